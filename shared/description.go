@@ -1,0 +1,59 @@
+package shared
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Description identifies an adapter and its configuration.
+type Description struct {
+	// Type is the name that configs select it by: lower-case letters, digits, "_" and "-".
+	Type string `json:"type"`
+	// Version is its release, as a semantic version.
+	Version string `json:"version"`
+	// Capabilities are the names that it accepts in Request.Requires.
+	Capabilities []string `json:"capabilities"`
+	// Fields are the config keys that a form can offer.
+	Fields []Field `json:"fields"`
+	// ConfigDoc documents every config key, in Markdown.
+	ConfigDoc string `json:"configDoc"`
+}
+
+// Field is one input of a configuration form.
+type Field struct {
+	Key   string `json:"key"`
+	Label string `json:"label"`
+	// Type is "text", "textarea", "number" or "toggle".
+	Type     string `json:"type"`
+	Hint     string `json:"hint,omitempty"`
+	Required bool   `json:"required,omitempty"`
+}
+
+// The capabilities that confine a run.
+const (
+	CapabilitySandbox = "sandbox"
+	CapabilityLimits  = "limits"
+	CapabilityUser    = "user"
+	CapabilityPolicy  = "policy"
+)
+
+// Refuses returns the result for a request that requires a capability which the adapter lacks. Package host and
+// transport.Serve both apply it, so an adapter does not have to.
+func (d Description) Refuses(req Request) (Result, bool) {
+	for _, name := range req.Requires {
+		if slices.Contains(d.Capabilities, name) {
+			continue
+		}
+		code := CodeInvalidConfig
+		switch name {
+		case CapabilitySandbox, CapabilityLimits, CapabilityUser:
+			code = CodeSandboxUnavailable
+		case CapabilityPolicy:
+			code = CodePolicyDenied
+		}
+		return Refusal(code, fmt.Sprintf(
+			"This run needs the %q capability, which the %s adapter %s lacks. Use a release that has it.",
+			name, d.Type, d.Version)), true
+	}
+	return Result{}, false
+}

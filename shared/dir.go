@@ -1,0 +1,28 @@
+package shared
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// EnvAdaptersDir is the variable in which a host tells its plugins where the adapters directory is.
+const EnvAdaptersDir = "PAPERCLIP_ADAPTERS_DIR"
+
+// DefaultAdaptersDir returns the absolute path of $PAPERCLIP_HOME/external-adapters, where PAPERCLIP_HOME defaults to
+// ~/.paperclip. The directory holds plugin binaries and policy.json, and need not exist.
+func DefaultAdaptersDir() (string, error) {
+	root := strings.TrimSpace(os.Getenv("PAPERCLIP_HOME"))
+	if root == "" {
+		root = "~/.paperclip"
+	}
+	if root == "~" || strings.HasPrefix(root, "~/") {
+		home, err := os.UserHomeDir()
+		if err != nil {
+			return "", fmt.Errorf("cannot locate the adapters directory: %w; set PAPERCLIP_HOME", err)
+		}
+		root = home + root[1:]
+	}
+	return filepath.Abs(filepath.Join(root, "external-adapters"))
+}

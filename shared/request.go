@@ -1,0 +1,66 @@
+package shared
+
+import (
+	"encoding/json"
+	"fmt"
+)
+
+// MaxRequestBytes is the most that the values of one Request may add up to.
+const MaxRequestBytes = 32 << 20
+
+// Request is everything that a host knows about one run. Only Config is required.
+type Request struct {
+	RunID string
+	Agent Agent
+
+	// Config is the adapter's configuration, a JSON object.
+	Config json.RawMessage
+	// Context is Paperclip's run context (task, wake reason, workspace), a JSON object.
+	Context json.RawMessage
+	// Session is the SessionParams of the previous run.
+	Session json.RawMessage
+
+	// BaseDir anchors relative paths in Config. Empty means the host's working directory.
+	BaseDir string
+	// HostEnv is the environment to inherit from, as NAME=value. Empty means the host's own.
+	HostEnv []string
+	// RunEnv holds further variables of this run. They win over those in Config.
+	RunEnv map[string]string
+
+	// APIURL and AuthToken let the run call Paperclip.
+	APIURL    string
+	AuthToken string
+	// Secrets are values to mask in all that the run reports. AuthToken is masked without being listed.
+	Secrets []string
+
+	// Requires names the capabilities that the run must not go without.
+	Requires []string
+
+	// Kill, once closed, cancels the run and skips what is left of its grace period. It may be nil.
+	Kill <-chan struct{}
+}
+
+// Agent is the Paperclip agent that a run belongs to.
+type Agent struct {
+	ID        string `json:"id"`
+	CompanyID string `json:"companyId"`
+	Name      string `json:"name"`
+}
+
+// Oversized returns the result for a request past MaxRequestBytes.
+func (r Request) Oversized() (Result, bool) {
+	size := len(r.Config) + len(r.Context) + len(r.Session) + len(r.AuthToken) + len(r.Agent.Name)
+	for _, list := range [][]string{r.HostEnv, r.Secrets} {
+		for _, value := range list {
+			size += len(value)
+		}
+	}
+	for name, value := range r.RunEnv {
+		size += len(name) + len(value)
+	}
+	if size <= MaxRequestBytes {
+		return Result{}, false
+	}
+	return Refusal(CodeInvalidConfig, fmt.Sprintf(
+		"The request is %d bytes, over the limit of 32 MiB. Pass large input in a file.", size)), true
+}

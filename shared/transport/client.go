@@ -1,0 +1,107 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/transport/internal/pb"
+)
+
+// The errors of a dispensed adapter wrap one of these when its connection is gone.
+var (
+	// ErrNotSent means that the plugin never got the request, so another may be asked.
+	ErrNotSent = errors.New("the plugin is unreachable")
+	// ErrLost means that the connection ended during the call, whose outcome is unknown.
+	ErrLost = errors.New("the connection to the plugin ended")
+)
+
+// client is an Adapter in another process.
+type client struct {
+	rpc pb.AdapterServiceClient
+}
+
+func (c *client) Describe(ctx context.Context) (shared.Description, error) {
+	response, err := c.rpc.Describe(ctx, &pb.DescribeRequest{})
+	if err != nil {
+		return shared.Description{}, callError(ctx, err)
+	}
+	return decodeDescription(response), nil
+}
+
+func (c *client) TestEnvironment(ctx context.Context, req shared.Request) (shared.Report, error) {
+	if refusal, refused := req.Oversized(); refused {
+		return refusal.Report(), nil
+	}
+	response, err := c.rpc.TestEnvironment(ctx, &pb.TestEnvironmentRequest{Request: encodeRequest(req)})
+	if err != nil {
+		return shared.Report{}, callError(ctx, err)
+	}
+	return decodeReport(response), nil
+}
+
+func (c *client) Execute(ctx context.Context, req shared.Request, sink shared.Sink) (shared.Result, error) {
+	if refusal, refused := req.Oversized(); refused {
+		return refusal, nil
+	}
+	if ctx.Err() != nil {
+		return shared.Refusal(shared.CodeCancelled, "Cancelled before the run started."), nil
+	}
+	// The stream outlives ctx, so that a cancelled run's clean-up output and result arrive.
+	streamCtx, closeStream := context.WithCancel(context.WithoutCancel(ctx))
+	defer closeStream()
+	stream, err := c.rpc.Execute(streamCtx)
+	if err == nil {
+		err = stream.Send(&pb.ExecuteRequest{Kind: &pb.ExecuteRequest_Start{Start: encodeRequest(req)}})
+	}
+	if err != nil {
+		return shared.Result{}, fmt.Errorf("%w: %w", ErrNotSent, err)
+	}
+	go sendCancels(stream, ctx.Done(), req.Kill, streamCtx.Done())
+
+	for {
+		message, err := stream.Recv()
+		switch {
+		case errors.Is(err, io.EOF):
+			return shared.Result{}, errors.New("the plugin ended the run without a result")
+		case err != nil:
+			return shared.Result{}, callError(streamCtx, err)
+		case message.GetResult() != nil:
+			// Reading the trailer that follows ends the call without a reset.
+			_, _ = stream.Recv()
+			return decodeResult(message.GetResult()), nil
+		}
+		sink.Send(decodeEvent(message))
+	}
+}
+
+func sendCancels(stream pb.AdapterService_ExecuteClient, cancel, kill, ended <-chan struct{}) {
+	for killed := false; !killed; {
+		select {
+		case <-ended:
+			return
+		case <-cancel:
+			cancel = nil
+		case <-kill:
+			killed = true
+		}
+		// Execute reports a broken stream.
+		_ = stream.Send(&pb.ExecuteRequest{Kind: &pb.ExecuteRequest_Cancel{Cancel: &pb.Cancel{Kill: killed}}})
+	}
+}
+
+func callError(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	failure := status.Convert(err)
+	if failure.Code() == codes.Unavailable || failure.Code() == codes.Canceled {
+		return fmt.Errorf("%w: %s", ErrLost, failure.Message())
+	}
+	return errors.New(failure.Message())
+}

@@ -1,0 +1,48 @@
+package transport
+
+import (
+	"slices"
+	"time"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/transport/internal/pb"
+)
+
+// maxOutputBytes keeps output messages well under the 4 MiB that gRPC clients accept by default.
+const maxOutputBytes = 1 << 20
+
+// sendEvent passes the event to send as one message, or as several if it is long output.
+func sendEvent(e shared.Event, send func(*pb.ExecuteResponse)) {
+	if in := e.Invocation; in != nil {
+		send(&pb.ExecuteResponse{Kind: &pb.ExecuteResponse_Invocation{Invocation: &pb.Invocation{
+			Command: text(in.Command), Args: convertAll(in.Args, text), Cwd: text(in.Cwd), Env: convertValues(in.Env, text),
+		}}})
+	}
+	if s := e.Spawned; s != nil {
+		send(&pb.ExecuteResponse{Kind: &pb.ExecuteResponse_Spawned{Spawned: &pb.Spawned{
+			Pid: int64(s.PID), Group: int64(s.Group), StartedUnixNanos: s.StartedAt.UnixNano(),
+		}}})
+	}
+	for chunk := range slices.Chunk(e.Stdout, maxOutputBytes) {
+		send(&pb.ExecuteResponse{Kind: &pb.ExecuteResponse_Stdout{Stdout: chunk}})
+	}
+	for chunk := range slices.Chunk(e.Stderr, maxOutputBytes) {
+		send(&pb.ExecuteResponse{Kind: &pb.ExecuteResponse_Stderr{Stderr: chunk}})
+	}
+	if e.Warning != "" {
+		send(&pb.ExecuteResponse{Kind: &pb.ExecuteResponse_Warning{Warning: text(e.Warning)}})
+	}
+}
+
+func decodeEvent(m *pb.ExecuteResponse) shared.Event {
+	event := shared.Event{Stdout: m.GetStdout(), Stderr: m.GetStderr(), Warning: m.GetWarning()}
+	if in := m.GetInvocation(); in != nil {
+		event.Invocation = &shared.Invocation{Command: in.GetCommand(), Args: in.GetArgs(), Cwd: in.GetCwd(), Env: in.GetEnv()}
+	}
+	if s := m.GetSpawned(); s != nil {
+		event.Spawned = &shared.Spawned{
+			PID: int(s.GetPid()), Group: int(s.GetGroup()), StartedAt: time.Unix(0, s.GetStartedUnixNanos()).UTC(),
+		}
+	}
+	return event
+}

@@ -1,0 +1,41 @@
+package transport
+
+import (
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/transport/internal/pb"
+)
+
+func encodeRequest(r shared.Request) *pb.Request {
+	return &pb.Request{
+		RunId:       text(r.RunID),
+		Agent:       &pb.Agent{Id: text(r.Agent.ID), CompanyId: text(r.Agent.CompanyID), Name: text(r.Agent.Name)},
+		ConfigJson:  r.Config,
+		ContextJson: r.Context,
+		SessionJson: r.Session,
+		BaseDir:     []byte(r.BaseDir),
+		HostEnv:     convertAll(r.HostEnv, toBytes),
+		RunEnv:      convertValues(r.RunEnv, toBytes),
+		ApiUrl:      text(r.APIURL),
+		AuthToken:   text(r.AuthToken),
+		Secrets:     convertAll(r.Secrets, toBytes),
+		Requires:    convertAll(r.Requires, text),
+	}
+}
+
+func decodeRequest(r *pb.Request) shared.Request {
+	agent := r.GetAgent()
+	return shared.Request{
+		RunID:     r.GetRunId(),
+		Agent:     shared.Agent{ID: agent.GetId(), CompanyID: agent.GetCompanyId(), Name: agent.GetName()},
+		Config:    r.GetConfigJson(),
+		Context:   r.GetContextJson(),
+		Session:   r.GetSessionJson(),
+		BaseDir:   string(r.GetBaseDir()),
+		HostEnv:   convertAll(r.GetHostEnv(), toString),
+		RunEnv:    convertValues(r.GetRunEnv(), toString),
+		APIURL:    r.GetApiUrl(),
+		AuthToken: r.GetAuthToken(),
+		Secrets:   convertAll(r.GetSecrets(), toString),
+		Requires:  r.GetRequires(),
+	}
+}

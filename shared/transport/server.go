@@ -1,0 +1,116 @@
+package transport
+
+import (
+	"context"
+	"runtime/debug"
+	"sync"
+
+	"github.com/hashicorp/go-hclog"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/transport/internal/pb"
+)
+
+// streamWorkers goroutines keep their grown stacks between calls; further calls get a goroutine of their own.
+const streamWorkers = 32
+
+// server answers gRPC calls from an Adapter.
+type server struct {
+	pb.UnimplementedAdapterServiceServer
+	adapter     shared.Adapter
+	description shared.Description
+	logger      hclog.Logger
+	running     sync.RWMutex // read-locked by each run
+}
+
+func (s *server) options() []grpc.ServerOption {
+	return []grpc.ServerOption{
+		grpc.MaxRecvMsgSize(maxMessageBytes),
+		grpc.StaticStreamWindowSize(streamWindow),
+		grpc.StaticConnWindowSize(connectionWindow),
+		grpc.NumStreamWorkers(streamWorkers),
+	}
+}
+
+// drain waits for the runs in flight and lets no other start.
+func (s *server) drain() {
+	s.running.Lock()
+}
+
+// recoverCall keeps one call's panic from ending the other runs.
+func (s *server) recoverCall(err *error) {
+	if recover() != nil {
+		// The panic's value may hold a secret; the stack cannot.
+		s.logger.Error("the adapter panicked", "stack", string(debug.Stack()))
+		*err = status.Error(codes.Internal, "the adapter panicked; the host's log has the stack")
+	}
+}
+
+func (s *server) Describe(context.Context, *pb.DescribeRequest) (*pb.DescribeResponse, error) {
+	return encodeDescription(s.description), nil
+}
+
+func (s *server) TestEnvironment(ctx context.Context, in *pb.TestEnvironmentRequest) (_ *pb.TestEnvironmentResponse, err error) {
+	defer s.recoverCall(&err)
+	req := decodeRequest(in.GetRequest())
+	if refusal, refused := s.description.Refuses(req); refused {
+		return encodeReport(refusal.Report()), nil
+	}
+	report, err := s.adapter.TestEnvironment(ctx, req)
+	if err != nil {
+		return nil, status.Error(codes.Unknown, text(err.Error()))
+	}
+	return encodeReport(report), nil
+}
+
+func (s *server) Execute(stream pb.AdapterService_ExecuteServer) (err error) {
+	defer s.recoverCall(&err)
+	s.running.RLock()
+	defer s.running.RUnlock()
+
+	first, err := stream.Recv()
+	if err != nil {
+		return err
+	}
+	if first.GetStart() == nil {
+		return status.Error(codes.InvalidArgument, "the first message of Execute must be start")
+	}
+	req := decodeRequest(first.GetStart())
+	if refusal, refused := s.description.Refuses(req); refused {
+		return stream.Send(encodeResult(refusal))
+	}
+
+	ctx, cancel := context.WithCancel(stream.Context())
+	defer cancel()
+	kill := make(chan struct{})
+	req.Kill = kill
+	go receiveCancels(stream, cancel, kill)
+
+	result, err := s.adapter.Execute(ctx, req, func(event shared.Event) {
+		// A send fails only once the stream has ended, and that has cancelled ctx.
+		sendEvent(event, func(message *pb.ExecuteResponse) { _ = stream.Send(message) })
+	})
+	if err != nil {
+		return status.Error(codes.Unknown, text(err.Error()))
+	}
+	return stream.Send(encodeResult(result))
+}
+
+func receiveCancels(stream pb.AdapterService_ExecuteServer, cancel func(), kill chan<- struct{}) {
+	for {
+		message, err := stream.Recv()
+		if err != nil {
+			return
+		}
+		if message.GetCancel() != nil {
+			cancel()
+		}
+		if message.GetCancel().GetKill() {
+			close(kill)
+			return
+		}
+	}
+}

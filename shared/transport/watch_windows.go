@@ -1,0 +1,16 @@
+package transport
+
+import "os"
+
+// watchHost returns a channel that closes when the parent process ends.
+func watchHost() <-chan struct{} {
+	gone := make(chan struct{})
+	if parent, err := os.FindProcess(os.Getppid()); err == nil {
+		go func() {
+			if _, err := parent.Wait(); err == nil {
+				close(gone)
+			}
+		}()
+	}
+	return gone
+}
