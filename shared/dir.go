@@ -10,6 +10,9 @@ import (
 // EnvAdaptersDir is the variable in which a host tells its plugins where the adapters directory is.
 const EnvAdaptersDir = "PAPERCLIP_ADAPTERS_DIR"
 
+// PolicyFile is the name of the operator's policy in the adapters directory.
+const PolicyFile = "policy.json"
+
 // DefaultAdaptersDir returns the absolute path of $PAPERCLIP_HOME/external-adapters, where PAPERCLIP_HOME defaults to
 // ~/.paperclip. The directory holds plugin binaries and policy.json, and need not exist.
 func DefaultAdaptersDir() (string, error) {
@@ -25,4 +28,10 @@ func DefaultAdaptersDir() (string, error) {
 		root = home + root[1:]
 	}
 	return filepath.Abs(filepath.Join(root, "external-adapters"))
+}
+
+// CheckTrusted says why a path in the adapters directory cannot be trusted: a user other than this one and root could
+// change it, or replace it through a directory above it. On Windows it checks nothing.
+func CheckTrusted(path string) error {
+	return checkTrusted(path)
 }

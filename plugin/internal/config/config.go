@@ -1,0 +1,99 @@
+// Package config reads the process adapter's JSON configuration. fields.go declares every key, once.
+package config
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/fault"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+)
+
+// DefaultGrace is the time between SIGTERM and SIGKILL when the config names none.
+const DefaultGrace = 15 * time.Second
+
+const (
+	defaultCaptureBytes = 24 << 10
+	maxCaptureBytes     = 4 << 20
+)
+
+// Config is a parsed configuration, with its defaults filled in.
+type Config struct {
+	Command   string
+	Args      []string
+	ExtraArgs []string
+	Shell     bool
+	Cwd       string
+	Stdin     string
+
+	Env map[string]string
+	// InheritAll is false when only the basic variables and the Inherit globs pass.
+	InheritAll bool
+	Inherit    []string
+
+	Timeout, Grace, IdleTimeout time.Duration
+	CaptureBytes                int
+
+	Confinement
+}
+
+// Findings are what is wrong with a configuration.
+type Findings struct {
+	Faults   []*fault.Fault
+	Warnings []string
+}
+
+// Parse reads as much of the configuration as it can, so that a caller can report every fault and still learn the secrets.
+func Parse(document []byte) (Config, Findings) {
+	config := Config{InheritAll: true, Grace: DefaultGrace, CaptureBytes: defaultCaptureBytes}
+	var findings Findings
+	if len(bytes.TrimSpace(document)) == 0 {
+		return config, findings
+	}
+	root := gjson.ParseBytes(document)
+	if !json.Valid(document) || !root.IsObject() {
+		findings.Faults = append(findings.Faults, fault.New(shared.CodeInvalidConfig, "The config is not a JSON object."))
+		return config, findings
+	}
+	var seen []string
+	for name, value := range root.ForEach {
+		key := name.Str
+		index := slices.IndexFunc(fields, func(f field) bool { return f.key == key })
+		var err error
+		switch {
+		case index >= 0 && slices.Contains(seen, key):
+			err = fmt.Errorf("%s is set twice; keep one", key)
+		case index >= 0:
+			seen = append(seen, key)
+			err = fields[index].set(&config, value)
+		case strings.HasPrefix(key, "sandbox.") || strings.HasPrefix(key, "limits."):
+			err = UnknownKey(key, keys())
+		case !isPaperclipKey(key) && len(findings.Warnings) < maxWarnings:
+			findings.Warnings = append(findings.Warnings, fmt.Sprintf("Ignoring %v.", UnknownKey(key, keys())))
+		}
+		if err != nil {
+			findings.Faults = append(findings.Faults, fault.New(shared.CodeInvalidConfig, "Invalid config: %v.", err))
+		}
+	}
+	if config.SandboxOff && config.Sandbox != nil {
+		config.Sandbox = nil
+		findings.Warnings = append(findings.Warnings, "sandbox is false, so the sandbox.* keys do nothing.")
+	}
+	return config, findings
+}
+
+// maxWarnings keeps a config of a million unknown keys from becoming a million log lines.
+const maxWarnings = 20
+
+// isPaperclipKey reports whether Paperclip itself adds the key to agents' configs.
+func isPaperclipKey(key string) bool {
+	return strings.HasPrefix(key, "paperclip") || strings.HasPrefix(key, "instructions") || slices.Contains([]string{
+		"promptTemplate", "bootstrapPromptTemplate", "workspaceStrategy", "workspaceRuntime", "$schema",
+	}, key)
+}

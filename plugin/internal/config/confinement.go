@@ -1,0 +1,196 @@
+package config
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+)
+
+// Confinement is the part of a config that a policy can set too.
+type Confinement struct {
+	// Sandbox is nil when there is none.
+	Sandbox *Sandbox
+	// SandboxOff is true when the config says false, which differs from saying nothing under a policy.
+	SandboxOff bool
+	// Limits holds those that are set, by key.
+	Limits map[string]float64
+	User   string
+}
+
+// Sandbox is what a sandboxed command may reach beyond the defaults. A nil field was not set.
+type Sandbox struct {
+	Read, Write []string
+	Network     *Network
+}
+
+// Network is "all", "none" (the zero value) or a list of ports.
+type Network struct {
+	All   bool
+	Ports []uint16
+}
+
+func (n Network) String() string {
+	switch {
+	case n.All:
+		return `"all"`
+	case n.Ports == nil:
+		return `"none"`
+	default:
+		return strings.ReplaceAll(fmt.Sprint(n.Ports), " ", ", ")
+	}
+}
+
+// The keys of limits.
+const (
+	MemoryMB   = "memoryMB"
+	Processes  = "processes"
+	CPUSec     = "cpuSec"
+	OpenFiles  = "openFiles"
+	FileSizeMB = "fileSizeMB"
+	OutputMB   = "outputMB"
+)
+
+// confinementFields declares the nested keys with a dot, which is also how a flat form writes them.
+func confinementFields() []field {
+	sandbox := fieldGroup{"sandbox", `true, false or an object such as {"network": "none"}`, []field{{
+		key: "sandbox.read", accepts: "list of paths", fallback: "none", label: "Sandbox: also readable", input: "textarea",
+		doc:  "Further paths to read and execute. As text, one on each line.",
+		read: into(func(c *Config) *[]string { return &c.sandbox().Read }, List),
+	}, {
+		key: "sandbox.write", accepts: "list of paths", fallback: "none", label: "Sandbox: also writable", input: "textarea",
+		doc:  "Further paths to write; a missing one is created as a directory. As text, one on each line.",
+		read: into(func(c *Config) *[]string { return &c.sandbox().Write }, List),
+	}, {
+		key: "sandbox.network", accepts: "`\"all\"`, `\"none\"` or ports", fallback: "`\"all\"`", label: "Sandbox: network", input: "text",
+		doc:  "`all`, `none`, or the TCP ports to connect to besides Paperclip's API, such as `443, 5432`.",
+		read: into(func(c *Config) **Network { return &c.sandbox().Network }, network),
+	}}}
+	limits := fieldGroup{"limits", `an object such as {"memoryMB": 512}`, []field{
+		limit(MemoryMB, "Memory limit (MB)", "Resident memory of all the run's processes together."),
+		limit(Processes, "", "Processes alive at once."),
+		limit(CPUSec, "CPU limit (sec)", "CPU time of all the run's processes together."),
+		limit(OpenFiles, "", "Open descriptors in any one process."),
+		limit(FileSizeMB, "", "The size of any one file that the run writes."),
+		limit(OutputMB, "", "Standard output and standard error together."),
+	}}
+	return slices.Concat([]field{{
+		key: "sandbox", accepts: "boolean or object", fallback: "`false`", label: "Sandbox", input: "toggle",
+		doc: "Let the command read only system directories, and write only `cwd` and its own temporary files.",
+		read: func(c *Config, key string, value gjson.Result) error {
+			on, err := boolean(key, value)
+			if c.SandboxOff = err == nil && !on; !c.SandboxOff {
+				c.sandbox()
+			}
+			if err != nil {
+				return sandbox.read(c, value)
+			}
+			return nil
+		},
+	}}, sandbox.members, []field{{
+		key: "limits", accepts: "object", fallback: "none",
+		doc:  "Resource limits. A run that passes one ends with `limit_exceeded`.",
+		read: func(c *Config, _ string, value gjson.Result) error { return limits.read(c, value) },
+	}}, limits.members, []field{{
+		key: "user", accepts: "name, uid or uid:gid", fallback: "the plugin's",
+		doc:  "Run as this user. The plugin must run as root.",
+		read: into(func(c *Config) *string { return &c.User }, scalar),
+	}})
+}
+
+// ReadConfinement reads the value of "sandbox", "limits" or "user" as a config would.
+func ReadConfinement(target *Confinement, key string, value gjson.Result) error {
+	holder := Config{Confinement: *target}
+	err := fields[slices.Index(keys(), key)].set(&holder, value)
+	*target = holder.Confinement
+	return err
+}
+
+func (c *Config) sandbox() *Sandbox {
+	if c.Sandbox == nil {
+		c.Sandbox = &Sandbox{}
+	}
+	return c.Sandbox
+}
+
+// fieldGroup is an object whose keys must all be known: a misspelt one would silently confine less.
+type fieldGroup struct {
+	key, wanted string
+	members     []field
+}
+
+func (g fieldGroup) read(c *Config, object gjson.Result) error {
+	if !object.IsObject() {
+		return wrong(g.key, object, g.wanted)
+	}
+	names := make([]string, len(g.members))
+	for i, member := range g.members {
+		names[i] = strings.TrimPrefix(member.key, g.key+".")
+	}
+	var seen []int
+	for name, value := range object.ForEach {
+		index := slices.Index(names, name.Str)
+		if index < 0 {
+			return fmt.Errorf("%s has the %w; it takes %s", g.key, UnknownKey(name.Str, names), strings.Join(names, ", "))
+		}
+		if slices.Contains(seen, index) {
+			return fmt.Errorf("%s is set twice; keep one", g.members[index].key)
+		}
+		seen = append(seen, index)
+		if err := g.members[index].set(c, value); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func limit(name, label, doc string) field {
+	f := field{key: "limits." + name, accepts: "number", fallback: "none", label: label, doc: doc}
+	if label != "" {
+		f.input = "number"
+	}
+	f.read = func(c *Config, key string, value gjson.Result) error {
+		amount, ok := number(value)
+		if counted := name == Processes || name == OpenFiles; counted && amount != math.Trunc(amount) {
+			return wrong(key, value, "a whole number")
+		}
+		if !ok || amount <= 0 || amount > math.MaxInt32 {
+			return wrong(key, value, "a number above 0 and at most 2147483647, or left out for no limit")
+		}
+		if c.Limits == nil {
+			c.Limits = map[string]float64{}
+		}
+		c.Limits[name] = amount
+		return nil
+	}
+	return f
+}
+
+func network(key string, value gjson.Result) (*Network, error) {
+	text := strings.TrimSpace(value.Str)
+	if text == "all" || text == "none" {
+		return &Network{All: text == "all"}, nil
+	}
+	invalid := wrong(key, value, `"all", "none" or a list of ports from 1 to 65535`)
+	var items []gjson.Result
+	if value.IsArray() {
+		items = value.Array()
+	}
+	for word := range strings.FieldsSeq(strings.ReplaceAll(text, ",", " ")) {
+		items = append(items, gjson.Result{Type: gjson.String, Str: word})
+	}
+	if items == nil && !value.IsArray() {
+		return nil, invalid
+	}
+	ports := []uint16{}
+	for _, item := range items {
+		port, err := Whole(key, item, 1, math.MaxUint16)
+		if err != nil {
+			return nil, invalid
+		}
+		ports = append(ports, uint16(port))
+	}
+	return &Network{Ports: ports}, nil
+}

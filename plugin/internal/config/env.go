@@ -1,0 +1,74 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path"
+	"strings"
+
+	"github.com/tidwall/gjson"
+)
+
+// variables reads env. Its errors never quote a value, which may be a secret.
+func variables(key string, value gjson.Result) (map[string]string, error) {
+	if !value.IsObject() {
+		return nil, errors.New(`env is not an object, but must be one such as {"NAME": "value"}`)
+	}
+	env := map[string]string{}
+	var firstErr error
+	for name, binding := range value.ForEach {
+		text, err := variable(key+"."+name.Str, binding)
+		if _, repeated := env[name.Str]; repeated {
+			err = fmt.Errorf("env.%s is set twice; keep one", name.Str)
+		}
+		if name.Str == "" || strings.ContainsAny(name.Str, "=\x00") {
+			err = errors.New(`env has a name that is empty or holds "=" or NUL; write {"NAME": "value"}`)
+		}
+		env[name.Str] = text
+		firstErr = cmp.Or(firstErr, err)
+	}
+	return env, firstErr
+}
+
+func variable(key string, binding gjson.Result) (string, error) {
+	if binding.IsObject() {
+		switch kind := binding.Get("type").Str; {
+		case kind == "plain":
+			binding = binding.Get("value")
+		case strings.HasSuffix(kind, "secret_ref"):
+			return "", fmt.Errorf("%s is a %s that the host did not resolve; give the host its secret, or use a plain value", key, kind)
+		}
+	}
+	found := ""
+	switch {
+	case binding.IsArray():
+		found = "an array"
+	case binding.IsObject():
+		found = "an object of no known type"
+	case binding.Type == gjson.Null:
+		found = "null"
+	default:
+		return scalar(key, binding)
+	}
+	return "", fmt.Errorf(`%s is %s, but must be a string, number, boolean, {"type":"plain","value":...} or {"type":"secret_ref","secretId":...}`, key, found)
+}
+
+func readInheritEnv(c *Config, key string, value gjson.Result) (err error) {
+	if !value.IsArray() {
+		if c.InheritAll, err = boolean(key, value); err != nil {
+			return wrong(key, value, "true, false or an array of names and globs")
+		}
+		return nil
+	}
+	c.InheritAll = false
+	if c.Inherit, err = List(key, value); err != nil {
+		return err
+	}
+	for _, glob := range c.Inherit {
+		if _, err := path.Match(glob, ""); err != nil {
+			return fmt.Errorf("%s has the malformed glob %q", key, glob)
+		}
+	}
+	return nil
+}

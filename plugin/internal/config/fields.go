@@ -1,0 +1,126 @@
+package config
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+)
+
+// field is one config key: how it is read, documented and offered in a form.
+type field struct {
+	key, accepts, fallback, doc string
+	// label and input describe the form field. A key without an input is not offered.
+	label, input string
+	read         func(c *Config, key string, value gjson.Result) error
+}
+
+// into reads a key with parse and stores it where target points.
+func into[T any](target func(*Config) *T, parse func(string, gjson.Result) (T, error)) func(*Config, string, gjson.Result) error {
+	return func(c *Config, key string, value gjson.Result) (err error) {
+		*target(c), err = parse(key, value)
+		return err
+	}
+}
+
+func (f field) set(c *Config, value gjson.Result) error {
+	if IsBlank(value) {
+		return nil
+	}
+	return f.read(c, f.key, value)
+}
+
+var runFields = []field{
+	{
+		key: "command", accepts: "string", fallback: "required", label: "Command", input: "text",
+		doc:  "The program to run, looked up with the run's own `PATH` and `cwd`.",
+		read: into(func(c *Config) *string { return &c.Command }, Text),
+	}, {
+		key: "args", accepts: "array or string", fallback: "none", label: "Arguments", input: "textarea",
+		doc:  "Passed literally. A string is split into shell words: quotes group, and nothing is expanded.",
+		read: into(func(c *Config) *[]string { return &c.Args }, words),
+	}, {
+		key: "extraArgs", accepts: "array or string", fallback: "none",
+		doc:  "Appended to `args`. Paperclip's form writes this key.",
+		read: into(func(c *Config) *[]string { return &c.ExtraArgs }, words),
+	}, {
+		key: "shell", accepts: "boolean", fallback: "`false`", label: "Run as a shell line", input: "toggle",
+		doc:  "Run `command` as a line of `sh`, with the arguments as its `$1`, `$2` and so on.",
+		read: into(func(c *Config) *bool { return &c.Shell }, boolean),
+	}, {
+		key: "cwd", accepts: "string", fallback: "the base directory", label: "Working directory", input: "text",
+		doc:  "Created if missing. A relative path starts at Paperclip's workspace, or at the config file's folder.",
+		read: into(func(c *Config) *string { return &c.Cwd }, Text),
+	}, {
+		key: "env", accepts: "object", fallback: "none",
+		doc:  "Variables to set. A value is a string, number, boolean, `plain` object or `secret_ref` object.",
+		read: into(func(c *Config) *map[string]string { return &c.Env }, variables),
+	}, {
+		key: "inheritEnv", accepts: "boolean or list", fallback: "`true`",
+		doc:  "Which of the host's variables pass: all, only the basic ones, or those and the listed names and globs.",
+		read: readInheritEnv,
+	}, {
+		key: "stdin", accepts: "string", fallback: "the null device", label: "Standard input", input: "textarea",
+		doc:  "Text for the command to read.",
+		read: into(func(c *Config) *string { return &c.Stdin }, anyText),
+	}, {
+		key: "timeoutSec", accepts: "seconds", fallback: "0", label: "Timeout (sec)", input: "number",
+		doc:  "Stop the run after this long. 0 means never.",
+		read: into(func(c *Config) *time.Duration { return &c.Timeout }, Seconds),
+	}, {
+		key: "graceSec", accepts: "seconds", fallback: "15", label: "Grace period (sec)", input: "number",
+		doc:  "The time between SIGTERM and SIGKILL. 0 kills at once.",
+		read: into(func(c *Config) *time.Duration { return &c.Grace }, Seconds),
+	}, {
+		key: "idleTimeoutSec", accepts: "seconds", fallback: "0", label: "Idle timeout (sec)", input: "number",
+		doc:  "Stop the run after this long without output. 0 means never.",
+		read: into(func(c *Config) *time.Duration { return &c.IdleTimeout }, Seconds),
+	}, {
+		key: "captureBytes", accepts: "0 to 4194304", fallback: "24576",
+		doc: "How much of the end of each stream the result keeps. The log is always whole.",
+		read: into(func(c *Config) *int { return &c.CaptureBytes }, func(key string, value gjson.Result) (int, error) {
+			return Whole(key, value, 0, maxCaptureBytes)
+		}),
+	}, {
+		key: "closeIssueOnSuccess", accepts: "boolean", fallback: "`false`", label: "Close the task on success", input: "toggle",
+		doc: "Mark the Paperclip task done after a successful run, so that it is not run again.",
+		// The Paperclip host acts on it.
+		read: into(func(*Config) *bool { return new(bool) }, boolean),
+	},
+}
+
+var fields = append(runFields, confinementFields()...)
+
+func keys() []string {
+	names := make([]string, len(fields))
+	for i, f := range fields {
+		names[i] = f.key
+	}
+	return names
+}
+
+// FormFields lists the keys that a form can offer.
+func FormFields() []shared.Field {
+	var offered []shared.Field
+	for _, f := range fields {
+		if f.input != "" {
+			offered = append(offered, shared.Field{
+				Key: f.key, Label: f.label, Type: f.input, Hint: strings.ReplaceAll(f.doc, "`", ""), Required: f.key == "command",
+			})
+		}
+	}
+	return offered
+}
+
+// Table documents every key, in Markdown.
+func Table() string {
+	var table strings.Builder
+	table.WriteString("| Key | Accepts | Default | Meaning |\n|---|---|---|---|\n")
+	for _, f := range fields {
+		fmt.Fprintf(&table, "| `%s` | %s | %s | %s |\n", f.key, f.accepts, f.fallback, f.doc)
+	}
+	return table.String()
+}

@@ -1,0 +1,156 @@
+package config
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/agext/levenshtein"
+	"github.com/kballard/go-shellquote"
+	"github.com/tidwall/gjson"
+)
+
+// forever caps durations, so that adding two cannot overflow.
+const forever = 100 * 365 * 24 * time.Hour
+
+// IsBlank reports whether a value counts as absent. Forms save an empty input as "" or null.
+func IsBlank(value gjson.Result) bool {
+	return value.Type == gjson.Null || value.Type == gjson.String && value.Str == ""
+}
+
+func wrong(key string, value gjson.Result, wanted string) error {
+	return fmt.Errorf("%s is %s, but must be %s", key, value.Raw, wanted)
+}
+
+// UnknownKey names the nearest known key, if one is near.
+func UnknownKey(key string, known []string) error {
+	const longestCompared = 64
+	nearest, best := "", 0.55
+	for _, candidate := range known {
+		score := levenshtein.Match(strings.ToLower(key[:min(len(key), longestCompared)]), strings.ToLower(candidate), nil)
+		if score > best {
+			nearest, best = candidate, score
+		}
+	}
+	if nearest == "" {
+		return fmt.Errorf("unknown key %q", key)
+	}
+	return fmt.Errorf("unknown key %q (did you mean %s?)", key, nearest)
+}
+
+func anyText(key string, value gjson.Result) (string, error) {
+	if value.Type != gjson.String {
+		return "", wrong(key, value, "a string")
+	}
+	return value.Str, nil
+}
+
+// Text reads a string that the operating system can take.
+func Text(key string, value gjson.Result) (string, error) {
+	if strings.ContainsRune(value.Str, 0) {
+		return "", fmt.Errorf("%s holds a NUL character, which cannot be passed to a process", key)
+	}
+	return anyText(key, value)
+}
+
+// scalar reads a string, or a number or boolean as it was typed.
+func scalar(key string, value gjson.Result) (string, error) {
+	switch value.Type {
+	case gjson.String:
+		return Text(key, value)
+	case gjson.Number, gjson.True, gjson.False:
+		return value.Raw, nil
+	default:
+		return "", wrong(key, value, "a string, number or boolean")
+	}
+}
+
+func boolean(key string, value gjson.Result) (bool, error) {
+	if text := value.String(); text == "true" || text == "false" {
+		return text == "true", nil
+	}
+	return false, wrong(key, value, "true or false")
+}
+
+// number reads a finite number or a string that holds one.
+func number(value gjson.Result) (float64, bool) {
+	if value.Type == gjson.Number {
+		return min(value.Num, math.MaxFloat64), true
+	}
+	parsed, err := strconv.ParseFloat(strings.TrimSpace(value.Str), 64)
+	return parsed, err == nil && !math.IsNaN(parsed) && !math.IsInf(parsed, 0)
+}
+
+// Seconds reads a duration.
+func Seconds(key string, value gjson.Result) (time.Duration, error) {
+	seconds, ok := number(value)
+	if !ok || seconds < 0 {
+		return 0, wrong(key, value, "a number of seconds, 0 or more")
+	}
+	// Rounding up keeps a tiny timeout from becoming none.
+	return time.Duration(math.Ceil(min(seconds, forever.Seconds()) * float64(time.Second))), nil
+}
+
+// Whole reads a whole number within bounds.
+func Whole(key string, value gjson.Result, least, most int) (int, error) {
+	n, ok := number(value)
+	if !ok || n != math.Trunc(n) || n < float64(least) || n > float64(most) {
+		return 0, wrong(key, value, fmt.Sprintf("a whole number from %d to %d", least, most))
+	}
+	return int(n), nil
+}
+
+func each[T any](key string, value gjson.Result, parse func(string, gjson.Result) (T, error)) ([]T, error) {
+	items := []T{}
+	for _, element := range value.ForEach {
+		item, err := parse(fmt.Sprintf("%s[%d]", key, len(items)), element)
+		if err != nil {
+			return nil, err
+		}
+		items = append(items, item)
+	}
+	return items, nil
+}
+
+// List reads an array of non-empty strings, or the text of a form with one on each line. It never returns nil.
+func List(key string, value gjson.Result) ([]string, error) {
+	if value.IsArray() {
+		return each(key, value, func(key string, item gjson.Result) (string, error) {
+			if IsBlank(item) {
+				return "", wrong(key, item, "a non-empty string")
+			}
+			return Text(key, item)
+		})
+	}
+	text, err := Text(key, value)
+	if err != nil {
+		return nil, wrong(key, value, "a list of strings")
+	}
+	items := []string{}
+	for line := range strings.Lines(text) {
+		if line = strings.TrimSpace(line); line != "" {
+			items = append(items, line)
+		}
+	}
+	return items, nil
+}
+
+func words(key string, value gjson.Result) ([]string, error) {
+	if value.IsArray() {
+		return each(key, value, scalar)
+	}
+	if value.Type != gjson.String {
+		return nil, wrong(key, value, "an array or a string")
+	}
+	text, err := Text(key, value)
+	if err != nil {
+		return nil, err
+	}
+	split, err := shellquote.Split(strings.ReplaceAll(text, "\r\n", "\n"))
+	if err != nil {
+		return nil, fmt.Errorf("%s cannot be split into words (%s); close the quote, or use an array", key, strings.ToLower(err.Error()))
+	}
+	return split, nil
+}

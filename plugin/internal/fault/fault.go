@@ -1,0 +1,42 @@
+// Package fault is the error that keeps a run from starting.
+package fault
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+)
+
+// Fault says what was found and what to do about it.
+type Fault struct {
+	Code    shared.ErrorCode
+	Message string
+	Hint    string
+}
+
+// New returns a fault with a formatted message.
+func New(code shared.ErrorCode, format string, args ...any) *Fault {
+	return &Fault{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+// Remedy adds what to do.
+func (f *Fault) Remedy(format string, args ...any) *Fault {
+	f.Hint = fmt.Sprintf(format, args...)
+	return f
+}
+
+// String joins the message and the remedy.
+func (f *Fault) String() string {
+	return strings.TrimSpace(f.Message + " " + f.Hint)
+}
+
+// Cause strips the operation and path from a file error, for a message that names the path itself.
+func Cause(err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return pathErr.Err
+	}
+	return err
+}

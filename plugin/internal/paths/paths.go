@@ -1,0 +1,52 @@
+// Package paths resolves the paths that users write, and judges where they really lead.
+package paths
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// Anchors are what "~/" and a relative path start from.
+type Anchors struct {
+	Home string
+	Base string
+}
+
+// Absolute resolves path against the anchors.
+func (a Anchors) Absolute(path string) string {
+	switch {
+	case a.Home != "" && (path == "~" || strings.HasPrefix(path, "~/")):
+		return filepath.Join(a.Home, path[1:])
+	case filepath.IsAbs(path):
+		return filepath.Clean(path)
+	default:
+		return filepath.Join(a.Base, path)
+	}
+}
+
+// Real follows every symlink of an absolute path whose end may not exist yet. A dangling link is an error, because
+// nobody can say where it will lead.
+func Real(path string) (string, error) {
+	resolved, err := filepath.EvalSymlinks(path)
+	if !errors.Is(err, fs.ErrNotExist) || filepath.Dir(path) == path {
+		return resolved, err
+	}
+	if _, err := os.Lstat(path); err == nil {
+		return "", fmt.Errorf("%s is a link to nothing", path)
+	}
+	parent, err := Real(filepath.Dir(path))
+	return filepath.Join(parent, filepath.Base(path)), err
+}
+
+// Within reports whether path is one of the roots or lies beneath one. All must be clean and absolute.
+func Within(path string, roots ...string) bool {
+	const separator = string(filepath.Separator)
+	return slices.ContainsFunc(roots, func(root string) bool {
+		return path == root || strings.HasPrefix(path, strings.TrimSuffix(root, separator)+separator)
+	})
+}

@@ -1,0 +1,102 @@
+package policy
+
+import (
+	"cmp"
+	"maps"
+	"path/filepath"
+	"slices"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/config"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/fault"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/paths"
+)
+
+// Tighten fills in from the policy what the config leaves open, and refuses a config that asks for more. Paths are
+// judged later, once they are resolved.
+func (p Policy) Tighten(c *config.Config) *fault.Fault {
+	if p.User != "" {
+		if c.User != "" && c.User != p.User {
+			return p.deny("runs commands as user %s, not %s", p.User, c.User)
+		}
+		c.User = p.User
+	}
+	return cmp.Or(p.tightenClocks(c), p.tightenLimits(c), p.tightenSandbox(c))
+}
+
+func (p Policy) tightenClocks(c *config.Config) *fault.Fault {
+	if p.maxTimeout == 0 {
+		return nil
+	}
+	// A command that ignores SIGTERM runs on through its grace period.
+	maxGrace := max(p.maxTimeout, config.DefaultGrace)
+	switch {
+	case c.Timeout > p.maxTimeout:
+		return p.deny("allows a timeoutSec of at most %v (maxTimeoutSec), not %v", p.maxTimeout.Seconds(), c.Timeout.Seconds())
+	case c.Grace > maxGrace:
+		return p.deny("allows a graceSec of at most %v (maxTimeoutSec), not %v", maxGrace.Seconds(), c.Grace.Seconds())
+	}
+	c.Timeout = cmp.Or(c.Timeout, p.maxTimeout)
+	return nil
+}
+
+func (p Policy) tightenLimits(c *config.Config) *fault.Fault {
+	for _, name := range slices.Sorted(maps.Keys(p.Limits)) {
+		if c.Limits[name] > p.Limits[name] {
+			return p.deny("allows a limits.%s of at most %v, not %v", name, p.Limits[name], c.Limits[name])
+		}
+		if c.Limits == nil {
+			c.Limits = map[string]float64{}
+		}
+		c.Limits[name] = cmp.Or(c.Limits[name], p.Limits[name])
+	}
+	return nil
+}
+
+func (p Policy) tightenSandbox(c *config.Config) *fault.Fault {
+	if p.Sandbox == nil {
+		return nil
+	}
+	if c.SandboxOff {
+		return p.deny(`requires a sandbox, and the config has "sandbox": false`)
+	}
+	c.Sandbox = cmp.Or(c.Sandbox, &config.Sandbox{})
+	if c.Sandbox.Read == nil {
+		c.Sandbox.Read = p.Sandbox.Read
+	}
+	if c.Sandbox.Write == nil {
+		c.Sandbox.Write = p.Sandbox.Write
+	}
+	allowed := p.Sandbox.Network
+	c.Sandbox.Network = cmp.Or(c.Sandbox.Network, allowed)
+	if allowed != nil && !covers(*allowed, *c.Sandbox.Network) {
+		return p.deny("allows a sandbox.network of %v, not %v", *allowed, *c.Sandbox.Network)
+	}
+	return nil
+}
+
+func covers(allowed, asked config.Network) bool {
+	if allowed.All || asked.All || allowed.Ports == nil {
+		return allowed.All || !asked.All && asked.Ports == nil
+	}
+	return !slices.ContainsFunc(asked.Ports, func(port uint16) bool { return !slices.Contains(allowed.Ports, port) })
+}
+
+// JudgeGrant refuses a resolved sandbox path that is neither in the policy's sandbox nor among those granted anyway.
+func (p Policy) JudgeGrant(path string, write bool, home string, grantedAnyway []string) *fault.Fault {
+	if p.Sandbox == nil || paths.Within(path, grantedAnyway...) {
+		return nil
+	}
+	key, allowed := "write", p.Sandbox.Write
+	if !write {
+		key, allowed = "read", slices.Concat(p.Sandbox.Read, p.Sandbox.Write)
+	}
+	for _, entry := range allowed {
+		// A relative entry would follow cwd, which the config chooses, so it adds nothing to cwd itself.
+		if root := (paths.Anchors{Home: home}).Absolute(entry); filepath.IsAbs(root) {
+			if resolved, err := paths.Real(root); err == nil && paths.Within(path, resolved) {
+				return nil
+			}
+		}
+	}
+	return p.deny("does not allow %s in sandbox.%s", path, key)
+}

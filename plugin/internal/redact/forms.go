@@ -1,0 +1,127 @@
+package redact
+
+import (
+	"encoding/base64"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
+)
+
+// minPiece is the length under which text is too common to mask.
+const minPiece = 6
+
+// forms lists the spellings of a secret that a program is likely to print.
+func forms(secret string) []string {
+	trimmed := strings.TrimSpace(secret)
+	if len(trimmed) < minPiece {
+		return nil
+	}
+	var pieces []string
+	hasShortLine := false
+	for line := range strings.Lines(trimmed) {
+		if line = strings.TrimSpace(line); len(line) >= minPiece {
+			pieces = append(pieces, line)
+		} else if line != "" {
+			hasShortLine = true
+		}
+	}
+	all := slices.Clone(pieces)
+	if hasShortLine {
+		all = append(all, trimmed)
+	}
+	for _, piece := range slices.Compact(append(pieces, trimmed)) {
+		all = append(all, escapedForms(piece)...)
+	}
+	for _, value := range slices.Compact([]string{secret, trimmed}) {
+		all = append(all, base64Forms(value)...)
+	}
+	return all
+}
+
+var base64ToURL = strings.NewReplacer("+", "-", "/", "_")
+
+func base64Forms(value string) []string {
+	var all []string
+	// The value alone, and as echo prints it; on one line, and wrapped as base64 and openssl do.
+	for _, whole := range []string{value, value + "\n"} {
+		encoded := base64.StdEncoding.EncodeToString([]byte(whole))
+		all = append(all, encoded, strings.TrimRight(encoded, "="))
+		for _, width := range []int{64, 76} {
+			for start := 0; len(encoded) > width && start < len(encoded); start += width {
+				all = append(all, encoded[start:min(start+width, len(encoded))])
+			}
+		}
+	}
+	// Inside longer data the value starts at one of three alignments, and its edge characters mix with its neighbours.
+	for shift := range 3 {
+		encoded := base64.StdEncoding.EncodeToString(append(make([]byte, shift), value...))
+		all = append(all, encoded[(shift*8+5)/6:(shift+len(value))*8/6])
+	}
+	for _, form := range all {
+		if strings.ContainsAny(form, "+/") {
+			all = append(all, base64ToURL.Replace(form))
+		}
+	}
+	return all
+}
+
+// escapedForms covers the URL and JSON encoders of common languages, which differ in what they leave alone.
+func escapedForms(value string) []string {
+	if !strings.ContainsFunc(value, func(r rune) bool { return !isPlain(r) }) {
+		return nil
+	}
+	var all []string
+	for _, kept := range []string{"", "~", "~/", "*", "~!*'()", "~$&+=:@", "~$&+,;=", "~!*'();/?:@&=+$,#"} {
+		for _, format := range []string{"%%%02X", "%%%02x"} {
+			encoded := percentEncode(value, kept, format)
+			all = append(all, encoded, strings.ReplaceAll(encoded, "%20", "+"))
+		}
+	}
+	for _, asciiOnly := range []bool{false, true} {
+		for _, alsoEscaped := range []string{"", "<>&", "<>&'+\"`"} {
+			for _, format := range []string{`\u%04x`, `\u%04X`} {
+				encoded := jsonEncode(value, asciiOnly, alsoEscaped, format)
+				all = append(all, encoded, strings.ReplaceAll(encoded, "/", `\/`))
+			}
+		}
+	}
+	// An encoder that keeps the value as it is adds nothing.
+	return slices.DeleteFunc(all, func(form string) bool { return form == value })
+}
+
+func isPlain(r rune) bool {
+	return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || r == '-' || r == '_' || r == '.'
+}
+
+func percentEncode(value, kept, format string) string {
+	var out []byte
+	for _, b := range []byte(value) {
+		if isPlain(rune(b)) || strings.IndexByte(kept, b) >= 0 {
+			out = append(out, b)
+		} else {
+			out = fmt.Appendf(out, format, b)
+		}
+	}
+	return string(out)
+}
+
+func jsonEncode(value string, asciiOnly bool, alsoEscaped, format string) string {
+	const special, letters = "\"\\\b\f\n\r\t", `"\bfnrt`
+	var out []byte
+	for _, r := range value {
+		short := strings.IndexRune(special, r)
+		switch {
+		case strings.ContainsRune(alsoEscaped, r), short < 0 && r < ' ', asciiOnly && r > '~':
+			for _, unit := range utf16.AppendRune(nil, r) {
+				out = fmt.Appendf(out, format, unit)
+			}
+		case short >= 0:
+			out = append(out, '\\', letters[short])
+		default:
+			out = utf8.AppendRune(out, r)
+		}
+	}
+	return string(out)
+}

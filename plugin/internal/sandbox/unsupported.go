@@ -1,0 +1,14 @@
+//go:build !linux || !(amd64 || arm64)
+
+package sandbox
+
+import "errors"
+
+// KernelABI returns 0: there is no sandbox on this system.
+func KernelABI() int { return 0 }
+
+// Enter always fails on this system.
+func Enter(Spec) (listener int, err error) { return -1, errors.ErrUnsupported }
+
+// GuardSignals has nothing to guard on this system.
+func GuardSignals(int, func(target int) error) {}
