@@ -61,6 +61,10 @@ func (r Request) Oversized() (Result, bool) {
 	if size <= MaxRequestBytes {
 		return Result{}, false
 	}
-	return Refusal(CodeInvalidConfig, fmt.Sprintf(
-		"The request is %d bytes, over the limit of 32 MiB. Pass large input in a file.", size)), true
+	return TooLarge(int64(size)), true
+}
+
+// TooLarge is the result for a request of a size past MaxRequestBytes.
+func TooLarge(size int64) Result {
+	return Refusal(CodeInvalidConfig, fmt.Sprintf("The request is %d bytes, over the limit of 32 MiB. Pass large input in a file.", size))
 }

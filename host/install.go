@@ -1,0 +1,106 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+
+	"github.com/hashicorp/go-version"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/launch"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/store"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+)
+
+// Install copies a plugin binary into the adapters directory in one step, and records its SHA-256, which is checked at
+// every launch. It starts the binary first, and refuses one that this host cannot talk to. Live hosts pick it up.
+func (h *Host) Install(ctx context.Context, binary string) (Plugin, error) {
+	if err := h.checkDir(); err != nil {
+		return Plugin{}, err
+	}
+	if info, err := os.Stat(binary); err == nil && !info.Mode().IsRegular() {
+		return Plugin{}, fmt.Errorf("%s is not a file; name the plugin binary", binary)
+	}
+	source, err := os.Open(binary)
+	if err != nil {
+		return Plugin{}, err
+	}
+	defer source.Close()
+	staged, err := store.Stage(string(h.dir), source, 0o755)
+	if err != nil {
+		return Plugin{}, err
+	}
+	defer os.Remove(staged)
+
+	var c candidate
+	if c.Record.SHA256, err = store.Checksum(binary); err != nil {
+		return Plugin{}, err
+	}
+	plugin, err := launch.Start(ctx, launch.Spec{
+		Path: staged, SHA256: c.Record.SHA256, AdaptersDir: string(h.dir), Replaceable: true, Logger: h.options.Logger,
+	})
+	if err == nil {
+		plugin.Stop()
+		err = c.identify(plugin)
+	}
+	if err != nil {
+		return Plugin{}, fmt.Errorf("%s was not installed: %w", binary, err)
+	}
+	path, err := h.dir.Add(staged, c.Record)
+	return Plugin{Path: path, Type: c.Record.Type, Version: c.Record.Version, Protocol: c.protocol, SHA256: c.Record.SHA256}, err
+}
+
+// checkDir refuses to fill a directory that hosts would then not trust. Root may fill another user's.
+func (h *Host) checkDir() error {
+	info, err := os.Stat(string(h.dir))
+	if errors.Is(err, fs.ErrNotExist) || err == nil && os.Geteuid() == 0 && info.Mode()&0o022 == 0 {
+		return nil
+	}
+	return shared.CheckTrusted(string(h.dir))
+}
+
+// Use pins a type to a release that is present and works, for every host of the directory. "latest" removes the pin.
+func (h *Host) Use(ctx context.Context, adapterType, release string) error {
+	if err := store.CheckType(adapterType); err != nil {
+		return err
+	}
+	if release == "latest" {
+		return h.dir.SetPin(adapterType, nil)
+	}
+	wanted, err := version.NewSemver(release)
+	if err != nil {
+		return fmt.Errorf(`%q is neither a version such as 1.2.3 nor "latest"`, release)
+	}
+	matches := func(record store.Record) bool {
+		found, err := record.Release()
+		return err == nil && record.Type == adapterType && found.Equal(wanted)
+	}
+	// An installed binary worked then, and need not be started if it is still the same.
+	if slices.ContainsFunc(h.dir.Files(), func(file store.File) bool {
+		if file.Problem != nil || !matches(file.Record) {
+			return false
+		}
+		checksum, err := store.Checksum(file.Path)
+		return err == nil && checksum == file.Record.SHA256
+	}) {
+		return h.dir.SetPin(adapterType, wanted)
+	}
+	plugins, err := h.Plugins(ctx)
+	if err != nil {
+		return err
+	}
+	reason := "it is not in " + string(h.dir)
+	for _, plugin := range plugins {
+		if !matches(store.Record{Type: plugin.Type, Version: plugin.Version}) {
+			continue
+		}
+		if plugin.Skipped == "" {
+			return h.dir.SetPin(adapterType, wanted)
+		}
+		reason = plugin.Skipped
+	}
+	return fmt.Errorf("cannot use %s %s: %s (adapter-host list shows what there is)", adapterType, release, reason)
+}

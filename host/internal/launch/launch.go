@@ -1,0 +1,147 @@
+// Package launch starts one plugin process, negotiates with it, and ends it.
+package launch
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	goplugin "github.com/hashicorp/go-plugin"
+	"github.com/hashicorp/go-plugin/runner"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/transport"
+)
+
+const (
+	startTimeout = 10 * time.Second
+	// exitTimeout is a little over the time that go-plugin gives a plugin before it kills it.
+	exitTimeout = 3 * time.Second
+	// A socket's path may have 103 bytes on macOS, and go-plugin adds up to 38.
+	maxSocketParent = 64
+)
+
+// UnfitError is a failure that another attempt with the same file would meet again.
+type UnfitError string
+
+func (e UnfitError) Error() string { return string(e) }
+
+// Spec says what to start.
+type Spec struct {
+	Path string
+	// SHA256, in hex, is checked first if set.
+	SHA256      string
+	AdaptersDir string
+	// Replaceable is true when the file may be overwritten while the plugin runs.
+	Replaceable bool
+	Logger      hclog.Logger
+}
+
+// Plugin is a running plugin process.
+type Plugin struct {
+	Adapter     shared.Adapter
+	Description shared.Description
+	Protocol    int
+
+	client  *goplugin.Client
+	process *process
+}
+
+// Start launches the plugin and asks it to describe itself. ctx bounds only the start.
+func Start(ctx context.Context, spec Spec) (*Plugin, error) {
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	p := &Plugin{process: newProcess(spec)}
+	p.client = goplugin.NewClient(&goplugin.ClientConfig{
+		HandshakeConfig:  transport.Handshake(),
+		VersionedPlugins: transport.Plugins(),
+		AllowedProtocols: []goplugin.Protocol{goplugin.ProtocolGRPC},
+		GRPCDialOptions:  transport.DialOptions(),
+		// A command runs as the plugin's user, so the socket's permissions would not keep it out.
+		AutoMTLS:         true,
+		SkipHostEnv:      true,
+		UnixSocketConfig: &goplugin.UnixSocketConfig{TempDir: socketParent()},
+		// go-plugin logs each expected exit as an error. The host logs what matters.
+		Logger: hclog.NewNullLogger(),
+		RunnerFunc: func(_ hclog.Logger, handshake *exec.Cmd, socketDir string) (runner.Runner, error) {
+			return p.process, p.process.prepare(handshake.Env, socketDir)
+		},
+	})
+	// Killing the process is what interrupts go-plugin.
+	keep := context.AfterFunc(ctx, p.Kill)
+	err := p.connect(ctx)
+	if !keep() && err == nil {
+		err = ctx.Err()
+	}
+	// The one connection is made. Without its socket, no other program can reach the plugin, and no file can be left.
+	p.process.removeSocketDir()
+	if err != nil {
+		p.Kill()
+		p.Stop()
+		return nil, p.explain(ctx, err)
+	}
+	return p, nil
+}
+
+func socketParent() string {
+	dir, err := filepath.Abs(os.TempDir())
+	if (err != nil || len(dir) > maxSocketParent) && filepath.Separator == '/' {
+		return "/tmp"
+	}
+	return dir
+}
+
+func (p *Plugin) connect(ctx context.Context) error {
+	connection, err := p.client.Client()
+	if err != nil {
+		return err
+	}
+	dispensed, err := connection.Dispense(transport.PluginName)
+	if err != nil {
+		return err
+	}
+	p.Adapter, p.Protocol = dispensed.(shared.Adapter), p.client.NegotiatedVersion()
+	p.Description, err = p.Adapter.Describe(ctx)
+	return err
+}
+
+// verify checks the file that is about to be executed.
+func verify(path, checksum string) error {
+	if checksum == "" {
+		return nil
+	}
+	expected, _ := hex.DecodeString(checksum)
+	matches, err := (&goplugin.SecureConfig{Checksum: expected, Hash: sha256.New()}).Check(path)
+	if err == nil && !matches {
+		return UnfitError("its SHA-256 checksum is not the one recorded when it was installed; install it again")
+	}
+	return err
+}
+
+// Exited returns a channel that closes when the process has ended.
+func (p *Plugin) Exited() <-chan struct{} {
+	return p.process.exited
+}
+
+// Ending says how the process ended. Call it after Exited has closed.
+func (p *Plugin) Ending() string {
+	return p.process.ending()
+}
+
+// Kill ends the process at once.
+func (p *Plugin) Kill() {
+	_ = p.process.Kill(context.Background())
+}
+
+// Stop asks the process to end, kills it if it does not, and releases the connection. Calls in flight are cut.
+func (p *Plugin) Stop() {
+	// go-plugin would wait for ever on a process that is stopped.
+	overdue := time.AfterFunc(exitTimeout, p.Kill)
+	defer overdue.Stop()
+	p.client.Kill()
+}
