@@ -1,0 +1,340 @@
+// The Paperclip side of the process adapter. It relays Paperclip's calls to one `adapter-host serve` child, which holds
+// all the logic. It is a single file because Paperclip's reload imports only the entry file again.
+import { spawn } from "node:child_process";
+import { readFileSync } from "node:fs";
+import { fileURLToPath } from "node:url";
+
+/**
+ * @typedef {object} Context The part of Paperclip's AdapterExecutionContext that is used.
+ * @property {string} [runId]
+ * @property {{ id?: string, companyId?: string, name?: string }} [agent]
+ * @property {{ sessionParams?: unknown }} [runtime]
+ * @property {unknown} [config]
+ * @property {unknown} [context]
+ * @property {unknown} [runtimeTools]
+ * @property {string} [authToken]
+ * @property {{ kind?: string } | null} [executionTarget]
+ * @property {{ remoteExecution?: unknown }} [executionTransport]
+ * @property {AbortSignal} [signal]
+ * @property {() => Promise<void>} [onCancellationReady]
+ * @property {(stream: string, chunk: string) => Promise<void>} [onLog]
+ * @property {(meta: unknown) => Promise<void>} [onMeta]
+ * @property {(spawned: unknown) => Promise<void>} [onSpawn]
+ *
+ * @typedef {{ type: string, adaptersDir?: string, configDoc: string }} Settings
+ * @typedef {{ kind: string, text: string, bytes: number }} Message
+ */
+
+const HOST = fileURLToPath(new URL(`bin/adapter-host${process.platform === "win32" ? ".exe" : ""}`, import.meta.url));
+const MAX_CHUNK_CHARS = 65_536;
+const ACK_BYTES = 131_072;
+const KEPT_STDERR_CHARS = 1000;
+// Paperclip never tells a removed module so, and its child must not stay for ever.
+const IDLE_MS = 30 * 60_000;
+const NEWLINE = 10;
+
+/** The child was never started, so neither was any command. */
+class StartError extends Error {}
+
+/** One call in flight. It gives Paperclip the call's messages in order, each when Paperclip has taken the one before. */
+class Call {
+  /** @type {Message[]} */
+  #queue = [];
+  #delivering = false;
+  #unacknowledged = 0;
+  #complained = false;
+
+  /**
+   * @param {Context} ctx
+   * @param {(bytes: number) => void} acknowledge
+   * @param {(last: Message) => void} finish
+   */
+  constructor(ctx, acknowledge, finish) {
+    this.ctx = ctx;
+    this.acknowledge = acknowledge;
+    this.finish = finish;
+  }
+
+  /** @param {Message} message */
+  push(message) {
+    const last = this.#queue.at(-1);
+    // Joining what is waiting anyway spares a slow log many small writes.
+    if (last?.kind === message.kind && isOutput(last) && last.text.length + message.text.length <= MAX_CHUNK_CHARS) {
+      last.text += message.text;
+      last.bytes += message.bytes;
+    } else {
+      this.#queue.push(message);
+    }
+    if (!this.#delivering) void this.#deliverAll();
+  }
+
+  async #deliverAll() {
+    this.#delivering = true;
+    for (let message; (message = this.#queue.shift()); ) {
+      try {
+        if (isOutput(message)) await this.ctx.onLog?.(message.kind, message.text);
+        else if (message.kind === "meta") await this.ctx.onMeta?.(JSON.parse(message.text));
+        else if (message.kind === "spawn") await this.ctx.onSpawn?.(JSON.parse(message.text));
+        else if (isLast(message)) this.finish(message);
+      } catch (error) {
+        if (!this.#complained) console.warn(`process adapter: Paperclip could not record ${message.kind} of run ${this.ctx.runId}:`, error);
+        this.#complained = true;
+      }
+      if (isOutput(message) && (this.#unacknowledged += message.bytes) >= ACK_BYTES) {
+        this.acknowledge(this.#unacknowledged);
+        this.#unacknowledged = 0;
+      }
+    }
+    this.#delivering = false;
+  }
+}
+
+/** @param {Message} message */
+const isOutput = ({ kind }) => kind === "stdout" || kind === "stderr";
+
+/** @param {Message} message */
+const isLast = ({ kind }) => kind === "result" || kind === "error" || kind === "unstarted";
+
+/** One `adapter-host serve` process. It keeps Node alive only while a call is in flight. */
+class Child {
+  /** @type {Map<number, Call>} */
+  #calls = new Map();
+  #nextId = 1;
+  /** @type {Buffer[]} */
+  #received = [];
+  #receivedBytes = 0;
+  #neededBytes = 0;
+  #stderr = "";
+  #retired = false;
+  #process;
+  #idle = setTimeout(() => this.#calls.size || this.retire(), IDLE_MS).unref();
+  /** Whether it takes new calls. */
+  usable = true;
+
+  /** @param {Settings} settings */
+  constructor({ adaptersDir }) {
+    // In its own session it outlives a signal to Paperclip's group, and cleans up when its input ends.
+    const child = spawn(HOST, ["serve", ...(adaptersDir ? ["--dir", adaptersDir] : [])], { detached: true, windowsHide: true });
+    this.#process = child;
+    child.on("error", (error) => this.#end(child.pid ? "error" : "unstarted", `${HOST} could not be started: ${error.message}`));
+    child.on("exit", () => (this.usable = false));
+    child.on("close", (code, signal) => this.#end("error", `adapter-host ended (${signal ?? `exit status ${code}`}). ${this.#stderr}`.trim()));
+    // The pipes are missing when the system is out of descriptors. Their errors all lead to "close".
+    for (const pipe of child.stdio ?? []) pipe?.on("error", () => {});
+    child.stdout?.on("data", (data) => this.#receive(data));
+    child.stderr?.setEncoding("utf8").on("data", (text) => {
+      this.#stderr = (this.#stderr + text).slice(-KEPT_STDERR_CHARS);
+      console.warn(text.trimEnd());
+    });
+  }
+
+  /**
+   * @param {string} kind
+   * @param {string} payload
+   * @param {Context} ctx
+   * @returns {Promise<any>}
+   */
+  async call(kind, payload, ctx) {
+    const id = this.#nextId++;
+    const cancel = () => this.#send("cancel", id, "");
+    ctx.signal?.addEventListener("abort", cancel);
+    /** @type {Message} */
+    const last = await new Promise((finish) => {
+      this.#calls.set(id, new Call(ctx, (bytes) => this.#send("ack", id, String(bytes)), finish));
+      this.#send(kind, id, payload);
+      if (this.#calls.size === 1) this.#holdNode("ref");
+    });
+    ctx.signal?.removeEventListener("abort", cancel);
+    if (last.kind === "result") return JSON.parse(last.text);
+    throw last.kind === "unstarted" ? new StartError(last.text) : new Error(last.text);
+  }
+
+  /** Lets the child end once its calls have. */
+  retire() {
+    this.usable = false;
+    this.#retired = true;
+    clearTimeout(this.#idle);
+    if (this.#calls.size === 0) this.#process.stdin?.end();
+  }
+
+  /**
+   * @param {string} kind
+   * @param {number} id
+   * @param {string} payload
+   */
+  #send(kind, id, payload) {
+    if (this.#process.stdin?.writable) this.#process.stdin.write(`${kind} ${id} ${Buffer.byteLength(payload)}\n${payload}`);
+  }
+
+  /** @param {Buffer} data */
+  #receive(data) {
+    this.#received.push(data);
+    if ((this.#receivedBytes += data.length) < this.#neededBytes) return;
+    let buffer = this.#received.length === 1 ? data : Buffer.concat(this.#received);
+    this.#neededBytes = 0;
+    for (let newline; (newline = buffer.indexOf(NEWLINE)) >= 0; ) {
+      const [kind = "", id, length] = buffer.toString("latin1", 0, newline).split(" ");
+      const bytes = Number(length);
+      const end = newline + 1 + bytes;
+      if (!(bytes >= 0)) return void this.#process.kill("SIGKILL");
+      if (end > buffer.length) {
+        this.#neededBytes = end;
+        break;
+      }
+      this.#route(Number(id), { kind, text: buffer.toString("utf8", newline + 1, end), bytes });
+      buffer = buffer.subarray(end);
+    }
+    this.#received = buffer.length ? [buffer] : [];
+    this.#receivedBytes = buffer.length;
+  }
+
+  /**
+   * @param {number} id
+   * @param {Message} message
+   */
+  #route(id, message) {
+    const call = this.#calls.get(id);
+    if (isLast(message) && this.#calls.delete(id) && this.#calls.size === 0) {
+      this.#holdNode("unref");
+      if (this.#retired) this.retire();
+      else this.#idle.refresh();
+    }
+    call?.push(message);
+  }
+
+  /**
+   * @param {string} kind
+   * @param {string} text
+   */
+  #end(kind, text) {
+    this.retire();
+    for (const id of this.#calls.keys()) this.#route(id, { kind, text, bytes: 0 });
+  }
+
+  /** @param {"ref" | "unref"} how */
+  #holdNode(how) {
+    this.#process[how]();
+    for (const pipe of this.#process.stdio ?? []) /** @type {import("node:net").Socket | null} */ (pipe)?.[how]();
+  }
+}
+
+/** The calls of one loaded module. */
+class Bridge {
+  /** @type {Child | undefined} */
+  #child;
+  #superseded = false;
+
+  /** @param {Settings} settings */
+  constructor(settings) {
+    this.settings = settings;
+  }
+
+  /**
+   * @param {string} kind
+   * @param {Context} ctx
+   */
+  async call(kind, ctx) {
+    let payload;
+    try {
+      payload = encode(this.settings.type, ctx);
+      if (!this.#child?.usable) this.#child = new Child(this.settings);
+    } catch (error) {
+      throw new StartError(messageOf(error));
+    }
+    const answer = this.#child.call(kind, payload, ctx);
+    // Paperclip may still hold an older module for a run that it had begun to prepare.
+    if (this.#superseded) this.#child.retire();
+    return answer;
+  }
+
+  supersede() {
+    this.#superseded = true;
+    this.#child?.retire();
+  }
+}
+
+/**
+ * @param {string} adapterType
+ * @param {Context} ctx
+ */
+function encode(adapterType, { runId, agent, runtime, config, context, runtimeTools, authToken, executionTarget, executionTransport, signal }) {
+  const line = JSON.stringify({
+    adapterType,
+    runId,
+    agent: { id: agent?.id, companyId: agent?.companyId, name: agent?.name },
+    runtime: { sessionParams: runtime?.sessionParams },
+    config,
+    runtimeTools,
+    authToken,
+    targetKind: executionTarget?.kind,
+    remoteExecution: Boolean(executionTransport?.remoteExecution),
+    aborted: signal?.aborted,
+    env: process.env,
+  });
+  return `${line}\n${JSON.stringify(context ?? {})}`;
+}
+
+/** @param {unknown} error */
+const messageOf = (error) => (error instanceof Error ? error.message : String(error)).replaceAll("\0", "");
+
+/**
+ * The result of a run that the child could not report on.
+ * @param {unknown} error
+ */
+function failure(error) {
+  const result = { exitCode: null, signal: null, timedOut: false, resultJson: { stdout: "", stderr: "" } };
+  if (error instanceof StartError) {
+    const errorMessage = `The run could not start: ${messageOf(error)}`;
+    return { ...result, errorCode: "spawn_failed", errorMessage, executionRecovery: { kind: "bootstrap", providerWorkStarted: false } };
+  }
+  const errorMessage = `The run's outcome is unknown, so check what it had done before you run it again: ${messageOf(error)}`;
+  return { ...result, errorCode: "plugin_lost", errorMessage };
+}
+
+/** The newest bridge of each type. It outlives this module, so that a reloaded one can find its predecessor. */
+const newest = /** @type {Record<symbol, Map<string, Bridge>>} */ (/** @type {unknown} */ (globalThis));
+const NEWEST = Symbol.for("paperclip-process-adapter.bridges");
+
+/** Paperclip's entry point. */
+export function createServerAdapter() {
+  /** @type {Settings} */
+  const settings = JSON.parse(readFileSync(new URL("package.json", import.meta.url), "utf8")).processAdapter;
+  const bridge = new Bridge(settings);
+  const bridges = (newest[NEWEST] ??= new Map());
+  bridges.get(settings.type)?.supersede();
+  bridges.set(settings.type, bridge);
+
+  const adapter = {
+    type: settings.type,
+    models: [],
+    supportsLocalAgentJwt: true,
+    runtimeToolDelivery: "environment",
+    agentConfigurationDoc: settings.configDoc,
+
+    /** @param {Context} ctx */
+    async execute(ctx) {
+      try {
+        await ctx.onCancellationReady?.();
+      } catch (error) {
+        return failure(new StartError(messageOf(error)));
+      }
+      return bridge.call("execute", ctx).catch(failure);
+    },
+
+    /** @param {Context} ctx */
+    testEnvironment: (ctx) =>
+      bridge.call("test", ctx).catch((error) => ({
+        adapterType: settings.type,
+        status: "fail",
+        checks: [{ code: "spawn_failed", level: "error", message: `The test could not be run: ${messageOf(error)}` }],
+        testedAt: new Date().toISOString(),
+      })),
+
+    async getConfigSchema() {
+      const { schema, doc } = await bridge.call("describe", {});
+      adapter.agentConfigurationDoc = doc;
+      return schema;
+    },
+  };
+  return adapter;
+}

@@ -1,0 +1,68 @@
+package paperclip
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+)
+
+// frame is one message to or from the bridge: the line "KIND ID LENGTH", then LENGTH bytes.
+type frame struct {
+	kind    string
+	id      uint64
+	payload []byte
+	// oversized is the length of a payload that was skipped for being past the request limit.
+	oversized int64
+}
+
+func readFrame(in *bufio.Reader) (f frame, err error) {
+	line, err := in.ReadSlice('\n')
+	if err != nil {
+		return f, err
+	}
+	fields := strings.Fields(string(line))
+	var length uint64
+	if len(fields) == 3 {
+		if f.id, err = strconv.ParseUint(fields[1], 10, 64); err == nil {
+			length, err = strconv.ParseUint(fields[2], 10, 63)
+		}
+	}
+	if len(fields) != 3 || err != nil {
+		return f, errBadHeader
+	}
+	f.kind = fields[0]
+	if length > shared.MaxRequestBytes {
+		f.oversized = int64(length)
+		_, err = io.CopyN(io.Discard, in, f.oversized)
+		return f, err
+	}
+	f.payload = make([]byte, length)
+	_, err = io.ReadFull(in, f.payload)
+	return f, err
+}
+
+var errBadHeader = errors.New(`a frame must start with the line "KIND ID LENGTH"; serve is for the Paperclip bridge to call`)
+
+// frameWriter writes whole frames from many goroutines.
+type frameWriter struct {
+	mu     sync.Mutex
+	out    io.Writer
+	buffer []byte
+}
+
+func (w *frameWriter) write(kind string, id uint64, payload []byte) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.buffer = append(fmt.Appendf(w.buffer[:0], "%s %d %d\n", kind, id, len(payload)), payload...)
+	// If the bridge is gone, the end of the input says so.
+	_, _ = w.out.Write(w.buffer)
+	if cap(w.buffer) > 2*maxChunkBytes {
+		w.buffer = nil
+	}
+}

@@ -1,0 +1,136 @@
+package paperclip
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"net"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+)
+
+// serverCredentials would give a command the whole Paperclip database, or any user's session.
+var serverCredentials = []string{"DATABASE_URL", "DATABASE_MIGRATION_URL", "BETTER_AUTH_SECRET"}
+
+// tokenHolders are the members of a context that carry bearer tokens.
+var tokenHolders = []string{"paperclipManagedMcp", "paperclipRuntimeTools"}
+
+var runtimeToolVariables = map[string]string{
+	"PAPERCLIP_RUNTIME_TOOLS_MCP_URL":                "mcpEndpoint",
+	"PAPERCLIP_RUNTIME_TOOLS_TOKEN":                  "bearerToken",
+	"PAPERCLIP_RUNTIME_TOOLS_EXPIRES_AT":             "expiresAt",
+	"PAPERCLIP_RUNTIME_TOOLS_CONNECTIONS_SEARCH_URL": "rest.connectionsSearch",
+	"PAPERCLIP_RUNTIME_TOOLS_CONNECTION_REQUEST_URL": "rest.connectionRequest",
+	"PAPERCLIP_RUNTIME_TOOLS_GUIDANCE":               "guidance",
+}
+
+// invocation is a call of Paperclip's, translated.
+type invocation struct {
+	shared.Request
+	// adapterType is the name that Paperclip knows the adapter by.
+	adapterType string
+	issueID     string
+	aborted     bool
+}
+
+// translate reads an execute or test frame: a line of JSON with Paperclip's ctx, then ctx.context on its own. It returns
+// a refusal for a call that cannot be run here.
+func translate(f frame) (in invocation, refusal *shared.Result) {
+	if f.oversized > 0 {
+		return in, new(shared.TooLarge(f.oversized))
+	}
+	line, context, _ := bytes.Cut(f.payload, []byte("\n"))
+	ctx, members := gjson.ParseBytes(line).Map(), gjson.ParseBytes(context).Map()
+	agent := ctx["agent"]
+	in = invocation{
+		adapterType: ctx["adapterType"].Str,
+		issueID:     cmp.Or(members["taskId"].Str, members["issueId"].Str),
+		aborted:     ctx["aborted"].Bool(),
+		Request: shared.Request{
+			RunID:     ctx["runId"].Str,
+			Agent:     shared.Agent{ID: agent.Get("id").Str, CompanyID: agent.Get("companyId").Str, Name: agent.Get("name").Str},
+			Config:    json.RawMessage(cmp.Or(ctx["config"].Raw, "{}")),
+			Context:   withoutTokens(context, members),
+			Session:   json.RawMessage(ctx["runtime"].Get("sessionParams").Raw),
+			BaseDir:   members["paperclipWorkspace"].Get("cwd").Str,
+			AuthToken: ctx["authToken"].Str,
+		},
+	}
+	in.readEnvironment(ctx["env"])
+	in.readRuntimeTools(ctx["runtimeTools"])
+	in.readSecrets(members["paperclipSecrets"].Get("manifest"), ctx["config"])
+	if target := ctx["targetKind"].Str; target != "" && target != "local" || ctx["remoteExecution"].Bool() {
+		return in, new(shared.Refusal(shared.CodeInvalidConfig,
+			"This adapter runs commands only on the Paperclip server's own machine, and the agent's environment is remote. Give the agent a local environment."))
+	}
+	return in, nil
+}
+
+func withoutTokens(context []byte, members map[string]gjson.Result) []byte {
+	if !slices.ContainsFunc(tokenHolders, func(key string) bool { return members[key].Exists() }) {
+		return context
+	}
+	kept := map[string]json.RawMessage{}
+	for key, value := range members {
+		if !slices.Contains(tokenHolders, key) {
+			kept[key] = json.RawMessage(value.Raw)
+		}
+	}
+	encoded, _ := json.Marshal(kept) // It was parsed from JSON.
+	return encoded
+}
+
+// readEnvironment takes the server's variables as they are now: it sets some only once it listens.
+func (in *invocation) readEnvironment(env gjson.Result) {
+	values := map[string]string{}
+	// An empty HostEnv would mean this process's own environment.
+	in.HostEnv = append(make([]string, 0, 64), "PAPERCLIP_HOST=")
+	for name, value := range env.ForEach {
+		if !slices.Contains(serverCredentials, name.Str) {
+			in.HostEnv = append(in.HostEnv, name.Str+"="+value.Str)
+		}
+		if strings.HasPrefix(name.Str, "PAPERCLIP_") || name.Str == "HOST" || name.Str == "PORT" {
+			values[name.Str] = strings.TrimSpace(value.Str)
+		}
+	}
+	host := strings.Trim(cmp.Or(values["PAPERCLIP_LISTEN_HOST"], values["HOST"]), "[]")
+	if host == "" || host == "0.0.0.0" || host == "::" {
+		host = "localhost"
+	}
+	listening := "http://" + net.JoinHostPort(host, cmp.Or(values["PAPERCLIP_LISTEN_PORT"], values["PORT"], "3100"))
+	in.APIURL = cmp.Or(values["PAPERCLIP_API_URL"], values["PAPERCLIP_RUNTIME_API_URL"], listening)
+}
+
+func (in *invocation) readRuntimeTools(tools gjson.Result) {
+	if !tools.IsObject() {
+		return
+	}
+	var names []string
+	for _, name := range tools.Get("tools").ForEach {
+		names = append(names, name.Str)
+	}
+	in.RunEnv = map[string]string{"PAPERCLIP_RUNTIME_TOOLS_AVAILABLE": strings.Join(names, ",")}
+	for name, path := range runtimeToolVariables {
+		in.RunEnv[name] = tools.Get(path).Str
+	}
+	in.Secrets = append(in.Secrets, tools.Get("bearerToken").Str)
+}
+
+// readSecrets notes the values that Paperclip resolved from references.
+func (in *invocation) readSecrets(manifest, config gjson.Result) {
+	if !manifest.IsArray() {
+		return
+	}
+	env := config.Get("env").Map()
+	for _, entry := range manifest.ForEach {
+		value := env[entry.Get("envKey").Str]
+		if value.IsObject() {
+			value = value.Get("value")
+		}
+		in.Secrets = append(in.Secrets, value.String())
+	}
+}
