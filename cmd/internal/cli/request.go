@@ -1,0 +1,160 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+)
+
+// requestFlags supply what Paperclip would.
+type requestFlags struct {
+	adapterType, runID, task, wakeReason       string
+	agent                                      shared.Agent
+	contextFile, sessionFile, instructionsFile string
+	apiURL, tokenSecret                        string
+	secrets                                    secretSources
+	json                                       bool
+}
+
+func (f *requestFlags) register(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.BoolVar(&f.json, "json", false, "print JSON for a program to read")
+	flags.StringVar(&f.secrets.file, "secrets-file", "", "look secret_ref ids up in this dotenv `file`")
+	flags.StringVar(&f.secrets.dir, "secrets-dir", "", "look them up in this `directory`, one file for each")
+	flags.BoolVar(&f.secrets.fromEnv, "secrets-env", false, "look them up in the environment (my-token is MY_TOKEN)")
+	flags.StringVar(&f.agent.ID, "agent-id", "local-agent", "the agent's `id`")
+	flags.StringVar(&f.agent.Name, "agent-name", "local", "the agent's `name`")
+	flags.StringVar(&f.agent.CompanyID, "company-id", "local-company", "the company's `id`")
+	flags.StringVar(&f.runID, "run-id", "", "the run's `id` (default a random one)")
+	flags.StringVar(&f.task, "task", "", "the task's `id`")
+	flags.StringVar(&f.wakeReason, "wake-reason", "", "why the agent was woken, such as issue_assigned")
+	flags.StringVar(&f.contextFile, "context", "", "a JSON `file` with Paperclip's run context")
+	flags.StringVar(&f.sessionFile, "session", "", "a JSON `file` with the previous run's sessionParams")
+	flags.StringVar(&f.instructionsFile, "connection-instructions", "", "a Markdown `file` of connection instructions")
+	flags.StringVar(&f.apiURL, "api-url", "", "the `URL` to give the command as PAPERCLIP_API_URL")
+	flags.StringVar(&f.tokenSecret, "api-key-secret", "", "the `id` of the secret to give it as PAPERCLIP_API_KEY")
+	flags.StringVar(&f.adapterType, "type", "", "the adapter `type` (default the file's adapterType, else process)")
+	_ = cmd.MarkFlagDirname("secrets-dir")
+	_ = cmd.MarkFlagFilename("context", "json")
+	_ = cmd.MarkFlagFilename("session", "json")
+	cmd.ValidArgsFunction = cobra.FixedCompletions([]string{"json"}, cobra.ShellCompDirectiveFilterFileExt)
+}
+
+// withRequest makes the body of run or check: it reads the arguments and flags, and opens a host.
+func (g *globals) withRequest(f *requestFlags, body func(context.Context, shared.Adapter, shared.Request) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		req := shared.Request{RunID: cmp.Or(f.runID, "local-"+strings.ToLower(rand.Text()[:12])), Agent: f.agent, APIURL: f.apiURL}
+		fileType, err := readConfig(cmd, args, &req)
+		if err == nil {
+			err = f.complete(cmd.Context(), &req)
+		}
+		if err != nil {
+			return err
+		}
+		h, err := g.open(&f.secrets)
+		if err != nil {
+			return err
+		}
+		defer h.Close()
+		adapterType := cmp.Or(f.adapterType, fileType, "process")
+		if adapterType == "process_plugin" { // The same adapter, as Paperclip knows it beside the built-in one.
+			adapterType = "process"
+		}
+		return body(cmd.Context(), h.Adapter(adapterType), req)
+	}
+}
+
+// readConfig takes the config from the file in args, or from the command line after "--".
+func readConfig(cmd *cobra.Command, args []string, req *shared.Request) (adapterType string, err error) {
+	switch dash := cmd.ArgsLenAtDash(); {
+	case dash == 0 && len(args) > 0:
+		if slices.ContainsFunc(args, func(arg string) bool { return !utf8.ValidString(arg) }) {
+			return "", errors.New("an argument is not UTF-8 text, and a config cannot carry it")
+		}
+		req.Config, err = json.Marshal(map[string]any{"command": args[0], "args": args[1:]})
+		return "", err
+	case len(args) != 1:
+		return "", fmt.Errorf("give one config file, or a command after --; see %s --help", cmd.CommandPath())
+	}
+	path := args[0]
+	document, members, err := readObject(path)
+	if errors.Is(err, os.ErrNotExist) && filepath.Ext(path) == "" {
+		return "", fmt.Errorf("%w; to name a command, write: %s -- %s", err, cmd.CommandPath(), path)
+	}
+	if err != nil {
+		return "", err
+	}
+	// A pipe has no folder of its own.
+	if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && !strings.HasPrefix(path, "/dev/") {
+		req.BaseDir = filepath.Dir(path)
+	}
+	if named := members["adapterType"]; named != nil && json.Unmarshal(named, &adapterType) != nil {
+		return "", fmt.Errorf(`%s: adapterType must be a string such as "process"`, path)
+	}
+	if req.Config = members["adapterConfig"]; req.Config == nil {
+		req.Config = document
+		return adapterType, nil
+	}
+	// An exported agent has other members, but these are config keys put one level too high.
+	for _, key := range []string{"command", "args", "cwd", "env", "timeoutSec", "graceSec", "sandbox", "limits", "user"} {
+		if members[key] != nil {
+			return "", fmt.Errorf("%s: %s stands beside adapterConfig, where it would do nothing; move it inside", path, key)
+		}
+	}
+	return adapterType, nil
+}
+
+func (f *requestFlags) complete(ctx context.Context, req *shared.Request) (err error) {
+	if err := f.secrets.load(); err != nil {
+		return err
+	}
+	if f.tokenSecret != "" {
+		if req.AuthToken, err = f.secrets.ResolveSecret(ctx, host.SecretRef{ID: f.tokenSecret}); err != nil {
+			return fmt.Errorf("--api-key-secret needs the secret %q: %w", f.tokenSecret, err)
+		}
+	}
+	if f.sessionFile != "" {
+		if req.Session, _, err = readObject(f.sessionFile); err != nil {
+			return err
+		}
+	}
+	req.Context, err = f.runContext()
+	return err
+}
+
+func (f *requestFlags) runContext() (json.RawMessage, error) {
+	members := map[string]json.RawMessage{}
+	var err error
+	if f.contextFile != "" {
+		if _, members, err = readObject(f.contextFile); err != nil {
+			return nil, err
+		}
+	}
+	for key, value := range map[string]string{"taskId": f.task, "issueId": f.task, "wakeReason": f.wakeReason} {
+		if value != "" {
+			members[key], _ = json.Marshal(value)
+		}
+	}
+	if f.instructionsFile != "" {
+		saved, err := readText(f.instructionsFile)
+		if err != nil {
+			return nil, err
+		}
+		members["connectionInstructions"], _ = json.Marshal(map[string]string{"text": lineEndings.Replace(string(saved))})
+	}
+	return json.Marshal(members)
+}
