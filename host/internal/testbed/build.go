@@ -1,0 +1,120 @@
+// Package testbed builds the real binaries for tests, and watches the processes that tests start.
+package testbed
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+)
+
+// Module is the import path of this module.
+const Module = "github.com/paperclipprocessadapter/paperclip-process-adapter"
+
+// The packages of the two programs.
+const (
+	PluginPackage = Module + "/cmd/paperclip-adapter-process"
+	HostPackage   = Module + "/cmd/adapter-host"
+)
+
+var (
+	scratch string
+	builds  sync.Map // arguments → func() (string, error)
+)
+
+// Main runs a package's tests, and fails if a program that they started found a data race.
+func Main(m *testing.M) int {
+	var err error
+	if scratch, err = os.MkdirTemp("", "testbed"); err == nil {
+		defer os.RemoveAll(scratch)
+		err = os.Chmod(scratch, 0o755)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		return 1
+	}
+	_ = os.Setenv("GORACE", "atexit_sleep_ms=0 log_path="+filepath.Join(scratch, "race"))
+	_ = os.Setenv("PAPERCLIP_HOME", filepath.Join(scratch, "no-home"))
+	status := m.Run()
+	reports, _ := filepath.Glob(filepath.Join(scratch, "race.*"))
+	for _, report := range reports {
+		text, _ := os.ReadFile(report)
+		fmt.Fprintf(os.Stderr, "a child process found a data race:\n%s", text)
+		status = 1
+	}
+	return status
+}
+
+// Build compiles a main package once, with the race detector if the test has it, and returns the program's path.
+// Each setting is NAME=VALUE for a string variable.
+func Build(t testing.TB, pkg string, settings ...string) string {
+	t.Helper()
+	flags := "-ldflags=-w"
+	for _, setting := range settings {
+		flags += " -X " + setting
+	}
+	build, _ := builds.LoadOrStore(pkg+flags, sync.OnceValues(func() (string, error) { return compile(pkg, flags) }))
+	path, err := build.(func() (string, error))()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func compile(pkg, flags string) (string, error) {
+	dir, err := os.MkdirTemp(scratch, "build")
+	if err != nil {
+		return "", err
+	}
+	path := filepath.Join(dir, filepath.Base(pkg))
+	cmd := exec.Command("go", "build", flags, "-o", path)
+	info, _ := debug.ReadBuildInfo()
+	if slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		cmd.Args = append(cmd.Args, "-race")
+	} else {
+		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+	}
+	cmd.Args = append(cmd.Args, pkg)
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("%s: %w\n%s", strings.Join(cmd.Args, " "), err, output)
+	}
+	return path, os.Chmod(path, 0o755)
+}
+
+// Plugin returns the process plugin at a release.
+func Plugin(t testing.TB, version string) string {
+	t.Helper()
+	return Build(t, PluginPackage, "main.version="+version)
+}
+
+// Copy does what cp does.
+func Copy(t testing.TB, from, to string) {
+	t.Helper()
+	if output, err := exec.Command("cp", from, to).CombinedOutput(); err != nil {
+		t.Fatalf("cp: %v: %s", err, output)
+	}
+}
+
+// Dir returns a new directory that only this user can write, whatever the umask.
+func Dir(t testing.TB) string {
+	t.Helper()
+	dir := t.TempDir()
+	if err := os.Chmod(dir, 0o755); err != nil {
+		t.Fatal(err)
+	}
+	return dir
+}
+
+// Binaries returns a new directory with both programs, as make build leaves them.
+func Binaries(t testing.TB, version string) string {
+	t.Helper()
+	dir := Dir(t)
+	Copy(t, Plugin(t, version), dir)
+	Copy(t, Build(t, HostPackage, "main.version="+version), dir)
+	return dir
+}
