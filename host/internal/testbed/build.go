@@ -54,7 +54,7 @@ func Main(m *testing.M) int {
 // Each setting is NAME=VALUE for a string variable.
 func Build(t testing.TB, pkg string, settings ...string) string {
 	t.Helper()
-	flags := "-ldflags=-w"
+	flags := "-ldflags=-s -w"
 	for _, setting := range settings {
 		flags += " -X " + setting
 	}
@@ -73,8 +73,7 @@ func compile(pkg, flags string) (string, error) {
 	}
 	path := filepath.Join(dir, filepath.Base(pkg))
 	cmd := exec.Command("go", "build", flags, "-o", path)
-	info, _ := debug.ReadBuildInfo()
-	if slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if HasRaceDetector() {
 		cmd.Args = append(cmd.Args, "-race")
 	} else {
 		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
@@ -84,6 +83,12 @@ func compile(pkg, flags string) (string, error) {
 		return "", fmt.Errorf("%s: %w\n%s", strings.Join(cmd.Args, " "), err, output)
 	}
 	return path, os.Chmod(path, 0o755)
+}
+
+// HasRaceDetector reports whether the test was built with -race.
+func HasRaceDetector() bool {
+	info, _ := debug.ReadBuildInfo()
+	return slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
 
 // Plugin returns the process plugin at a release.
