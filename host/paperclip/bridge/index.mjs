@@ -28,6 +28,7 @@ import { fileURLToPath } from "node:url";
 const HOST = fileURLToPath(new URL(`bin/adapter-host${process.platform === "win32" ? ".exe" : ""}`, import.meta.url));
 const MAX_CHUNK_CHARS = 65_536;
 const ACK_BYTES = 131_072;
+const KEPT_OUTPUT_CHARS = 24_576;
 const KEPT_STDERR_CHARS = 1000;
 // Paperclip never tells a removed module so, and its child must not stay for ever.
 const IDLE_MS = 30 * 60_000;
@@ -36,6 +37,11 @@ const NEWLINE = 10;
 /** The child was never started, so neither was any command. */
 class StartError extends Error {}
 
+/** The child gave no answer to a call that it may have begun. */
+class LostError extends Error {
+  output = { stdout: "", stderr: "" };
+}
+
 /** One call in flight. It gives Paperclip the call's messages in order, each when Paperclip has taken the one before. */
 class Call {
   /** @type {Message[]} */
@@ -43,20 +49,26 @@ class Call {
   #delivering = false;
   #unacknowledged = 0;
   #complained = false;
+  /** @type {((last: Message) => void) | undefined} */
+  #finish;
+  /** The end of each stream, for the result of a run whose child dies. */
+  recent = { stdout: "", stderr: "" };
 
   /**
    * @param {Context} ctx
    * @param {(bytes: number) => void} acknowledge
-   * @param {(last: Message) => void} finish
    */
-  constructor(ctx, acknowledge, finish) {
+  constructor(ctx, acknowledge) {
     this.ctx = ctx;
     this.acknowledge = acknowledge;
-    this.finish = finish;
+    /** @type {Promise<Message>} */
+    this.finished = new Promise((resolve) => (this.#finish = resolve));
   }
 
   /** @param {Message} message */
   push(message) {
+    const { kind, text } = message;
+    if (kind === "stdout" || kind === "stderr") this.recent[kind] = (text.length < KEPT_OUTPUT_CHARS ? this.recent[kind] + text : text).slice(-KEPT_OUTPUT_CHARS);
     const last = this.#queue.at(-1);
     // Joining what is waiting anyway spares a slow log many small writes.
     if (last?.kind === message.kind && isOutput(last) && last.text.length + message.text.length <= MAX_CHUNK_CHARS) {
@@ -75,7 +87,7 @@ class Call {
         if (isOutput(message)) await this.ctx.onLog?.(message.kind, message.text);
         else if (message.kind === "meta") await this.ctx.onMeta?.(JSON.parse(message.text));
         else if (message.kind === "spawn") await this.ctx.onSpawn?.(JSON.parse(message.text));
-        else if (isLast(message)) this.finish(message);
+        else if (isLast(message)) this.#finish?.(message);
       } catch (error) {
         if (!this.#complained) console.warn(`process adapter: Paperclip could not record ${message.kind} of run ${this.ctx.runId}:`, error);
         this.#complained = true;
@@ -138,15 +150,14 @@ class Child {
     const id = this.#nextId++;
     const cancel = () => this.#send("cancel", id, "");
     ctx.signal?.addEventListener("abort", cancel);
-    /** @type {Message} */
-    const last = await new Promise((finish) => {
-      this.#calls.set(id, new Call(ctx, (bytes) => this.#send("ack", id, String(bytes)), finish));
-      this.#send(kind, id, payload);
-      if (this.#calls.size === 1) this.#holdNode("ref");
-    });
+    const call = new Call(ctx, (bytes) => this.#send("ack", id, String(bytes)));
+    this.#calls.set(id, call);
+    this.#send(kind, id, payload);
+    if (this.#calls.size === 1) this.#holdNode("ref");
+    const last = await call.finished;
     ctx.signal?.removeEventListener("abort", cancel);
     if (last.kind === "result") return JSON.parse(last.text);
-    throw last.kind === "unstarted" ? new StartError(last.text) : new Error(last.text);
+    throw last.kind === "unstarted" ? new StartError(last.text) : Object.assign(new LostError(last.text), { output: call.recent });
   }
 
   /** Lets the child end once its calls have. */
@@ -274,15 +285,19 @@ function encode(adapterType, { runId, agent, runtime, config, context, runtimeTo
   return `${line}\n${JSON.stringify(context ?? {})}`;
 }
 
+/** @param {string} text */
+const storable = (text) => text.toWellFormed().replaceAll("\0", "\ufffd");
+
 /** @param {unknown} error */
-const messageOf = (error) => (error instanceof Error ? error.message : String(error)).replaceAll("\0", "");
+const messageOf = (error) => storable(error instanceof Error ? error.message : String(error));
 
 /**
  * The result of a run that the child could not report on.
  * @param {unknown} error
  */
 function failure(error) {
-  const result = { exitCode: null, signal: null, timedOut: false, resultJson: { stdout: "", stderr: "" } };
+  const { stdout, stderr } = error instanceof LostError ? error.output : { stdout: "", stderr: "" };
+  const result = { exitCode: null, signal: null, timedOut: false, resultJson: { stdout: storable(stdout), stderr: storable(stderr) } };
   if (error instanceof StartError) {
     const errorMessage = `The run could not start: ${messageOf(error)}`;
     return { ...result, errorCode: "spawn_failed", errorMessage, executionRecovery: { kind: "bootstrap", providerWorkStarted: false } };

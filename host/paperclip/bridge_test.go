@@ -1,0 +1,30 @@
+package paperclip_test
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/testbed"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip"
+)
+
+func TestMain(m *testing.M) {
+	os.Exit(testbed.Main(m))
+}
+
+// TestBridge runs the bridge's Node tests on a real package, after a trip through npm pack.
+func TestBridge(t *testing.T) {
+	dir := testbed.Dir(t)
+	if err := paperclip.Pack(t.Context(), testbed.Binaries(t, "1.0.0"), filepath.Join(dir, "source")); err != nil {
+		t.Fatal(err)
+	}
+	tests, _ := filepath.Abs("bridge/index.test.mjs")
+	cmd := exec.Command("sh", "-c", `npm pack --offline --silent ./source && tar xzf ./*.tgz && rm -r source && node --test-reporter=spec "$0"`, tests)
+	cmd.Dir, cmd.Env = dir, append(os.Environ(), "PACKAGE_DIR="+filepath.Join(dir, "package"))
+	output, err := cmd.CombinedOutput()
+	if t.Logf("%s", output); err != nil {
+		t.Fatal(err)
+	}
+}
