@@ -1,14 +1,68 @@
 VERSION ?= 0.1.0-dev
 TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
-# Tools and test servers are kept outside the checkout, where any user can read them.
-CACHE ?= /var/tmp/paperclip-process-adapter
+# Tools and test servers live outside the checkout, where the unprivileged user of the test server can read them.
+CACHE ?= /var/tmp/paperclip-process-adapter-$(shell id -u)
 
 GO_BUILD = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
+# The race detector otherwise holds every process for a second at its exit.
+GO_TEST = GORACE=atexit_sleep_ms=0 go test -race -count=1 -timeout 20m
+HOST = bin/adapter-host --dir bin/demo-adapters
 
-.PHONY: build package
+include .ci/tools.mk
+
+.DEFAULT_GOAL := build
+.PHONY: build package dist demo test e2e soak bench fuzz lint generate check-dist clean
+
 build:
 	$(GO_BUILD) -o bin/ ./cmd/...
 
 package: build
 	rm -rf dist/paperclip
 	bin/adapter-host paperclip pack dist/paperclip
+
+dist: package
+	GO_BUILD="$(GO_BUILD)" .ci/archive $(VERSION) $(TARGETS)
+
+demo: build
+	$(HOST) run examples/shell/agent.json --secrets-file examples/demo-secrets.env --task DEMO-1
+	@if command -v python3 > /dev/null; then set -x; \
+		$(HOST) run examples/etl/agent.json --secrets-file examples/demo-secrets.env --task DEMO-2; \
+	else echo "Skipping the ETL example, which needs python3."; fi
+
+test: examples/node-host/node_modules
+	RAPID_SEED=1 $(GO_TEST) -p 1 ./...
+	RAPID_SEED=1 $(GO_TEST) -tags portable ./plugin
+
+e2e: $(PAPERCLIP) $(TEMPORAL) .ci/node_modules
+	PAPERCLIP_PREFIX=$(PAPERCLIP) PATH=$(NODE)/bin:"$$PATH" $(GO_TEST) -tags e2e -v ./host/paperclip/e2e
+	cd examples/temporal && PATH=$(TEMPORAL)/bin:"$$PATH" $(GO_TEST) ./...
+
+soak:
+	go test -count=1 -timeout 30m -v -run TestSoak ./host -soak.runs 20000 -soak.peak 500
+
+bench: package $(PAPERCLIP)
+	for measures in "latency throughput stall logs" concurrent flood flood-built-in; do \
+		$(NODE)/bin/node host/paperclip/bench/bench.mjs dist/paperclip $(PAPERCLIP) $$measures || exit; done
+	go test -run '^$$' -bench . -benchtime 20x ./host
+
+FUZZTIME ?= 3m
+fuzz:
+	for package in config redact structured; do go test -run '^$$' -fuzz . -fuzztime $(FUZZTIME) ./plugin/internal/$$package || exit; done
+
+lint: $(GOLANGCI_LINT) $(BUF) .ci/node_modules examples/node-host/node_modules
+	for target in $(TARGETS); do GOOS=$${target%/*} GOARCH=$${target#*/} go vet -tests=false ./... || exit; done
+	$(GOLANGCI_LINT) run --build-tags e2e ./...
+	$(GOLANGCI_LINT) run --build-tags portable ./plugin/...
+	cd examples/temporal && go vet ./... && $(GOLANGCI_LINT) run ./...
+	.ci/node_modules/.bin/tsc -p .ci/tsconfig.json
+	.ci/node_modules/.bin/oxlint --deny-warnings host examples
+	cd shared/transport && $(BUF) lint && $(BUF) breaking --against testdata/protocol-1.binpb
+
+generate: $(BUF) $(PROTOC_GEN_GO) $(PROTOC_GEN_GRPC)
+	cd shared/transport && PATH=$(dir $(PROTOC_GEN_GO)):$(dir $(PROTOC_GEN_GRPC)):"$$PATH" $(BUF) generate
+
+check-dist: dist
+	.ci/check-dist $(VERSION)
+
+clean:
+	rm -rf bin dist

@@ -1,0 +1,35 @@
+# The pinned tools, each installed on first use. None is in go.mod, so that importers do not inherit them.
+
+BUF = $(CACHE)/buf@v1.76.0/buf
+GOLANGCI_LINT = $(CACHE)/golangci-lint@v2.15.0/golangci-lint
+PROTOC_GEN_GO = $(CACHE)/protoc-gen-go@v1.36.12/protoc-gen-go
+PROTOC_GEN_GRPC = $(CACHE)/protoc-gen-go-grpc@v1.6.2/protoc-gen-go-grpc
+NODE = $(CACHE)/nodejs-24
+TEMPORAL = $(CACHE)/temporalio-cli
+PAPERCLIP = $(CACHE)/paperclipai@2026.916.1
+
+$(BUF): PACKAGES = github.com/bufbuild/buf/cmd
+$(GOLANGCI_LINT): PACKAGES = github.com/golangci/golangci-lint/v2/cmd
+$(PROTOC_GEN_GO): PACKAGES = google.golang.org/protobuf/cmd
+$(PROTOC_GEN_GRPC): PACKAGES = google.golang.org/grpc/cmd
+$(BUF) $(GOLANGCI_LINT) $(PROTOC_GEN_GO) $(PROTOC_GEN_GRPC): | cache
+	GOBIN=$(@D) go install $(PACKAGES)/$(notdir $(@D))
+
+$(NODE): CONDA_PACKAGE = nodejs=24
+$(TEMPORAL): CONDA_PACKAGE = temporalio-cli
+$(NODE) $(TEMPORAL): | cache
+	@command -v micromamba > /dev/null || { echo "Installing $(CONDA_PACKAGE) needs micromamba." >&2; exit 1; }
+	micromamba create -y -q -p $@ -c conda-forge $(CONDA_PACKAGE) || { rm -rf $@; exit 1; }
+
+$(PAPERCLIP): | $(NODE)
+	PATH=$(NODE)/bin:"$$PATH" npm install --no-audit --no-fund --prefix $@.partial $(@F)
+	mv $@.partial $@
+
+%/node_modules: %/package-lock.json
+	cd $* && npm ci --no-audit --no-fund --ignore-scripts
+	touch $@
+
+# Programs are run from the cache, so it must not be one that another user prepared.
+.PHONY: cache
+cache:
+	@mkdir -p -m 755 $(CACHE) && test -O $(CACHE) || { echo "$(CACHE) belongs to another user; set CACHE." >&2; exit 1; }

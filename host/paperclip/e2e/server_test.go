@@ -1,0 +1,215 @@
+//go:build e2e
+
+// Package e2e tests the adapter inside a real Paperclip server, through its HTTP API and its pages. Run it with make e2e.
+package e2e
+
+import (
+	"bytes"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/testbed"
+)
+
+func TestMain(m *testing.M) {
+	os.Exit(testbed.Main(m))
+}
+
+type object = map[string]any
+
+// nobody runs the server when the test is root, because Postgres refuses to run as root.
+const nobody = 65534
+
+// server is a private Paperclip on loopback, with its outbound calls off.
+type server struct {
+	*testing.T
+	*state
+}
+
+type state struct {
+	home, url, key, company string
+	port, databasePort      int
+	process                 *exec.Cmd
+	exited                  chan struct{}
+}
+
+func freePort(t *testing.T) int {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	return listener.Addr().(*net.TCPAddr).Port
+}
+
+func newServer(t *testing.T) server {
+	home, err := os.MkdirTemp("", "paperclip")
+	s := server{t, &state{home: home, port: freePort(t), databasePort: freePort(t)}}
+	s.must(err)
+	s.url = fmt.Sprint("http://127.0.0.1:", s.port)
+	s.giveToServer(home)
+	s.mkdir("tmp")
+	t.Cleanup(func() {
+		s.stop(syscall.SIGTERM)
+		if log, _ := os.ReadFile(s.path("server.log")); t.Failed() {
+			t.Logf("the end of the server's log:\n%s", log[max(0, len(log)-4000):])
+		}
+		s.must(os.RemoveAll(home))
+	})
+	s.start("local_trusted")
+	return s
+}
+
+func (s server) must(err error) {
+	s.Helper()
+	if err != nil {
+		s.Fatal(err)
+	}
+}
+
+func (s server) path(name string) string { return filepath.Join(s.home, name) }
+
+func (s server) giveToServer(path string) {
+	if os.Geteuid() == 0 {
+		s.must(os.Chown(path, nobody, nobody))
+	}
+}
+
+func (s server) mkdir(name string) string {
+	s.must(os.MkdirAll(s.path(name), 0o755))
+	for dir := name; dir != "."; dir = filepath.Dir(dir) {
+		s.giveToServer(s.path(dir))
+	}
+	return s.path(name)
+}
+
+func (s server) start(mode string) {
+	s.mkdir("instances/default")
+	config, _ := json.Marshal(object{
+		"$meta":     object{"version": 1, "updatedAt": "2030-01-01T00:00:00Z", "source": "configure"},
+		"server":    object{"deploymentMode": mode, "host": "127.0.0.1", "port": s.port},
+		"database":  object{"mode": "embedded-postgres", "embeddedPostgresPort": s.databasePort, "embeddedPostgresDataDir": s.path("db")},
+		"logging":   object{"mode": "file", "logDir": s.path("logs")},
+		"telemetry": object{"enabled": false},
+		"updates":   object{"checkEnabled": false},
+	})
+	s.must(os.WriteFile(s.path("instances/default/config.json"), config, 0o644))
+	log, err := os.OpenFile(s.path("server.log"), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o644)
+	s.must(err)
+	defer log.Close()
+
+	cmd := exec.Command("node", filepath.Join(os.Getenv("PAPERCLIP_PREFIX"), "node_modules/@paperclipai/server/dist/index.js"))
+	cmd.Dir, cmd.Stdout, cmd.Stderr = s.home, log, log
+	cmd.Env = []string{
+		"PATH=" + filepath.Dir(cmd.Path) + ":/usr/bin:/bin", "LANG=C.UTF-8", "HOME=" + s.home, "TMPDIR=" + s.path("tmp"), "PAPERCLIP_HOME=" + s.home,
+		"HOST=127.0.0.1", fmt.Sprint("PORT=", s.port), "PAPERCLIP_MIGRATION_AUTO_APPLY=true", "PAPERCLIP_DB_BACKUP_ENABLED=false",
+		"PAPERCLIP_AGENT_JWT_SECRET=" + rand.Text(), "BETTER_AUTH_SECRET=" + rand.Text() + rand.Text(), "GORACE=atexit_sleep_ms=0 halt_on_error=1",
+		"PAPERCLIP_TELEMETRY_DISABLED=1", "DO_NOT_TRACK=1", "PAPERCLIP_UPDATE_CHECK=0", "PAPERCLIP_ANNOUNCEMENTS_ENABLED=false", "npm_config_offline=true",
+	}
+	if os.Geteuid() == 0 {
+		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
+	}
+	s.must(cmd.Start())
+	exited := make(chan struct{})
+	s.process, s.exited = cmd, exited
+	go func() {
+		_ = cmd.Wait()
+		close(exited)
+	}()
+	testbed.Until(s, "the server to start", func() bool {
+		select {
+		case <-exited:
+			s.Fatal("the server exited")
+		default:
+		}
+		health, _ := s.try("GET /health", nil)
+		return health.Get("status").Str == "ok"
+	})
+}
+
+// stop ends the server, and then the database that a killed server leaves.
+func (s server) stop(signal syscall.Signal) {
+	if s.process == nil {
+		return
+	}
+	_ = s.process.Process.Signal(signal)
+	<-s.exited
+	pidFile, _ := os.ReadFile(s.path("db/postmaster.pid"))
+	for _, pid := range testbed.PIDs(strings.SplitN(string(pidFile), "\n", 2)[0]) {
+		if p, _ := testbed.Find(pid); strings.Contains(p.Command, s.path("db")) {
+			_ = syscall.Kill(pid, syscall.SIGINT)
+			testbed.Until(s, "the database to stop", func() bool { return !testbed.AnyAlive(pid) })
+		}
+	}
+}
+
+// try takes a call as "METHOD /path", where :company stands for the test's company.
+func (s server) try(call string, body any) (gjson.Result, error) {
+	method, path, _ := strings.Cut(strings.Replace(call, ":company", s.company, 1), " ")
+	var payload []byte
+	if body != nil {
+		payload, _ = json.Marshal(body)
+	}
+	request, err := http.NewRequest(method, s.url+"/api"+path, bytes.NewReader(payload))
+	s.must(err)
+	request.Header.Set("Content-Type", "application/json")
+	if s.key != "" {
+		request.Header.Set("Authorization", "Bearer "+s.key)
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return gjson.Result{}, err
+	}
+	defer response.Body.Close()
+	data, err := io.ReadAll(response.Body)
+	if response.StatusCode/100 != 2 {
+		err = fmt.Errorf("%s answered %d: %.500s", call, response.StatusCode, data)
+	}
+	return gjson.ParseBytes(data), err
+}
+
+func (s server) api(call string, body any) gjson.Result {
+	s.Helper()
+	answer, err := s.try(call, body)
+	s.must(err)
+	return answer
+}
+
+// cli runs adapter-host from a directory of binaries.
+func (s server) cli(binDir string, args ...string) (string, error) {
+	cmd := exec.Command(filepath.Join(binDir, "adapter-host"), args...)
+	cmd.Env = append(os.Environ(), "PAPERCLIP_HOME="+s.home, "PAPERCLIP_API_URL="+s.url, "PAPERCLIP_API_KEY="+s.key)
+	output, err := cmd.CombinedOutput()
+	return string(output), err
+}
+
+func (s server) manage(binDir string, args ...string) string {
+	s.Helper()
+	output, err := s.cli(binDir, args...)
+	if s.Logf("adapter-host %s\n%s", strings.Join(args, " "), output); err != nil {
+		s.Fatal(err)
+	}
+	return output
+}
+
+// helpers are the adapter's processes beneath the server.
+func (s server) helpers(mention string) (pids []int) {
+	for _, p := range testbed.Descendants(s.process.Process.Pid) {
+		if strings.Contains(p.Command, "external-adapters") && strings.Contains(p.Command, mention) {
+			pids = append(pids, p.PID)
+		}
+	}
+	return pids
+}
