@@ -1,1 +1,76 @@
-process.exit(0)
+// Creates, configures and runs a process_plugin agent through Paperclip's own pages, and saves screenshots.
+// usage: node browser.test.mjs URL COMPANY_ID ETL_DIR SCREENSHOT_DIR
+import assert from "node:assert/strict";
+import { execSync } from "node:child_process";
+import { createRequire } from "node:module";
+
+const { chromium } = createRequire(new URL("../../../.ci/", import.meta.url))("playwright-core");
+const [url, companyId, etlDir, screenshots] = process.argv.slice(2);
+const api = async (path) => (await fetch(`${url}/api${path}`)).json();
+
+const browser = await chromium.launch({
+  executablePath: process.env.CHROMIUM ?? execSync("command -v chromium", { encoding: "utf8" }).trim(),
+  args: ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"],
+});
+const page = await browser.newPage({ viewport: { width: 1280, height: 3000 } });
+page.setDefaultTimeout(60_000);
+await page.route((target) => target.origin !== url, (route) => route.abort());
+const click = (name) => page.getByRole("button", { name, exact: true }).click();
+// The labels are not tied to their inputs, so a field is the first input after its label.
+const field = (label) => page.getByText(label, { exact: true }).locator("xpath=following::*[self::input or self::textarea or @role='switch'][1]");
+const fill = async (label, text) => {
+  await field(label).fill(text);
+  await field(label).blur();
+};
+
+try {
+  const { issuePrefix } = await api(`/companies/${companyId}`);
+  await page.goto(`${url}/${issuePrefix}/agents/new`);
+  await page.getByLabel("Agent name").fill("Nightly ETL");
+  await click("Choose adapter");
+  await page.getByText("Process Plugin").click();
+  await click("Configure agent");
+  await click("Finish setup");
+  await page.getByText("Your agent is ready").waitFor();
+  const agentId = new URL(page.url()).searchParams.get("createdAgentId");
+
+  await page.goto(`${url}/${issuePrefix}/agents/${agentId}/runtime`);
+  await field("Working directory").waitFor();
+  await click("Advanced");
+  await click("Advanced Run Policy");
+  const labels = (await page.locator("main label").allInnerTexts()).map((label) => label.trim().toLowerCase());
+  for (const once of [/^command/, /^arguments/, /^working directory/, /^timeout/, /grace/, /^idle timeout/, /^sandbox: network/]) {
+    assert.equal(labels.filter((label) => once.test(label)).length, 1, `fields that match ${once}`);
+  }
+
+  await fill("Command", "python3");
+  await fill("Arguments", "scripts/analyze.py\n--output json");
+  await fill("Working directory", etlDir);
+  await field("Sandbox").click();
+  await fill("Sandbox: network", "443");
+  await fill("Memory limit (MB)", "256");
+  await click("Add variable");
+  await page.getByPlaceholder("KEY").fill("API_TOKEN");
+  await page.getByPlaceholder("value").fill("made-up-token-of-the-form");
+  await page.getByPlaceholder("value").blur();
+  const saved = page.waitForResponse((response) => response.request().method() === "PATCH");
+  await click("Save changes");
+  assert.ok((await saved).ok());
+  await page.screenshot({ path: `${screenshots}/agent.png` });
+  await page.getByRole("heading", { name: "Configuration", exact: true }).locator("..").screenshot({ path: `${screenshots}/form.png` });
+
+  await page.setViewportSize({ width: 1280, height: 1200 });
+  await click("Run now");
+  await page.waitForURL(/\/runs\//);
+  await page.getByText("succeeded", { exact: true }).first().waitFor();
+  await page.reload();
+  await page.getByText("Read 8 orders from orders.csv").first().waitFor();
+  await page.screenshot({ path: `${screenshots}/run.png` });
+  const { resultJson } = await api(`/heartbeat-runs/${page.url().split("/").at(-1)}`);
+  assert.deepEqual([resultJson.stderr, resultJson.adapterWarnings], ["", undefined]);
+} catch (error) {
+  await page.screenshot({ path: `${screenshots}/failure.png` });
+  throw error;
+} finally {
+  await browser.close();
+}

@@ -92,8 +92,8 @@ func TestPaperclip(t *testing.T) {
 }
 
 // copyETL puts the example where the server's user can run it.
-func (s server) copyETL() string {
-	dir := s.mkdir(filepath.Join("jobs", filepath.Base(s.Name())))
+func (s server) copyETL(name string) string {
+	dir := s.mkdir(filepath.Join("jobs", name))
 	s.must(os.CopyFS(dir, os.DirFS("../../../examples/etl")))
 	_ = os.Remove(filepath.Join(dir, "warehouse.db"))
 	return dir
@@ -103,7 +103,7 @@ func (s server) runsETL(confinement object) {
 	const secret = "made-up-value-of-the-vault"
 	secretID := s.api("POST /companies/:company/secrets", object{"name": s.Name(), "value": secret}).Get("id").Str
 	config := shell(`echo "careless: $COPY $PAPERCLIP_API_KEY ${BETTER_AUTH_SECRET-withheld}"; ls .. >&2; exec python3 scripts/analyze.py --output json`, object{
-		"cwd": s.copyETL(), "closeIssueOnSuccess": true,
+		"cwd": s.copyETL(filepath.Base(s.Name())), "closeIssueOnSuccess": true,
 		"env": object{"API_TOKEN": object{"type": "secret_ref", "secretId": secretID}, "COPY": object{"type": "secret_ref", "secretId": secretID}},
 	})
 	maps.Copy(config, confinement)
@@ -216,7 +216,7 @@ func (s server) reloadsDuringRun() {
 func (s server) worksInBrowser(binDir string) {
 	s.manage(binDir, "paperclip", "install", "--type", "process_plugin")
 	screenshots, _ := filepath.Abs("../../../dist/screenshots")
-	output, err := exec.Command("node", "browser.test.mjs", s.url, s.company, s.copyETL(), screenshots).CombinedOutput()
+	output, err := exec.Command("node", "browser.test.mjs", s.url, s.company, strings.Replace(s.copyETL("etl"), s.home, "~", 1), screenshots).CombinedOutput()
 	if s.Logf("%s", output); err != nil {
 		s.Error(err)
 	}

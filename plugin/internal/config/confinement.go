@@ -149,7 +149,7 @@ func (g fieldGroup) read(c *Config, object gjson.Result) error {
 func limit(name, label, doc string) field {
 	f := field{key: "limits." + name, accepts: "number", fallback: "none", label: label, doc: doc}
 	if label != "" {
-		f.input = "number"
+		f.input = "text" // A number input cannot be left empty.
 	}
 	f.read = func(c *Config, key string, value gjson.Result) error {
 		amount, ok := number(value)
