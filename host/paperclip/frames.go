@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
@@ -49,20 +50,41 @@ func readFrame(in *bufio.Reader) (f frame, err error) {
 
 var errBadHeader = errors.New(`a frame must start with the line "KIND ID LENGTH"; serve is for the Paperclip bridge to call`)
 
+// holdTime is how long the news of a run's start may wait for another frame, so that Node is woken once for both.
+const holdTime = time.Millisecond
+
 // frameWriter writes whole frames from many goroutines.
 type frameWriter struct {
+	out io.Writer
+
 	mu     sync.Mutex
-	out    io.Writer
 	buffer []byte
+	timer  *time.Timer
 }
 
 func (w *frameWriter) write(kind string, id uint64, payload []byte) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.buffer = append(fmt.Appendf(w.buffer[:0], "%s %d %d\n", kind, id, len(payload)), payload...)
+	w.buffer = append(fmt.Appendf(w.buffer, "%s %d %d\n", kind, id, len(payload)), payload...)
+	if kind != "meta" && kind != "spawn" {
+		w.writeHeld()
+	} else if w.timer == nil {
+		w.timer = time.AfterFunc(holdTime, func() {
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			w.writeHeld()
+		})
+	}
+}
+
+func (w *frameWriter) writeHeld() {
+	if w.timer != nil {
+		w.timer.Stop()
+		w.timer = nil
+	}
 	// If the bridge is gone, the end of the input says so.
 	_, _ = w.out.Write(w.buffer)
-	if cap(w.buffer) > 2*maxChunkBytes {
+	if w.buffer = w.buffer[:0]; cap(w.buffer) > 2*maxChunkBytes {
 		w.buffer = nil
 	}
 }

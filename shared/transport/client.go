@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -55,7 +56,7 @@ func (c *client) Execute(ctx context.Context, req shared.Request, sink shared.Si
 	// The stream outlives ctx, so that a cancelled run's clean-up output and result arrive.
 	streamCtx, closeStream := context.WithCancel(context.WithoutCancel(ctx))
 	defer closeStream()
-	stream, err := c.rpc.Execute(streamCtx)
+	stream, err := c.rpc.Execute(streamCtx, grpc.ForceCodecV2(codec{}))
 	if err == nil {
 		err = stream.Send(&pb.ExecuteRequest{Kind: &pb.ExecuteRequest_Start{Start: encodeRequest(req)}})
 	}
@@ -64,19 +65,19 @@ func (c *client) Execute(ctx context.Context, req shared.Request, sink shared.Si
 	}
 	go sendCancels(stream, ctx.Done(), req.Kill, streamCtx.Done())
 
+	var message response
 	for {
-		message, err := stream.Recv()
-		switch {
+		switch err := stream.RecvMsg(&message); {
 		case errors.Is(err, io.EOF):
 			return shared.Result{}, errors.New("the plugin ended the run without a result")
 		case err != nil:
 			return shared.Result{}, callError(streamCtx, err)
 		case message.GetResult() != nil:
 			// Reading the trailer that follows ends the call without a reset.
-			_, _ = stream.Recv()
+			_ = stream.RecvMsg(&response{})
 			return decodeResult(message.GetResult()), nil
 		}
-		sink.Send(decodeEvent(message))
+		sink.Send(decodeEvent(message.ExecuteResponse))
 	}
 }
 

@@ -28,6 +28,7 @@ type server struct {
 
 func (s *server) options() []grpc.ServerOption {
 	return []grpc.ServerOption{
+		grpc.ForceServerCodecV2(codec{}),
 		grpc.MaxRecvMsgSize(maxMessageBytes),
 		grpc.StaticStreamWindowSize(streamWindow),
 		grpc.StaticConnWindowSize(connectionWindow),
@@ -89,14 +90,14 @@ func (s *server) Execute(stream pb.AdapterService_ExecuteServer) (err error) {
 	req.Kill = kill
 	go receiveCancels(stream, cancel, kill)
 
-	result, err := s.adapter.Execute(ctx, req, func(event shared.Event) {
-		// A send fails only once the stream has ended, and that has cancelled ctx.
-		sendEvent(event, func(message *pb.ExecuteResponse) { _ = stream.Send(message) })
-	})
+	out := &outbox{stream: stream}
+	defer out.flush()
+	result, err := s.adapter.Execute(ctx, req, func(event shared.Event) { sendEvent(event, out.send) })
 	if err != nil {
 		return status.Error(codes.Unknown, text(err.Error()))
 	}
-	return stream.Send(encodeResult(result))
+	out.send(encodeResult(result))
+	return nil
 }
 
 func receiveCancels(stream pb.AdapterService_ExecuteServer, cancel func(), kill chan<- struct{}) {

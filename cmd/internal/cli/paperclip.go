@@ -3,6 +3,8 @@ package cli
 import (
 	"cmp"
 	"context"
+	"io"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -23,7 +25,13 @@ When stdin ends, the runs in flight are cancelled. docs/bridge.md specifies the 
 		Args:              exactly(0),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: g.withHost(func(ctx context.Context, h *host.Host, _ []string) error {
-			return paperclip.Serve(ctx, h.Adapter("process"), os.Stdin, os.Stdout)
+			// Node's pipes are sockets. Reading one as such lets the Go runtime sleep while it waits.
+			var in io.Reader = os.Stdin
+			if socket, err := net.FileConn(os.Stdin); err == nil {
+				defer socket.Close()
+				in = socket
+			}
+			return paperclip.Serve(ctx, h.Adapter("process"), in, os.Stdout)
 		}),
 	}
 }

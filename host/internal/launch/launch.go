@@ -79,7 +79,7 @@ func Start(ctx context.Context, spec Spec) (*Plugin, error) {
 		err = ctx.Err()
 	}
 	// The one connection is made. Without its socket, no other program can reach the plugin, and no file can be left.
-	p.process.removeSocketDir()
+	p.process.removeFiles()
 	if err != nil {
 		p.Kill()
 		p.Stop()

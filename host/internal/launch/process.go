@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -24,6 +25,7 @@ const lastOutputWait = 100 * time.Millisecond
 // for ever on pipes that a descendant holds.
 type process struct {
 	spec      Spec
+	program   func() (string, error)
 	log       *pluginLog
 	env       []string
 	socketDir string
@@ -37,7 +39,10 @@ type process struct {
 }
 
 func newProcess(spec Spec) *process {
-	return &process{spec: spec, log: &pluginLog{logger: spec.Logger.Named(filepath.Base(spec.Path))}, exited: make(chan struct{})}
+	p := &process{spec: spec, log: &pluginLog{logger: spec.Logger.Named(filepath.Base(spec.Path))}, exited: make(chan struct{})}
+	p.program = sync.OnceValues(func() (string, error) { return verifiedProgram(spec) })
+	go func() { _, _ = p.program() }() // Meanwhile, go-plugin makes its certificate.
+	return p
 }
 
 func (p *process) prepare(handshake []string, socketDir string) error {
@@ -50,24 +55,26 @@ func (p *process) prepare(handshake []string, socketDir string) error {
 	return nil
 }
 
-func (p *process) removeSocketDir() {
+// removeFiles removes the socket and the private copy, which a running plugin no longer needs.
+func (p *process) removeFiles() {
 	_ = os.RemoveAll(p.socketDir)
+	if path, _ := p.program(); path != p.spec.Path {
+		_ = os.RemoveAll(filepath.Dir(path))
+	}
+}
+
+// verifiedProgram returns the file to execute.
+func verifiedProgram(spec Spec) (string, error) {
+	path := spec.Path
+	if spec.Replaceable {
+		path = cmp.Or(privateCopy(path), path)
+	}
+	return path, verify(path, spec.SHA256)
 }
 
 func (p *process) Start(context.Context) error {
-	if p.spec.Replaceable {
-		if private := privateCopy(p.spec.Path, p.socketDir); private != "" {
-			// A temporary directory may forbid execution.
-			if err := p.startFrom(private); !errors.Is(err, syscall.EACCES) {
-				return err
-			}
-		}
-	}
-	return p.startFrom(p.spec.Path)
-}
-
-func (p *process) startFrom(path string) error {
-	if err := verify(path, p.spec.SHA256); err != nil {
+	path, err := p.program()
+	if err != nil {
 		return err
 	}
 	stdout, stdoutEnd, err := os.Pipe()

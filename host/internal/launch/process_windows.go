@@ -14,4 +14,4 @@ func killGroup(process *os.Process) {
 	_ = process.Kill()
 }
 
-func privateCopy(_, _ string) string { return "" }
+func privateCopy(string) string { return "" }

@@ -5,6 +5,7 @@ package supervise
 import (
 	"errors"
 	"os"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -48,4 +49,28 @@ func openWithoutLinks(dir, name string) (*os.File, error) {
 		return nil, errors.New("it is a hard link")
 	}
 	return os.NewFile(uintptr(fd), name), nil
+}
+
+// openFile is os.OpenFile without the five system calls in which that finds out that a file cannot be polled.
+func openFile(path string, flag int) (*os.File, error) {
+	fd, err := unix.Open(path, flag|unix.O_CLOEXEC, 0o600)
+	if err != nil {
+		return nil, &os.PathError{Op: "open", Path: path, Err: err}
+	}
+	return os.NewFile(uintptr(fd), path), nil
+}
+
+// removeUntouched removes a directory that holds only what was put there, and reports whether it did.
+func (d PrivateDir) removeUntouched() bool {
+	dir, err := unix.Open(d.Path, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return false
+	}
+	for _, file := range d.Files {
+		_ = unix.Unlinkat(dir, file.Name, 0)
+	}
+	err = unix.Rmdir(d.Path)
+	// The name is gone now. Freeing the directory's disk block, which can be slow, waits for this close.
+	time.AfterFunc(time.Millisecond, func() { _ = unix.Close(dir) })
+	return err == nil
 }

@@ -46,9 +46,15 @@ type supervisor struct {
 	idleSince time.Time
 }
 
-// NewPool returns an empty pool.
+// NewPool returns a pool whose first supervisor is on its way.
 func NewPool() *Pool {
-	return &Pool{handoff: make(chan *supervisor), starting: make(chan struct{}, runtime.GOMAXPROCS(0))}
+	p := &Pool{handoff: make(chan *supervisor), starting: make(chan struct{}, runtime.GOMAXPROCS(0))}
+	p.alive.Go(func() {
+		if s, _ := p.acquire(context.Background(), nil); s != nil {
+			p.release(s)
+		}
+	})
+	return p
 }
 
 // Close ends the supervisors, and waits for those that have a run.

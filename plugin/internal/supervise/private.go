@@ -65,14 +65,14 @@ func (d PrivateDir) populate() (stdin *os.File, err error) {
 	input := os.DevNull
 	for _, file := range d.Files {
 		path := filepath.Join(d.Path, file.Name)
-		if err := os.WriteFile(path, file.Data, 0o600); err != nil {
+		if err := createFile(path, file.Data); err != nil {
 			return nil, err
 		}
 		if file.Name == StdinName {
 			input = path
 		}
 	}
-	return os.Open(input)
+	return openFile(input, os.O_RDONLY)
 }
 
 // finish reads the result file and removes the directory, both as the user.
@@ -113,8 +113,17 @@ func (d PrivateDir) readResult() ResultFile {
 	}
 }
 
+func createFile(path string, data []byte) error {
+	file, err := openFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(data)
+	return errors.Join(err, file.Close())
+}
+
 func (d PrivateDir) remove() {
-	if os.RemoveAll(d.Path) == nil {
+	if d.removeUntouched() || os.RemoveAll(d.Path) == nil {
 		return
 	}
 	// Tools such as Go's module cache leave directories that their owner may not write.

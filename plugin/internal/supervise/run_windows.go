@@ -3,7 +3,6 @@ package supervise
 import (
 	"cmp"
 	"context"
-	"os"
 	"os/exec"
 	"syscall"
 	"time"
@@ -121,7 +120,3 @@ func follow(ctx context.Context, kill <-chan struct{}, job *Job, cmd *exec.Cmd, 
 	outcome.Reason = cmp.Or(outcome.Reason, Exited)
 	return outcome
 }
-
-func readRemainder(*os.File, []byte, func(int)) {}
-
-func openWithoutLinks(dir, name string) (*os.File, error) { return os.OpenInRoot(dir, name) }

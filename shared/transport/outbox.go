@@ -1,0 +1,52 @@
+package transport
+
+import (
+	"sync"
+	"time"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/transport/internal/pb"
+)
+
+// holdTime is how long the news of a run's start may wait for company. Waking the host costs more than a short run's
+// messages do, so such a run sends them all together.
+const holdTime = 5 * time.Millisecond
+
+// outbox sends one run's messages in order.
+type outbox struct {
+	stream pb.AdapterService_ExecuteServer
+
+	mu    sync.Mutex
+	held  []*pb.ExecuteResponse
+	timer *time.Timer
+}
+
+// send reports no error: it fails only once the stream has ended, and that cancels the run.
+func (o *outbox) send(message *pb.ExecuteResponse) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.held = append(o.held, message)
+	if message.GetInvocation() == nil && message.GetSpawned() == nil {
+		o.sendHeld()
+	} else if o.timer == nil {
+		o.timer = time.AfterFunc(holdTime, o.flush)
+	}
+}
+
+// flush must be called before the stream's handler returns.
+func (o *outbox) flush() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.sendHeld()
+}
+
+func (o *outbox) sendHeld() {
+	if o.timer != nil {
+		o.timer.Stop()
+		o.timer = nil
+	}
+	for _, message := range o.held {
+		_ = o.stream.Send(message)
+	}
+	clear(o.held)
+	o.held = o.held[:0]
+}
