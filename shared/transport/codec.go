@@ -62,27 +62,27 @@ func (r *response) unmarshal(data mem.BufferSlice) error {
 	return proto.Unmarshal(r.buffer, r.ExecuteResponse)
 }
 
-// bufferPool keeps buffers of one size, which fits a full pipe's output and most requests.
+// bufferPool keeps the buffers of output and of ordinary requests.
 type bufferPool struct{ pool sync.Pool }
 
 var buffers bufferPool
 
-const smallestPooled, pooledBytes = 8 << 10, 68 << 10
+const smallestPooled, largestPooled = 8 << 10, 320 << 10
 
 func (p *bufferPool) Get(size int) *[]byte {
-	if size < smallestPooled || size > pooledBytes {
+	if size < smallestPooled || size > largestPooled {
 		return new(make([]byte, size))
 	}
 	buffer, reused := p.pool.Get().(*[]byte)
-	if !reused {
-		buffer = new(make([]byte, pooledBytes))
+	if !reused || cap(*buffer) < size {
+		buffer = new(make([]byte, size, min(size+size/4, largestPooled)))
 	}
 	*buffer = (*buffer)[:size]
 	return buffer
 }
 
 func (p *bufferPool) Put(buffer *[]byte) {
-	if cap(*buffer) == pooledBytes {
+	if cap(*buffer) >= smallestPooled && cap(*buffer) <= largestPooled {
 		p.pool.Put(buffer)
 	}
 }

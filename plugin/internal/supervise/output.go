@@ -8,7 +8,14 @@ import (
 	"time"
 )
 
-const readBytes = 64 << 10
+const (
+	readBytes = 64 << 10
+	// A stream that has carried floodBytes gets a wider pipe, for fewer and larger messages.
+	floodBytes, wideBytes = 4 << 20, 256 << 10
+)
+
+// widePipes bounds how many there are: past a user's quota, Linux shrinks every new pipe of that user.
+var widePipes = make(chan struct{}, 8)
 
 var readBuffers = sync.Pool{New: func() any { return new([readBytes]byte) }}
 
@@ -49,18 +56,28 @@ func (o *output) start(pid int, observer Observer) {
 }
 
 func (o *output) pump(pipe *os.File, observe func([]byte)) {
-	buffer := readBuffers.Get().(*[readBytes]byte)
-	defer readBuffers.Put(buffer)
+	pooled := readBuffers.Get().(*[readBytes]byte)
+	defer readBuffers.Put(pooled)
+	buffer := pooled[:]
 	pass := func(n int) {
 		if n = o.admit(n); n > 0 {
 			o.deliver(func() { observe(buffer[:n]) })
 		}
 	}
-	for {
-		n, err := pipe.Read(buffer[:])
+	for total := 0; ; {
+		n, err := pipe.Read(buffer)
 		pass(n)
+		if total += n; total >= floodBytes && len(buffer) < wideBytes {
+			select {
+			case widePipes <- struct{}{}:
+				defer func() { <-widePipes }()
+				widen(pipe)
+				buffer = make([]byte, wideBytes)
+			default:
+			}
+		}
 		if errors.Is(err, os.ErrDeadlineExceeded) {
-			readRemainder(pipe, buffer[:], pass)
+			readRemainder(pipe, buffer, pass)
 		}
 		if err != nil {
 			return
