@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"runtime"
 	"runtime/debug"
 	"strconv"
 	"sync"
@@ -46,6 +47,8 @@ type call struct {
 func Serve(ctx context.Context, adapter shared.Adapter, in io.Reader, out io.Writer) error {
 	s := &server{adapter: adapter, out: frameWriter{out: out}, calls: map[uint64]*call{}, quiet: time.AfterFunc(quietPeriod, debug.FreeOSMemory)}
 	defer s.quiet.Stop()
+	// Never touched, this takes no memory. It makes the collector wait for more than a few runs' garbage.
+	defer runtime.KeepAlive(make([]byte, 8<<20))
 	runs, stopRuns := context.WithCancelCause(context.WithoutCancel(ctx))
 	ended := make(chan error, 1)
 	go func() {

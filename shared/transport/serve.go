@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"syscall"
 
@@ -44,6 +45,9 @@ func Serve(adapter shared.Adapter) int {
 	terminated, release := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGHUP)
 	defer release()
 	hostGone := watchHost()
+
+	// Never touched, this takes no memory. It makes the collector wait for more than a few runs' garbage.
+	defer runtime.KeepAlive(make([]byte, 8<<20))
 
 	logger := hclog.New(&hclog.LoggerOptions{Level: hclog.Info, Output: os.Stderr, JSONFormat: true})
 	// The handshake names one version only. A host that shares none reads the whole set here.

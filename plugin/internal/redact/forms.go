@@ -60,7 +60,7 @@ func base64Forms(value string) []string {
 		all = append(all, encoded[(shift*8+5)/6:(shift+len(value))*8/6])
 	}
 	for _, form := range all {
-		if strings.ContainsAny(form, "+/") {
+		if strings.Contains(form, "+") || strings.Contains(form, "/") {
 			all = append(all, base64ToURL.Replace(form))
 		}
 	}

@@ -2,7 +2,6 @@
 package redact
 
 import (
-	"cmp"
 	"encoding/binary"
 	"slices"
 	"strings"
@@ -27,13 +26,15 @@ type Masker struct {
 	stride   int
 	starts   [256]bool
 	seen     [1 << hashBits / 64]uint64
-	grams    []gram // sorted by value
+	// buckets is a hash table of grams. Its entries, and gram.next, are an index plus one, or 0 for none.
+	buckets [512]int32
+	grams   []gram
 }
 
 // gram is the 4 bytes that a pattern has at an offset.
 type gram struct {
-	value           uint32
-	pattern, offset int32
+	value                 uint32
+	pattern, offset, next int32
 }
 
 type span struct{ start, end int }
@@ -57,10 +58,11 @@ func New(secrets []string) *Masker {
 		for offset := range m.stride {
 			value := binary.LittleEndian.Uint32([]byte(pattern[offset : offset+gramLen]))
 			m.seen[hash(value)/64] |= 1 << (hash(value) % 64)
-			m.grams = append(m.grams, gram{value, int32(i), int32(offset)})
+			bucket := &m.buckets[hash(value)%uint32(len(m.buckets))]
+			m.grams = append(m.grams, gram{value, int32(i), int32(offset), *bucket})
+			*bucket = int32(len(m.grams))
 		}
 	}
-	slices.SortFunc(m.grams, func(a, b gram) int { return cmp.Compare(a.value, b.value) })
 	return m
 }
 
@@ -85,10 +87,13 @@ func (m *Masker) find(data []byte) []span {
 }
 
 func (m *Masker) appendMatches(found []span, data []byte, at int, value uint32) []span {
-	i, _ := slices.BinarySearchFunc(m.grams, value, func(g gram, value uint32) int { return cmp.Compare(g.value, value) })
-	for ; i < len(m.grams) && m.grams[i].value == value; i++ {
-		pattern := m.patterns[m.grams[i].pattern]
-		start := at - int(m.grams[i].offset)
+	for next := m.buckets[hash(value)%uint32(len(m.buckets))]; next != 0; {
+		g := m.grams[next-1]
+		if next = g.next; g.value != value {
+			continue
+		}
+		pattern := m.patterns[g.pattern]
+		start := at - int(g.offset)
 		if end := start + len(pattern); start >= 0 && end <= len(data) && string(data[start:end]) == pattern {
 			found = append(found, span{start, end})
 		}

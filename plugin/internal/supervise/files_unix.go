@@ -5,7 +5,6 @@ package supervise
 import (
 	"errors"
 	"os"
-	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -31,10 +30,10 @@ func readRemainder(pipe *os.File, buffer []byte, pass func(n int)) {
 	})
 }
 
-// openWithoutLinks opens dir/name for reading, unless either is a symlink or the file has another name elsewhere.
-func openWithoutLinks(dir, name string) (*os.File, error) {
+// openWithoutLinks opens a file for reading, unless it or the directory is a symlink, or it has another name elsewhere.
+func (d PrivateDir) openWithoutLinks(name string) (*os.File, error) {
 	const flags = unix.O_RDONLY | unix.O_NOFOLLOW | unix.O_NONBLOCK | unix.O_NOCTTY | unix.O_CLOEXEC
-	dirFD, err := unix.Open(dir, flags|unix.O_DIRECTORY, 0)
+	dirFD, err := d.open()
 	if err != nil {
 		return nil, err
 	}
@@ -60,17 +59,19 @@ func openFile(path string, flag int) (*os.File, error) {
 	return os.NewFile(uintptr(fd), path), nil
 }
 
+func (d PrivateDir) open() (fd int, err error) {
+	return unix.Open(d.Path, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+}
+
 // removeUntouched removes a directory that holds only what was put there, and reports whether it did.
 func (d PrivateDir) removeUntouched() bool {
-	dir, err := unix.Open(d.Path, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	dir, err := d.open()
 	if err != nil {
 		return false
 	}
+	defer unix.Close(dir)
 	for _, file := range d.Files {
 		_ = unix.Unlinkat(dir, file.Name, 0)
 	}
-	err = unix.Rmdir(d.Path)
-	// The name is gone now. Freeing the directory's disk block, which can be slow, waits for this close.
-	time.AfterFunc(time.Millisecond, func() { _ = unix.Close(dir) })
-	return err == nil
+	return unix.Rmdir(d.Path) == nil
 }

@@ -4,7 +4,9 @@ import "os"
 
 func readRemainder(*os.File, []byte, func(int)) {}
 
-func openWithoutLinks(dir, name string) (*os.File, error) { return os.OpenInRoot(dir, name) }
+func (d PrivateDir) openWithoutLinks(name string) (*os.File, error) {
+	return os.OpenInRoot(d.Path, name)
+}
 
 func openFile(path string, flag int) (*os.File, error) { return os.OpenFile(path, flag, 0o600) }
 

@@ -193,5 +193,5 @@ var errDiedStarting = errors.New("it ended before it was ready")
 
 // helperEnv keeps a helper small, and free of the host's variables.
 func helperEnv() []string {
-	return []string{"GOMAXPROCS=1", "GOGC=25", "GORACE=" + os.Getenv("GORACE")}
+	return []string{"GOMAXPROCS=1", "GOGC=50", "GORACE=" + os.Getenv("GORACE")}
 }

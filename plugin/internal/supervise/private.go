@@ -94,7 +94,7 @@ func (d PrivateDir) readResult() ResultFile {
 	if dir, dirErr := os.Lstat(d.Path); err != nil || dirErr != nil || !dir.IsDir() || !seen.Mode().IsRegular() {
 		return ResultFile{Problem: "is not a regular file in the run's directory"}
 	}
-	file, err := openWithoutLinks(d.Path, ResultName)
+	file, err := d.openWithoutLinks(ResultName)
 	if err != nil {
 		return ResultFile{Problem: fmt.Sprintf("cannot be opened (%v)", err)}
 	}

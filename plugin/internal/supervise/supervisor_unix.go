@@ -67,11 +67,21 @@ func serve(plugin *channel) {
 				continue // A stop that crossed its run's outcome.
 			}
 			outcome := s.run(o.Job, o.pipes)
-			if plugin.send(notice{Outcome: &outcome}) != nil || outcome.Reason == Lost || outcome.Survivors {
+			if s.report(o.Job, outcome) != nil || outcome.Reason == Lost || outcome.Survivors {
 				return
 			}
 		}
 	}
+}
+
+// report removes the job's directory, and sends the outcome with the result file that was in it.
+func (s *station) report(job *Job, outcome Outcome) error {
+	// While the directory is open, removing it leaves the slow part, freeing its disk block, until after the report.
+	if dir, err := job.Private.open(); err == nil {
+		defer unix.Close(dir)
+	}
+	outcome.Result = job.Private.finish(job.Command.User)
+	return s.plugin.send(notice{Outcome: &outcome})
 }
 
 func (s *station) receiveOrders() {

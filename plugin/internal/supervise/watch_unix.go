@@ -20,17 +20,14 @@ const (
 	rarestSample = 2 * time.Second
 )
 
-// run does one job in a supervisor, from creating its directory to removing it.
-func (s *station) run(job *Job, pipes []int) (outcome Outcome) {
+// run does one job in a supervisor, up to the end of its last process.
+func (s *station) run(job *Job, pipes []int) Outcome {
 	if len(pipes) != maxDescriptors {
 		closeDescriptors(pipes)
 		return Outcome{Failure: failAt(StageSetup, syscall.EMFILE)}
 	}
 	w := watch{job: job, readEnds: pipes[:2]}
-	defer func() {
-		closeDescriptors(w.readEnds)
-		outcome.Result = job.Private.finish(job.Command.User)
-	}()
+	defer func() { closeDescriptors(w.readEnds) }()
 	pid, release, failure := launch(job, pipes[2], pipes[3])
 	closeDescriptors(pipes[2:])
 	if failure != nil {
