@@ -108,6 +108,17 @@ func TestPolicyCanBeTightenedButNotLoosened(t *testing.T) {
 	k.denied(shell("true", object{"user": "root"}), "as user nobody")
 }
 
+func TestPolicyIsNotWidenedByALinkThatARunPlanted(t *testing.T) {
+	needsLandlock(t)
+	k := newKit(t)
+	k.write("../hidden/f", "")
+	k.setPolicy(object{"allowCwd": []string{k.work, k.work + "/shared"}, "sandbox": object{"write": []string{k.work + "/shared"}}})
+	k.sh("rmdir shared && ln -s ../hidden shared").succeeds()
+	k.refuses(shell("true", object{"cwd": "other"}), shared.CodeInvalidConfig, "link that the command itself can change")
+	k.denied(shell("true", object{"cwd": "other", "sandbox.write": k.dir + "/hidden"}), "sandbox.write")
+	k.denied(shell("true", object{"cwd": "shared", "sandbox.write": []string{}}), "allowCwd")
+}
+
 func TestPolicyThatCannotBeReadRefusesRuns(t *testing.T) {
 	k := newKit(t)
 	for policy, mention := range map[string]string{

@@ -23,19 +23,20 @@ func (p *plan) configuredPaths(key string, entries, grantedAnyway, writable []st
 	if key == "write" {
 		writable = []string{p.job.Command.Cwd}
 		for _, entry := range entries {
-			writable = append(writable, realPaths([]string{anchors.Absolute(entry)}, nil)...)
+			writable = append(writable, paths.Grants([]string{anchors.Absolute(entry)}, nil)...)
 		}
 	}
+	writable = slices.Concat(writable, p.policy.Writable(p.home))
 	var granted []string
 	for _, entry := range entries {
 		path := anchors.Absolute(entry)
-		resolved, err := resolveGrant(path, writable)
+		resolved, err := paths.Grant(path, writable)
 		if err != nil {
-			p.fail(checkConfig, fault.New(shared.CodeInvalidConfig, "Invalid config: sandbox.%s has %q, but %v.", key, entry, err).
+			p.fail(checkConfig, fault.New(shared.CodeInvalidConfig, "Invalid config: sandbox.%s has %q, but %v.", key, entry, fault.Cause(err)).
 				Remedy("Name the real path."))
 			continue
 		}
-		p.fail(checkPolicyDenied, p.policy.JudgeGrant(resolved, key == "write", p.home, grantedAnyway))
+		p.fail(checkPolicyDenied, p.policy.JudgeGrant(resolved, key == "write", p.home, grantedAnyway, writable))
 		if _, err := os.Stat(resolved); errors.Is(err, fs.ErrNotExist) && key == "write" {
 			p.missingDirs = append(p.missingDirs, resolved)
 		} else if err != nil {
@@ -44,41 +45,6 @@ func (p *plan) configuredPaths(key string, entries, grantedAnyway, writable []st
 		granted = append(granted, resolved)
 	}
 	return granted
-}
-
-// resolveGrant refuses a path that leaves a writable directory by a link: an earlier run could have put the link there
-// to widen this one's sandbox.
-func resolveGrant(path string, writable []string) (string, error) {
-	resolved, err := paths.Real(path)
-	if err != nil {
-		return "", fault.Cause(err)
-	}
-	for below := path; below != filepath.Dir(below); below = filepath.Dir(below) {
-		if info, err := os.Lstat(below); err != nil || info.Mode()&fs.ModeSymlink == 0 {
-			continue
-		}
-		holder, _ := paths.Real(filepath.Dir(below))
-		for _, root := range writable {
-			if paths.Within(holder, root) && !paths.Within(resolved, root) {
-				return "", fmt.Errorf("%s is a link that the command itself can change, and leads to %s", below, resolved)
-			}
-		}
-	}
-	return resolved, nil
-}
-
-// realPaths resolves the absolute paths that resolveGrant accepts, and skips the rest.
-func realPaths(list, writable []string) []string {
-	var resolved []string
-	for _, path := range list {
-		if !filepath.IsAbs(path) {
-			continue
-		}
-		if target, err := resolveGrant(filepath.Clean(path), writable); err == nil {
-			resolved = append(resolved, target)
-		}
-	}
-	return resolved
 }
 
 // impliedPaths are readable in every sandbox: the system, the host's tools and the command itself.
@@ -95,11 +61,11 @@ func (p *plan) impliedPaths(writable []string) []string {
 	// Under a policy, naming a program must not be a way to read it, unless the operator listed it.
 	if p.policy.Sandbox == nil || p.policy.ListsCommands() {
 		programs := append([]string{p.program}, p.interpreters...)
-		for _, program := range slices.Concat(programs, realPaths(programs, nil)) {
+		for _, program := range slices.Concat(programs, paths.Grants(programs, nil)) {
 			implied = append(append(implied, program), sandbox.Installation(filepath.Dir(program))...)
 		}
 	}
-	resolved := realPaths(implied, writable)
+	resolved := paths.Grants(implied, writable)
 	slices.Sort(resolved)
 	return slices.Compact(resolved)
 }
@@ -122,7 +88,7 @@ func (p *plan) protectHost(writable []string) {
 		for above := dir; above != filepath.Dir(above); above = filepath.Dir(above) {
 			onTheWay = append(onTheWay, above)
 		}
-		onTheWay, target := realPaths(onTheWay, nil), realPaths([]string{dir}, nil)
+		onTheWay, target := paths.Grants(onTheWay, nil), paths.Grants([]string{dir}, nil)
 		for _, root := range writable {
 			if paths.Within(root, target...) || slices.ContainsFunc(onTheWay, func(path string) bool { return paths.Within(path, root) }) {
 				exposed(root)

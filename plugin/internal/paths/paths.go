@@ -50,3 +50,38 @@ func Within(path string, roots ...string) bool {
 		return path == root || strings.HasPrefix(path, strings.TrimSuffix(root, separator)+separator)
 	})
 }
+
+// Grant is Real, but refuses a path that leaves a writable directory by a link: an earlier run could have put the link there
+// to widen this one's sandbox.
+func Grant(path string, writable []string) (string, error) {
+	resolved, err := Real(path)
+	if err != nil {
+		return "", err
+	}
+	for below := path; below != filepath.Dir(below); below = filepath.Dir(below) {
+		if info, err := os.Lstat(below); err != nil || info.Mode()&fs.ModeSymlink == 0 {
+			continue
+		}
+		holder, _ := Real(filepath.Dir(below))
+		for _, root := range writable {
+			if Within(holder, root) && !Within(resolved, root) {
+				return "", fmt.Errorf("%s is a link that the command itself can change, and leads to %s", below, resolved)
+			}
+		}
+	}
+	return resolved, nil
+}
+
+// Grants resolves the absolute paths that Grant accepts, and skips the rest.
+func Grants(list, writable []string) []string {
+	var resolved []string
+	for _, path := range list {
+		if !filepath.IsAbs(path) {
+			continue
+		}
+		if target, err := Grant(filepath.Clean(path), writable); err == nil {
+			resolved = append(resolved, target)
+		}
+	}
+	return resolved
+}

@@ -32,17 +32,18 @@ func (p Policy) ListsDirectories() bool {
 
 // JudgeCwd refuses a resolved working directory outside allowCwd.
 func (p Policy) JudgeCwd(resolved string) *fault.Fault {
-	if p.allowCwd == nil {
+	if p.allowCwd == nil || paths.Within(resolved, p.cwdRoots()...) {
 		return nil
 	}
-	for _, entry := range p.allowCwd {
-		for _, root := range expand(entry) {
-			if allowed, err := paths.Real(root); err == nil && paths.Within(resolved, allowed) {
-				return nil
-			}
-		}
-	}
 	return p.deny("does not have the working directory %s in allowCwd", resolved)
+}
+
+func (p Policy) cwdRoots() []string {
+	var listed []string
+	for _, entry := range p.allowCwd {
+		listed = append(listed, expand(entry)...)
+	}
+	return paths.Grants(listed, paths.Grants(listed, nil))
 }
 
 // JudgeCommand refuses a program outside allowCommands. It returns the path to execute, which is the operator's own
@@ -60,8 +61,6 @@ func (p Policy) JudgeCommand(found string) (string, *fault.Fault) {
 		for _, listed := range expand(entry) {
 			switch allowed, err := filepath.EvalSymlinks(listed); {
 			case err != nil:
-			case listed != entry && !paths.Within(allowed, realDir(listed)):
-				// A glob vouches for the files in a directory, not for where a link placed there leads.
 			case allowed == resolved && (chosen == "" || filepath.Base(listed) == filepath.Base(found) && chosen != found):
 				chosen = listed
 			case chosen == "" && paths.Within(resolved, allowed):
@@ -75,17 +74,16 @@ func (p Policy) JudgeCommand(found string) (string, *fault.Fault) {
 	return chosen, nil
 }
 
-func realDir(file string) string {
-	dir, _ := filepath.EvalSymlinks(filepath.Dir(file))
-	return dir
-}
-
-// expand returns the matches of a glob, or the entry itself.
+// expand returns the entry, or the matches of a glob. A glob vouches for what is in a directory, not for where a link
+// placed there leads.
 func expand(entry string) []string {
-	if matches, _ := filepath.Glob(entry); len(matches) > 0 {
-		return matches
+	matches, _ := filepath.Glob(entry)
+	if len(matches) == 0 || matches[0] == entry {
+		return []string{entry}
 	}
-	return []string{entry}
+	return slices.DeleteFunc(matches, func(match string) bool {
+		return paths.Grants([]string{match}, paths.Grants([]string{filepath.Dir(match)}, nil)) == nil
+	})
 }
 
 // JudgeEnv refuses the config's variables that would get round allowCommands. PATH may hold only trusted directories,

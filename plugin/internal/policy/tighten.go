@@ -3,7 +3,6 @@ package policy
 import (
 	"cmp"
 	"maps"
-	"path/filepath"
 	"slices"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/config"
@@ -82,21 +81,35 @@ func covers(allowed, asked config.Network) bool {
 }
 
 // JudgeGrant refuses a resolved sandbox path that is neither in the policy's sandbox nor among those granted anyway.
-func (p Policy) JudgeGrant(path string, write bool, home string, grantedAnyway []string) *fault.Fault {
-	if p.Sandbox == nil || paths.Within(path, grantedAnyway...) {
+// Links in the writable directories do not extend what the policy lists.
+func (p Policy) JudgeGrant(path string, write bool, home string, grantedAnyway, writable []string) *fault.Fault {
+	if p.Sandbox == nil {
 		return nil
 	}
-	key, allowed := "write", p.Sandbox.Write
+	key, listed := "write", p.Sandbox.Write
 	if !write {
-		key, allowed = "read", slices.Concat(p.Sandbox.Read, p.Sandbox.Write)
+		key, listed = "read", slices.Concat(p.Sandbox.Read, p.Sandbox.Write)
 	}
-	for _, entry := range allowed {
-		// A relative entry would follow cwd, which the config chooses, so it adds nothing to cwd itself.
-		if root := (paths.Anchors{Home: home}).Absolute(entry); filepath.IsAbs(root) {
-			if resolved, err := paths.Real(root); err == nil && paths.Within(path, resolved) {
-				return nil
-			}
-		}
+	if paths.Within(path, grantedAnyway...) || paths.Within(path, paths.Grants(expandHome(listed, home), writable)...) {
+		return nil
 	}
 	return p.deny("does not allow %s in sandbox.%s", path, key)
+}
+
+// Writable returns the directories that the policy lets some sandboxed run write.
+func (p Policy) Writable(home string) []string {
+	dirs := p.cwdRoots()
+	if p.Sandbox != nil {
+		dirs = append(dirs, paths.Grants(expandHome(p.Sandbox.Write, home), nil)...)
+	}
+	return dirs
+}
+
+// expandHome leaves a relative entry relative, and so without effect: it would follow cwd, which the config chooses.
+func expandHome(entries []string, home string) []string {
+	expanded := make([]string, len(entries))
+	for i, entry := range entries {
+		expanded[i] = paths.Anchors{Home: home}.Absolute(entry)
+	}
+	return expanded
 }
