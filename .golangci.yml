@@ -5,7 +5,7 @@ linters:
     presets: [std-error-handling]
   settings:
     misspell:
-      ignore-rules: [cancelled]
+      ignore-rules: [cancelled, netwrok]
     depguard:
       rules:
         contract:

@@ -68,6 +68,8 @@ func explainSyntax(err *json.SyntaxError, before, rest []byte) string {
 		return `a backslash in a JSON string must be doubled, as in "C:\\jobs"`
 	case (found == '}' || found == ']') && bytes.HasSuffix(bytes.TrimSpace(before), []byte(",")):
 		return fmt.Sprintf("JSON allows no trailing comma before %q", found)
+	case found == '`':
+		return "remove the Markdown code fence around the JSON"
 	case found == '/' || found == '#':
 		return "JSON allows no comments"
 	case strings.ContainsRune("'‘’“”", found):

@@ -69,7 +69,8 @@ func Start(ctx context.Context, spec Spec) (*Plugin, error) {
 		// go-plugin logs each expected exit as an error. The host logs what matters.
 		Logger: hclog.NewNullLogger(),
 		RunnerFunc: func(_ hclog.Logger, handshake *exec.Cmd, socketDir string) (runner.Runner, error) {
-			return p.process, p.process.prepare(handshake.Env, socketDir)
+			p.process.prepare(handshake.Env, socketDir)
+			return p.process, nil
 		},
 	})
 	// Killing the process is what interrupts go-plugin.

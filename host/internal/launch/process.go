@@ -45,14 +45,13 @@ func newProcess(spec Spec) *process {
 	return p
 }
 
-func (p *process) prepare(handshake []string, socketDir string) error {
+func (p *process) prepare(handshake []string, socketDir string) {
 	// When this host is itself a plugin, its own go-plugin settings must not pass on.
 	inherited := slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		return strings.HasPrefix(entry, "PLUGIN_MULTIPLEX_GRPC=") || strings.HasPrefix(entry, "PLUGIN_UNIX_SOCKET_GROUP=")
 	})
 	p.env = slices.Concat(inherited, handshake, []string{shared.EnvAdaptersDir + "=" + p.spec.AdaptersDir})
 	p.socketDir = socketDir
-	return nil
 }
 
 // removeFiles removes the socket and the private copy, which a running plugin no longer needs.

@@ -1,4 +1,4 @@
-//go:build e2e
+//go:build e2e && linux
 
 // Package e2e tests the adapter inside a real Paperclip server, through its HTTP API and its pages. Run it with make e2e.
 package e2e

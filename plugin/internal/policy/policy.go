@@ -81,7 +81,8 @@ func read(file string) ([]byte, error) {
 
 func (p *Policy) parse(document []byte) error {
 	if syntax, broken := errors.AsType[*json.SyntaxError](json.Unmarshal(document, new(json.RawMessage))); broken {
-		return fmt.Errorf("line %d: %w", 1+strings.Count(string(document[:max(syntax.Offset-1, 0)]), "\n"), syntax)
+		lines := strings.Split(string(document[:max(syntax.Offset-1, 0)]), "\n")
+		return fmt.Errorf("it is not plain JSON at line %d, column %d: %w", len(lines), 1+len([]rune(lines[len(lines)-1])), syntax)
 	}
 	root := gjson.ParseBytes(document)
 	if !root.IsObject() {
