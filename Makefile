@@ -41,7 +41,7 @@ soak:
 	go test -count=1 -timeout 30m -v -run TestSoak ./host -soak.runs 20000 -soak.peak 500
 
 bench: package $(PAPERCLIP)
-	for measures in "latency throughput stall logs" concurrent flood flood-built-in; do \
+	for measures in "latency throughput stall logs" latency-in-large-host concurrent flood flood-built-in; do \
 		$(NODE)/bin/node host/paperclip/bench/bench.mjs dist/paperclip $(PAPERCLIP) $$measures || exit; done
 	go test -run '^$$' -bench . -benchtime 20x ./host
 

@@ -74,10 +74,12 @@ func (f *fleet) isSpoiled(old *candidate) bool {
 	})
 }
 
-// mayYetStart gives each failed candidate one more attempt for a waiting caller, and reports whether any is still to come.
+// mayYetStart gives failed candidates another attempt for a waiting caller, and reports whether any is still to come. One
+// that is known to be the right plugin gets several, in case it was killed as it started.
 func (f *fleet) mayYetStart(possible []*candidate, waitingSince time.Time) (pending bool) {
 	for _, c := range possible {
-		if c.Problem == nil && c.failedAt.Before(waitingSince) && c.untilDue(true) <= maxRetryWait {
+		deserving := c.failedAt.Before(waitingSince) || c.release != nil && c.failedAt.Before(waitingSince.Add(time.Second))
+		if c.Problem == nil && deserving && c.untilDue(true) <= maxRetryWait {
 			f.launch(c, true)
 			pending = true
 		}

@@ -40,8 +40,8 @@ func (f *fleet) typesInUse() []string {
 	return slices.Collect(maps.Keys(f.active))
 }
 
-// scan reads the directories, and acts on what changed.
-func (f *fleet) scan() {
+// scan reads the directories, and acts on what changed. A type comes into use only here, together with its pin.
+func (f *fleet) scan(newTypes ...string) {
 	f.scanning.Lock() // An older listing must not overwrite a newer one.
 	defer f.scanning.Unlock()
 	files := f.dir.TrustedFiles()
@@ -52,7 +52,7 @@ func (f *fleet) scan() {
 	}
 	exhausted := slices.ContainsFunc(files, func(file store.File) bool { return isExhaustion(file.Problem) })
 	pins := map[string]store.Pin{}
-	for _, adapterType := range f.typesInUse() {
+	for _, adapterType := range append(f.typesInUse(), newTypes...) {
 		if pin, pinned := f.dir.Pin(adapterType); pinned {
 			pins[adapterType] = pin
 			exhausted = exhausted || isExhaustion(pin.Problem)
@@ -64,6 +64,11 @@ func (f *fleet) scan() {
 	// A host that is out of descriptors has learned nothing about the directory.
 	if !exhausted || len(f.instances) == 0 {
 		f.pins, f.candidates = pins, f.merge(files, inDir)
+	}
+	for _, adapterType := range newTypes {
+		if _, inUse := f.active[adapterType]; !inUse {
+			f.active[adapterType], f.pins[adapterType] = nil, pins[adapterType]
+		}
 	}
 	f.reconcile()
 }

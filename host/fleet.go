@@ -66,8 +66,6 @@ func (f *fleet) acquire(ctx context.Context, adapterType string) (*instance, err
 	plugin := f.active[adapterType]
 	if plugin != nil {
 		plugin.users++
-	} else {
-		f.active[adapterType] = nil
 	}
 	f.mu.Unlock()
 	if plugin != nil {
@@ -75,7 +73,7 @@ func (f *fleet) acquire(ctx context.Context, adapterType string) (*instance, err
 	}
 	// What was installed a moment ago must count.
 	since := time.Now()
-	f.scan()
+	f.scan(adapterType)
 	err := f.await(ctx, func() (done bool, err error) {
 		if plugin, err = f.choose(adapterType, since); plugin != nil {
 			plugin.users++

@@ -112,28 +112,32 @@ func (s *soak) run(id int, kind soakKind, beforeCancel func()) {
 	}
 }
 
-// disturb kills one helper or swaps the version.
-func (s *soak) disturb(random *rand.Rand) (what string) {
-	what, isVictim := "supervisors killed", func(p testbed.Process) bool { return strings.HasSuffix(p.Command, "(supervisor)") }
-	switch random.IntN(8) {
-	case 0, 1:
-		s.must(s.Use(s.Context(), "process", []string{"1.0.0", "1.9.0"}[random.IntN(2)]))
-		return "swaps"
-	case 2:
-		what, isVictim = "plugins killed", func(p testbed.Process) bool { return p.Parent == os.Getpid() }
+// disturb perhaps swaps the version, and then kills some supervisors or a plugin.
+func (s *soak) disturb(random *rand.Rand, tally map[string]int) {
+	if random.IntN(2) == 0 {
+		s.must(s.Use(s.Context(), "process", []string{"1.0.0", "1.9.0"}[tally["swaps"]%2]))
+		tally["swaps"]++
+	}
+	what, count := "supervisors killed", *soakPeak/20
+	isVictim := func(p testbed.Process) bool { return strings.HasSuffix(p.Command, "(supervisor)") }
+	if random.IntN(5) == 0 {
+		what, count = "plugins killed", 1
+		isVictim = func(p testbed.Process) bool { return p.Parent == os.Getpid() }
 		// The promise covers one death for each run, so those that may have lost their supervisor end first.
 		for _, ended := range maps.Collect(s.inFlight.Range) {
 			<-ended.(chan struct{})
 		}
 	}
 	victims := slices.DeleteFunc(testbed.Descendants(os.Getpid()), func(p testbed.Process) bool { return !isVictim(p) })
-	if len(victims) == 0 {
-		return "misses"
+	var killed []int
+	for _, i := range random.Perm(len(victims))[:min(count, len(victims))] {
+		// Listing takes a while under load, and a pid may have been used again since.
+		if now, _ := testbed.Find(victims[i].PID); now == victims[i] && syscall.Kill(now.PID, syscall.SIGKILL) == nil {
+			killed = append(killed, now.PID)
+		}
 	}
-	victim := victims[random.IntN(len(victims))].PID
-	_ = syscall.Kill(victim, syscall.SIGKILL)
-	testbed.Until(s, "the victim to die", func() bool { return !testbed.AnyAlive(victim) })
-	return what
+	tally[what] += len(killed)
+	testbed.Until(s, "the victims to die", func() bool { return !testbed.AnyAlive(killed...) })
 }
 
 func TestSoak(t *testing.T) {
@@ -171,7 +175,7 @@ func TestSoak(t *testing.T) {
 	}
 	disturbances := map[string]int{}
 	for random := rand.New(rand.NewPCG(*soakSeed, 0)); int(s.done.Load()) < *soakRuns; {
-		disturbances[s.disturb(random)]++
+		s.disturb(random, disturbances)
 		due := min(int(s.done.Load())+*soakPeak/4, *soakRuns)
 		testbed.Until(t, "more runs to end", func() bool { return int(s.done.Load()) >= due })
 	}

@@ -89,7 +89,7 @@ func (s *server) dispatch(ctx context.Context, f frame) {
 	case f.kind == "cancel" && c != nil:
 		c.cancel(errAborted)
 	case f.kind == "ack" && c != nil:
-		consumed, _ := strconv.Atoi(string(f.payload))
+		consumed, _ := strconv.ParseInt(string(f.payload), 10, 32)
 		c.window.grant(consumed)
 	case f.kind != "cancel" && f.kind != "ack" && c == nil && ctx.Err() == nil:
 		c = &call{server: s, id: f.id, window: newWindow()}

@@ -57,6 +57,10 @@ func (p *process) prepare(handshake []string, socketDir string) {
 // removeFiles removes the socket and the private copy, which a running plugin no longer needs.
 func (p *process) removeFiles() {
 	_ = os.RemoveAll(p.socketDir)
+	p.removeCopy()
+}
+
+func (p *process) removeCopy() {
 	if path, _ := p.program(); path != p.spec.Path {
 		_ = os.RemoveAll(filepath.Dir(path))
 	}
@@ -76,6 +80,7 @@ func (p *process) Start(context.Context) error {
 	if err != nil {
 		return err
 	}
+	defer p.removeCopy()
 	stdout, stdoutEnd, err := os.Pipe()
 	if err != nil {
 		return err

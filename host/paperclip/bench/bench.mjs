@@ -18,6 +18,8 @@ const ours = (await load(packageDir, "index.mjs")).createServerAdapter();
 const builtIn = (await load(prefix, "node_modules/@paperclipai/server/dist/adapters/process/index.js")).processAdapter;
 
 const MIB = 1 << 20;
+// A Paperclip server that has just started is larger than this.
+const SERVER_MIB = 400;
 const comments = Array.from({ length: 40 }, (_, i) => ({ id: randomUUID(), author: "agent", body: `Comment ${i}. ${"Please load the orders. ".repeat(14)}` }));
 const context = { issueId: randomUUID(), wakeReason: "issue_assigned", paperclipWake: { comments: comments.slice(0, 10) }, history: comments.slice(10) };
 const TRUE = { command: "/bin/true" };
@@ -51,6 +53,13 @@ async function time(work) {
   const start = performance.now();
   await work();
   return performance.now() - start;
+}
+
+/** @param {Adapter} adapter */
+async function timeRuns(adapter) {
+  const times = [];
+  for (let i = 0; i < 50; i++) times.push(await time(() => run(adapter, TRUE)));
+  return times;
 }
 
 /** @param {number[]} values */
@@ -112,12 +121,14 @@ async function nodeGrowth(work) {
 
 /** @type {Record<string, () => Promise<void>>} */
 const measures = {
-  latency: () =>
-    compare("Median run of /bin/true, ms", 20, async (adapter) => {
-      const times = [];
-      for (let i = 0; i < 50; i++) times.push(await time(() => run(adapter, TRUE)));
-      return times;
-    }),
+  latency: () => compare("Median run of /bin/true, ms", 20, timeRuns),
+
+  // The built-in forks Node, which takes longer the larger Node is.
+  async "latency-in-large-host"() {
+    const held = Buffer.alloc(SERVER_MIB * MIB - process.memoryUsage.rss(), 1);
+    await compare(`The same in a Node of ${SERVER_MIB} MiB, ms`, 10, timeRuns);
+    held.fill(0);
+  },
 
   throughput: () =>
     compare("Runs a second, 16 at once", 5, async (adapter) => {

@@ -2,6 +2,7 @@
 // all the logic. It is a single file because Paperclip's reload imports only the entry file again.
 import { spawn } from "node:child_process";
 import { readFileSync } from "node:fs";
+import { StringDecoder } from "node:string_decoder";
 import { fileURLToPath } from "node:url";
 
 /**
@@ -52,7 +53,7 @@ class Call {
   /** @type {((last: Message) => void) | undefined} */
   #finish;
   /** The end of each stream, for the result of a run whose child dies. */
-  recent = { stdout: "", stderr: "" };
+  #recent = { stdout: ["", ""], stderr: ["", ""] };
 
   /**
    * @param {Context} ctx
@@ -68,7 +69,11 @@ class Call {
   /** @param {Message} message */
   push(message) {
     const { kind, text } = message;
-    if (kind === "stdout" || kind === "stderr") this.recent[kind] = (text.length < KEPT_OUTPUT_CHARS ? this.recent[kind] + text : text).slice(-KEPT_OUTPUT_CHARS);
+    if (kind === "stdout" || kind === "stderr") {
+      // Two halves, so that nothing is copied until it is needed.
+      const [older = "", newer = ""] = this.#recent[kind];
+      this.#recent[kind] = newer.length < KEPT_OUTPUT_CHARS ? [older, newer + text] : [newer, text];
+    }
     const last = this.#queue.at(-1);
     // Joining what is waiting anyway spares a slow log many small writes.
     if (last?.kind === message.kind && isOutput(last) && last.text.length + message.text.length <= MAX_CHUNK_CHARS) {
@@ -78,6 +83,11 @@ class Call {
       this.#queue.push(message);
     }
     if (!this.#delivering) void this.#deliverAll();
+  }
+
+  recentOutput() {
+    const { stdout, stderr } = this.#recent;
+    return { stdout: stdout.join("").slice(-KEPT_OUTPUT_CHARS), stderr: stderr.join("").slice(-KEPT_OUTPUT_CHARS) };
   }
 
   async #deliverAll() {
@@ -107,15 +117,44 @@ const isOutput = ({ kind }) => kind === "stdout" || kind === "stderr";
 /** @param {Message} message */
 const isLast = ({ kind }) => kind === "result" || kind === "error" || kind === "unstarted";
 
+/**
+ * Returns a function that takes the child's output in pieces of any size.
+ * @param {(id: number, message: Message) => void} onFrame
+ * @param {() => void} onGarbage
+ * @returns {(data: Buffer) => void}
+ */
+function frameReader(onFrame, onGarbage) {
+  const decoder = new StringDecoder("utf8");
+  let [header, id, missing] = ["", 0, 0];
+  /** @type {Message | undefined} */
+  let message;
+  return (data) => {
+    for (let at = 0; at < data.length; ) {
+      if (!message) {
+        const newline = data.indexOf(NEWLINE, at);
+        header += data.toString("latin1", at, newline < 0 ? data.length : newline);
+        if (newline < 0) return;
+        const [kind = "", number, length] = header.split(" ");
+        [header, id, missing, at] = ["", Number(number), Number(length), newline + 1];
+        if (!(missing >= 0)) return onGarbage();
+        message = { kind, text: "", bytes: missing };
+      }
+      const piece = data.subarray(at, at + missing);
+      message.text += decoder.write(piece);
+      at += piece.length;
+      if ((missing -= piece.length) === 0) {
+        onFrame(id, message);
+        message = undefined;
+      }
+    }
+  };
+}
+
 /** One `adapter-host serve` process. It keeps Node alive only while a call is in flight. */
 class Child {
   /** @type {Map<number, Call>} */
   #calls = new Map();
   #nextId = 1;
-  /** @type {Buffer[]} */
-  #received = [];
-  #receivedBytes = 0;
-  #neededBytes = 0;
   #stderr = "";
   #retired = false;
   #process;
@@ -133,7 +172,7 @@ class Child {
     child.on("close", (code, signal) => this.#end("error", `adapter-host ended (${signal ?? `exit status ${code}`}). ${this.#stderr}`.trim()));
     // The pipes are missing when the system is out of descriptors. Their errors all lead to "close".
     for (const pipe of child.stdio ?? []) pipe?.on("error", () => {});
-    child.stdout?.on("data", (data) => this.#receive(data));
+    child.stdout?.on("data", frameReader((id, message) => this.#route(id, message), () => child.kill("SIGKILL")));
     child.stderr?.setEncoding("utf8").on("data", (text) => {
       this.#stderr = (this.#stderr + text).slice(-KEPT_STDERR_CHARS);
       console.warn(text.trimEnd());
@@ -157,7 +196,7 @@ class Child {
     const last = await call.finished;
     ctx.signal?.removeEventListener("abort", cancel);
     if (last.kind === "result") return JSON.parse(last.text);
-    throw last.kind === "unstarted" ? new StartError(last.text) : Object.assign(new LostError(last.text), { output: call.recent });
+    throw last.kind === "unstarted" ? new StartError(last.text) : Object.assign(new LostError(last.text), { output: call.recentOutput() });
   }
 
   /** Lets the child end once its calls have. */
@@ -175,28 +214,6 @@ class Child {
    */
   #send(kind, id, payload) {
     if (this.#process.stdin?.writable) this.#process.stdin.write(`${kind} ${id} ${Buffer.byteLength(payload)}\n${payload}`);
-  }
-
-  /** @param {Buffer} data */
-  #receive(data) {
-    this.#received.push(data);
-    if ((this.#receivedBytes += data.length) < this.#neededBytes) return;
-    let buffer = this.#received.length === 1 ? data : Buffer.concat(this.#received);
-    this.#neededBytes = 0;
-    for (let newline; (newline = buffer.indexOf(NEWLINE)) >= 0; ) {
-      const [kind = "", id, length] = buffer.toString("latin1", 0, newline).split(" ");
-      const bytes = Number(length);
-      const end = newline + 1 + bytes;
-      if (!(bytes >= 0)) return void this.#process.kill("SIGKILL");
-      if (end > buffer.length) {
-        this.#neededBytes = end;
-        break;
-      }
-      this.#route(Number(id), { kind, text: buffer.toString("utf8", newline + 1, end), bytes });
-      buffer = buffer.subarray(end);
-    }
-    this.#received = buffer.length ? [buffer] : [];
-    this.#receivedBytes = buffer.length;
   }
 
   /**
