@@ -46,6 +46,8 @@ func DialOptions() []grpc.DialOption {
 		// A host may remove the socket once connected, so the connection must never be dropped for idleness.
 		grpc.WithIdleTimeout(0),
 		grpc.WithDisableRetry(),
+		// TLS has a read buffer already.
+		grpc.WithReadBufferSize(0),
 	}
 }
 
