@@ -4,6 +4,7 @@ package plugin
 
 import (
 	"encoding/json"
+	"runtime"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -132,8 +133,10 @@ func TestCaptureKeepsTheEnd(t *testing.T) {
 }
 
 func TestEveryResultReportsCPUAndMemory(t *testing.T) {
+	// The size of the plugin must not hide the command's, whose peak falls between samples.
+	defer runtime.KeepAlive(strings.Repeat("x", 300<<20))
 	r := newKit(t).run(object{"command": "python3", "args": []string{"-c",
-		"import time\nb = b'x' * (200 << 20)\nwhile time.process_time() < 0.2: pass"}}).succeeds()
+		"import time\nlen(b'x' * (200 << 20))\nwhile time.process_time() < 0.2: pass"}}).succeeds()
 	if cpu, memory := r.detail("cpuSec").Num, r.detail("peakMemoryMB").Num; cpu < 0.2 || memory < 200 || memory > 300 {
 		t.Errorf("cpuSec is %v and peakMemoryMB is %v", cpu, memory)
 	}

@@ -51,3 +51,5 @@ func (t *tree) terminate() {
 func (t *tree) kill() { _ = syscall.Kill(-t.group, syscall.SIGKILL) }
 
 func (*tree) measure(int64) usage { return usage{} }
+
+func ownPeakSize() int64 { return 0 }

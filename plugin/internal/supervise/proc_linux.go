@@ -69,15 +69,26 @@ func (p process) signal(signals ...syscall.Signal) {
 
 // proportionalSize counts a page that several processes share only in part.
 func (p process) proportionalSize() int64 {
-	rollup, _ := os.ReadFile(fmt.Sprintf("/proc/%d/smaps_rollup", p.pid))
-	_, rest, _ := strings.Cut(string(rollup), "\nPss:")
-	var kilobytes int64
-	if _, err := fmt.Sscan(rest, &kilobytes); err == nil {
-		return kilobytes << 10
+	if size, listed := readSize(fmt.Sprintf("/proc/%d/smaps_rollup", p.pid), "Pss"); listed {
+		return size
 	}
 	// Either it hides its pages, or it has ended and has none.
 	now, _ := readProcess(p.pid)
 	return now.resident
+}
+
+// ownPeakSize is not taken from getrusage, whose figure includes the process that started this one.
+func ownPeakSize() int64 {
+	size, _ := readSize("/proc/self/status", "VmHWM")
+	return size
+}
+
+// readSize returns the bytes on a line such as "Pss: 12 kB".
+func readSize(file, label string) (size int64, listed bool) {
+	text, _ := os.ReadFile(file)
+	_, rest, _ := strings.Cut(string(text), "\n"+label+":")
+	_, err := fmt.Sscan(rest, &size)
+	return size << 10, err == nil
 }
 
 var kernelListsChildren = sync.OnceValue(func() bool {

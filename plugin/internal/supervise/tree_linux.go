@@ -67,7 +67,8 @@ func (t *tree) measure(memoryLimit int64) (total usage) {
 			total.processes++
 		}
 	}
-	if memoryLimit > 0 && total.memory > memoryLimit {
+	// A second look confirms an excess: shares of a page grow while they are read, if other sharers exit.
+	for look := 0; look < 2 && memoryLimit > 0 && total.memory > memoryLimit; look++ {
 		total.memory = 0
 		for _, p := range processes {
 			total.memory += p.proportionalSize()

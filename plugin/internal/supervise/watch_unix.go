@@ -182,8 +182,7 @@ func (w *watch) report() Outcome {
 	w.outcome.CPU = max(w.reaped.cpu, w.sampled.cpu)
 	w.outcome.PeakMemory = max(w.reaped.memory, w.sampled.memory)
 	// The kernel counts a child's size before exec, which is this process's. Below that, a sample knows better.
-	var own syscall.Rusage
-	if w.sampled.memory > 0 && syscall.Getrusage(syscall.RUSAGE_SELF, &own) == nil && w.reaped.memory <= peakBytes(&own) {
+	if w.sampled.memory > 0 && w.reaped.memory <= ownPeakSize() {
 		w.outcome.PeakMemory = w.sampled.memory
 	}
 	return w.outcome
