@@ -25,15 +25,22 @@ When stdin ends, the runs in flight are cancelled. docs/bridge.md specifies the 
 		Args:              exactly(0),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: g.withHost(func(ctx context.Context, h *host.Host, _ []string) error {
-			// Node's pipes are sockets. Reading one as such lets the Go runtime sleep while it waits.
-			var in io.Reader = os.Stdin
-			if socket, err := net.FileConn(os.Stdin); err == nil {
-				defer socket.Close()
-				in = socket
+			in, err := openStdin()
+			if err != nil {
+				return err
 			}
 			return paperclip.Serve(ctx, h.Adapter("process"), in, os.Stdout)
 		}),
 	}
+}
+
+// openStdin reads a socket as one, which lets the Go runtime sleep while it waits. Node's pipes are sockets.
+func openStdin() (io.Reader, error) {
+	// FileConn would leave any other kind of file non-blocking.
+	if info, err := os.Stdin.Stat(); err == nil && info.Mode()&os.ModeSocket != 0 {
+		return net.FileConn(os.Stdin)
+	}
+	return os.Stdin, nil
 }
 
 func (g *globals) paperclipCommand() *cobra.Command {
