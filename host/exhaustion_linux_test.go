@@ -15,15 +15,21 @@ import (
 func TestExhaustedDescriptorsFailClearlyAndThenRecover(t *testing.T) {
 	k := withPlugin(t, host.Options{})
 	k.serving()
-	for _, p := range testbed.Descendants(os.Getpid()) {
-		if _, exists := testbed.Find(p.PID); !exists {
-			continue
+	for _, starveSupervisors := range []bool{false, true} {
+		// Any of the warm supervisors may get the run, so they are starved together.
+		limits := map[int]unix.Rlimit{}
+		for _, p := range testbed.Descendants(os.Getpid()) {
+			if strings.HasSuffix(p.Command, "(supervisor)") == starveSupervisors {
+				var limit unix.Rlimit
+				k.must(unix.Prlimit(p.PID, unix.RLIMIT_NOFILE, nil, &limit))
+				k.must(unix.Prlimit(p.PID, unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 3, Max: limit.Max}, nil))
+				limits[p.PID] = limit
+			}
 		}
-		var limit unix.Rlimit
-		k.must(unix.Prlimit(p.PID, unix.RLIMIT_NOFILE, nil, &limit))
-		k.must(unix.Prlimit(p.PID, unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 3, Max: limit.Max}, nil))
 		k.want(k.run(`{"command":"true"}`), shared.CodeSpawnFailed, "too many open files", "ulimit -n")
-		_ = unix.Prlimit(p.PID, unix.RLIMIT_NOFILE, &limit, nil)
+		for pid, limit := range limits {
+			_ = unix.Prlimit(pid, unix.RLIMIT_NOFILE, &limit, nil)
+		}
 		k.wantServing("1.0.0")
 	}
 }
