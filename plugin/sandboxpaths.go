@@ -80,10 +80,6 @@ func (p *plan) protectHost(writable []string) {
 		}
 	}
 	for dir, what := range guarded {
-		exposed := func(root string) {
-			p.fail(checkPolicyDenied, fault.New(shared.CodePolicyDenied, "A sandboxed command may not write to %s, which overlaps %s %s.", root, what, dir).
-				Remedy("Choose a narrower cwd or sandbox.write."))
-		}
 		var onTheWay []string
 		for above := dir; above != filepath.Dir(above); above = filepath.Dir(above) {
 			onTheWay = append(onTheWay, above)
@@ -91,7 +87,8 @@ func (p *plan) protectHost(writable []string) {
 		onTheWay, target := paths.Grants(onTheWay, nil), paths.Grants([]string{dir}, nil)
 		for _, root := range writable {
 			if paths.Within(root, target...) || slices.ContainsFunc(onTheWay, func(path string) bool { return paths.Within(path, root) }) {
-				exposed(root)
+				p.fail(checkPolicyDenied, fault.New(shared.CodePolicyDenied, "A sandboxed command may not write to %s, which overlaps %s %s.", root, what, dir).
+					Remedy("Choose a narrower cwd or sandbox.write."))
 			}
 		}
 	}

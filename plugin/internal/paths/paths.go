@@ -58,6 +58,9 @@ func Grant(path string, writable []string) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	if resolved == path || len(writable) == 0 {
+		return resolved, nil // There is no link, or nowhere to have planted one.
+	}
 	for below := path; below != filepath.Dir(below); below = filepath.Dir(below) {
 		if info, err := os.Lstat(below); err != nil || info.Mode()&fs.ModeSymlink == 0 {
 			continue
