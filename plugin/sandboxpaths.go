@@ -17,34 +17,59 @@ import (
 // trustRootVariables name the certificates that the host's programs rely on.
 var trustRootVariables = []string{"SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO"}
 
-// configuredPaths resolves sandbox.read or sandbox.write.
-func (p *plan) configuredPaths(key string, entries, grantedAnyway, writable []string) []string {
-	anchors := paths.Anchors{Home: p.home, Base: p.job.Command.Cwd}
-	if key == "write" {
-		writable = []string{p.job.Command.Cwd}
-		for _, entry := range entries {
-			writable = append(writable, paths.Grants([]string{anchors.Absolute(entry)}, nil)...)
+// writablePaths resolves cwd and sandbox.write. A missing directory is created before the run.
+func (p *plan) writablePaths() []string {
+	cwd, entries := []string{p.job.Command.Cwd}, p.config.Sandbox.Write
+	asked := slices.Clone(cwd)
+	for _, entry := range entries {
+		asked = append(asked, paths.Grants([]string{p.fromCwd(entry)}, nil)...)
+	}
+	granted := p.grant("write", entries, cwd, asked)
+	for _, path := range granted {
+		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+			p.missingDirs = append(p.missingDirs, path)
+		} else {
+			p.warnUnusable("write", path, err)
 		}
 	}
+	return append(cwd, granted...)
+}
+
+// readablePaths resolves what every sandbox may read, and sandbox.read.
+func (p *plan) readablePaths(writable []string) []string {
+	implied := p.impliedPaths(writable)
+	granted := p.grant("read", p.config.Sandbox.Read, slices.Concat(implied, []string{p.job.Command.Cwd}), writable)
+	for _, path := range granted {
+		_, err := os.Stat(path)
+		p.warnUnusable("read", path, err)
+	}
+	return append(implied, granted...)
+}
+
+// grant follows the links of one key's entries, and has the policy judge where they lead.
+func (p *plan) grant(key string, entries, grantedAnyway, writable []string) (granted []string) {
 	writable = slices.Concat(writable, p.policy.Writable(p.home))
-	var granted []string
 	for _, entry := range entries {
-		path := anchors.Absolute(entry)
-		resolved, err := paths.Grant(path, writable)
+		resolved, err := paths.Grant(p.fromCwd(entry), writable)
 		if err != nil {
 			p.fail(checkConfig, fault.New(shared.CodeInvalidConfig, "Invalid config: sandbox.%s has %q, but %v.", key, entry, fault.Cause(err)).
 				Remedy("Name the real path."))
 			continue
 		}
 		p.fail(checkPolicyDenied, p.policy.JudgeGrant(resolved, key == "write", p.home, grantedAnyway, writable))
-		if _, err := os.Stat(resolved); errors.Is(err, fs.ErrNotExist) && key == "write" {
-			p.missingDirs = append(p.missingDirs, resolved)
-		} else if err != nil {
-			p.warnings = append(p.warnings, fmt.Sprintf("sandbox.%s has %s, which cannot be used: %v.", key, path, fault.Cause(err)))
-		}
 		granted = append(granted, resolved)
 	}
 	return granted
+}
+
+func (p *plan) fromCwd(path string) string {
+	return paths.Anchors{Home: p.home, Base: p.job.Command.Cwd}.Absolute(path)
+}
+
+func (p *plan) warnUnusable(key, path string, err error) {
+	if err != nil {
+		p.warnings = append(p.warnings, fmt.Sprintf("sandbox.%s has %s, which cannot be used: %v.", key, path, fault.Cause(err)))
+	}
 }
 
 // impliedPaths are readable in every sandbox: the system, the host's tools and the command itself.
