@@ -76,6 +76,13 @@ func BenchmarkSandboxedTrue(b *testing.B) {
 	inTurns(b, 20, ours, bareRun(b, "/bin/true"))
 }
 
+func BenchmarkSandboxed10000Chmods(b *testing.B) {
+	const line = "touch f; yes f | head -n 10000 | xargs chmod 600"
+	dir := b.TempDir()
+	config, _ := json.Marshal(map[string]any{"command": line, "shell": true, "sandbox": true})
+	inTurns(b, 1, benchRun(b, shared.Request{Config: config, BaseDir: dir}), bareRun(b, "sh", "-c", `cd "$0"; `+line, dir))
+}
+
 func BenchmarkLogsWith20Secrets(b *testing.B) {
 	const line = "yes '2030-01-31T09:00:00Z INFO loaded batch 4711 into warehouse.orders in 12 ms' | head -c 67108864"
 	env := map[string]string{}

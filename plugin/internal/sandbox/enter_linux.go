@@ -22,8 +22,8 @@ func KernelABI() int {
 	return abi
 }
 
-// Enter confines the calling thread, which must be locked and should go on to execute the command. If listener is not
-// -1, a process outside the sandbox must pass it to GuardSignals.
+// Enter confines the calling thread, which must be locked and should go on to execute the command. A process outside
+// the sandbox must pass the listener to Guard.
 func Enter(spec Spec) (listener int, err error) {
 	if err := spec.Check(); err != nil {
 		return -1, err
@@ -51,7 +51,7 @@ func dropCapabilities() error {
 	if err := unix.Capget(&header, &held[0]); err != nil {
 		return err
 	}
-	kept := held[0].Permitted & (1 << unix.CAP_DAC_OVERRIDE)
+	kept := held[0].Effective & (1 << unix.CAP_DAC_OVERRIDE)
 	wanted := [2]unix.CapUserData{{Permitted: kept, Effective: kept}}
 	return unix.Capset(&header, &wanted[0])
 }

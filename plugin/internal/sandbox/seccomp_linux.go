@@ -3,6 +3,7 @@
 package sandbox
 
 import (
+	"errors"
 	"math"
 	"runtime"
 	"slices"
@@ -69,20 +70,18 @@ func assemble(rules []rule) []unix.SockFilter {
 }
 
 func installFilter(spec Spec) (listener int, err error) {
-	rules := syscallRules(spec)
-	var flags uintptr
-	if slices.ContainsFunc(rules, func(r rule) bool { return r.action == ask }) {
-		flags = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER
+	flags := uintptr(unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
+	if spec.ABI >= abiPatientCalls {
+		flags |= unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
 	}
-	program := assemble(rules)
+	program := assemble(syscallRules(spec))
 	header := unix.SockFprog{Len: uint16(len(program)), Filter: &program[0]}
-	fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&header)))
-	switch {
-	case errno != 0:
-		return -1, errno
-	case flags == 0:
-		return -1, nil
-	default:
+	switch fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&header))); errno {
+	case 0:
 		return int(fd), nil
+	case unix.EBUSY:
+		return -1, errors.New("a container or another sandbox already intercepts the host's system calls, and Linux lets only one do so")
+	default:
+		return -1, errno
 	}
 }

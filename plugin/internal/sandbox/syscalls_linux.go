@@ -3,6 +3,7 @@
 package sandbox
 
 import (
+	"maps"
 	"runtime"
 	"slices"
 
@@ -14,11 +15,15 @@ const (
 	deny  = unix.SECCOMP_RET_ERRNO | uint32(unix.EACCES)
 	// absent makes programs fall back to an older call, which the filter can judge.
 	absent = unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS)
-	// ask hands the decision to GuardSignals.
+	// unsupported is what programs expect of a file system without extended attributes.
+	unsupported = unix.SECCOMP_RET_ERRNO | uint32(unix.EOPNOTSUPP)
+	// ask hands the decision to Guard.
 	ask = unix.SECCOMP_RET_USER_NOTIF
 
 	socketTypeMask = 0xf
 	fioSetOwn      = 0x8901
+	fsSetXattr     = 0x401c5820
+	ioprioProcess  = 1
 	sysOpenAMD64   = 2
 )
 
@@ -30,12 +35,36 @@ func syscallRules(spec Spec) []rule {
 		// Keyrings and System V IPC reach other processes' data without a path.
 		always(deny, unix.SYS_KEYCTL, unix.SYS_ADD_KEY, unix.SYS_REQUEST_KEY, unix.SYS_SHMAT, unix.SYS_SHMCTL,
 			unix.SYS_MSGSND, unix.SYS_MSGRCV, unix.SYS_MSGCTL, unix.SYS_SEMOP, unix.SYS_SEMTIMEDOP, unix.SYS_SEMCTL),
-		// Lowering another process's limits is a way to kill it.
-		[]rule{when(unix.SYS_PRLIMIT64, allow, is(0, 0)), when(unix.SYS_PRLIMIT64, deny)},
+		metadataRules(),
+		resourceRules(),
 		socketRules(spec),
 		truncateRules(spec),
 		signalRules(spec),
 	)
+}
+
+// metadataRules keep a file's attributes as safe as its content.
+func metadataRules() []rule {
+	return slices.Concat(
+		always(ask, slices.Sorted(maps.Keys(metadataCalls))...),
+		// An access list is an extended attribute, and setting one sets the mode.
+		always(unsupported, unix.SYS_SETXATTR, unix.SYS_LSETXATTR, unix.SYS_FSETXATTR, unix.SYS_SETXATTRAT,
+			unix.SYS_REMOVEXATTR, unix.SYS_LREMOVEXATTR, unix.SYS_FREMOVEXATTR, unix.SYS_REMOVEXATTRAT, unix.SYS_FILE_SETATTR),
+		[]rule{when(unix.SYS_IOCTL, unsupported, is(1, unix.FS_IOC_SETFLAGS)), when(unix.SYS_IOCTL, unsupported, is(1, fsSetXattr))},
+		// Guard goes by a file's path, and a detached mount would give the file another.
+		always(absent, unix.SYS_OPEN_TREE, unix.SYS_OPEN_TREE_ATTR, unix.SYS_FSMOUNT),
+	)
+}
+
+// resourceRules keep a command from starving other processes by their limits or priority. The id 0 is the caller's own.
+func resourceRules() (rules []rule) {
+	for _, call := range []uint32{unix.SYS_PRLIMIT64, unix.SYS_SCHED_SETAFFINITY, unix.SYS_SCHED_SETSCHEDULER, unix.SYS_SCHED_SETPARAM, unix.SYS_SCHED_SETATTR} {
+		rules = append(rules, when(call, allow, is(0, 0)), when(call, ask))
+	}
+	for call, oneProcess := range map[uint32]uint32{unix.SYS_SETPRIORITY: unix.PRIO_PROCESS, unix.SYS_IOPRIO_SET: ioprioProcess} {
+		rules = append(rules, when(call, allow, is(0, oneProcess), is(1, 0)), when(call, ask, is(0, oneProcess)), when(call, deny))
+	}
+	return rules
 }
 
 func socketRules(spec Spec) []rule {

@@ -10,5 +10,5 @@ func KernelABI() int { return 0 }
 // Enter always fails on this system.
 func Enter(Spec) (listener int, err error) { return -1, errors.ErrUnsupported }
 
-// GuardSignals has nothing to guard on this system.
-func GuardSignals(int, func(target int) error) {}
+// Guard has nothing to guard on this system.
+func Guard(int, Spec, func(target int) error) {}

@@ -46,7 +46,7 @@ func launchConfined(command Command, stdio []uintptr) (pid int, release func(), 
 		err = helper.receive(&p)
 		failure = p.Failure
 		for _, listener := range helper.takeDescriptors() {
-			go sandbox.GuardSignals(listener, judgeSignal)
+			go guard(listener, command)
 		}
 	}
 	if errors.Is(err, io.EOF) { // Executing the command closed the helper's end.
@@ -83,7 +83,7 @@ func becomeCommand(command Command, supervisor *channel) *StartFailure {
 	}
 	if command.Sandbox != nil {
 		listener, err := sandbox.Enter(*command.Sandbox)
-		if err == nil && listener >= 0 {
+		if err == nil {
 			err = supervisor.send(progress{}, listener)
 		}
 		if err != nil {
@@ -108,8 +108,14 @@ func lowerLimit(resource int, amount uint64) error {
 	return syscall.Setrlimit(resource, &syscall.Rlimit{Cur: amount, Max: amount})
 }
 
-// judgeSignal lets a run signal its own threads, processes and groups.
-func judgeSignal(target int) error {
+// guard answers a sandbox's questions. Should it fail to, closing the listener fails the calls that ask them.
+func guard(listener int, command Command) {
+	defer unix.Close(listener)
+	_ = command.User.Do(func() { sandbox.Guard(listener, *command.Sandbox, judgeTarget) })
+}
+
+// judgeTarget lets a run act on its own threads, processes and groups.
+func judgeTarget(target int) error {
 	self := os.Getpid()
 	switch {
 	case target == 0: // The caller's own group.

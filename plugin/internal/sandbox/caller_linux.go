@@ -1,0 +1,119 @@
+//go:build linux && (amd64 || arm64)
+
+package sandbox
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"regexp"
+
+	"golang.org/x/sys/unix"
+)
+
+// caller is a sandboxed thread that waits in a system call.
+type caller uint32
+
+// fileName is how a system call names a file: by a descriptor, or by the address of a path that starts from one.
+type fileName struct {
+	fd           int32
+	isDescriptor bool
+	path, flags  uint64
+}
+
+func descriptor(fd uint64) fileName { return fileName{fd: int32(fd), isDescriptor: true} }
+
+func pathAt(fd, path, flags uint64) fileName {
+	return fileName{fd: int32(fd), path: path, flags: flags}
+}
+
+func plainPath(path, flags uint64) fileName {
+	return fileName{fd: unix.AT_FDCWD, path: path, flags: flags}
+}
+
+func pathOrDescriptor(fd, path, flags uint64) fileName {
+	if path == 0 {
+		return descriptor(fd)
+	}
+	return pathAt(fd, path, flags)
+}
+
+// ownDescriptor matches the paths that mean something else in this process. glibc's lchmod uses the first kind.
+var ownDescriptor = regexp.MustCompile(`^/(?:proc/(?:self|thread-self)|dev)/(fd/\d+)(?:/+(.*))?$`)
+
+// open returns an O_PATH descriptor of the file that the caller means.
+func (c caller) open(file fileName) (fd int, err error) {
+	start := fmt.Sprint("fd/", file.fd)
+	if file.isDescriptor {
+		return c.openStart(start)
+	}
+	path, err := c.readPath(file.path)
+	if err != nil {
+		return -1, err
+	}
+	if path == "" && file.flags&unix.AT_EMPTY_PATH == 0 {
+		return -1, unix.ENOENT
+	}
+	switch own := ownDescriptor.FindStringSubmatch(path); {
+	case own != nil:
+		start, path = own[1], own[2]
+	case file.fd == unix.AT_FDCWD, path != "" && path[0] == '/':
+		start = "cwd"
+	}
+	dir, err := c.openStart(start)
+	if err != nil || path == "" {
+		return dir, err
+	}
+	defer unix.Close(dir)
+	how := unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_MAGICLINKS}
+	if file.flags&unix.AT_SYMLINK_NOFOLLOW != 0 {
+		how.Flags |= unix.O_NOFOLLOW
+	}
+	return unix.Openat2(dir, path, &how)
+}
+
+// openStart opens the caller's working directory or one of its descriptors.
+func (c caller) openStart(entry string) (fd int, err error) {
+	if fd, err = c.openEntry(entry, unix.O_PATH); errors.Is(err, unix.ENOENT) {
+		err = unix.EBADF
+	}
+	return fd, err
+}
+
+func (c caller) openEntry(entry string, flags int) (fd int, err error) {
+	return unix.Open(fmt.Sprintf("/proc/%d/%s", c, entry), flags|unix.O_CLOEXEC, 0)
+}
+
+// read returns up to size bytes of the caller's memory. Unlike process_vm_readv, this goes by file permissions, so it
+// works for another user without CAP_SYS_PTRACE, which containers withhold.
+func (c caller) read(address uint64, size int) ([]byte, error) {
+	memory, err := c.openEntry("mem", unix.O_RDONLY)
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(memory)
+	data := make([]byte, size)
+	n, err := unix.Pread(memory, data, int64(address))
+	if err != nil {
+		return nil, unix.EFAULT
+	}
+	return data[:n], nil
+}
+
+func (c caller) readPath(address uint64) (string, error) {
+	data, err := c.read(address, unix.PathMax)
+	path, _, ended := bytes.Cut(data, []byte{0})
+	if err == nil && !ended {
+		err = unix.ENAMETOOLONG
+	}
+	return string(path), err
+}
+
+func (c caller) readNumbers(address uint64, numbers []int64) error {
+	data, err := c.read(address, binary.Size(numbers))
+	if err == nil {
+		_, err = binary.Decode(data, binary.NativeEndian, numbers)
+	}
+	return err
+}

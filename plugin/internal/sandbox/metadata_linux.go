@@ -1,0 +1,105 @@
+//go:build linux && (amd64 || arm64)
+
+package sandbox
+
+import (
+	"maps"
+	"os"
+	"runtime"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/paths"
+)
+
+// change is a call that sets a file's mode, owner or times. Landlock allows those anywhere, which would let a command
+// disable a plugin or the policy, or open up a private key.
+type change struct {
+	file fileName
+	// apply makes the change to the file that a link of /proc leads to.
+	apply func(c caller, link string) error
+}
+
+var metadataCalls = func() map[uint32]func(arguments) change {
+	calls := map[uint32]func(arguments) change{
+		unix.SYS_FCHMOD:    func(a arguments) change { return change{descriptor(a[0]), setMode(a[1])} },
+		unix.SYS_FCHMODAT:  func(a arguments) change { return change{pathAt(a[0], a[1], 0), setMode(a[2])} },
+		unix.SYS_FCHMODAT2: func(a arguments) change { return change{pathAt(a[0], a[1], a[3]), setMode(a[2])} },
+		unix.SYS_FCHOWN:    func(a arguments) change { return change{descriptor(a[0]), setOwner(a[1], a[2])} },
+		unix.SYS_FCHOWNAT:  func(a arguments) change { return change{pathAt(a[0], a[1], a[4]), setOwner(a[2], a[3])} },
+		unix.SYS_UTIMENSAT: func(a arguments) change {
+			return change{pathOrDescriptor(a[0], a[1], a[3]), setTimes(a[2], time.Nanosecond)}
+		},
+	}
+	if runtime.GOARCH == "amd64" {
+		maps.Copy(calls, olderCallsAMD64)
+	}
+	return calls
+}()
+
+const chmodAMD64, chownAMD64, lchownAMD64, utimeAMD64, utimesAMD64, futimesatAMD64 = 90, 92, 94, 132, 235, 261
+
+var olderCallsAMD64 = map[uint32]func(arguments) change{
+	chmodAMD64: func(a arguments) change { return change{plainPath(a[0], 0), setMode(a[1])} },
+	chownAMD64: func(a arguments) change { return change{plainPath(a[0], 0), setOwner(a[1], a[2])} },
+	lchownAMD64: func(a arguments) change {
+		return change{plainPath(a[0], unix.AT_SYMLINK_NOFOLLOW), setOwner(a[1], a[2])}
+	},
+	utimeAMD64:  func(a arguments) change { return change{plainPath(a[0], 0), setTimes(a[1], time.Second)} },
+	utimesAMD64: func(a arguments) change { return change{plainPath(a[0], 0), setTimes(a[1], time.Microsecond)} },
+	futimesatAMD64: func(a arguments) change {
+		return change{pathOrDescriptor(a[0], a[1], 0), setTimes(a[2], time.Microsecond)}
+	},
+}
+
+// perform makes the change for the caller, if the file is one that it may write.
+func (ch change) perform(c caller, writable []string) error {
+	fd, err := c.open(ch.file)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	link := "/proc/self/fd/" + strconv.Itoa(fd)
+	name, err := os.Readlink(link)
+	if err != nil {
+		return err
+	}
+	hasNoPath := strings.HasPrefix(name, "pipe:") || strings.HasPrefix(name, "socket:") || strings.HasPrefix(name, "/memfd:")
+	if !hasNoPath && !paths.Within(name, writable...) {
+		return unix.EACCES
+	}
+	return ch.apply(c, link)
+}
+
+func setMode(mode uint64) func(caller, string) error {
+	return func(_ caller, link string) error { return unix.Chmod(link, uint32(mode)) }
+}
+
+func setOwner(uid, gid uint64) func(caller, string) error {
+	return func(_ caller, link string) error { return unix.Chown(link, int(int32(uid)), int(int32(gid))) }
+}
+
+// setTimes takes the address of two times, or 0 for now. Each is its seconds, then a fraction if the unit is finer.
+func setTimes(address uint64, unit time.Duration) func(caller, string) error {
+	return func(c caller, link string) error {
+		if address == 0 {
+			return unix.UtimesNanoAt(unix.AT_FDCWD, link, nil, 0)
+		}
+		var n [4]int64
+		var err error
+		if unit == time.Second {
+			err = c.readNumbers(address, n[:2])
+			n = [4]int64{n[0], 0, n[1], 0}
+		} else {
+			err = c.readNumbers(address, n[:])
+		}
+		if err != nil {
+			return err
+		}
+		times := []unix.Timespec{{Sec: n[0], Nsec: n[1] * int64(unit)}, {Sec: n[2], Nsec: n[3] * int64(unit)}}
+		return unix.UtimesNanoAt(unix.AT_FDCWD, link, times, 0)
+	}
+}
