@@ -4,9 +4,12 @@ import (
 	"encoding/base64"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
+
+	"github.com/kballard/go-shellquote"
 )
 
 // minPiece is the length under which text is too common to mask.
@@ -87,6 +90,9 @@ func escapedForms(value string) []string {
 			}
 		}
 	}
+	// The adapter's own messages quote as Go and shells do. So does a script under "set -x".
+	quoted := strconv.Quote(value)
+	all = append(all, quoted[1:len(quoted)-1], strings.Trim(shellquote.Join(value), "'"), strings.ReplaceAll(value, "'", `'\''`))
 	// An encoder that keeps the value as it is adds nothing.
 	return slices.DeleteFunc(all, func(form string) bool { return form == value })
 }

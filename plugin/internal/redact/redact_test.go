@@ -3,11 +3,13 @@ package redact
 import (
 	"encoding/base64"
 	"encoding/json"
+	"fmt"
 	"net/url"
 	"os/exec"
 	"strings"
 	"testing"
 
+	"github.com/kballard/go-shellquote"
 	"pgregory.net/rapid"
 )
 
@@ -46,6 +48,22 @@ func TestEncodingsOfRealTools(t *testing.T) {
 	for _, prefix := range []string{"u:", "us:", "use:"} {
 		if masked := m.Text(base64.StdEncoding.EncodeToString([]byte(prefix + secret + "!"))); len(masked) > 14 {
 			t.Errorf("base64 after %q became %q", prefix, masked)
+		}
+	}
+}
+
+func TestQuotedForms(t *testing.T) {
+	for _, secret := range []string{"made-up\u200bvalue", "made-up\x01value", "made-up'value", "made-up$value", "made-up 'value"} {
+		shown := fmt.Sprintf("%q %s", secret, shellquote.Join(secret))
+		if !strings.ContainsAny(secret, "\u200b\x01") {
+			traced, err := exec.Command("bash", "-xc", `: "$0"`, secret).CombinedOutput()
+			if err != nil {
+				t.Fatal(err)
+			}
+			shown += string(traced)
+		}
+		if masked := New([]string{secret}).Text(shown); strings.Contains(masked, "made-up") || strings.Contains(masked, "value") {
+			t.Errorf("%s became %s", shown, masked)
 		}
 	}
 }
