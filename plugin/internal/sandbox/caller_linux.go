@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -110,10 +111,22 @@ func (c caller) readPath(address uint64) (string, error) {
 	return string(path), err
 }
 
-func (c caller) readNumbers(address uint64, numbers []int64) error {
-	data, err := c.read(address, binary.Size(numbers))
-	if err == nil {
-		_, err = binary.Decode(data, binary.NativeEndian, numbers)
+// readTimes reads two times. Each is its seconds, then a fraction if the unit is finer.
+func (c caller) readTimes(address uint64, unit time.Duration) ([]unix.Timespec, error) {
+	if address == 0 {
+		return nil, nil
 	}
-	return err
+	var n [4]int64
+	wanted := n[:]
+	if unit == time.Second {
+		wanted = n[:2]
+	}
+	data, err := c.read(address, binary.Size(wanted))
+	if err == nil {
+		_, err = binary.Decode(data, binary.NativeEndian, wanted)
+	}
+	if unit == time.Second {
+		return []unix.Timespec{{Sec: n[0]}, {Sec: n[1]}}, err
+	}
+	return []unix.Timespec{{Sec: n[0], Nsec: n[1] * int64(unit)}, {Sec: n[2], Nsec: n[3] * int64(unit)}}, err
 }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -19,8 +20,14 @@ import (
 // disable a plugin or the policy, or open up a private key.
 type change struct {
 	file fileName
-	// apply makes the change to the file that a link of /proc leads to.
+	edit
+}
+
+type edit struct {
+	// apply acts on the file that a link of /proc leads to.
 	apply func(c caller, link string) error
+	// isTouch is true when it only sets the times to now, as a write would.
+	isTouch bool
 }
 
 var metadataCalls = func() map[uint32]func(arguments) change {
@@ -68,38 +75,29 @@ func (ch change) perform(c caller, writable []string) error {
 		return err
 	}
 	hasNoPath := strings.HasPrefix(name, "pipe:") || strings.HasPrefix(name, "socket:") || strings.HasPrefix(name, "/memfd:")
-	if !hasNoPath && !paths.Within(name, writable...) {
+	// Scripts touch their log file, which may be /dev/null.
+	isTouchedDevice := ch.isTouch && slices.Contains(devices, name)
+	if !hasNoPath && !isTouchedDevice && !paths.Within(name, writable...) {
 		return unix.EACCES
 	}
 	return ch.apply(c, link)
 }
 
-func setMode(mode uint64) func(caller, string) error {
-	return func(_ caller, link string) error { return unix.Chmod(link, uint32(mode)) }
+func setMode(mode uint64) edit {
+	return edit{apply: func(_ caller, link string) error { return unix.Chmod(link, uint32(mode)) }}
 }
 
-func setOwner(uid, gid uint64) func(caller, string) error {
-	return func(_ caller, link string) error { return unix.Chown(link, int(int32(uid)), int(int32(gid))) }
+func setOwner(uid, gid uint64) edit {
+	return edit{apply: func(_ caller, link string) error { return unix.Chown(link, int(int32(uid)), int(int32(gid))) }}
 }
 
-// setTimes takes the address of two times, or 0 for now. Each is its seconds, then a fraction if the unit is finer.
-func setTimes(address uint64, unit time.Duration) func(caller, string) error {
-	return func(c caller, link string) error {
-		if address == 0 {
-			return unix.UtimesNanoAt(unix.AT_FDCWD, link, nil, 0)
-		}
-		var n [4]int64
-		var err error
-		if unit == time.Second {
-			err = c.readNumbers(address, n[:2])
-			n = [4]int64{n[0], 0, n[1], 0}
-		} else {
-			err = c.readNumbers(address, n[:])
-		}
+// setTimes takes the address of two times, or 0 for now.
+func setTimes(address uint64, unit time.Duration) edit {
+	return edit{isTouch: address == 0, apply: func(c caller, link string) error {
+		times, err := c.readTimes(address, unit)
 		if err != nil {
 			return err
 		}
-		times := []unix.Timespec{{Sec: n[0], Nsec: n[1] * int64(unit)}, {Sec: n[2], Nsec: n[3] * int64(unit)}}
 		return unix.UtimesNanoAt(unix.AT_FDCWD, link, times, 0)
-	}
+	}}
 }
