@@ -103,6 +103,11 @@ func TestRunEndsThoughAnOutsiderHoldsItsPipe(t *testing.T) {
 	}).fails(shared.CodeCancelled)
 }
 
+func TestSupervisorHasAName(t *testing.T) {
+	needsSubreaper(t)
+	newKit(t).sh("cat /proc/$PPID/comm").prints("run-supervisor\n")
+}
+
 func TestSupervisorDeath(t *testing.T) {
 	for _, signal := range []syscall.Signal{syscall.SIGKILL, syscall.SIGTERM} {
 		k := newKit(t)

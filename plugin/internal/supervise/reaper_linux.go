@@ -20,6 +20,8 @@ const selfPath = "/proc/self/exe"
 var becomeSubreaper = sync.OnceValue(func() error { return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) })
 
 func becomeSupervisor() error {
+	// Started through selfPath, it would be "exe" in top.
+	_ = os.WriteFile("/proc/self/comm", []byte("run-supervisor"), 0)
 	// Go leaves the C library's signals as it finds them, and posix_spawn leaves them ignored.
 	type action struct{ handler, flags, restorer, mask uintptr }
 	const ignored, maskBytes = 1, 8
