@@ -46,7 +46,7 @@ var soakKinds = []soakKind{
 	{"setsid sleep 999 & wait", `,"timeoutSec":0.2`, shared.CodeTimeout},
 	cancelledKind,
 	{"yes | head -c 1000000", "", ""},
-	{"! ls /tmp", `,"sandbox":true,"limits":{"processes":8}`, ""},
+	{"chmod u+r ran && ! ls /tmp", `,"sandbox":true,"limits":{"processes":8}`, ""},
 }
 
 // level is what the host and its helpers hold.
