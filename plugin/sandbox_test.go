@@ -203,6 +203,26 @@ func TestSandboxFailsClosed(t *testing.T) {
 	k.refuses(shell("true", sandboxed), shared.CodeSandboxUnavailable)
 }
 
+// The outer run starts this test again: under a filter that asks nobody, as containers have, and in a sandbox.
+func TestSandboxUnderAnotherFilter(t *testing.T) {
+	needsLandlock(t)
+	k := newKit(t)
+	switch os.Getenv("OUTER") {
+	case "filter":
+		k.sh("touch f; chmod 600 f", sandboxed).succeeds()
+	case "sandbox":
+		k.refuses(shell("true", sandboxed), shared.CodeSandboxUnavailable, "already intercepts")
+	default:
+		const allowAll = `import ctypes, os, struct, sys
+libc, code = ctypes.CDLL(None), ctypes.create_string_buffer(struct.pack("HBBI", 6, 0, 0, 0x7fff0000))
+assert libc.prctl(38, 1, 0, 0, 0) == 0 and libc.prctl(22, 2, struct.pack("HP", 1, ctypes.addressof(code)), 0, 0) == 0
+os.execv(sys.argv[1], sys.argv[1:])`
+		again := []string{os.Args[0], "-test.run=^TestSandboxUnderAnotherFilter$"}
+		k.run(object{"command": "python3", "args": append([]string{"-c", allowAll}, again...), "env": object{"OUTER": "filter"}}).prints("PASS\n")
+		k.run(object{"command": again[0], "args": again[1:], "env": object{"OUTER": "sandbox"}, "sandbox": true}).prints("PASS\n")
+	}
+}
+
 func TestSandboxExplainsItself(t *testing.T) {
 	needsLandlock(t)
 	k := newKit(t)

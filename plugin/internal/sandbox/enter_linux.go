@@ -37,7 +37,7 @@ func Enter(spec Spec) (listener int, err error) {
 	if err := dropCapabilities(); err != nil {
 		return -1, fmt.Errorf("dropping capabilities: %w", err)
 	}
-	if listener, err = installFilter(spec); err != nil {
+	if listener, err = installFilter(syscallRules(spec), spec.ABI); err != nil {
 		return -1, fmt.Errorf("seccomp: %w", err)
 	}
 	return listener, nil

@@ -7,6 +7,7 @@ import (
 	"math"
 	"runtime"
 	"slices"
+	"sync"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -69,19 +70,33 @@ func assemble(rules []rule) []unix.SockFilter {
 	return program
 }
 
-func installFilter(spec Spec) (listener int, err error) {
+func installFilter(rules []rule, abi int) (listener int, err error) {
 	flags := uintptr(unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
-	if spec.ABI >= abiPatientCalls {
+	if abi >= abiPatientCalls {
 		flags |= unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
 	}
-	program := assemble(syscallRules(spec))
+	program := assemble(rules)
 	header := unix.SockFprog{Len: uint16(len(program)), Filter: &program[0]}
-	switch fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&header))); errno {
-	case 0:
-		return int(fd), nil
-	case unix.EBUSY:
-		return -1, errors.New("a container or another sandbox already intercepts the host's system calls, and Linux lets only one do so")
-	default:
+	fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&header)))
+	if errno != 0 {
 		return -1, errno
 	}
+	return int(fd), nil
 }
+
+// IsIntercepted reports whether another program answers this one's system calls. Linux lets only one do so, and Guard
+// would be the second.
+var IsIntercepted = sync.OnceValue(func() bool {
+	if mode, _ := unix.PrctlRetInt(unix.PR_GET_SECCOMP, 0, 0, 0, 0); mode != unix.SECCOMP_MODE_FILTER {
+		return false
+	}
+	refusal := make(chan error)
+	go func() {
+		runtime.LockOSThread() // Never unlocked, so that the trial filter ends with its thread.
+		_ = unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+		listener, err := installFilter(nil, 0)
+		_ = unix.Close(listener)
+		refusal <- err
+	}()
+	return errors.Is(<-refusal, unix.EBUSY)
+})
