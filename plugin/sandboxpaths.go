@@ -18,13 +18,13 @@ import (
 var trustRootVariables = []string{"SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO"}
 
 // writablePaths resolves cwd and sandbox.write. A missing directory is created before the run.
-func (p *plan) writablePaths() []string {
+func (p *plan) writablePaths(othersWrite []string) []string {
 	cwd, entries := []string{p.job.Command.Cwd}, p.config.Sandbox.Write
 	asked := slices.Clone(cwd)
 	for _, entry := range entries {
 		asked = append(asked, paths.Grants([]string{p.fromCwd(entry)}, nil)...)
 	}
-	granted := p.grant("write", entries, cwd, asked)
+	granted := p.grant("write", entries, cwd, slices.Concat(asked, othersWrite))
 	for _, path := range granted {
 		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
 			p.missingDirs = append(p.missingDirs, path)
@@ -36,9 +36,9 @@ func (p *plan) writablePaths() []string {
 }
 
 // readablePaths resolves what every sandbox may read, and sandbox.read.
-func (p *plan) readablePaths(writable []string) []string {
+func (p *plan) readablePaths(writable, othersWrite []string) []string {
 	implied := p.impliedPaths(writable)
-	granted := p.grant("read", p.config.Sandbox.Read, slices.Concat(implied, []string{p.job.Command.Cwd}), writable)
+	granted := p.grant("read", p.config.Sandbox.Read, slices.Concat(implied, []string{p.job.Command.Cwd}), slices.Concat(writable, othersWrite))
 	for _, path := range granted {
 		_, err := os.Stat(path)
 		p.warnUnusable("read", path, err)
@@ -48,7 +48,6 @@ func (p *plan) readablePaths(writable []string) []string {
 
 // grant follows the links of one key's entries, and has the policy judge where they lead.
 func (p *plan) grant(key string, entries, grantedAnyway, writable []string) (granted []string) {
-	writable = slices.Concat(writable, p.policy.Writable(p.home))
 	for _, entry := range entries {
 		resolved, err := paths.Grant(p.fromCwd(entry), writable)
 		if err != nil {

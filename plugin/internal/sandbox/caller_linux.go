@@ -113,20 +113,23 @@ func (c caller) readPath(address uint64) (string, error) {
 
 // readTimes reads two times. Each is its seconds, then a fraction if the unit is finer.
 func (c caller) readTimes(address uint64, unit time.Duration) ([]unix.Timespec, error) {
-	if address == 0 {
-		return nil, nil
-	}
-	var n [4]int64
-	wanted := n[:]
 	if unit == time.Second {
-		wanted = n[:2]
+		var seconds [2]int64
+		err := c.readValue(address, &seconds)
+		return []unix.Timespec{{Sec: seconds[0]}, {Sec: seconds[1]}}, err
 	}
-	data, err := c.read(address, binary.Size(wanted))
+	times := make([]unix.Timespec, 2)
+	err := c.readValue(address, times)
+	for i := range times {
+		times[i].Nsec *= int64(unit)
+	}
+	return times, err
+}
+
+func (c caller) readValue(address uint64, value any) error {
+	data, err := c.read(address, binary.Size(value))
 	if err == nil {
-		_, err = binary.Decode(data, binary.NativeEndian, wanted)
+		_, err = binary.Decode(data, binary.NativeEndian, value)
 	}
-	if unit == time.Second {
-		return []unix.Timespec{{Sec: n[0]}, {Sec: n[1]}}, err
-	}
-	return []unix.Timespec{{Sec: n[0], Nsec: n[1] * int64(unit)}, {Sec: n[2], Nsec: n[3] * int64(unit)}}, err
+	return err
 }

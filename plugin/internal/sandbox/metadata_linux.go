@@ -93,7 +93,10 @@ func setOwner(uid, gid uint64) edit {
 
 // setTimes takes the address of two times, or 0 for now.
 func setTimes(address uint64, unit time.Duration) edit {
-	return edit{isTouch: address == 0, apply: func(c caller, link string) error {
+	if address == 0 {
+		return edit{isTouch: true, apply: func(_ caller, link string) error { return unix.UtimesNanoAt(unix.AT_FDCWD, link, nil, 0) }}
+	}
+	return edit{apply: func(c caller, link string) error {
 		times, err := c.readTimes(address, unit)
 		if err != nil {
 			return err
