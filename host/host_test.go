@@ -22,12 +22,16 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/adaptertest"
 )
 
-func TestHostedAdapterConforms(t *testing.T) {
-	adaptertest.Run(t, adaptertest.Suite{
-		Adapter:  withPlugin(t, host.Options{}).Adapter("process"),
+func processSuite(adapter shared.Adapter) adaptertest.Suite {
+	return adaptertest.Suite{
+		Adapter:  adapter,
 		Succeeds: `{"command":"echo","args":"some output"}`, Output: "some output",
 		Fails: `{"command":"false"}`, Blocks: `{"command":"sleep","args":"999"}`, Invalid: `{}`,
-	})
+	}
+}
+
+func TestHostedAdapterConforms(t *testing.T) {
+	adaptertest.Run(t, processSuite(withPlugin(t, host.Options{}).Adapter("process")))
 }
 
 func TestSecretsAreResolvedAndMasked(t *testing.T) {
