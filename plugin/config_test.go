@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/config"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/resolve"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
@@ -138,7 +139,7 @@ func TestUnrunnableCommandNamesTheCause(t *testing.T) {
 
 func TestValuesTooLargeForTheSystem(t *testing.T) {
 	k := newKit(t)
-	maxString, maxTotal := execLimits()
+	maxString, maxTotal := resolve.ExecLimits()
 	largest := strings.Repeat("x", maxString)
 	k.run(object{"command": "true", "args": []string{largest}, "env": object{"A": largest[2:]}}).succeeds()
 	k.refuses(object{"command": "true", "args": []string{largest + "x"}}, shared.CodeInvalidConfig, "args", "too large")

@@ -102,6 +102,7 @@ func TestPrivateDirectoryGoesWhateverIsInIt(t *testing.T) {
 	t.Setenv("TMPDIR", filepath.Dir(k.write("tmp/other", "")))
 	kept := k.write("kept/file", "kept")
 	k.sh(`cd "$(dirname "$PAPERCLIP_RESULT_FILE")"; mkdir -p a/b; touch a/b/c; ln -s "$OLDPWD/kept" link; chmod 0 a/b a .`).succeeds()
+	k.adapter.Close()
 	entries, _ := os.ReadDir(os.TempDir())
 	equal(t, "entries in TMPDIR", len(entries), 1)
 	equal(t, "the file behind the link", k.read(kept), "kept")

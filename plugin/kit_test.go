@@ -17,7 +17,8 @@ import (
 	"github.com/tidwall/gjson"
 	"go.uber.org/goleak"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/supervise"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/job"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/logging"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
@@ -254,7 +255,23 @@ func exists(path string) bool {
 
 func needsSubreaper(t *testing.T) {
 	t.Helper()
-	if !supervise.CanConfine {
+	if !job.CanConfine {
 		t.Skip("the portable path has process groups only")
+	}
+}
+
+// captureLog gives the kit a new adapter, and returns a function that closes it and returns its log.
+func (k *kit) captureLog() func() string {
+	k.adapter.Close()
+	file, err := os.Create(filepath.Join(k.dir, "log"))
+	k.must(err)
+	stderr := logging.Output
+	logging.Output = file
+	k.adapter = New("1.2.3")
+	return func() string {
+		k.adapter.Close()
+		logging.Output = stderr
+		k.must(file.Close())
+		return k.read(file.Name())
 	}
 }

@@ -3,6 +3,7 @@
 package plugin
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -10,7 +11,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/supervise"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/job"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
@@ -35,7 +36,7 @@ func TestLimits(t *testing.T) {
 		k := newKit(t)
 		limits := object{"limits": object{test.name: test.limit}}
 		k.sh(test.within, limits).succeeds()
-		k.sh("trap '' TERM; "+test.above, limits, endlessGrace).fails(shared.CodeLimitExceeded, "limits."+test.name+" = "+plainNumber(test.limit))
+		k.sh("trap '' TERM; "+test.above, limits, endlessGrace).fails(shared.CodeLimitExceeded, "limits."+test.name+" = "+fmt.Sprint(test.limit))
 	}
 }
 
@@ -45,7 +46,7 @@ func TestLimitOnOutputCutsExactly(t *testing.T) {
 }
 
 func TestPortablePathRefusesConfinement(t *testing.T) {
-	if supervise.CanConfine {
+	if job.CanConfine {
 		t.Skip("needs the build tag portable")
 	}
 	for _, confinement := range []object{sandboxed, {"limits.memoryMB": 100}, {"user": "nobody"}} {
@@ -84,8 +85,11 @@ func TestUser(t *testing.T) {
 	// A directory of the user's, with one of root's inside, moved to where the plugin cleans up.
 	guarded := k.write("mine/roots/file", "kept")
 	k.must(os.Chown(k.work+"/mine", nobody, nobody))
-	moved := strings.TrimSpace(k.sh(`d=$(dirname "$PAPERCLIP_RESULT_FILE"); mv mine "$d"; echo "$d"`, asNobody).succeeds().out)
+	log := k.captureLog()
+	r := k.sh(`d=$(dirname "$PAPERCLIP_RESULT_FILE"); mv mine "$d"; echo "$d"`, asNobody).succeeds()
+	moved := strings.TrimSpace(r.out)
 	defer os.RemoveAll(moved)
+	contains(t, "the warnings and the log", r.warnings+log(), moved, "could not be removed")
 	equal(t, "root's file", k.read(moved+strings.TrimPrefix(guarded, k.work)), "kept")
 }
 

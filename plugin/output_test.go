@@ -12,7 +12,9 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/supervise"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/job"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/record"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/resolve"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
@@ -112,14 +114,14 @@ func TestMaskingDoesNotDamageAResult(t *testing.T) {
 
 func TestAnyChunkingGivesTheSameOutputAndResult(t *testing.T) {
 	k := newKit(t)
-	p := k.adapter.resolve(k.request(object{"command": "true", "captureBytes": 40, "env": object{"A_KEY": "made-up-€-value"}}))
+	in := resolve.Parse(k.request(object{"command": "true", "captureBytes": 40, "env": object{"A_KEY": "made-up-€-value"}}))
 	conclude := func(chunks [][]byte) string {
 		var shown []byte
-		r := newRecord("1", p, func(event shared.Event) { shown = append(shown, event.Stdout...) })
+		r := record.New("1", in, func(event shared.Event) { shown = append(shown, event.Stdout...) })
 		for _, chunk := range chunks {
-			r.observer().Stdout(chunk)
+			r.Observer(0).Stdout(chunk)
 		}
-		result, _ := json.Marshal(r.conclude(supervise.Outcome{Reason: supervise.Exited, Status: &supervise.Status{}}))
+		result, _ := json.Marshal(r.Conclude(t.Context(), resolve.Resolve(in, resolve.Machine{}), job.Outcome{Reason: job.Exited, Status: &job.Status{}}))
 		return string(shown) + string(result)
 	}
 	pieces := rapid.SampledFrom([]string{"made-up-€-value", "made-up", "\n", "log ", "€", "\xff", `{"summary":"`, `"}`, `{"costUsd":1}`})
@@ -132,21 +134,6 @@ func TestAnyChunkingGivesTheSameOutputAndResult(t *testing.T) {
 		}
 		if cut, uncut := conclude(chunks), conclude([][]byte{whole}); cut != uncut {
 			t.Fatalf("in chunks: %q\nwhole: %q", cut, uncut)
-		}
-	})
-}
-
-func TestTailKeepsTheLastBytes(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		kept := tail{limit: rapid.IntRange(1, 20).Draw(t, "limit")}
-		var all []byte
-		for _, data := range rapid.SliceOf(rapid.SliceOf(rapid.Byte())).Draw(t, "writes") {
-			kept.write(data)
-			all = append(all, data...)
-		}
-		n := rapid.IntRange(0, kept.limit).Draw(t, "n")
-		if got, cut := kept.last(n); string(got) != string(all[max(0, len(all)-n):]) || cut != (len(all) > n) {
-			t.Fatalf("last(%d) of %v is %v, %v", n, all, got, cut)
 		}
 	})
 }

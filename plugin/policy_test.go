@@ -3,11 +3,8 @@
 package plugin
 
 import (
-	"context"
-	"encoding/json"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
@@ -143,28 +140,4 @@ func TestPolicyThatCannotBeReadRefusesRuns(t *testing.T) {
 	k.sh("true").succeeds()
 	k.must(os.Symlink("nowhere", path))
 	k.denied(shell("true"))
-}
-
-func TestPolicyMaxConcurrentRuns(t *testing.T) {
-	k := newKit(t)
-	k.setPolicy(`{"maxConcurrentRuns":1}`)
-	k.sh("mkfifo resume").succeeds()
-	queue := func(ctx context.Context, whenWaiting func()) string {
-		result, _ := k.adapter.Execute(ctx, k.request(shell("echo second >> order")), func(event shared.Event) {
-			if strings.Contains(event.Warning, "maxConcurrentRuns") {
-				whenWaiting()
-			}
-		})
-		encoded, _ := json.Marshal([]any{result.ErrorCode, result.NotStarted})
-		return string(encoded)
-	}
-	second := make(chan string)
-	k.execute(t.Context(), k.request(shell("echo up; cat resume; echo first >> order")), func(string) {
-		ctx, cancel := context.WithCancel(t.Context())
-		defer cancel()
-		equal(t, "a run cancelled while it waits", queue(ctx, cancel), `["cancelled",true]`)
-		go func() { second <- queue(t.Context(), func() { _ = os.WriteFile(k.work+"/resume", nil, 0) }) }()
-	}).succeeds()
-	equal(t, "the waiting run", <-second, `["",false]`)
-	equal(t, "the order", k.read(k.work+"/order"), "first\nsecond\n")
 }

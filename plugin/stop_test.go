@@ -4,6 +4,7 @@ package plugin
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -125,20 +126,48 @@ func TestSupervisorDeathSparesOtherRunsAndChildren(t *testing.T) {
 	needsSubreaper(t)
 	k := newKit(t)
 	bystander := exec.Command("cat")
+	bystander.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	input, _ := bystander.StdinPipe()
 	k.must(bystander.Start())
+	unreaped := exec.Command("setsid", "true")
+	k.must(unreaped.Start())
 	k.sh("mkfifo resume").succeeds()
 	k.execute(t.Context(), k.request(shell("echo up; cat resume")), func(string) {
-		k.sh("setsid sleep 999 & echo $!; kill -KILL $PPID; wait").fails(shared.CodePluginLost).leavesNone(1)
+		k.sh("env -i setsid sleep 999 & echo $!; (env -i setsid sleep 999 & echo $!); kill -KILL $PPID; wait").fails(shared.CodePluginLost).leavesNone(2)
 		k.must(os.WriteFile(k.work+"/resume", nil, 0))
 	}).succeeds()
 	k.must(input.Close())
 	k.must(bystander.Wait())
+	k.must(unreaped.Wait())
 }
 
 func TestFrozenSupervisorCannotHoldARun(t *testing.T) {
 	needsSubreaper(t)
 	newKit(t).sh("echo $$; kill -STOP $PPID; exec sleep 999", object{"timeoutSec": 0.5, "graceSec": 0}).fails(shared.CodePluginLost).leavesNone(1)
+}
+
+func TestFrozenSupervisorCannotHoldAnIdleRun(t *testing.T) {
+	needsSubreaper(t)
+	r := newKit(t).sh("trap 'echo term; exit' TERM; sleep 0.2; kill -STOP $PPID; "+block, endlessGrace, object{"idleTimeoutSec": 0.5})
+	equal(t, "stdout", r.fails(shared.CodePluginLost).out, "term\n")
+}
+
+func TestSupervisorCrashIsLogged(t *testing.T) {
+	needsSubreaper(t)
+	k := newKit(t)
+	log := k.captureLog()
+	k.sh("kill -ABRT $PPID; exec sleep 999").fails(shared.CodePluginLost)
+	contains(t, "the log", log(), `"@level":"error"`, "supervisor: SIGABRT", "supervisor.serve", "lost a supervisor")
+}
+
+func TestCancelNamesItsCause(t *testing.T) {
+	k := newKit(t)
+	ctx, cancel := context.WithCancelCause(t.Context())
+	req := k.request(shell("echo up; exec sleep 999"))
+	r := k.execute(ctx, req, func(string) { cancel(errors.New("the night is over")) })
+	equal(t, "the message", r.ErrorMessage, "Cancelled: the night is over.")
+	equal(t, "the message", k.execute(ctx, req, nil).ErrorMessage, "Cancelled before the command started: the night is over.")
+	equal(t, "the message without a cause", k.cancelOnOutput(string(req.Config)).ErrorMessage, "Cancelled.")
 }
 
 func TestIdleSupervisorDeathCostsNoRun(t *testing.T) {

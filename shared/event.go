@@ -41,4 +41,9 @@ type Spawned struct {
 	// Group is its process group, or 0 where there are none.
 	Group     int       `json:"processGroupId"`
 	StartedAt time.Time `json:"startedAt"`
+
+	// Supervisor, unless 0, is a process that stops the work if the plugin dies, and then exits. That takes at most
+	// StopTimeout. A host waits for it before it reports the run as lost.
+	Supervisor  int           `json:"-"`
+	StopTimeout time.Duration `json:"-"`
 }

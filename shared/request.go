@@ -1,6 +1,7 @@
 package shared
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 )
@@ -22,7 +23,7 @@ type Request struct {
 
 	// BaseDir anchors relative paths in Config. Empty means the host's working directory.
 	BaseDir string
-	// HostEnv is the environment to inherit from, as NAME=value. Empty means the host's own.
+	// HostEnv is the environment to inherit from, as NAME=value. Empty means the host's own; for none, use NoEnv.
 	HostEnv []string
 	// RunEnv holds further variables of this run. They win over those in Config.
 	RunEnv map[string]string
@@ -36,8 +37,33 @@ type Request struct {
 	// Requires names the capabilities that the run must not go without.
 	Requires []string
 
-	// Kill, once closed, cancels the run and skips what is left of its grace period. It may be nil.
+	// Kill, once closed, cancels the run and skips what is left of its grace period. It may be nil. An adapter
+	// that is served as a plugin sees its ctx end as well.
 	Kill <-chan struct{}
+}
+
+// NoEnv returns a HostEnv with no variable in it.
+func NoEnv() []string { return []string{""} }
+
+// CancelOnKill returns a context that also ends when Kill closes. Call release when the run is over.
+func (r Request) CancelOnKill(ctx context.Context) (_ context.Context, release func()) {
+	if r.Kill == nil {
+		return ctx, func() {}
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	select {
+	case <-r.Kill:
+		cancel()
+	default:
+		go func() {
+			select {
+			case <-r.Kill:
+				cancel()
+			case <-ctx.Done():
+			}
+		}()
+	}
+	return ctx, cancel
 }
 
 // Agent is the Paperclip agent that a run belongs to.

@@ -86,17 +86,6 @@ func (adapter) Execute(ctx context.Context, req shared.Request, sink shared.Sink
 	if ctx.Err() != nil {
 		return shared.Refusal(shared.CodeCancelled, "Cancelled."), nil
 	}
-	// There is no grace period here, so a kill is just a cancel.
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	go func() {
-		select {
-		case <-req.Kill:
-			cancel()
-		case <-ctx.Done():
-		}
-	}()
-
 	sink.Send(shared.Event{Invocation: &shared.Invocation{Command: "GET", Args: []string{mask(c.URL)}}})
 	status, body, err := fetch(ctx, c.URL)
 	sink.Send(shared.Event{Stdout: []byte(mask(body))})

@@ -2,6 +2,7 @@
 package adaptertest
 
 import (
+	"context"
 	"os/exec"
 	"testing"
 
@@ -35,7 +36,7 @@ func Run(t *testing.T, suite Suite) {
 		t.Fatal("adaptertest: the suite needs an Adapter or a Binary, and an Output of at least 6 bytes")
 	}
 	if suite.Adapter != nil {
-		t.Run("in process", func(t *testing.T) { subject{suite, suite.Adapter}.checkContract(t) })
+		t.Run("in process", func(t *testing.T) { subject{suite, asServed{suite.Adapter}}.checkContract(t) })
 	}
 	if suite.Binary != "" {
 		t.Run("over the wire", func(t *testing.T) {
@@ -45,6 +46,15 @@ func Run(t *testing.T, suite Suite) {
 			t.Run("takes a large request", s.takesLargeRequest)
 		})
 	}
+}
+
+// asServed calls an adapter as transport.Serve does: a kill also ends its context.
+type asServed struct{ shared.Adapter }
+
+func (a asServed) Execute(ctx context.Context, req shared.Request, sink shared.Sink) (shared.Result, error) {
+	ctx, release := req.CancelOnKill(ctx)
+	defer release()
+	return a.Adapter.Execute(ctx, req, sink)
 }
 
 func dial(t *testing.T, binary string) shared.Adapter {

@@ -50,7 +50,7 @@ func (c *client) Execute(ctx context.Context, req shared.Request, sink shared.Si
 	if refusal, refused := req.Oversized(); refused {
 		return refusal, nil
 	}
-	if ctx.Err() != nil {
+	if ctx.Err() != nil || isClosed(req.Kill) {
 		return shared.Refusal(shared.CodeCancelled, "Cancelled before the run started."), nil
 	}
 	// The stream outlives ctx, so that a cancelled run's clean-up output and result arrive.
@@ -78,6 +78,15 @@ func (c *client) Execute(ctx context.Context, req shared.Request, sink shared.Si
 			return decodeResult(message.GetResult()), nil
 		}
 		sink.Send(decodeEvent(message.ExecuteResponse))
+	}
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
 	}
 }
 

@@ -21,6 +21,7 @@ func sendEvent(e shared.Event, send func(*pb.ExecuteResponse)) {
 	if s := e.Spawned; s != nil {
 		send(&pb.ExecuteResponse{Kind: &pb.ExecuteResponse_Spawned{Spawned: &pb.Spawned{
 			Pid: int64(s.PID), Group: int64(s.Group), StartedUnixNanos: s.StartedAt.UnixNano(),
+			SupervisorPid: int64(s.Supervisor), StopTimeoutNanos: int64(s.StopTimeout),
 		}}})
 	}
 	for chunk := range slices.Chunk(e.Stdout, maxOutputBytes) {
@@ -42,6 +43,7 @@ func decodeEvent(m *pb.ExecuteResponse) shared.Event {
 	if s := m.GetSpawned(); s != nil {
 		event.Spawned = &shared.Spawned{
 			PID: int(s.GetPid()), Group: int(s.GetGroup()), StartedAt: time.Unix(0, s.GetStartedUnixNanos()).UTC(),
+			Supervisor: int(s.GetSupervisorPid()), StopTimeout: time.Duration(s.GetStopTimeoutNanos()),
 		}
 	}
 	return event

@@ -1,6 +1,8 @@
 package transport
 
 import (
+	"time"
+
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/transport/internal/pb"
 )
@@ -29,6 +31,10 @@ func encodeResult(r shared.Result) *pb.ExecuteResponse {
 		SessionParamsJson:    r.SessionParams,
 		ClearSession:         r.ClearSession,
 		ResultJson:           r.ResultJSON,
+		DurationNanos:        int64(r.Duration),
+		CpuNanos:             int64(r.CPU),
+		PeakMemoryBytes:      r.PeakMemoryBytes,
+		AdapterVersion:       text(r.AdapterVersion),
 	}
 	if r.ExitCode != nil {
 		out.ExitCode = new(int64(*r.ExitCode))
@@ -63,6 +69,10 @@ func decodeResult(r *pb.Result) shared.Result {
 		SessionParams:        r.GetSessionParamsJson(),
 		ClearSession:         r.GetClearSession(),
 		ResultJSON:           r.GetResultJson(),
+		Duration:             time.Duration(r.GetDurationNanos()),
+		CPU:                  time.Duration(r.GetCpuNanos()),
+		PeakMemoryBytes:      r.GetPeakMemoryBytes(),
+		AdapterVersion:       r.GetAdapterVersion(),
 	}
 	if r.ExitCode != nil {
 		out.ExitCode = new(int(r.GetExitCode()))

@@ -7,8 +7,8 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/transport/internal/pb"
 )
 
-// holdTime is how long the news of a run's start may wait for company. Waking the host costs more than a short run's
-// messages do, so such a run sends them all together.
+// holdTime is how long the invocation and spawned messages wait to be batched with the next. Waking the host costs more
+// than a short run's messages do.
 const holdTime = 5 * time.Millisecond
 
 // outbox sends one run's messages in order.

@@ -106,12 +106,13 @@ func receiveCancels(stream pb.AdapterService_ExecuteServer, cancel func(), kill 
 		if err != nil {
 			return
 		}
+		if message.GetCancel().GetKill() {
+			close(kill) // First, so that the adapter does not begin a grace period.
+			cancel()
+			return
+		}
 		if message.GetCancel() != nil {
 			cancel()
-		}
-		if message.GetCancel().GetKill() {
-			close(kill)
-			return
 		}
 	}
 }

@@ -43,22 +43,16 @@ type Config struct {
 	Confinement
 }
 
-// Findings are what is wrong with a configuration.
-type Findings struct {
-	Faults   []*fault.Fault
-	Warnings []string
-}
-
 // Parse reads as much of the configuration as it can, so that a caller can report every fault and still learn the secrets.
-func Parse(document []byte) (Config, Findings) {
+func Parse(document []byte) (Config, fault.Findings) {
 	config := Config{InheritAll: true, Grace: DefaultGrace, CaptureBytes: defaultCaptureBytes}
-	var findings Findings
+	var findings fault.Findings
 	if len(bytes.TrimSpace(document)) == 0 {
 		return config, findings
 	}
 	root := gjson.ParseBytes(document)
 	if !json.Valid(document) || !root.IsObject() {
-		findings.Faults = append(findings.Faults, fault.New(shared.CodeInvalidConfig, "The config is not a JSON object."))
+		findings.Fail(fault.New(shared.CodeInvalidConfig, "The config is not a JSON object."))
 		return config, findings
 	}
 	var seen []string
@@ -75,15 +69,15 @@ func Parse(document []byte) (Config, Findings) {
 		case strings.HasPrefix(key, "sandbox.") || strings.HasPrefix(key, "limits."):
 			err = UnknownKey(key, keys())
 		case !isPaperclipKey(key) && len(findings.Warnings) < maxWarnings:
-			findings.Warnings = append(findings.Warnings, fmt.Sprintf("Ignoring %v.", UnknownKey(key, keys())))
+			findings.Warn("Ignoring %v.", UnknownKey(key, keys()))
 		}
 		if err != nil {
-			findings.Faults = append(findings.Faults, fault.New(shared.CodeInvalidConfig, "Invalid config: %v.", err))
+			findings.Fail(fault.New(shared.CodeInvalidConfig, "Invalid config: %v.", err))
 		}
 	}
 	if config.SandboxOff && config.Sandbox != nil {
 		config.Sandbox = nil
-		findings.Warnings = append(findings.Warnings, "sandbox is false, so the sandbox.* keys do nothing.")
+		findings.Warn("sandbox is false, so the sandbox.* keys do nothing.")
 	}
 	return config, findings
 }

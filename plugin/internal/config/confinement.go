@@ -15,9 +15,8 @@ type Confinement struct {
 	Sandbox *Sandbox
 	// SandboxOff is true when the config says false, which differs from saying nothing under a policy.
 	SandboxOff bool
-	// Limits holds those that are set, by key.
-	Limits map[string]float64
-	User   string
+	Limits     Limits
+	User       string
 }
 
 // Sandbox is what a sandboxed command may reach beyond the defaults. A nil field was not set.
@@ -42,16 +41,6 @@ func (n Network) String() string {
 		return strings.ReplaceAll(fmt.Sprint(n.Ports), " ", ", ")
 	}
 }
-
-// The keys of limits.
-const (
-	MemoryMB   = "memoryMB"
-	Processes  = "processes"
-	CPUSec     = "cpuSec"
-	OpenFiles  = "openFiles"
-	FileSizeMB = "fileSizeMB"
-	OutputMB   = "outputMB"
-)
 
 // confinementFields declares the nested keys with a dot, which is also how a flat form writes them.
 func confinementFields() []field {
@@ -144,28 +133,6 @@ func (g fieldGroup) read(c *Config, object gjson.Result) error {
 		}
 	}
 	return nil
-}
-
-func limit(name, label, doc string) field {
-	f := field{key: "limits." + name, accepts: "number", fallback: "none", label: label, doc: doc}
-	if label != "" {
-		f.input = "text" // A number input cannot be left empty.
-	}
-	f.read = func(c *Config, key string, value gjson.Result) error {
-		amount, ok := number(value)
-		if counted := name == Processes || name == OpenFiles; counted && amount != math.Trunc(amount) {
-			return wrong(key, value, "a whole number")
-		}
-		if !ok || amount <= 0 || amount > math.MaxInt32 {
-			return wrong(key, value, "a number above 0 and at most 2147483647, or left out for no limit")
-		}
-		if c.Limits == nil {
-			c.Limits = map[string]float64{}
-		}
-		c.Limits[name] = amount
-		return nil
-	}
-	return f
 }
 
 func network(key string, value gjson.Result) (*Network, error) {

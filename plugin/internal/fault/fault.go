@@ -2,6 +2,7 @@
 package fault
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -15,11 +16,20 @@ type Fault struct {
 	Code    shared.ErrorCode
 	Message string
 	Hint    string
+	check   string
 }
 
 // New returns a fault with a formatted message.
 func New(code shared.ErrorCode, format string, args ...any) *Fault {
 	return &Fault{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+// Cancelled ends the sentence with the cause of the context's end, if it has one.
+func Cancelled(ctx context.Context, sentence string) *Fault {
+	if cause := context.Cause(ctx); cause != nil && cause != context.Canceled { //nolint:errorlint // A wrapping error says more.
+		return New(shared.CodeCancelled, "%s: %v.", sentence, cause)
+	}
+	return New(shared.CodeCancelled, "%s.", sentence)
 }
 
 // Remedy adds what to do.

@@ -30,12 +30,12 @@ func (p Policy) ListsDirectories() bool {
 	return p.allowCwd != nil
 }
 
-// JudgeCwd refuses a resolved working directory outside allowCwd.
-func (p Policy) JudgeCwd(resolved string) *fault.Fault {
+// CheckCwd refuses a resolved working directory outside allowCwd.
+func (p Policy) CheckCwd(resolved string) *fault.Fault {
 	if p.allowCwd == nil || paths.Within(resolved, p.cwdRoots()...) {
 		return nil
 	}
-	return p.deny("does not have the working directory %s in allowCwd", resolved)
+	return p.Deny("does not have the working directory %s in allowCwd", resolved)
 }
 
 func (p Policy) cwdRoots() []string {
@@ -46,15 +46,15 @@ func (p Policy) cwdRoots() []string {
 	return paths.Grants(listed, paths.Grants(listed, nil))
 }
 
-// JudgeCommand refuses a program outside allowCommands. It returns the path to execute, which is the operator's own
+// CheckCommand refuses a program outside allowCommands. It returns the path to execute, which is the operator's own
 // spelling: the config's link could be swapped later, and its name could select another tool of a multi-call binary.
-func (p Policy) JudgeCommand(found string) (string, *fault.Fault) {
+func (p Policy) CheckCommand(found string) (string, *fault.Fault) {
 	if p.allowCommands == nil {
 		return found, nil
 	}
 	resolved, err := filepath.EvalSymlinks(found)
 	if err != nil {
-		return "", p.deny("cannot judge %s: %v", found, fault.Cause(err))
+		return "", p.Deny("cannot check %s: %v", found, fault.Cause(err))
 	}
 	chosen := ""
 	for _, entry := range p.allowCommands {
@@ -69,7 +69,7 @@ func (p Policy) JudgeCommand(found string) (string, *fault.Fault) {
 		}
 	}
 	if chosen == "" {
-		return "", p.deny("does not have %s in allowCommands", resolved)
+		return "", p.Deny("does not have %s in allowCommands", resolved)
 	}
 	return chosen, nil
 }
@@ -86,20 +86,20 @@ func expand(entry string) []string {
 	})
 }
 
-// JudgeEnv refuses the config's variables that would get round allowCommands. PATH may hold only trusted directories,
+// CheckEnv refuses the config's variables that would get round allowCommands. PATH may hold only trusted directories,
 // because it picks a script's interpreter and every program that the script calls.
-func (p Policy) JudgeEnv(env map[string]string, trustedPath []string) *fault.Fault {
+func (p Policy) CheckEnv(env map[string]string, trustedPath []string) *fault.Fault {
 	if p.allowCommands == nil {
 		return nil
 	}
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		if slices.ContainsFunc(loaderVariables, func(glob string) bool { matched, _ := path.Match(glob, name); return matched }) {
-			return p.deny("has allowCommands, so env may not set %s, which makes a program load other code", name)
+			return p.Deny("has allowCommands, so env may not set %s, which makes a program load other code", name)
 		}
 	}
 	for _, dir := range filepath.SplitList(env["PATH"]) {
 		if !filepath.IsAbs(dir) || !slices.Contains(trustedPath, dir) {
-			return p.deny("has allowCommands, so env.PATH may not add %q to the host's directories", dir)
+			return p.Deny("has allowCommands, so env.PATH may not add %q to the host's directories", dir)
 		}
 	}
 	return nil

@@ -37,14 +37,15 @@ type Policy struct {
 	// A nil list allows everything; an empty one nothing.
 	allowCommands, allowCwd []string
 	config.Confinement
-	maxTimeout        time.Duration
-	maxConcurrentRuns int
+	maxTimeout time.Duration
+	// MaxConcurrentRuns is 0 for no limit.
+	MaxConcurrentRuns int
 }
 
 // Load reads the policy of an adapters directory afresh. A policy that is there but cannot be read refuses every run.
 func Load(dir string) (Policy, *fault.Fault) {
 	p := Policy{File: filepath.Join(dir, shared.PolicyFile)}
-	if _, err := os.Lstat(p.File); errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+	if _, err := os.Lstat(p.File); dir == "" || errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
 		return Policy{}, nil
 	}
 	document, err := read(p.File)
@@ -115,7 +116,7 @@ func (p *Policy) set(key string, value gjson.Result) (err error) {
 	case "maxTimeoutSec":
 		p.maxTimeout, err = config.Seconds(key, value)
 	case "maxConcurrentRuns":
-		p.maxConcurrentRuns, err = config.Whole(key, value, 1, math.MaxInt32)
+		p.MaxConcurrentRuns, err = config.Whole(key, value, 1, math.MaxInt32)
 	default:
 		err = config.ReadConfinement(&p.Confinement, key, value)
 	}
@@ -137,7 +138,8 @@ func absolutePaths(key string, value gjson.Result) ([]string, error) {
 	return list, err
 }
 
-func (p Policy) deny(format string, args ...any) *fault.Fault {
+// Deny completes the sentence "The operator's policy ...".
+func (p Policy) Deny(format string, args ...any) *fault.Fault {
 	return fault.New(shared.CodePolicyDenied, "The operator's policy "+format+".", args...).
 		Remedy("Change the config, or ask the operator to change %s.", p.File)
 }

@@ -10,16 +10,21 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/paths"
 )
 
-// Tighten fills in from the policy what the config leaves open, and refuses a config that asks for more. Paths are
-// judged later, once they are resolved.
-func (p Policy) Tighten(c *config.Config) *fault.Fault {
+// Tighten returns a copy of the config with what it leaves open filled in, or refuses one that asks for more. Paths are
+// checked later, once they are resolved.
+func (p Policy) Tighten(c config.Config) (config.Config, *fault.Fault) {
 	if p.User != "" {
 		if c.User != "" && c.User != p.User {
-			return p.deny("runs commands as user %s, not %s", p.User, c.User)
+			return c, p.Deny("runs commands as user %s, not %s", p.User, c.User)
 		}
 		c.User = p.User
 	}
-	return cmp.Or(p.tightenClocks(c), p.tightenLimits(c), p.tightenSandbox(c))
+	c.Limits = maps.Clone(c.Limits)
+	if c.Sandbox != nil {
+		c.Sandbox = new(*c.Sandbox)
+	}
+	problem := cmp.Or(p.tightenClocks(&c), p.tightenLimits(&c), p.tightenSandbox(&c))
+	return c, problem
 }
 
 func (p Policy) tightenClocks(c *config.Config) *fault.Fault {
@@ -30,9 +35,9 @@ func (p Policy) tightenClocks(c *config.Config) *fault.Fault {
 	maxGrace := max(p.maxTimeout, config.DefaultGrace)
 	switch {
 	case c.Timeout > p.maxTimeout:
-		return p.deny("allows a timeoutSec of at most %v (maxTimeoutSec), not %v", p.maxTimeout.Seconds(), c.Timeout.Seconds())
+		return p.Deny("allows a timeoutSec of at most %v (maxTimeoutSec), not %v", p.maxTimeout.Seconds(), c.Timeout.Seconds())
 	case c.Grace > maxGrace:
-		return p.deny("allows a graceSec of at most %v (maxTimeoutSec), not %v", maxGrace.Seconds(), c.Grace.Seconds())
+		return p.Deny("allows a graceSec of at most %v (maxTimeoutSec), not %v", maxGrace.Seconds(), c.Grace.Seconds())
 	}
 	c.Timeout = cmp.Or(c.Timeout, p.maxTimeout)
 	return nil
@@ -41,10 +46,10 @@ func (p Policy) tightenClocks(c *config.Config) *fault.Fault {
 func (p Policy) tightenLimits(c *config.Config) *fault.Fault {
 	for _, name := range slices.Sorted(maps.Keys(p.Limits)) {
 		if c.Limits[name] > p.Limits[name] {
-			return p.deny("allows a limits.%s of at most %v, not %v", name, p.Limits[name], c.Limits[name])
+			return p.Deny("allows a limits.%s of at most %v, not %v", name, p.Limits[name], c.Limits[name])
 		}
 		if c.Limits == nil {
-			c.Limits = map[string]float64{}
+			c.Limits = config.Limits{}
 		}
 		c.Limits[name] = cmp.Or(c.Limits[name], p.Limits[name])
 	}
@@ -56,7 +61,7 @@ func (p Policy) tightenSandbox(c *config.Config) *fault.Fault {
 		return nil
 	}
 	if c.SandboxOff {
-		return p.deny(`requires a sandbox, and the config has "sandbox": false`)
+		return p.Deny(`requires a sandbox, and the config has "sandbox": false`)
 	}
 	c.Sandbox = cmp.Or(c.Sandbox, &config.Sandbox{})
 	if c.Sandbox.Read == nil {
@@ -68,7 +73,7 @@ func (p Policy) tightenSandbox(c *config.Config) *fault.Fault {
 	allowed := p.Sandbox.Network
 	c.Sandbox.Network = cmp.Or(c.Sandbox.Network, allowed)
 	if allowed != nil && !covers(*allowed, *c.Sandbox.Network) {
-		return p.deny("allows a sandbox.network of %v, not %v", *allowed, *c.Sandbox.Network)
+		return p.Deny("allows a sandbox.network of %v, not %v", *allowed, *c.Sandbox.Network)
 	}
 	return nil
 }
@@ -80,9 +85,9 @@ func covers(allowed, asked config.Network) bool {
 	return !slices.ContainsFunc(asked.Ports, func(port uint16) bool { return !slices.Contains(allowed.Ports, port) })
 }
 
-// JudgeGrant refuses a resolved sandbox path that is neither in the policy's sandbox nor among those granted anyway.
+// CheckGrant refuses a resolved sandbox path that is neither in the policy's sandbox nor among those granted anyway.
 // Links in the writable directories do not extend what the policy lists.
-func (p Policy) JudgeGrant(path string, write bool, home string, grantedAnyway, writable []string) *fault.Fault {
+func (p Policy) CheckGrant(path string, write bool, home string, grantedAnyway, writable []string) *fault.Fault {
 	if p.Sandbox == nil {
 		return nil
 	}
@@ -93,7 +98,7 @@ func (p Policy) JudgeGrant(path string, write bool, home string, grantedAnyway, 
 	if paths.Within(path, grantedAnyway...) || paths.Within(path, paths.Grants(expandHome(listed, home), writable)...) {
 		return nil
 	}
-	return p.deny("does not allow %s in sandbox.%s", path, key)
+	return p.Deny("does not allow %s in sandbox.%s", path, key)
 }
 
 // Writable returns the directories that the policy lets some sandboxed run write.

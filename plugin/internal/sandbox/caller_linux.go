@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/procfs"
 )
 
 // caller is a sandboxed thread that waits in a system call.
@@ -83,7 +85,7 @@ func (c caller) openStart(entry string) (fd int, err error) {
 }
 
 func (c caller) openEntry(entry string, flags int) (fd int, err error) {
-	return unix.Open(fmt.Sprintf("/proc/%d/%s", c, entry), flags|unix.O_CLOEXEC, 0)
+	return unix.Open(procfs.Path(int(c), entry), flags|unix.O_CLOEXEC, 0)
 }
 
 // read returns up to size bytes of the caller's memory. Unlike process_vm_readv, this goes by file permissions, so it

@@ -10,6 +10,8 @@ import (
 	"github.com/landlock-lsm/go-landlock/landlock"
 	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
 	"golang.org/x/sys/unix"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/procfs"
 )
 
 const (
@@ -38,7 +40,7 @@ type grant struct {
 func grants(spec Spec) []grant {
 	all := []grant{
 		{readAccess, spec.Read},
-		{readAccess, []string{fmt.Sprint("/proc/", os.Getpid())}},
+		{readAccess, []string{procfs.Path(os.Getpid(), "")}},
 		{writeAccess, spec.Write},
 		{writeAccess, devices},
 	}

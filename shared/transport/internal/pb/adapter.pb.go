@@ -235,7 +235,7 @@ type Request struct {
 	SessionJson []byte `protobuf:"bytes,5,opt,name=session_json,json=sessionJson,proto3" json:"session_json,omitempty"`
 	// Anchors relative paths in the config. Empty: the plugin's working directory.
 	BaseDir []byte `protobuf:"bytes,6,opt,name=base_dir,json=baseDir,proto3" json:"base_dir,omitempty"`
-	// The environment to inherit from, as NAME=value. Empty: the plugin's own.
+	// The environment to inherit from, as NAME=value. Empty: the plugin's own. One empty entry: none.
 	HostEnv [][]byte `protobuf:"bytes,7,rep,name=host_env,json=hostEnv,proto3" json:"host_env,omitempty"`
 	// Further variables of this run, which win over the config's.
 	RunEnv map[string][]byte `protobuf:"bytes,8,rep,name=run_env,json=runEnv,proto3" json:"run_env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
@@ -937,6 +937,9 @@ type Spawned struct {
 	// The process group, or 0 where there are none.
 	Group            int64 `protobuf:"varint,2,opt,name=group,proto3" json:"group,omitempty"`
 	StartedUnixNanos int64 `protobuf:"varint,3,opt,name=started_unix_nanos,json=startedUnixNanos,proto3" json:"started_unix_nanos,omitempty"`
+	// Unless 0, a process that stops the work if the plugin dies, and then exits, within `stop_timeout_nanos`.
+	SupervisorPid    int64 `protobuf:"varint,4,opt,name=supervisor_pid,json=supervisorPid,proto3" json:"supervisor_pid,omitempty"`
+	StopTimeoutNanos int64 `protobuf:"varint,5,opt,name=stop_timeout_nanos,json=stopTimeoutNanos,proto3" json:"stop_timeout_nanos,omitempty"`
 	unknownFields    protoimpl.UnknownFields
 	sizeCache        protoimpl.SizeCache
 }
@@ -992,6 +995,20 @@ func (x *Spawned) GetStartedUnixNanos() int64 {
 	return 0
 }
 
+func (x *Spawned) GetSupervisorPid() int64 {
+	if x != nil {
+		return x.SupervisorPid
+	}
+	return 0
+}
+
+func (x *Spawned) GetStopTimeoutNanos() int64 {
+	if x != nil {
+		return x.StopTimeoutNanos
+	}
+	return 0
+}
+
 // How a run ended. Fields mean what they do in Paperclip's AdapterExecutionResult; those named *_json hold an object.
 type Result struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1022,8 +1039,13 @@ type Result struct {
 	SessionParamsJson    []byte   `protobuf:"bytes,22,opt,name=session_params_json,json=sessionParamsJson,proto3" json:"session_params_json,omitempty"`
 	ClearSession         bool     `protobuf:"varint,23,opt,name=clear_session,json=clearSession,proto3" json:"clear_session,omitempty"`
 	ResultJson           []byte   `protobuf:"bytes,24,opt,name=result_json,json=resultJson,proto3" json:"result_json,omitempty"`
-	unknownFields        protoimpl.UnknownFields
-	sizeCache            protoimpl.SizeCache
+	// Each is 0 or empty when it is not known.
+	DurationNanos   int64  `protobuf:"varint,25,opt,name=duration_nanos,json=durationNanos,proto3" json:"duration_nanos,omitempty"`
+	CpuNanos        int64  `protobuf:"varint,26,opt,name=cpu_nanos,json=cpuNanos,proto3" json:"cpu_nanos,omitempty"`
+	PeakMemoryBytes int64  `protobuf:"varint,27,opt,name=peak_memory_bytes,json=peakMemoryBytes,proto3" json:"peak_memory_bytes,omitempty"`
+	AdapterVersion  string `protobuf:"bytes,28,opt,name=adapter_version,json=adapterVersion,proto3" json:"adapter_version,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Result) Reset() {
@@ -1224,6 +1246,34 @@ func (x *Result) GetResultJson() []byte {
 	return nil
 }
 
+func (x *Result) GetDurationNanos() int64 {
+	if x != nil {
+		return x.DurationNanos
+	}
+	return 0
+}
+
+func (x *Result) GetCpuNanos() int64 {
+	if x != nil {
+		return x.CpuNanos
+	}
+	return 0
+}
+
+func (x *Result) GetPeakMemoryBytes() int64 {
+	if x != nil {
+		return x.PeakMemoryBytes
+	}
+	return 0
+}
+
+func (x *Result) GetAdapterVersion() string {
+	if x != nil {
+		return x.AdapterVersion
+	}
+	return ""
+}
+
 type Usage struct {
 	state             protoimpl.MessageState `protogen:"open.v1"`
 	InputTokens       int32                  `protobuf:"varint,1,opt,name=input_tokens,json=inputTokens,proto3" json:"input_tokens,omitempty"`
@@ -1360,11 +1410,13 @@ const file_adapter_proto_rawDesc = "" +
 	"\x03env\x18\x04 \x03(\v2).paperclip.adapter.v1.Invocation.EnvEntryR\x03env\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"_\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb4\x01\n" +
 	"\aSpawned\x12\x10\n" +
 	"\x03pid\x18\x01 \x01(\x03R\x03pid\x12\x14\n" +
 	"\x05group\x18\x02 \x01(\x03R\x05group\x12,\n" +
-	"\x12started_unix_nanos\x18\x03 \x01(\x03R\x10startedUnixNanos\"\x8f\a\n" +
+	"\x12started_unix_nanos\x18\x03 \x01(\x03R\x10startedUnixNanos\x12%\n" +
+	"\x0esupervisor_pid\x18\x04 \x01(\x03R\rsupervisorPid\x12,\n" +
+	"\x12stop_timeout_nanos\x18\x05 \x01(\x03R\x10stopTimeoutNanos\"\xa8\b\n" +
 	"\x06Result\x12 \n" +
 	"\texit_code\x18\x01 \x01(\x03H\x00R\bexitCode\x88\x01\x01\x12\x16\n" +
 	"\x06signal\x18\x02 \x01(\tR\x06signal\x12\x1b\n" +
@@ -1395,7 +1447,11 @@ const file_adapter_proto_rawDesc = "" +
 	"\x13session_params_json\x18\x16 \x01(\fR\x11sessionParamsJson\x12#\n" +
 	"\rclear_session\x18\x17 \x01(\bR\fclearSession\x12\x1f\n" +
 	"\vresult_json\x18\x18 \x01(\fR\n" +
-	"resultJsonB\f\n" +
+	"resultJson\x12%\n" +
+	"\x0eduration_nanos\x18\x19 \x01(\x03R\rdurationNanos\x12\x1b\n" +
+	"\tcpu_nanos\x18\x1a \x01(\x03R\bcpuNanos\x12*\n" +
+	"\x11peak_memory_bytes\x18\x1b \x01(\x03R\x0fpeakMemoryBytes\x12'\n" +
+	"\x0fadapter_version\x18\x1c \x01(\tR\x0eadapterVersionB\f\n" +
 	"\n" +
 	"_exit_codeB\v\n" +
 	"\t_cost_usdB\x1a\n" +

@@ -1,0 +1,47 @@
+package plugin
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/fault"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/policy"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/resolve"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/slot"
+)
+
+// admit resolves the request and waits for its turn. It returns a plan with a slot, or a plan with a fault.
+func (a *Adapter) admit(ctx context.Context, in resolve.Input, warn func(string)) (resolve.Plan, *slot.Slot) {
+	machine := a.machine()
+	plan := resolve.Resolve(in, machine)
+	if plan.Failed() {
+		return plan, nil
+	}
+	if ctx.Err() != nil {
+		plan.Fail(fault.Cancelled(ctx, "Cancelled before the command started"))
+		return plan, nil
+	}
+	place, err := slot.Take(machine.AdaptersDir, plan.Policy.MaxConcurrentRuns)
+	if place == nil && err == nil {
+		warn(fmt.Sprintf("Waiting for another run to end: the operator's policy allows %d at once (maxConcurrentRuns).", plan.Policy.MaxConcurrentRuns))
+		place, err = slot.Await(ctx, machine.AdaptersDir, func() int {
+			current, _ := policy.Load(machine.AdaptersDir) // One that cannot be read has no limit, and refuses the run below.
+			return current.MaxConcurrentRuns
+		})
+		if place != nil {
+			// The policy, and the files that the plan rests on, may have changed meanwhile.
+			plan = resolve.Resolve(in, machine)
+		}
+	}
+	switch {
+	case err != nil:
+		plan.Fail(plan.Policy.Deny("has maxConcurrentRuns, and the runs cannot be counted: %v", err))
+	case place == nil:
+		plan.Fail(fault.Cancelled(ctx, "Cancelled before the command started"))
+	case plan.Failed():
+		place.Release()
+	default:
+		return plan, place
+	}
+	return plan, nil
+}

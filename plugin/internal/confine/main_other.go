@@ -1,0 +1,6 @@
+//go:build !linux
+
+package confine
+
+// Main returns at once: only Linux has this helper.
+func Main() {}

@@ -1,0 +1,42 @@
+package job
+
+import "time"
+
+// Order goes from the plugin to a supervisor: a job, or a request to stop the current one.
+//
+// A job comes with descriptors, in this order: the read ends of stdout and stderr, their write ends, the read end of the
+// activity pipe if the job has an idle timeout, and the policy slot if HasSlot.
+type Order struct {
+	Job     *Job
+	HasSlot bool
+
+	Stop Reason
+	// Kill skips the grace period.
+	Kill bool
+}
+
+// Notice goes from a supervisor to the plugin. An empty one says that the supervisor is ready.
+type Notice struct {
+	// PID comes once, when the command has started.
+	PID int
+	// Lease promises another notice within that time. 0 promises none, because the job has no clock.
+	Lease time.Duration
+	// Stopping is true once the grace period has begun. Lease is then what is left of it.
+	Stopping bool
+
+	Outcome *Outcome
+	// Last comes with an outcome, if the supervisor takes no further job. It exits once it has removed the directory.
+	Last bool
+}
+
+// Descriptors returns how many come with the order for a job.
+func (o Order) Descriptors() int {
+	count := 4
+	if o.Job.IdleTimeout > 0 {
+		count++
+	}
+	if o.HasSlot {
+		count++
+	}
+	return count
+}

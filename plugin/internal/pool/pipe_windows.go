@@ -1,0 +1,5 @@
+package pool
+
+import "os"
+
+func readRemainder(*os.File, []byte, func(int)) {}

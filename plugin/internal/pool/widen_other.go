@@ -1,0 +1,7 @@
+//go:build !linux
+
+package pool
+
+import "os"
+
+func widen(*os.File) {}

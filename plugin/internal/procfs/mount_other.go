@@ -1,0 +1,6 @@
+//go:build !linux
+
+package procfs
+
+// HidesProcesses is false on this system.
+func HidesProcesses() bool { return false }

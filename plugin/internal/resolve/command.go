@@ -1,0 +1,74 @@
+package resolve
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/config"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/fault"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/lookup"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/paths"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/policy"
+)
+
+// Program is what the config's command names.
+type Program struct {
+	// File is empty when none was found.
+	File string
+	// interpreters are what its shebang needs.
+	interpreters []string
+	// execPath and args are for exec. They name the shell when File is a script without a shebang.
+	execPath string
+	args     []string
+}
+
+// files lists all that must be readable for the program to start.
+func (p Program) files() []string {
+	return append([]string{p.File}, p.interpreters...)
+}
+
+func lookupSearch(home string, cwd Cwd, env environment) lookup.Search {
+	return lookup.Search{Anchors: paths.Anchors{Home: home, Base: cwd.Path}, Path: env.values["PATH"]}
+}
+
+func resolveProgram(cfg config.Config, pol policy.Policy, search lookup.Search, configured map[string]string, hostPath string) (Program, *fault.Fault) {
+	if cfg.Command == "" {
+		return Program{}, nil
+	}
+	name, args := cfg.Command, slices.Concat(cfg.Args, cfg.ExtraArgs)
+	if cfg.Shell {
+		// A form's text area ends its lines with CRLF. The word after the line becomes $0.
+		name, args = lookup.Shell, append([]string{"-c", strings.ReplaceAll(name, "\r\n", "\n"), "sh"}, args...)
+	}
+	file, problem := search.Find(name)
+	if problem != nil {
+		return Program{}, problem
+	}
+	if pol.ListsCommands() {
+		file, problem = pol.CheckCommand(file)
+		trustedPath := append(filepath.SplitList(hostPath+string(os.PathListSeparator)+lookup.DefaultPath), filepath.Dir(file))
+		if problem = cmp.Or(problem, pol.CheckEnv(configured, trustedPath)); problem != nil {
+			return Program{}, problem
+		}
+		name = file
+	}
+	interpreters, needsShell, problem := search.Inspect(file, args)
+	switch {
+	case problem != nil:
+		return Program{}, problem.Under(fault.CheckCommandUnresolvable)
+	case needsShell:
+		return Program{file, interpreters, lookup.Shell, append([]string{"sh", file}, args...)}, nil
+	case strings.HasPrefix(name, "~"):
+		name = file
+	}
+	return Program{file, interpreters, file, append([]string{name}, args...)}, nil
+}
+
+// InspectBinary says why the system would refuse the program. It is too slow for every run.
+func (p Plan) InspectBinary() (problem *fault.Fault) {
+	_ = p.User.Do(func() { problem = lookup.InspectBinary(p.Program.File) }) // Resolve has shown that this works.
+	return problem
+}

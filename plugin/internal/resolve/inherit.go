@@ -1,0 +1,82 @@
+package resolve
+
+import (
+	"cmp"
+	"os"
+	"path"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/config"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/identity"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/lookup"
+)
+
+var (
+	// basicVariables pass even when inheritEnv is false.
+	basicVariables = []string{"PATH", "HOME", "USER", "LANG", "LC_*", "TZ", "TMPDIR"}
+	// serverVariables are the PAPERCLIP_* that describe the server, not some earlier run.
+	serverVariables = []string{"PAPERCLIP_RUNTIME_API_URL", "PAPERCLIP_LISTEN_HOST", "PAPERCLIP_LISTEN_PORT"}
+	// nestingVariables make a command think that it runs inside the tool that started the host.
+	nestingVariables = []string{
+		"PLUGIN_CLIENT_CERT", "PLUGIN_MIN_PORT", "PLUGIN_MAX_PORT", "PLUGIN_PROTOCOL_VERSIONS", "PLUGIN_MULTIPLEX_GRPC",
+		"PLUGIN_UNIX_SOCKET_DIR", "PLUGIN_UNIX_SOCKET_GROUP",
+		"PAPERCLIPAI_CMD", "CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_SESSION", "CLAUDE_CODE_PARENT_SESSION",
+	}
+)
+
+// inheritance is what a run takes from its host and its user's account.
+type inheritance struct {
+	values map[string]string
+	// home and path stay the host's whatever the config sets.
+	home, path string
+}
+
+func inherit(hostEnv []string, cfg config.Config, user *identity.User) inheritance {
+	values := inheritedValues(hostEnv, cfg)
+	if _, set := values["PYTHONUNBUFFERED"]; !set {
+		values["PYTHONUNBUFFERED"] = "1"
+	}
+	if user != nil {
+		values["HOME"], values["USER"], values["LOGNAME"] = user.Home, user.Name, user.Name
+	}
+	home := values["HOME"]
+	if home == "" && user == nil {
+		home, _ = os.UserHomeDir()
+	}
+	return inheritance{values: values, home: home, path: cmp.Or(values["PATH"], lookup.DefaultPath)}
+}
+
+func inheritedValues(hostEnv []string, cfg config.Config) map[string]string {
+	if len(hostEnv) == 0 {
+		hostEnv = os.Environ()
+	}
+	values := make(map[string]string, len(hostEnv)+32)
+	for _, entry := range hostEnv {
+		name, value, isPair := strings.Cut(entry, "=")
+		if name = canonical(name); isPair && name != "" && !strings.Contains(entry, "\x00") && isInherited(name, cfg) {
+			values[name] = value
+		}
+	}
+	return values
+}
+
+func isInherited(name string, cfg config.Config) bool {
+	if strings.HasPrefix(name, "PAPERCLIP_") && !slices.Contains(serverVariables, name) || slices.Contains(nestingVariables, name) {
+		return false
+	}
+	matches := func(glob string) bool {
+		matched, _ := path.Match(canonical(glob), name)
+		return matched
+	}
+	return cfg.InheritAll || slices.ContainsFunc(basicVariables, matches) || slices.ContainsFunc(cfg.Inherit, matches)
+}
+
+// canonical spells a name as the system compares it.
+func canonical(name string) string {
+	if runtime.GOOS == "windows" {
+		return strings.ToUpper(name)
+	}
+	return name
+}

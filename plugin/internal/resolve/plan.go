@@ -1,0 +1,106 @@
+// Package resolve turns a request into a job. Each step is a function from values to values, and none changes anything
+// on disk. The environment test and a real run both start from the plan, so they cannot disagree.
+package resolve
+
+import (
+	"slices"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/config"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/fault"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/identity"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/job"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/policy"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+)
+
+// Machine is what the plugin knows of its surroundings.
+type Machine struct {
+	// AdaptersDir is empty when there is none, and so no policy.
+	AdaptersDir string
+	LandlockABI int
+}
+
+// Plan is a resolved request. With faults, it has what could be worked out in spite of them.
+type Plan struct {
+	// Config is the one in force, after the policy.
+	Config  config.Config
+	Policy  policy.Policy
+	User    *identity.User
+	Cwd     Cwd
+	Program Program
+	// OwnEnv holds the variables that are set for this run rather than inherited.
+	OwnEnv map[string]string
+	// MissingDirs are to be created just before the run.
+	MissingDirs []string
+	Job         job.Job
+	fault.Findings
+}
+
+// Resolve applies the policy as it is now.
+func Resolve(in Input, machine Machine) Plan {
+	plan := Plan{Config: in.Config, Findings: in.Findings.Clone()}
+	if in.unusable {
+		return plan
+	}
+	var problem *fault.Fault
+	if plan.Policy, problem = policy.Load(machine.AdaptersDir); plan.Fail(problem) {
+		return plan
+	}
+	if plan.Config, problem = plan.Policy.Tighten(in.Config); plan.Fail(problem) {
+		return plan
+	}
+	user, problem := resolveUser(plan.Config.User)
+	if plan.Fail(problem) {
+		return plan
+	}
+	plan.User = user
+	// Files are looked at with the user's permissions.
+	if err := user.Do(func() { plan = resolveJob(plan, in, machine) }); err != nil {
+		plan.Fail(fault.New(shared.CodeSandboxUnavailable, "The plugin cannot act as user %s: %v.", user.Name, err).Under(fault.CheckUser))
+	}
+	return plan
+}
+
+// resolveJob completes a plan that has its config, policy and user.
+func resolveJob(plan Plan, in Input, machine Machine) Plan {
+	cfg, pol, user := plan.Config, plan.Policy, plan.User
+	limits, problem := resolveLimits(cfg.Limits)
+	plan.Fail(problem)
+	dir, context, problem := resolveDir(in, cfg, user)
+	plan.Fail(problem)
+
+	inherited := inherit(in.HostEnv, cfg, user)
+	plan.Cwd, problem = resolveCwd(cfg, pol, in.BaseDir, inherited.home)
+	plan.Fail(problem)
+	configured := configuredVariables(cfg, pol, user)
+	env := layerEnvironment(inherited, configured, runVariables(in.Request, context, dir, plan.Cwd), tempDir(dir))
+	plan.Program, problem = resolveProgram(cfg, pol, lookupSearch(inherited.home, plan.Cwd, env), configured, inherited.path)
+	if plan.Fail(problem); plan.Failed() {
+		return plan
+	}
+
+	var grants sandboxGrants
+	if cfg.Sandbox != nil {
+		var findings fault.Findings
+		grants, findings = resolveSandbox(sandboxInput{
+			wanted: *cfg.Sandbox, policy: pol, machine: machine, apiURL: in.APIURL,
+			inherited: inherited, env: env, cwd: plan.Cwd.Real, program: plan.Program, dir: dir,
+		})
+		if plan.Add(findings); plan.Failed() {
+			return plan
+		}
+		env = sandboxEnvironment(env, grants, tempDir(dir))
+	}
+	env, problem = fitEnvironment(env, plan.Program)
+	plan.Fail(problem.Under(fault.CheckTooLarge))
+
+	plan.OwnEnv, plan.MissingDirs = env.ownValues(), slices.Concat(plan.Cwd.missing(), grants.missingDirs)
+	plan.Job = job.Job{
+		Dir: dir, Timeout: cfg.Timeout, IdleTimeout: cfg.IdleTimeout, Grace: cfg.Grace, Limits: limits.run,
+		Command: job.Command{
+			Path: plan.Program.execPath, Args: plan.Program.args, Env: env.list(), Cwd: plan.Cwd.Real,
+			User: user, Sandbox: grants.spec, OpenFiles: limits.openFiles, FileBytes: limits.fileBytes,
+		},
+	}
+	return plan
+}

@@ -1,0 +1,68 @@
+//go:build unix
+
+package rundir
+
+import (
+	"errors"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// openWithoutLinks opens a file for reading, unless it or the directory is a symlink, or it has another name elsewhere.
+func (d Dir) openWithoutLinks(name string) (*os.File, error) {
+	const flags = unix.O_RDONLY | unix.O_NOFOLLOW | unix.O_NONBLOCK | unix.O_NOCTTY | unix.O_CLOEXEC
+	dirFD, err := d.open()
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(dirFD)
+	fd, err := unix.Openat(dirFD, name, flags, 0)
+	if err != nil {
+		return nil, err
+	}
+	var stat unix.Stat_t
+	if err := unix.Fstat(fd, &stat); err != nil || stat.Nlink != 1 {
+		_ = unix.Close(fd)
+		return nil, errors.New("it is a hard link")
+	}
+	return os.NewFile(uintptr(fd), name), nil
+}
+
+// openFile is os.OpenFile without the five system calls in which that finds out that a file cannot be polled.
+func openFile(path string, flag int) (*os.File, error) {
+	fd, err := unix.Open(path, flag|unix.O_CLOEXEC, 0o600)
+	if err != nil {
+		return nil, &os.PathError{Op: "open", Path: path, Err: err}
+	}
+	return os.NewFile(uintptr(fd), path), nil
+}
+
+func (d Dir) open() (fd int, err error) {
+	return unix.Open(d.Path, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+}
+
+// Pin holds the directory open. Removing it then leaves the slow part, freeing its disk block, until unpin.
+func (d Dir) Pin() (unpin func()) {
+	fd, err := d.open()
+	if err != nil {
+		return func() {}
+	}
+	return func() { _ = unix.Close(fd) }
+}
+
+// removeKnownEntries removes a directory that holds only what is expected there, and reports whether it did.
+func (d Dir) removeKnownEntries() bool {
+	dir, err := d.open()
+	if err != nil {
+		return false
+	}
+	defer unix.Close(dir)
+	for _, file := range d.Files {
+		_ = unix.Unlinkat(dir, file.Name, 0)
+	}
+	for _, name := range d.Dirs {
+		_ = unix.Unlinkat(dir, name, unix.AT_REMOVEDIR)
+	}
+	return unix.Rmdir(d.Path) == nil
+}

@@ -1,0 +1,57 @@
+package rundir
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// MaxResultBytes is the most that a result file may hold.
+const MaxResultBytes = 1 << 20
+
+// Result is what the command left under ResultName. All is empty if it left nothing.
+type Result struct {
+	Data     []byte
+	TooLarge bool
+	// Deleted is true when there is no file, and the directory was removed or emptied during the run.
+	Deleted bool
+	// Problem completes "The result file ...".
+	Problem string
+}
+
+// ReadResult expects that the command may have put a link, a pipe or a device in place of the file or its directory.
+func (d Dir) ReadResult() (result Result) {
+	_ = d.Owner.Do(func() { result = d.readResult() }) // Create has shown that this works.
+	return result
+}
+
+func (d Dir) readResult() Result {
+	seen, err := os.Lstat(filepath.Join(d.Path, ResultName))
+	if errors.Is(err, fs.ErrNotExist) {
+		_, err := os.Lstat(filepath.Join(d.Path, ContextName))
+		return Result{Deleted: errors.Is(err, fs.ErrNotExist)}
+	}
+	if dir, dirErr := os.Lstat(d.Path); err != nil || dirErr != nil || !dir.IsDir() || !seen.Mode().IsRegular() {
+		return Result{Problem: "is not a regular file in the run's directory"}
+	}
+	file, err := d.openWithoutLinks(ResultName)
+	if err != nil {
+		return Result{Problem: fmt.Sprintf("cannot be opened (%v)", err)}
+	}
+	defer file.Close()
+	if opened, err := file.Stat(); err != nil || !os.SameFile(seen, opened) {
+		return Result{Problem: "was replaced while it was read"}
+	}
+	data, err := io.ReadAll(io.LimitReader(file, MaxResultBytes+1))
+	switch {
+	case err != nil:
+		return Result{Problem: fmt.Sprintf("cannot be read (%v)", err)}
+	case len(data) > MaxResultBytes:
+		return Result{TooLarge: true}
+	default:
+		return Result{Data: data}
+	}
+}

@@ -1,0 +1,85 @@
+// Package rundir is the private directory that exists for one run only. Everything here is done with the permissions of
+// the run's user, and trusts nothing that the command could have changed.
+package rundir
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/identity"
+)
+
+// The names in the directory.
+const (
+	ContextName = "context.json"
+	ResultName  = "result.json"
+	StdinName   = "stdin"
+)
+
+// Dir says what to create.
+type Dir struct {
+	Path  string
+	Owner *identity.User
+	// Files include ContextName.
+	Files []File
+	// Dirs are empty directories to create in it.
+	Dirs []string
+}
+
+// File is created with mode 0600.
+type File struct {
+	Name string
+	Data []byte
+}
+
+// Size adds up the files.
+func (d Dir) Size() (total int) {
+	for _, file := range d.Files {
+		total += len(file.Data)
+	}
+	return total
+}
+
+// Create makes the directory, and opens the command's standard input.
+func (d Dir) Create() (stdin *os.File, err error) {
+	if denied := d.Owner.Do(func() { stdin, err = d.populate() }); denied != nil {
+		return nil, denied
+	}
+	if err != nil {
+		return nil, fmt.Errorf("creating the run's private files: %w", err)
+	}
+	return stdin, nil
+}
+
+func (d Dir) populate() (stdin *os.File, err error) {
+	if err := os.Mkdir(d.Path, 0o700); err != nil {
+		return nil, err
+	}
+	for _, name := range d.Dirs {
+		if err := os.Mkdir(filepath.Join(d.Path, name), 0o700); err != nil {
+			return nil, err
+		}
+	}
+	input := os.DevNull
+	for _, file := range d.Files {
+		path := filepath.Join(d.Path, file.Name)
+		if err := createFile(path, file.Data); err != nil {
+			return nil, err
+		}
+		if file.Name == StdinName {
+			input = path
+		}
+	}
+	return openFile(input, os.O_RDONLY)
+}
+
+func createFile(path string, data []byte) error {
+	file, err := openFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(data)
+	return errors.Join(err, file.Close())
+}

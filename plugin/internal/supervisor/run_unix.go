@@ -1,0 +1,118 @@
+//go:build unix
+
+package supervisor
+
+import (
+	"context"
+	"io"
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/ipc"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/job"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/tree"
+)
+
+// run does one job, up to the end of its last process. It holds the policy slot for exactly that long.
+func (s *supervisor) run(a assignment) job.Outcome {
+	j, fds := a.Job, a.descriptors
+	if len(fds) != a.Descriptors() {
+		closeAll(fds)
+		return job.Outcome{Failure: job.FailedAt(job.StageSetup, syscall.EMFILE)}
+	}
+	readEnds, writeEnds, others := fds[:2], fds[2:4], fds[4:]
+	defer closeAll(others)
+	// In place of a dead plugin, so that a command that logs while it cleans up is not blocked.
+	keepOutput := context.AfterFunc(s.pluginAlive, func() { discard(readEnds) })
+	defer func() {
+		if keepOutput() {
+			closeAll(readEnds)
+		}
+	}()
+
+	pid, release, failure := launch(j, writeEnds)
+	closeAll(writeEnds)
+	if failure != nil {
+		return job.Outcome{Failure: failure}
+	}
+	defer release()
+	return follow(s.wanted, j, pid, &unixChild{Members: tree.Of(pid), pid: pid}, s.childEnded, Link{
+		Orders:    s.stops,
+		Notify:    func(notice job.Notice) { _ = s.plugin.Send(notice) }, // If the plugin is gone, wanted says so.
+		HadOutput: func() bool { return drain(others[0]) || anyUnread(readEnds) },
+	})
+}
+
+// report sends the outcome with the result file, and removes the directory: first, unless that is slow. It returns
+// whether this was the supervisor's last job.
+func (s *supervisor) report(j *job.Job, outcome job.Outcome) (last bool) {
+	defer j.Dir.Pin()()
+	outcome.Result = j.Dir.ReadResult()
+	pending, err := j.Dir.RemoveSoon()
+	if err != nil {
+		outcome.Leftovers = err.Error()
+	}
+	last = pending != nil || outcome.Survivors || s.wanted.Err() != nil
+	if s.plugin.Send(job.Notice{Outcome: &outcome, Last: last}) != nil {
+		last = true
+	}
+	if pending != nil {
+		<-pending // The plugin tries again, and logs what is left.
+	}
+	return last
+}
+
+// launch creates the job's directory and starts its command in a new session. Call release when the run is over.
+func launch(j *job.Job, output []int) (pid int, release func(), failure *job.StartFailure) {
+	stdin, err := j.Dir.Create()
+	if err != nil {
+		return 0, nil, job.FailedAt(job.StageSetup, err)
+	}
+	defer stdin.Close()
+	stdio := []uintptr{stdin.Fd(), uintptr(output[0]), uintptr(output[1])}
+	command := j.Command
+	if command.IsConfined() {
+		return launchConfined(command, stdio)
+	}
+	err = ipc.RetryWhileBusy(func() (err error) {
+		pid, err = syscall.ForkExec(command.Path, command.Args, &syscall.ProcAttr{
+			Dir: command.Cwd, Env: command.Env, Files: stdio, Sys: &syscall.SysProcAttr{Setsid: true},
+		})
+		return err
+	})
+	if err != nil {
+		return 0, nil, job.FailedAt(job.StageExec, err)
+	}
+	return pid, func() {}, nil
+}
+
+func closeAll(descriptors []int) {
+	for _, fd := range descriptors {
+		_ = unix.Close(fd)
+	}
+}
+
+func discard(pipes []int) {
+	for _, fd := range pipes {
+		go func() { _, _ = io.Copy(io.Discard, os.NewFile(uintptr(fd), "output")) }()
+	}
+}
+
+// drain empties a non-blocking pipe, and reports whether it held anything.
+func drain(pipe int) (held bool) {
+	var buffer [4096]byte
+	for {
+		n, _ := unix.Read(pipe, buffer[:])
+		if held = held || n > 0; n < len(buffer) {
+			return held
+		}
+	}
+}
+
+func anyUnread(pipes []int) bool {
+	watched := []unix.PollFd{{Fd: int32(pipes[0]), Events: unix.POLLIN}, {Fd: int32(pipes[1]), Events: unix.POLLIN}}
+	_, _ = unix.Poll(watched, 0)
+	return (watched[0].Revents|watched[1].Revents)&unix.POLLIN != 0
+}

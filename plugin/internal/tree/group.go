@@ -1,0 +1,50 @@
+//go:build unix && (!linux || portable)
+
+package tree
+
+import (
+	"os/exec"
+	"syscall"
+)
+
+// BecomeSubreaper does nothing: this system has no subreapers.
+func BecomeSubreaper() error { return nil }
+
+// Members are the command's process group. A process that leaves the group is out of reach.
+type Members struct {
+	group      int
+	terminated bool
+}
+
+// Of returns the tree of a supervisor's command.
+func Of(leader int) *Members { return &Members{group: leader} }
+
+// StartSupervisor starts cmd.
+func StartSupervisor(cmd *exec.Cmd) (forget func(), err error) { return func() {}, cmd.Start() }
+
+// Orphans returns the tree that a dead supervisor left. leader is its command, or 0 if that is not known.
+func Orphans(leader int) Tree { return Of(leader) }
+
+// NoneLeft asks the system, because the group's members need not be children of this process.
+func (m *Members) NoneLeft(bool) bool { return m.Empty() }
+
+// Empty implements Tree.
+func (m *Members) Empty() bool { return m.group == 0 || syscall.Kill(-m.group, 0) != nil }
+
+// Terminate implements Tree.
+func (m *Members) Terminate() {
+	if !m.terminated {
+		m.terminated = true
+		_ = syscall.Kill(-m.group, syscall.SIGTERM)
+		_ = syscall.Kill(-m.group, syscall.SIGCONT)
+	}
+}
+
+// Kill implements Tree.
+func (m *Members) Kill() { _ = syscall.Kill(-m.group, syscall.SIGKILL) }
+
+// Measure has nothing to go by on this system.
+func (*Members) Measure(int64) Usage { return Usage{} }
+
+// OwnPeakSize is not known on this system.
+func OwnPeakSize() int64 { return 0 }
