@@ -3,6 +3,7 @@ package host
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/transport"
@@ -79,33 +80,44 @@ func (a *hostedAdapter) Execute(ctx context.Context, req shared.Request, sink sh
 		return result, err
 	}
 	defer end()
-	ctx, kill, release := a.host.joinKill(ctx, req.Kill)
+	kill, release := a.host.joinKill(req.Kill)
 	defer release()
+	ctx, detach := req.CancelOnKill(ctx)
+	defer detach()
 	req.Kill = kill
+	result, err = a.execute(ctx, req, sink)
+	return withCause(ctx, result), err
+}
+
+func (a *hostedAdapter) execute(ctx context.Context, req shared.Request, sink shared.Sink) (result shared.Result, err error) {
 	req, unresolved := a.host.prepare(ctx, a.adapterType, req)
 	if len(unresolved) > 0 && ctx.Err() == nil {
 		return shared.Refusal(shared.CodeInvalidConfig, unresolved[0]), nil
 	}
-	asked := false
+	var asked *instance
+	var seen witness
+	started := time.Now()
 	err = a.withPlugin(ctx, transport.ErrNotSent, func(plugin *instance) (err error) {
 		var refused bool
-		if result, refused = plugin.Description.Refuses(req); refused {
-			return nil
+		if result, refused = plugin.Description.Refuses(req); !refused {
+			started = time.Now()
+			result, err = plugin.Adapter.Execute(ctx, req, func(event shared.Event) {
+				seen.note(event)
+				sink.Send(event)
+			})
 		}
-		var seen recentOutput
-		result, err = plugin.Adapter.Execute(ctx, req, func(event shared.Event) {
-			seen.note(event)
-			sink.Send(event)
-		})
-		if asked = !errors.Is(err, transport.ErrNotSent); errors.Is(err, transport.ErrLost) {
-			result = seen.lostResult(plugin)
+		if !errors.Is(err, transport.ErrNotSent) {
+			asked = plugin
 		}
 		return err
 	})
+	if errors.Is(err, transport.ErrLost) {
+		result, err = seen.lostResult(asked, seen.awaitStop(req.Kill)), nil
+	}
 	switch {
-	case errors.Is(err, transport.ErrLost):
-		return result, nil
-	case err == nil || asked:
+	case err == nil:
+		return complete(result, asked.Description.Version, time.Since(started)), nil
+	case asked != nil:
 		return result, err
 	case ctx.Err() != nil:
 		return shared.Refusal(shared.CodeCancelled, "Cancelled before the run started."), nil
@@ -116,26 +128,8 @@ func (a *hostedAdapter) Execute(ctx context.Context, req shared.Request, sink sh
 	}
 }
 
-// joinKill returns a channel that closes when the caller's does or Close kills the runs, and a context that ends then
-// too. Call release when the run is over.
-func (h *Host) joinKill(ctx context.Context, own <-chan struct{}) (_ context.Context, _ <-chan struct{}, release func()) {
-	if own == nil {
-		return ctx, h.killed.Done(), func() {}
-	}
-	killed, kill := context.WithCancel(h.killed)
-	ctx, cancel := context.WithCancel(ctx)
-	select {
-	case <-own:
-		cancel()
-	default:
-	}
-	go func() {
-		select {
-		case <-own:
-			kill()
-		case <-killed.Done():
-		}
-		cancel()
-	}()
-	return ctx, killed.Done(), kill
+// joinKill returns a channel that closes when the caller's does or Close kills the runs. Call release when the run is over.
+func (h *Host) joinKill(own <-chan struct{}) (_ <-chan struct{}, release func()) {
+	killed, release := shared.Request{Kill: own}.CancelOnKill(h.killed)
+	return killed.Done(), release
 }

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// patience is how long a first run waits for an unknown file to say what it is, when another could serve it.
-	patience = time.Second
+	// identifyWait is how long a first run waits for an unknown file to say what it is, when another could serve it.
+	identifyWait = time.Second
 
 	// A plugin that keeps failing is started ever more rarely; sooner when a run is waiting for it.
 	firstWaitingBackoff, maxWaitingBackoff = 100 * time.Millisecond, 5 * time.Second
@@ -28,8 +28,8 @@ type candidate struct {
 	release  *version.Version
 	protocol int
 
-	running      *instance
-	launchingFor time.Time // when the launch under way began, or zero
+	running        *instance
+	launchingSince time.Time // when the launch under way began, or zero
 	// failure is why the last launch failed. failures counts such launches, and crashes, since the last good call.
 	failure  error
 	failures int
@@ -47,7 +47,7 @@ type instance struct {
 }
 
 func (c *candidate) launching() bool {
-	return !c.launchingFor.IsZero()
+	return !c.launchingSince.IsZero()
 }
 
 // mayBe reports whether the file is, or could turn out to be, a release that the type can use.
@@ -77,7 +77,7 @@ func (c *candidate) outranks(other *candidate) bool {
 }
 
 // untilDue returns how long the next launch must still wait.
-func (c *candidate) untilDue(runWaiting bool) time.Duration {
+func (c *candidate) untilDue(runWaiting bool, now time.Time) time.Duration {
 	const maxDoublings = 16
 	var backoff time.Duration
 	switch {
@@ -86,7 +86,7 @@ func (c *candidate) untilDue(runWaiting bool) time.Duration {
 	case !runWaiting && c.failures > 0:
 		backoff = min(firstIdleBackoff<<min(c.failures-1, maxDoublings), maxIdleBackoff)
 	}
-	return backoff - time.Since(c.failedAt)
+	return backoff - now.Sub(c.failedAt)
 }
 
 func (c *candidate) fail(err error) {

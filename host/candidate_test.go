@@ -13,13 +13,13 @@ func TestBackoffDoublesUpToItsCap(t *testing.T) {
 		var waits []time.Duration
 		for range 9 {
 			c.fail(nil)
-			waits = append(waits, c.untilDue(true)/time.Millisecond)
+			waits = append(waits, c.untilDue(true, time.Now())/time.Millisecond)
 		}
 		if want := []time.Duration{0, 100, 200, 400, 800, 1600, 3200, 5000, 5000}; !slices.Equal(waits, want) {
 			t.Errorf("a waiting run is delayed by %d ms, want %d", waits, want)
 		}
-		if c.failures = 1000; c.untilDue(false) != maxIdleBackoff {
-			t.Errorf("with no run waiting, the delay is %v", c.untilDue(false))
+		if c.failures = 1000; c.untilDue(false, time.Now()) != maxIdleBackoff {
+			t.Errorf("with no run waiting, the delay is %v", c.untilDue(false, time.Now()))
 		}
 	})
 }

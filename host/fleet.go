@@ -22,6 +22,7 @@ const (
 type fleet struct {
 	dir, fallback store.Dir
 	logger        hclog.Logger
+	startTimeout  time.Duration
 	ctx           context.Context
 	stop          context.CancelFunc
 	workers       sync.WaitGroup
@@ -31,16 +32,18 @@ type fleet struct {
 	candidates []*candidate
 	pins       map[string]store.Pin
 	// active has a key for each type in use; the value is nil while no plugin serves it.
-	active    map[string]*instance
+	active map[string]*instance
+	// waiting counts the callers that wait for a plugin of each type.
+	waiting   map[string]int
 	instances map[*instance]struct{}
 	// changed is closed and replaced whenever waiting callers should look again.
 	changed chan struct{}
 }
 
-func newFleet(dir, fallback store.Dir, logger hclog.Logger) *fleet {
+func newFleet(dir, fallback store.Dir, options Options) *fleet {
 	f := &fleet{
-		dir: dir, fallback: fallback, logger: logger,
-		active: map[string]*instance{}, instances: map[*instance]struct{}{}, changed: make(chan struct{}),
+		dir: dir, fallback: fallback, logger: options.Logger, startTimeout: options.StartTimeout,
+		active: map[string]*instance{}, waiting: map[string]int{}, instances: map[*instance]struct{}{}, changed: make(chan struct{}),
 	}
 	f.ctx, f.stop = context.WithCancel(context.Background())
 	f.workers.Go(f.watch)
@@ -66,16 +69,22 @@ func (f *fleet) acquire(ctx context.Context, adapterType string) (*instance, err
 	plugin := f.active[adapterType]
 	if plugin != nil {
 		plugin.users++
-	}
-	f.mu.Unlock()
-	if plugin != nil {
+		f.mu.Unlock()
 		return plugin, nil
 	}
+	f.waiting[adapterType]++
+	f.mu.Unlock()
+	defer func() {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		f.waiting[adapterType]--
+		f.forgetIfUnknown(adapterType)
+	}()
 	// What was installed a moment ago must count.
 	since := time.Now()
 	f.scan(adapterType)
 	err := f.await(ctx, func() (done bool, err error) {
-		if plugin, err = f.choose(adapterType, since); plugin != nil {
+		if plugin, err = f.activate(adapterType, since); plugin != nil {
 			plugin.users++
 		}
 		return plugin != nil, err
@@ -131,11 +140,12 @@ func (f *fleet) reconcile() {
 		}
 	}
 	for adapterType := range f.active {
-		_, _ = f.choose(adapterType, time.Time{})
+		_, _ = f.activate(adapterType, time.Time{})
+		f.forgetIfUnknown(adapterType)
 	}
 	for plugin := range f.instances {
 		// One that was started only to be identified may yet be chosen.
-		if plugin.users == 0 && !f.isActive(plugin) && (plugin.wasActive || time.Since(plugin.readyAt) > 2*patience) {
+		if plugin.users == 0 && !f.isActive(plugin) && (plugin.wasActive || time.Since(plugin.readyAt) > 2*identifyWait) {
 			f.retire(plugin)
 		}
 	}
@@ -145,15 +155,15 @@ func (f *fleet) reconcile() {
 
 // launch starts a candidate in the background, unless it is unfit, up, on its way or backing off.
 func (f *fleet) launch(c *candidate, runWaiting bool) {
-	if c.Problem != nil || c.running != nil || c.launching() || c.untilDue(runWaiting) > 0 || f.ctx.Err() != nil {
+	if c.Problem != nil || c.running != nil || c.launching() || c.untilDue(runWaiting, time.Now()) > 0 || f.ctx.Err() != nil {
 		return
 	}
-	c.launchingFor = time.Now()
-	spec := launch.Spec{Path: c.Path, SHA256: c.Record.SHA256, AdaptersDir: string(f.dir), Replaceable: !c.fallback, Logger: f.logger}
+	c.launchingSince = time.Now()
+	spec := launch.Spec{Path: c.Path, SHA256: c.Record.SHA256, AdaptersDir: string(f.dir), Replaceable: !c.fallback, Timeout: f.startTimeout, Logger: f.logger}
 	f.workers.Go(func() {
 		started, err := launch.Start(f.ctx, spec)
 		if plugin := f.launched(c, started, err); plugin != nil {
-			f.tend(plugin)
+			f.monitor(plugin)
 		} else if started != nil {
 			started.Stop()
 		}
@@ -167,7 +177,7 @@ func (f *fleet) launched(c *candidate, started *launch.Plugin, err error) *insta
 		return nil
 	}
 	defer f.reconcile()
-	c.launchingFor = time.Time{}
+	c.launchingSince = time.Time{}
 	wasUnknown := c.release == nil
 	if err == nil {
 		err = c.identify(started)
@@ -187,8 +197,8 @@ func (f *fleet) launched(c *candidate, started *launch.Plugin, err error) *insta
 	return c.running
 }
 
-// tend watches a process until it ends.
-func (f *fleet) tend(plugin *instance) {
+// monitor watches a process until it ends.
+func (f *fleet) monitor(plugin *instance) {
 	for missed := 0; ; {
 		select {
 		case <-plugin.Exited():

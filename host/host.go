@@ -42,6 +42,8 @@ type Options struct {
 	Logger hclog.Logger
 	// DrainTimeout is how long each step of Close may take. The default is 15 seconds.
 	DrainTimeout time.Duration
+	// StartTimeout is how long a plugin may take for its handshake. The default is 10 seconds.
+	StartTimeout time.Duration
 }
 
 // Host serves requests from plugins. It is safe for concurrent use, and must be closed.
@@ -77,7 +79,7 @@ func New(options Options) (*Host, error) {
 	if options.Logger == nil {
 		options.Logger = hclog.NewNullLogger()
 	}
-	h := &Host{options: options, dir: dir, fleet: newFleet(dir, fallback, options.Logger)}
+	h := &Host{options: options, dir: dir, fleet: newFleet(dir, fallback, options)}
 	h.cancelled, h.cancel = context.WithCancel(context.Background())
 	h.killed, h.kill = context.WithCancel(context.Background())
 	return h, nil
@@ -116,7 +118,7 @@ func (h *Host) Close() {
 	})
 }
 
-// begin admits a call. The context that it returns also ends when Close loses patience.
+// begin admits a call. The context that it returns also ends when Close cancels the runs.
 func (h *Host) begin(ctx context.Context) (_ context.Context, end func(), err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -124,11 +126,11 @@ func (h *Host) begin(ctx context.Context) (_ context.Context, end func(), err er
 		return nil, nil, ErrClosed
 	}
 	h.calls.Add(1)
-	ctx, cancel := context.WithCancel(ctx)
-	detach := context.AfterFunc(h.cancelled, cancel)
+	ctx, cancel := context.WithCancelCause(ctx)
+	detach := context.AfterFunc(h.cancelled, func() { cancel(ErrClosed) })
 	return ctx, func() {
 		detach()
-		cancel()
+		cancel(nil)
 		h.calls.Done()
 	}, nil
 }

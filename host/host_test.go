@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -110,7 +111,9 @@ func TestDeathOfPluginOrSupervisor(t *testing.T) {
 				pids = append(pids, chain[:depth+1]...)
 				k.must(syscall.Kill(chain[depth], signal))
 			})
-			k.want(result, shared.CodePluginLost, "unknown")
+			if k.want(result, shared.CodePluginLost, "unknown"); testbed.AnyAlive(pids[:2]...) {
+				t.Errorf("the command still runs after %q", result.ErrorMessage)
+			}
 			if stdout := gjson.GetBytes(result.ResultJSON, "stdout").Str; result.NotStarted || len(testbed.PIDs(stdout)) != 2 {
 				t.Errorf("the result is %+v, with the stdout %q", result, stdout)
 			}
@@ -118,6 +121,29 @@ func TestDeathOfPluginOrSupervisor(t *testing.T) {
 			testbed.Until(t, "the run's processes to end", func() bool { return !testbed.AnyAlive(pids...) })
 		}
 	}
+}
+
+func TestSupervisorKeepsTheSlotOfADeadPlugin(t *testing.T) {
+	k := withPlugin(t, host.Options{})
+	k.write("policy.json", []byte(`{"maxConcurrentRuns":1}`))
+	other, err := host.New(host.Options{Dir: k.dir})
+	k.must(err)
+	defer other.Close()
+	k.must(syscall.Mkfifo(k.work+"/resume", 0o600))
+	req := shared.Request{BaseDir: k.work, Config: []byte(`{"shell":true,"graceSec":9999,"command":"trap 'cat resume; rm busy; exit' TERM; touch busy; echo $$; while :; do sleep 0.05; done"}`)}
+	k.want(k.execute(t.Context(), req, func(out string) {
+		plugin := testbed.Ancestors(testbed.PIDs(out)[0], os.Getpid())[1]
+		k.must(syscall.Kill(plugin, syscall.SIGKILL))
+		testbed.Until(t, "the plugin to die", func() bool { return !testbed.AnyAlive(plugin) })
+		resume := sync.OnceFunc(func() { k.must(os.WriteFile(k.work+"/resume", nil, 0)) })
+		result, _ := other.Adapter("process").Execute(t.Context(), k.shell("test ! -e busy"), func(event shared.Event) {
+			if strings.Contains(event.Warning, "maxConcurrentRuns") {
+				resume()
+			}
+		})
+		k.want(result, "")
+		resume()
+	}), shared.CodePluginLost, "has been stopped")
 }
 
 func TestDeathOfHost(t *testing.T) {

@@ -40,7 +40,7 @@ func (h *Host) Install(ctx context.Context, binary string) (Plugin, error) {
 		return Plugin{}, err
 	}
 	plugin, err := launch.Start(ctx, launch.Spec{
-		Path: staged, SHA256: c.Record.SHA256, AdaptersDir: string(h.dir), Replaceable: true, Logger: h.options.Logger,
+		Path: staged, SHA256: c.Record.SHA256, AdaptersDir: string(h.dir), Replaceable: true, Timeout: h.options.StartTimeout, Logger: h.options.Logger,
 	})
 	if err == nil {
 		plugin.Stop()

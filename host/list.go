@@ -83,7 +83,7 @@ func (f *fleet) list() []Plugin {
 	defer f.mu.Unlock()
 	candidates := slices.Clone(f.candidates)
 	for _, plugin := range f.active {
-		// One whose file was spoiled is still serving.
+		// One whose file was overwritten is still serving.
 		if plugin != nil && !slices.Contains(candidates, plugin.candidate) {
 			candidates = append(candidates, plugin.candidate)
 		}

@@ -2,33 +2,25 @@ package host
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
 
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/launch"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
 const (
 	keptOutputBytes = 24 << 10
 	// A dying process closes its connection a moment before it can be reaped.
-	endingWait = 500 * time.Millisecond
+	endingWait             = 500 * time.Millisecond
+	supervisorPollInterval = 20 * time.Millisecond
 )
 
-// ResultOf turns an error of Execute into a result, for a caller that must report one.
-func ResultOf(err error) shared.Result {
-	if errors.Is(err, ErrUnavailable) || errors.Is(err, ErrClosed) {
-		return shared.Refusal(shared.CodeSpawnFailed, fmt.Sprintf("The run could not start: %v", err))
-	}
-	result := shared.Refusal(shared.CodePluginLost, fmt.Sprintf("The plugin gave no result, so the run's outcome is unknown: %v", err))
-	result.NotStarted = false
-	return result
-}
-
-// recentOutput is the end of a run's output, from which the host makes the result that a dead plugin cannot.
-type recentOutput struct {
+// witness keeps what the host has seen of a run, to make the result that a dead plugin cannot.
+type witness struct {
 	stdout, stderr recentBytes
+	spawned        shared.Spawned
 }
 
 type recentBytes struct {
@@ -44,12 +36,33 @@ func (r *recentBytes) add(data []byte) {
 	r.data = append(r.data, data[max(0, len(data)-keptOutputBytes):]...)
 }
 
-func (o *recentOutput) note(event shared.Event) {
-	o.stdout.add(event.Stdout)
-	o.stderr.add(event.Stderr)
+func (w *witness) note(event shared.Event) {
+	w.stdout.add(event.Stdout)
+	w.stderr.add(event.Stderr)
+	if event.Spawned != nil {
+		w.spawned = *event.Spawned
+	}
 }
 
-func (o *recentOutput) lostResult(plugin *instance) shared.Result {
+// awaitStop waits for the supervisor that outlives the plugin, so that the caller's next run cannot overlap this one.
+// It reports whether the work is known to have stopped.
+func (w *witness) awaitStop(kill <-chan struct{}) bool {
+	if w.spawned.Supervisor == 0 {
+		return false
+	}
+	for deadline := time.After(w.spawned.StopTimeout); launch.IsAlive(w.spawned.Supervisor); {
+		select {
+		case <-time.After(supervisorPollInterval):
+		case <-deadline:
+			return false
+		case <-kill:
+			return false
+		}
+	}
+	return true
+}
+
+func (w *witness) lostResult(plugin *instance, stopped bool) shared.Result {
 	how := "the connection broke"
 	select {
 	case <-plugin.Exited():
@@ -57,17 +70,21 @@ func (o *recentOutput) lostResult(plugin *instance) shared.Result {
 	case <-time.After(endingWait):
 	}
 	details := map[string]any{"adapterVersion": plugin.Description.Version}
-	for name, stream := range map[string]recentBytes{"stdout": o.stdout, "stderr": o.stderr} {
+	for name, stream := range map[string]recentBytes{"stdout": w.stdout, "stderr": w.stderr} {
 		details[name] = strings.ToValidUTF8(string(stream.data[max(0, len(stream.data)-keptOutputBytes):]), "\uFFFD")
 		if stream.total > keptOutputBytes {
 			details[name+"Truncated"] = true
 		}
 	}
+	state := "Its work may still be stopping."
+	if stopped {
+		state = "Its command has been stopped."
+	}
 	encoded, _ := json.Marshal(details)
 	return shared.Result{
 		ErrorCode: shared.CodePluginLost,
-		ErrorMessage: fmt.Sprintf("The %s plugin was lost during the run (%s), so the run's outcome is unknown. Check what it had done before you run it again.",
-			plugin.Description.Type, how),
+		ErrorMessage: fmt.Sprintf("The %s plugin was lost during the run (%s), so the run's outcome is unknown. %s Check what it had done before you run it again.",
+			plugin.Description.Type, how, state),
 		ResultJSON: encoded,
 	}
 }

@@ -2,6 +2,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"os/signal"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/cobra"
@@ -24,7 +26,7 @@ func (s exitStatus) Error() string { return fmt.Sprint("exit status ", int(s)) }
 
 // globals are the flags of every command.
 type globals struct {
-	dir, logLevel string
+	dir, logLevel, startTimeout string
 }
 
 // Main runs the command line, and returns the status to exit with.
@@ -46,6 +48,7 @@ func Main(version string) int {
 	})
 	root.PersistentFlags().StringVar(&g.dir, "dir", "", "the adapters `directory` (default $PAPERCLIP_HOME/external-adapters)")
 	root.PersistentFlags().StringVar(&g.logLevel, "log-level", "warn", "the `level` of the host's own log: debug, info, warn, error or off")
+	root.PersistentFlags().StringVar(&g.startTimeout, "start-timeout", "", "the `time` that a plugin gets for its handshake (default $ADAPTER_HOST_START_TIMEOUT, else 10s)")
 	_ = root.MarkPersistentFlagDirname("dir")
 	_ = root.RegisterFlagCompletionFunc("log-level", cobra.FixedCompletions([]string{"debug", "info", "warn", "error", "off"}, cobra.ShellCompDirectiveNoFileComp))
 	run := g.runCommand()
@@ -83,8 +86,13 @@ func (g *globals) open(secrets host.SecretResolver) (*host.Host, error) {
 	if level == hclog.NoLevel {
 		return nil, fmt.Errorf("--log-level is %q, but must be debug, info, warn, error or off", g.logLevel)
 	}
+	text := cmp.Or(g.startTimeout, os.Getenv("ADAPTER_HOST_START_TIMEOUT"), "10s")
+	startTimeout, err := time.ParseDuration(text)
+	if err != nil || startTimeout <= 0 {
+		return nil, fmt.Errorf("--start-timeout or ADAPTER_HOST_START_TIMEOUT is %q, but must be a time such as 30s", text)
+	}
 	logger := hclog.New(&hclog.LoggerOptions{Name: "adapter-host", Level: level, Output: os.Stderr, DisableTime: true})
-	return host.New(host.Options{Dir: g.dir, Secrets: secrets, Logger: logger})
+	return host.New(host.Options{Dir: g.dir, Secrets: secrets, Logger: logger, StartTimeout: startTimeout})
 }
 
 // withHost makes a command's body from a function that needs a host.

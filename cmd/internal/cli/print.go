@@ -11,7 +11,6 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/tidwall/gjson"
 	textunicode "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -54,10 +53,10 @@ func (p *textPrinter) result(result shared.Result, elapsed time.Duration) error 
 	} else {
 		fmt.Fprintf(&report, "failed (%s)", result.ErrorCode)
 	}
-	if details := gjson.ParseBytes(result.ResultJSON); !result.NotStarted {
+	if !result.NotStarted {
 		fmt.Fprintf(&report, " in %.2fs", elapsed.Seconds())
-		if cpu, memory := details.Get("cpuSec"), details.Get("peakMemoryMB"); cpu.Exists() && memory.Exists() {
-			fmt.Fprintf(&report, ", CPU %.2fs, peak memory %.1f MB", cpu.Num, memory.Num)
+		if result.CPU > 0 || result.PeakMemoryBytes > 0 {
+			fmt.Fprintf(&report, ", CPU %.2fs, peak memory %.1f MB", result.CPU.Seconds(), float64(result.PeakMemoryBytes)/(1<<20))
 		}
 	}
 	line := func(label, text string) {

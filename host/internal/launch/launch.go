@@ -2,6 +2,7 @@
 package launch
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -19,7 +20,7 @@ import (
 )
 
 const (
-	startTimeout = 10 * time.Second
+	defaultStartTimeout = 10 * time.Second
 	// exitTimeout is a little over the time that go-plugin gives a plugin before it kills it.
 	exitTimeout = 3 * time.Second
 	// A socket's path may have 103 bytes on macOS, and go-plugin adds up to 38.
@@ -31,6 +32,11 @@ type UnfitError string
 
 func (e UnfitError) Error() string { return string(e) }
 
+// SetupError is a failure that lies with the machine or the host's settings, which another file would not mend.
+type SetupError string
+
+func (e SetupError) Error() string { return string(e) }
+
 // Spec says what to start.
 type Spec struct {
 	Path string
@@ -39,7 +45,9 @@ type Spec struct {
 	AdaptersDir string
 	// Replaceable is true when the file may be overwritten while the plugin runs.
 	Replaceable bool
-	Logger      hclog.Logger
+	// Timeout bounds the handshake. 0 means 10 seconds.
+	Timeout time.Duration
+	Logger  hclog.Logger
 }
 
 // Plugin is a running plugin process.
@@ -54,7 +62,8 @@ type Plugin struct {
 
 // Start launches the plugin and asks it to describe itself. ctx bounds only the start.
 func Start(ctx context.Context, spec Spec) (*Plugin, error) {
-	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	spec.Timeout = cmp.Or(spec.Timeout, defaultStartTimeout)
+	ctx, cancel := context.WithTimeout(ctx, spec.Timeout)
 	defer cancel()
 	p := &Plugin{process: newProcess(spec)}
 	p.client = goplugin.NewClient(&goplugin.ClientConfig{
@@ -66,6 +75,9 @@ func Start(ctx context.Context, spec Spec) (*Plugin, error) {
 		AutoMTLS:         true,
 		SkipHostEnv:      true,
 		UnixSocketConfig: &goplugin.UnixSocketConfig{TempDir: socketParent()},
+		// After the handshake, go-plugin carries what the adapter writes to os.Stdout and os.Stderr.
+		SyncStdout: p.process.log.writer(),
+		SyncStderr: p.process.log.writer(),
 		// go-plugin logs each expected exit as an error. The host logs what matters.
 		Logger: hclog.NewNullLogger(),
 		RunnerFunc: func(_ hclog.Logger, handshake *exec.Cmd, socketDir string) (runner.Runner, error) {

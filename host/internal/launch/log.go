@@ -1,9 +1,8 @@
 package launch
 
 import (
-	"bufio"
+	"bytes"
 	"encoding/json"
-	"errors"
 	"io"
 	"maps"
 	"slices"
@@ -13,7 +12,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 )
 
-const maxLastWords = 300
+const maxLastWords, maxLineBytes = 300, 64 << 10
 
 // pluginLog relays a plugin's stderr to the host's logger. go-plugin can do that too, but panics on some JSON lines.
 type pluginLog struct {
@@ -25,17 +24,34 @@ type pluginLog struct {
 	protocols string
 }
 
-func (l *pluginLog) relay(stderr io.Reader) {
-	reader := bufio.NewReaderSize(stderr, 64<<10)
-	for {
-		line, err := reader.ReadSlice('\n')
-		if text := strings.TrimSpace(string(line)); text != "" {
-			l.take(text)
-		}
-		if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
-			return
+// lineWriter cuts one stream into lines for the log.
+type lineWriter struct {
+	log     *pluginLog
+	partial []byte
+}
+
+func (l *pluginLog) writer() *lineWriter { return &lineWriter{log: l} }
+
+func (w *lineWriter) Write(data []byte) (int, error) {
+	for piece := range bytes.Lines(data) {
+		if w.partial = append(w.partial, piece...); piece[len(piece)-1] == '\n' || len(w.partial) >= maxLineBytes {
+			w.flush()
 		}
 	}
+	return len(data), nil
+}
+
+func (w *lineWriter) flush() {
+	if text := strings.TrimSpace(string(w.partial)); text != "" {
+		w.log.take(text)
+	}
+	w.partial = w.partial[:0]
+}
+
+func (l *pluginLog) relay(stderr io.Reader) {
+	lines := l.writer()
+	_, _ = io.Copy(lines, stderr)
+	lines.flush()
 }
 
 func (l *pluginLog) take(line string) {

@@ -35,7 +35,7 @@ const KEPT_STDERR_CHARS = 1000;
 const IDLE_MS = 30 * 60_000;
 const NEWLINE = 10;
 
-/** The child was never started, so neither was any command. */
+/** The call never began, so neither did any command. */
 class StartError extends Error {}
 
 /** The child gave no answer to a call that it may have begun. */
@@ -169,7 +169,10 @@ class Child {
     this.#process = child;
     child.on("error", (error) => this.#end(child.pid ? "error" : "unstarted", `${HOST} could not be started: ${error.message}`));
     child.on("exit", () => (this.usable = false));
-    child.on("close", (code, signal) => this.#end("error", `adapter-host ended (${signal ?? `exit status ${code}`}). ${this.#stderr}`.trim()));
+    child.on("close", (code, signal) => {
+      // Before a clean exit it answers every call that it began.
+      this.#end(code === 0 ? "unstarted" : "error", `adapter-host ended (${signal ?? `exit status ${code}`}). ${this.#stderr}`.trim());
+    });
     // The pipes are missing when the system is out of descriptors. Their errors all lead to "close".
     for (const pipe of child.stdio ?? []) pipe?.on("error", () => {});
     child.stdout?.on("data", frameReader((id, message) => this.#route(id, message), () => child.kill("SIGKILL")));
@@ -222,6 +225,7 @@ class Child {
    */
   #route(id, message) {
     const call = this.#calls.get(id);
+    if (message.kind === "unstarted") this.usable = false;
     if (isLast(message) && this.#calls.delete(id) && this.#calls.size === 0) {
       this.#holdNode("unref");
       if (this.#retired) this.retire();
@@ -261,7 +265,16 @@ class Bridge {
    * @param {string} kind
    * @param {Context} ctx
    */
-  async call(kind, ctx) {
+  call(kind, ctx) {
+    // A child that is shutting down turns the call away, and a new one can take it.
+    return this.#attempt(kind, ctx).catch((error) => (error instanceof StartError ? this.#attempt(kind, ctx) : Promise.reject(error)));
+  }
+
+  /**
+   * @param {string} kind
+   * @param {Context} ctx
+   */
+  async #attempt(kind, ctx) {
     let payload;
     try {
       payload = encode(this.settings.type, ctx);
@@ -319,7 +332,7 @@ function failure(error) {
     const errorMessage = `The run could not start: ${messageOf(error)}`;
     return { ...result, errorCode: "spawn_failed", errorMessage, executionRecovery: { kind: "bootstrap", providerWorkStarted: false } };
   }
-  const errorMessage = `The run's outcome is unknown, so check what it had done before you run it again: ${messageOf(error)}`;
+  const errorMessage = `The run's outcome is unknown, and its command may still be stopping. Check what it had done before you run it again: ${messageOf(error)}`;
   return { ...result, errorCode: "plugin_lost", errorMessage };
 }
 

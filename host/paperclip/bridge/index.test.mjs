@@ -131,6 +131,22 @@ test("the run after the death of any helper works", async (t) => {
   }
 });
 
+test("a run that is sent while the child drains goes to a new child", async () => {
+  const fifo = `${packageDir}/../drained`;
+  execFileSync("mkfifo", [fifo]);
+  let late;
+  const config = { command: `trap 'echo draining; cat ${fifo}; exit' TERM; echo $$; while :; do sleep 0.05; done`, shell: true, graceSec: 999 };
+  const r = await run(config, {
+    async onLog(chunk) {
+      if (/^\d/.test(chunk)) process.kill(chainOf(Number(chunk)).at(-1), "SIGTERM");
+      if (!chunk.includes("draining")) return;
+      late = await run("echo late");
+      await fs.promises.writeFile(fifo, "");
+    },
+  });
+  deepEqual([r.errorMessage, late.stdout], ["Cancelled: adapter-host was told to stop.", "late\n"]);
+});
+
 test("a reload lets runs finish, and leaves no child", async () => {
   const old = adapter;
   let helpers;

@@ -32,13 +32,19 @@ func (adapter) TestEnvironment(context.Context, shared.Request) (shared.Report, 
 	return shared.Report{}, nil
 }
 
-func (adapter) Execute(_ context.Context, req shared.Request, _ shared.Sink) (shared.Result, error) {
+func (adapter) Execute(ctx context.Context, req shared.Request, sink shared.Sink) (shared.Result, error) {
 	switch string(req.Config) {
 	case `"panic"`:
 		panic(req.AuthToken)
 	case `"crash"`:
 		fmt.Fprintln(stderr, "out of luck")
 		os.Exit(3)
+	case `"log"`:
+		fmt.Fprintln(os.Stderr, `{"@level":"warn","@message":"after the handshake"}`)
+	case `"wait"`:
+		sink.Send(shared.Event{Stdout: []byte("up")})
+		<-ctx.Done()
+		return shared.Result{ErrorCode: shared.CodeCancelled, ErrorMessage: "Cancelled."}, nil
 	case `"hold the pipes"`:
 		holder := exec.Command("sleep", "999")
 		holder.Stderr, holder.SysProcAttr = stderr, &syscall.SysProcAttr{Setsid: true}

@@ -1,4 +1,4 @@
-package paperclip
+package serve
 
 import (
 	"bufio"
@@ -50,7 +50,7 @@ func readFrame(in *bufio.Reader) (f frame, err error) {
 
 var errBadHeader = errors.New(`a frame must start with the line "KIND ID LENGTH"; serve is for the Paperclip bridge to call`)
 
-// holdTime is how long the news of a run's start may wait for another frame, so that Node is woken once for both.
+// holdTime is how long a meta or spawn frame waits to be batched with the next, so that Node is woken once for both.
 const holdTime = time.Millisecond
 
 // frameWriter writes whole frames from many goroutines.
@@ -75,6 +75,13 @@ func (w *frameWriter) write(kind string, id uint64, payload []byte) {
 			w.writeHeld()
 		})
 	}
+}
+
+// close discards later frames, so that none is cut short by the end of the process.
+func (w *frameWriter) close() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.out = io.Discard
 }
 
 func (w *frameWriter) writeHeld() {

@@ -1,4 +1,4 @@
-package paperclip
+package serve
 
 import "github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 
@@ -47,12 +47,11 @@ func (l *runLog) take(event shared.Event) {
 }
 
 func (l *runLog) warn(warning string) {
-	l.flush()
 	line := "[process adapter] warning: " + warning + "\n"
 	if l.midLine {
 		line = "\n" + line
 	}
-	l.stderr.write([]byte(line))
+	l.stderr.emitAll([]byte(line)) // The start of a character that is held back stays so.
 }
 
 func (l *runLog) flush() {

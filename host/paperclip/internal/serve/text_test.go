@@ -1,4 +1,4 @@
-package paperclip
+package serve
 
 import (
 	"encoding/json"

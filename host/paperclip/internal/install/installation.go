@@ -1,4 +1,5 @@
-package paperclip
+// Package install writes the adapter's Node package, and registers it with a Paperclip server.
+package install
 
 import (
 	"context"
@@ -10,33 +11,26 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/store"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/api"
 )
 
-// Installation names a Paperclip server on this machine, and the adapter's place in it.
-type Installation struct {
-	// URL is the server's, such as http://127.0.0.1:3100.
-	URL string
-	// APIKey belongs to an instance admin. A server in local mode needs none.
-	APIKey string
-	// Type is the adapter's name in Paperclip. "process" replaces the built-in adapter.
-	Type string
-	// Dir is the adapters directory. Empty means the default.
-	Dir string
-	// Progress gets a line for each step.
-	Progress io.Writer
+// Target is a paperclip.Installation.
+type Target struct {
+	URL, APIKey, Type, Dir string
+	Progress               io.Writer
 }
 
-// installer is an Installation whose server has answered.
+// installer is a Target whose server has answered.
 type installer struct {
-	Installation
-	api        api
+	Target
+	api        api.Client
 	dir        store.Dir
 	packageDir string
 	// registered is the server's entry for the type, if it has one.
 	registered gjson.Result
 }
 
-func (in Installation) connect(ctx context.Context) (*installer, error) {
+func (in Target) connect(ctx context.Context) (*installer, error) {
 	if err := store.CheckType(in.Type); err != nil {
 		return nil, err
 	}
@@ -44,9 +38,9 @@ func (in Installation) connect(ctx context.Context) (*installer, error) {
 	if err != nil {
 		return nil, err
 	}
-	i := &installer{Installation: in, api: api{url: in.URL, key: in.APIKey}, dir: dir, packageDir: dir.Path("paperclip", in.Type)}
-	adapters, err := i.api.call(ctx, http.MethodGet, nil, "adapters")
-	if _, answered := errors.AsType[*apiError](err); err != nil && !answered {
+	i := &installer{Target: in, api: api.Client{URL: in.URL, Key: in.APIKey}, dir: dir, packageDir: dir.Path("paperclip", in.Type)}
+	adapters, err := i.api.Call(ctx, http.MethodGet, nil, "adapters")
+	if _, answered := errors.AsType[*api.Error](err); err != nil && !answered {
 		return nil, fmt.Errorf("cannot reach Paperclip at %s: %w; start it, or name it with --url", in.URL, err)
 	}
 	if err != nil {
@@ -64,7 +58,7 @@ func (in Installation) connect(ctx context.Context) (*installer, error) {
 }
 
 func explainRefusal(err error) error {
-	if refusal, ok := errors.AsType[*apiError](err); ok && (refusal.status == http.StatusUnauthorized || refusal.status == http.StatusForbidden) {
+	if refusal, ok := errors.AsType[*api.Error](err); ok && (refusal.Status == http.StatusUnauthorized || refusal.Status == http.StatusForbidden) {
 		return fmt.Errorf("%w; set PAPERCLIP_API_KEY to an instance admin's API key", err)
 	}
 	return err

@@ -1,4 +1,4 @@
-package paperclip
+package install
 
 import (
 	"context"
@@ -13,9 +13,8 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/store"
 )
 
-// Install puts the adapter package and its plugin into the adapters directory, registers the package with the server and
-// tests it there. binDir holds the two binaries. Installing again upgrades; runs in flight finish on the old version.
-func (in Installation) Install(ctx context.Context, binDir string) error {
+// Install places the files, registers the package and tests it in the server.
+func (in Target) Install(ctx context.Context, source Source) error {
 	i, err := in.connect(ctx)
 	if err != nil {
 		return err
@@ -23,7 +22,7 @@ func (in Installation) Install(ctx context.Context, binDir string) error {
 	if i.registered.Exists() && !i.isExternal() && in.Type != "process" {
 		return fmt.Errorf("%q is one of Paperclip's own adapters; choose another --type, such as process_plugin", in.Type)
 	}
-	if err := i.placeFiles(ctx, binDir); err != nil {
+	if err := i.placeFiles(ctx, source); err != nil {
 		return err
 	}
 	if err := i.register(ctx); err != nil {
@@ -41,14 +40,14 @@ func (in Installation) Install(ctx context.Context, binDir string) error {
 	return nil
 }
 
-func (i *installer) placeFiles(ctx context.Context, binDir string) error {
+func (i *installer) placeFiles(ctx context.Context, source Source) error {
 	h, err := host.New(host.Options{Dir: string(i.dir)})
 	if err != nil {
 		return err
 	}
 	defer h.Close()
 	before := i.dir.Files()
-	plugin, err := h.Install(ctx, filepath.Join(binDir, pluginName))
+	plugin, err := h.Install(ctx, filepath.Join(source.BinDir, pluginName))
 	if err != nil {
 		return err
 	}
@@ -56,7 +55,7 @@ func (i *installer) placeFiles(ctx context.Context, binDir string) error {
 	if !slices.ContainsFunc(before, func(file store.File) bool { return file.Path == plugin.Path }) {
 		s.Installed = append(s.Installed, filepath.Base(plugin.Path))
 	}
-	if err := pack(ctx, binDir, i.packageDir, s); err != nil {
+	if err := pack(ctx, source, i.packageDir, s); err != nil {
 		return err
 	}
 	i.say("Installed %s %s in %s", plugin.Type, plugin.Version, i.dir)
@@ -67,7 +66,7 @@ func (i *installer) placeFiles(ctx context.Context, binDir string) error {
 }
 
 func (i *installer) register(ctx context.Context) error {
-	if _, err := i.api.call(ctx, http.MethodPost, map[string]any{"packageName": i.packageDir, "isLocalPath": true}, "adapters", "install"); err != nil {
+	if _, err := i.api.Call(ctx, http.MethodPost, map[string]any{"packageName": i.packageDir, "isLocalPath": true}, "adapters", "install"); err != nil {
 		return err
 	}
 	// Node caches a module by its path, so installing over an earlier package brings back the old code.
@@ -79,7 +78,7 @@ func (i *installer) register(ctx context.Context) error {
 }
 
 func (i *installer) reload(ctx context.Context) error {
-	_, err := i.api.call(ctx, http.MethodPost, nil, "adapters", i.Type, "reload")
+	_, err := i.api.Call(ctx, http.MethodPost, nil, "adapters", i.Type, "reload")
 	return err
 }
 
@@ -88,26 +87,26 @@ func (i *installer) pauseOverride(ctx context.Context, paused bool) error {
 	if i.Type != "process" {
 		return nil
 	}
-	_, err := i.api.call(ctx, http.MethodPatch, map[string]bool{"paused": paused}, "adapters", i.Type, "override")
+	_, err := i.api.Call(ctx, http.MethodPatch, map[string]bool{"paused": paused}, "adapters", i.Type, "override")
 	return err
 }
 
 // verify has the server itself reach the plugin.
 func (i *installer) verify(ctx context.Context) error {
-	companies, err := i.api.call(ctx, http.MethodGet, nil, "companies")
+	companies, err := i.api.Call(ctx, http.MethodGet, nil, "companies")
 	if err != nil {
 		return err
 	}
 	company := companies.Get("0.id").Str
 	if company == "" {
-		if _, err := i.api.call(ctx, http.MethodGet, nil, "adapters", i.Type, "config-schema"); err != nil {
+		if _, err := i.api.Call(ctx, http.MethodGet, nil, "adapters", i.Type, "config-schema"); err != nil {
 			return fmt.Errorf("the server cannot start the adapter: %w", err)
 		}
 		i.say("The server started the plugin. An environment test needs a company, and it has none yet.")
 		return nil
 	}
 	probe := map[string]any{"adapterConfig": map[string]string{"command": filepath.Join(i.packageDir, "bin", hostName)}}
-	result, err := i.api.call(ctx, http.MethodPost, probe, "companies", company, "adapters", i.Type, "test-environment")
+	result, err := i.api.Call(ctx, http.MethodPost, probe, "companies", company, "adapters", i.Type, "test-environment")
 	if err != nil {
 		return fmt.Errorf("the environment test could not be run: %w", err)
 	}

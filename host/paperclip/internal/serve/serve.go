@@ -1,12 +1,13 @@
-// Package paperclip connects a host to a Paperclip server. Paperclip loads only Node packages, so a small one, the
-// bridge, starts "adapter-host serve" and relays each call to Serve. Install puts that package in place.
-package paperclip
+// Package serve answers the bridge's frames, which docs/bridge.md specifies, from an adapter.
+package serve
 
 import (
 	"bufio"
 	"context"
 	"errors"
+	"fmt"
 	"io"
+	"os"
 	"runtime"
 	"runtime/debug"
 	"strconv"
@@ -20,8 +21,8 @@ import (
 const quietPeriod = 2 * time.Second
 
 var (
-	errAborted  = errors.New("the server cancelled the run")
-	errShutdown = errors.New("the adapter's host is shutting down")
+	errAborted  = errors.New("Paperclip asked for it")
+	errShutdown = errors.New("adapter-host was told to stop")
 )
 
 type server struct {
@@ -42,8 +43,8 @@ type call struct {
 	window *window
 }
 
-// Serve answers the bridge's frames, which docs/bridge.md specifies, until in ends or ctx is done. Then it cancels the
-// runs in flight and waits for them.
+// Serve works until in ends or ctx is done. Then it cancels the runs in flight, and returns once every call that it
+// began has its answer.
 func Serve(ctx context.Context, adapter shared.Adapter, in io.Reader, out io.Writer) error {
 	s := &server{adapter: adapter, out: frameWriter{out: out}, calls: map[uint64]*call{}, quiet: time.AfterFunc(quietPeriod, debug.FreeOSMemory)}
 	defer s.quiet.Stop()
@@ -74,6 +75,7 @@ func Serve(ctx context.Context, adapter shared.Adapter, in io.Reader, out io.Wri
 	}
 	s.mu.Unlock()
 	s.running.Wait()
+	s.out.close()
 	if errors.Is(err, errBadHeader) || errors.Is(err, bufio.ErrBufferFull) {
 		return errBadHeader
 	}
@@ -91,7 +93,10 @@ func (s *server) dispatch(ctx context.Context, f frame) {
 	case f.kind == "ack" && c != nil:
 		consumed, _ := strconv.ParseInt(string(f.payload), 10, 32)
 		c.window.grant(consumed)
-	case f.kind != "cancel" && f.kind != "ack" && c == nil && ctx.Err() == nil:
+	case f.kind == "cancel", f.kind == "ack", c != nil:
+	case ctx.Err() != nil:
+		go s.out.write("unstarted", f.id, []byte(errShutdown.Error()))
+	default:
 		c = &call{server: s, id: f.id, window: newWindow()}
 		ctx, c.cancel = context.WithCancelCause(ctx)
 		s.calls[f.id] = c
@@ -99,19 +104,29 @@ func (s *server) dispatch(ctx context.Context, f frame) {
 	}
 }
 
-func (c *call) answer(ctx context.Context, f frame) {
-	var answer any
-	var err error
+// perform keeps one call's panic from ending the other runs.
+func (c *call) perform(ctx context.Context, f frame) (answer any, err error) {
+	defer func() {
+		if recover() != nil {
+			// The panic's value may hold a secret; the stack cannot.
+			fmt.Fprintf(os.Stderr, "adapter-host: a call panicked:\n%s", debug.Stack())
+			err = errors.New("adapter-host panicked; the server's log has the stack")
+		}
+	}()
 	switch f.kind {
 	case "execute":
-		answer = c.execute(ctx, f)
+		return c.execute(ctx, f), nil
 	case "test":
-		answer = c.testEnvironment(ctx, f)
+		return c.testEnvironment(ctx, f), nil
 	case "describe":
-		answer, err = describe(ctx, c.adapter)
+		return describe(ctx, c.adapter)
 	default:
-		err = errors.New("unknown call " + strconv.Quote(f.kind))
+		return nil, errors.New("unknown call " + strconv.Quote(f.kind))
 	}
+}
+
+func (c *call) answer(ctx context.Context, f frame) {
+	answer, err := c.perform(ctx, f)
 	c.mu.Lock()
 	delete(c.calls, c.id)
 	c.mu.Unlock()

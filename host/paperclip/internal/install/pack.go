@@ -1,9 +1,8 @@
-package paperclip
+package install
 
 import (
 	"bytes"
 	"context"
-	_ "embed"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -16,8 +15,13 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/store"
 )
 
-//go:embed bridge/index.mjs
-var bridgeSource string
+// Source is what a package is made from.
+type Source struct {
+	// BinDir holds the two binaries.
+	BinDir string
+	// Bridge is the text of its module.
+	Bridge string
+}
 
 const (
 	hostName   = "adapter-host" + store.ExecutableSuffix
@@ -46,13 +50,13 @@ type settings struct {
 	ConfigDoc string `json:"configDoc"`
 }
 
-// Pack writes a self-contained adapter package of the type "process" to dir. binDir holds the two binaries.
-func Pack(ctx context.Context, binDir, dir string) error {
-	return pack(ctx, binDir, dir, settings{Type: "process"})
+// Pack writes a self-contained adapter package of the type "process" to dir.
+func Pack(ctx context.Context, source Source, dir string) error {
+	return pack(ctx, source, dir, settings{Type: "process"})
 }
 
-func pack(ctx context.Context, binDir, dir string, s settings) error {
-	plugin, err := launch.Start(ctx, launch.Spec{Path: filepath.Join(binDir, pluginName), Logger: hclog.NewNullLogger()})
+func pack(ctx context.Context, source Source, dir string, s settings) error {
+	plugin, err := launch.Start(ctx, launch.Spec{Path: filepath.Join(source.BinDir, pluginName), Logger: hclog.NewNullLogger()})
 	if err != nil {
 		return fmt.Errorf("%s must be beside adapter-host, and work: %w", pluginName, err)
 	}
@@ -60,11 +64,11 @@ func pack(ctx context.Context, binDir, dir string, s settings) error {
 	described := plugin.Description
 	s.ConfigDoc = described.ConfigDoc
 	for _, name := range []string{hostName, pluginName} {
-		if err := copyProgram(filepath.Join(binDir, name), filepath.Join(dir, "bin", name)); err != nil {
+		if err := copyProgram(filepath.Join(source.BinDir, name), filepath.Join(dir, "bin", name)); err != nil {
 			return err
 		}
 	}
-	if err := store.WriteFile(filepath.Join(dir, "index.mjs"), strings.NewReader(bridgeSource), 0o644); err != nil {
+	if err := store.WriteFile(filepath.Join(dir, "index.mjs"), strings.NewReader(source.Bridge), 0o644); err != nil {
 		return err
 	}
 	data, _ := json.MarshalIndent(manifest{

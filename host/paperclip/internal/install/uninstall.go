@@ -1,4 +1,4 @@
-package paperclip
+package install
 
 import (
 	"context"
@@ -10,7 +10,7 @@ import (
 )
 
 // Uninstall reverses Install, and names the agents that fall back to Paperclip's built-in adapter.
-func (in Installation) Uninstall(ctx context.Context) error {
+func (in Target) Uninstall(ctx context.Context) error {
 	i, err := in.connect(ctx)
 	if err != nil {
 		return err
@@ -39,12 +39,12 @@ func (in Installation) Uninstall(ctx context.Context) error {
 }
 
 func (i *installer) agents(ctx context.Context) (names []string, err error) {
-	companies, err := i.api.call(ctx, http.MethodGet, nil, "companies")
+	companies, err := i.api.Call(ctx, http.MethodGet, nil, "companies")
 	if err != nil {
 		return nil, err
 	}
 	for _, company := range companies.Array() {
-		agents, err := i.api.call(ctx, http.MethodGet, nil, "companies", company.Get("id").Str, "agents")
+		agents, err := i.api.Call(ctx, http.MethodGet, nil, "companies", company.Get("id").Str, "agents")
 		if err != nil {
 			return nil, err
 		}
@@ -64,7 +64,7 @@ func (i *installer) unregister(ctx context.Context) error {
 	if err := i.pauseOverride(ctx, true); err != nil {
 		return err
 	}
-	_, err := i.api.call(ctx, http.MethodDelete, nil, "adapters", i.Type)
+	_, err := i.api.Call(ctx, http.MethodDelete, nil, "adapters", i.Type)
 	return err
 }
 

@@ -1,0 +1,19 @@
+//go:build !linux
+
+package launch
+
+import (
+	"errors"
+	"os"
+	"syscall"
+)
+
+// IsAlive reports whether a process that is not a child still runs.
+func IsAlive(pid int) bool {
+	process, err := os.FindProcess(pid)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = process.Release() }()
+	return !errors.Is(process.Signal(syscall.Signal(0)), os.ErrProcessDone)
+}

@@ -1,0 +1,117 @@
+package serve
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"strings"
+	"testing"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+)
+
+// adapterFunc is an adapter that only executes.
+type adapterFunc func(context.Context, shared.Request, shared.Sink) shared.Result
+
+func (adapterFunc) Describe(context.Context) (shared.Description, error) { panic("made-up-secret") }
+
+func (adapterFunc) TestEnvironment(context.Context, shared.Request) (shared.Report, error) {
+	return shared.Report{}, nil
+}
+
+func (f adapterFunc) Execute(ctx context.Context, req shared.Request, sink shared.Sink) (shared.Result, error) {
+	return f(ctx, req, sink), nil
+}
+
+// peer plays the bridge.
+type peer struct {
+	*testing.T
+	in  io.Writer
+	out *bufio.Reader
+}
+
+func newPeer(ctx context.Context, t *testing.T, adapter adapterFunc) peer {
+	inRead, inWrite := io.Pipe()
+	outRead, outWrite := io.Pipe()
+	served := make(chan error)
+	go func() { served <- Serve(ctx, adapter, inRead, outWrite) }()
+	t.Cleanup(func() {
+		_, _ = inWrite.Close(), outRead.Close()
+		if err := <-served; err != nil {
+			t.Error(err)
+		}
+	})
+	return peer{t, inWrite, bufio.NewReader(outRead)}
+}
+
+func (p peer) send(kind string, id int, payload string) {
+	_, _ = fmt.Fprintf(p.in, "%s %d %d\n%s", kind, id, len(payload), payload)
+}
+
+// expect returns the payload of the next frame, which must be of the kind.
+func (p peer) expect(kind string) string {
+	p.Helper()
+	f, err := readFrame(p.out)
+	if err != nil || f.kind != kind {
+		p.Fatalf("got %s %s (%v), want %s", f.kind, f.payload, err, kind)
+	}
+	return string(f.payload)
+}
+
+func TestOddResultOfACancelledRunIsAcknowledged(t *testing.T) {
+	for _, odd := range []string{"null", "[1]", "{", ""} {
+		p := newPeer(t.Context(), t, func(context.Context, shared.Request, shared.Sink) shared.Result {
+			return shared.Result{ErrorCode: shared.CodeCancelled, ErrorMessage: "Cancelled.", ResultJSON: []byte(odd), SessionParams: []byte(odd)}
+		})
+		p.send("execute", 1, `{"aborted":true}`)
+		if result := p.expect("result"); gjson.Get(result, "resultJson.executionCancellation.state").Str != "acknowledged" {
+			t.Errorf("%q gave %s", odd, result)
+		}
+	}
+}
+
+func TestPanicEndsOneCall(t *testing.T) {
+	p := newPeer(t.Context(), t, func(context.Context, shared.Request, shared.Sink) shared.Result { return shared.Result{} })
+	p.send("describe", 1, "")
+	if message := p.expect("error"); !strings.Contains(message, "panicked") || strings.Contains(message, "made-up") {
+		t.Errorf("the error is %s", message)
+	}
+	p.send("execute", 2, "{}")
+	p.expect("result")
+}
+
+func TestWarningLeavesASplitCharacterWhole(t *testing.T) {
+	p := newPeer(t.Context(), t, func(_ context.Context, _ shared.Request, sink shared.Sink) shared.Result {
+		for _, event := range []shared.Event{
+			{Stdout: []byte("\xe2\x82")}, {Stderr: []byte("\xe2")}, {Warning: "Careful."}, {Stdout: []byte("\xac")}, {Stderr: []byte("\x82\xac")},
+		} {
+			sink.Send(event)
+		}
+		return shared.Result{}
+	})
+	p.send("execute", 1, "{}")
+	if got := p.expect("stderr") + p.expect("stdout") + p.expect("stderr"); got != "[process adapter] warning: Careful.\n€€" {
+		t.Errorf("the log is %q", got)
+	}
+}
+
+func TestCallThatArrivesWhileDrainingIsUnstarted(t *testing.T) {
+	ctx, stop := context.WithCancel(t.Context())
+	finish := make(chan struct{})
+	p := newPeer(ctx, t, func(ctx context.Context, _ shared.Request, sink shared.Sink) shared.Result {
+		stop()
+		<-ctx.Done()
+		sink.Send(shared.Event{Stdout: []byte("draining")})
+		<-finish
+		return shared.Result{}
+	})
+	p.send("execute", 1, "{}")
+	p.expect("stdout")
+	p.send("execute", 2, "{}")
+	p.expect("unstarted")
+	close(finish)
+	p.expect("result")
+}

@@ -1,0 +1,52 @@
+// Package paperclip connects a host to a Paperclip server. Paperclip loads only Node packages, so a small one, the
+// bridge, starts "adapter-host serve" and relays each call to Serve. Install puts that package in place.
+package paperclip
+
+import (
+	"context"
+	_ "embed"
+	"io"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/install"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/serve"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+)
+
+//go:embed bridge/index.mjs
+var bridgeSource string
+
+// Serve answers the bridge's frames, which docs/bridge.md specifies, until in ends or ctx is done. Then it cancels the
+// runs in flight and waits for them.
+func Serve(ctx context.Context, adapter shared.Adapter, in io.Reader, out io.Writer) error {
+	return serve.Serve(ctx, adapter, in, out)
+}
+
+// Pack writes a self-contained adapter package of the type "process" to dir. binDir holds the two binaries.
+func Pack(ctx context.Context, binDir, dir string) error {
+	return install.Pack(ctx, install.Source{BinDir: binDir, Bridge: bridgeSource}, dir)
+}
+
+// Installation names a Paperclip server on this machine, and the adapter's place in it.
+type Installation struct {
+	// URL is the server's, such as http://127.0.0.1:3100.
+	URL string
+	// APIKey belongs to an instance admin. A server in local mode needs none.
+	APIKey string
+	// Type is the adapter's name in Paperclip. "process" replaces the built-in adapter.
+	Type string
+	// Dir is the adapters directory. Empty means the default.
+	Dir string
+	// Progress gets a line for each step.
+	Progress io.Writer
+}
+
+// Install puts the adapter package and its plugin into the adapters directory, registers the package with the server and
+// tests it there. binDir holds the two binaries. Installing again upgrades; runs in flight finish on the old version.
+func (in Installation) Install(ctx context.Context, binDir string) error {
+	return install.Target(in).Install(ctx, install.Source{BinDir: binDir, Bridge: bridgeSource})
+}
+
+// Uninstall reverses Install, and names the agents that fall back to Paperclip's built-in adapter.
+func (in Installation) Uninstall(ctx context.Context) error {
+	return install.Target(in).Uninstall(ctx)
+}
