@@ -95,7 +95,7 @@ func isOverwritten(old *candidate, candidates []*candidate) bool {
 func (s situation) retries(possible []*candidate) (due []*candidate) {
 	for _, c := range possible {
 		deserving := c.failedAt.Before(s.waitingSince) || c.release != nil && c.failedAt.Before(s.waitingSince.Add(time.Second))
-		if c.Problem == nil && deserving && c.untilDue(true, s.now) <= maxRetryWait {
+		if c.failures > 0 && c.Problem == nil && deserving && c.untilDue(true, s.now) <= maxRetryWait {
 			due = append(due, c)
 		}
 	}
