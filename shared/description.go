@@ -37,6 +37,10 @@ const (
 	CapabilityPolicy  = "policy"
 )
 
+// CapabilityMasking says that all that an adapter reports is masked already. Without it, transport.Serve and package
+// host do the masking.
+const CapabilityMasking = "masking"
+
 // Refuses returns the result for a request that requires a capability which the adapter lacks. Package host and
 // transport.Serve both apply it, so an adapter does not have to.
 func (d Description) Refuses(req Request) (Result, bool) {

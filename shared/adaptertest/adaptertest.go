@@ -4,12 +4,14 @@ package adaptertest
 import (
 	"context"
 	"os/exec"
+	"slices"
 	"testing"
 
 	"github.com/hashicorp/go-hclog"
 	goplugin "github.com/hashicorp/go-plugin"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/mask"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/transport"
 )
 
@@ -36,7 +38,7 @@ func Run(t *testing.T, suite Suite) {
 		t.Fatal("adaptertest: the suite needs an Adapter or a Binary, and an Output of at least 6 bytes")
 	}
 	if suite.Adapter != nil {
-		t.Run("in process", func(t *testing.T) { subject{suite, asServed{suite.Adapter}}.checkContract(t) })
+		t.Run("in process", func(t *testing.T) { subject{suite, serve(t, suite.Adapter)}.checkContract(t) })
 	}
 	if suite.Binary != "" {
 		t.Run("over the wire", func(t *testing.T) {
@@ -48,10 +50,17 @@ func Run(t *testing.T, suite Suite) {
 	}
 }
 
-// asServed calls an adapter as transport.Serve does: a kill also ends its context.
-type asServed struct{ shared.Adapter }
+// serve adds to an adapter what transport.Serve does: its secrets are masked, and a kill also ends its context.
+func serve(t *testing.T, adapter shared.Adapter) shared.Adapter {
+	if description, _ := adapter.Describe(t.Context()); !slices.Contains(description.Capabilities, shared.CapabilityMasking) {
+		adapter = mask.Adapter(adapter)
+	}
+	return endedByKill{adapter}
+}
 
-func (a asServed) Execute(ctx context.Context, req shared.Request, sink shared.Sink) (shared.Result, error) {
+type endedByKill struct{ shared.Adapter }
+
+func (a endedByKill) Execute(ctx context.Context, req shared.Request, sink shared.Sink) (shared.Result, error) {
 	ctx, release := req.CancelOnKill(ctx)
 	defer release()
 	return a.Adapter.Execute(ctx, req, sink)

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/mask"
 )
 
 const explanation = `%s %s is the %q adapter for Paperclip.
@@ -26,11 +27,16 @@ It is a plugin: a host starts it and talks to it over gRPC, so it does nothing w
 `
 
 // Serve makes this process a plugin for the adapter. It blocks until the host lets go, the host dies or SIGTERM
-// arrives; then it cancels the runs in flight and waits for them. It returns the status to exit with.
+// arrives; then it cancels the runs in flight and waits for them. It returns the status to exit with. It masks each
+// request's secrets in all that the adapter reports.
 //
 // When no host started the process, Serve answers --version or explains what the program is.
 func Serve(adapter shared.Adapter) int {
 	description, err := adapter.Describe(context.Background())
+	if err == nil && !slices.Contains(description.Capabilities, shared.CapabilityMasking) {
+		adapter = mask.Adapter(adapter)
+		description, err = adapter.Describe(context.Background())
+	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "the adapter cannot describe itself:", err)
 		return 1

@@ -4,7 +4,6 @@ package ipc
 
 import (
 	"bufio"
-	"bytes"
 	"encoding/gob"
 	"io"
 	"net"
@@ -19,8 +18,9 @@ const maxDescriptors = 8
 // Channel carries values and descriptors between two processes of this binary. It closes when the other side dies,
 // however that happens.
 type Channel struct {
-	conn     *net.UnixConn
-	outgoing bytes.Buffer
+	conn *net.UnixConn
+	// rights are the descriptors for the next write.
+	rights   []byte
 	encoder  *gob.Encoder
 	decoder  *gob.Decoder
 	control  []byte
@@ -56,26 +56,26 @@ func openChannel(fd int) (*Channel, error) {
 		return nil, err
 	}
 	c := &Channel{conn: conn.(*net.UnixConn), control: make([]byte, unix.CmsgSpace(4*maxDescriptors))}
-	c.encoder = gob.NewEncoder(&c.outgoing)
+	c.encoder = gob.NewEncoder(c)
 	c.decoder = gob.NewDecoder(bufio.NewReaderSize(c, 32<<10))
 	return c, nil
 }
 
 // Send passes a value, and copies of the descriptors.
 func (c *Channel) Send(value any, descriptors ...int) error {
-	c.outgoing.Reset()
-	if err := c.encoder.Encode(value); err != nil {
-		return err
-	}
-	var rights []byte
 	if len(descriptors) > 0 {
-		rights = unix.UnixRights(descriptors...)
+		c.rights = unix.UnixRights(descriptors...)
 	}
-	n, _, err := c.conn.WriteMsgUnix(c.outgoing.Bytes(), rights, nil)
-	if err == nil && n < c.outgoing.Len() {
-		_, err = c.conn.Write(c.outgoing.Bytes()[n:])
+	return c.encoder.Encode(value)
+}
+
+// Write serves the encoder.
+func (c *Channel) Write(p []byte) (int, error) {
+	n, _, err := c.conn.WriteMsgUnix(p, c.rights, nil)
+	if c.rights = nil; err == nil && n < len(p) {
+		_, err = c.conn.Write(p[n:])
 	}
-	return err
+	return len(p), err
 }
 
 // Read serves the decoder, and keeps the descriptors that come with the bytes.

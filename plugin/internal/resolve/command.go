@@ -39,9 +39,11 @@ func resolveProgram(cfg config.Config, pol policy.Policy, search lookup.Search, 
 		return Program{}, nil
 	}
 	name, args := cfg.Command, slices.Concat(cfg.Args, cfg.ExtraArgs)
-	if cfg.Shell {
-		// A form's text area ends its lines with CRLF. The word after the line becomes $0.
-		name, args = lookup.Shell, append([]string{"-c", strings.ReplaceAll(name, "\r\n", "\n"), "sh"}, args...)
+	if cfg.Shell != config.NoShell {
+		var problem *fault.Fault
+		if name, args, problem = shellCommand(cfg.Shell, name, args); problem != nil {
+			return Program{}, problem
+		}
 	}
 	file, problem := search.Find(name)
 	if problem != nil {

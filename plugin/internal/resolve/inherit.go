@@ -2,6 +2,7 @@ package resolve
 
 import (
 	"cmp"
+	"maps"
 	"os"
 	"path"
 	"runtime"
@@ -33,8 +34,8 @@ type inheritance struct {
 	home, path string
 }
 
-func inherit(hostEnv []string, cfg config.Config, user *identity.User) inheritance {
-	values := inheritedValues(hostEnv, cfg)
+func inherit(passed map[string]string, user *identity.User) inheritance {
+	values := maps.Clone(passed)
 	if _, set := values["PYTHONUNBUFFERED"]; !set {
 		values["PYTHONUNBUFFERED"] = "1"
 	}

@@ -5,8 +5,8 @@ import (
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/config"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/fault"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/redact"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/mask"
 )
 
 // Input is a parsed request. It is the same under any policy.
@@ -14,7 +14,9 @@ type Input struct {
 	shared.Request
 	// Config is as the agent has it, before the policy.
 	Config config.Config
-	Masker *redact.Masker
+	Masker *mask.Masker
+	// inherited holds the host's variables that pass.
+	inherited map[string]string
 	// unusable is true when the findings leave nothing to resolve.
 	unusable bool
 	fault.Findings
@@ -24,12 +26,13 @@ type Input struct {
 func Parse(req shared.Request) Input {
 	in := Input{Request: req}
 	if refusal, refused := req.Oversized(); refused {
-		in.Masker, in.unusable = redact.New(nil), true
+		in.Masker, in.unusable = mask.New(), true
 		in.Fail(fault.New(refusal.ErrorCode, "%s", refusal.ErrorMessage))
 		return in
 	}
 	in.Config, in.Findings = config.Parse(req.Config)
-	in.Masker = redact.New(secretsOf(req, in.Config.Env))
+	in.inherited = inheritedValues(req.HostEnv, in.Config)
+	in.Masker = maskerFor(req, in.Config, in.inherited)
 	if in.unusable = in.Failed(); !in.unusable && strings.TrimSpace(in.Config.Command) == "" {
 		in.Config.Command = ""
 		in.Fail(fault.New(shared.CodeInvalidConfig, "The config has no command.").

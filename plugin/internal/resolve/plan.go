@@ -9,6 +9,7 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/fault"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/identity"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/job"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/lookup"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/policy"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
@@ -69,11 +70,14 @@ func resolveJob(plan Plan, in Input, machine Machine) Plan {
 	dir, context, problem := resolveDir(in, cfg, user)
 	plan.Fail(problem)
 
-	inherited := inherit(in.HostEnv, cfg, user)
+	inherited := inherit(in.inherited, user)
 	plan.Cwd, problem = resolveCwd(cfg, pol, in.BaseDir, inherited.home)
 	plan.Fail(problem)
 	configured := configuredVariables(cfg, pol, user)
 	env := layerEnvironment(inherited, configured, runVariables(in.Request, context, dir, plan.Cwd), tempDir(dir))
+	if lookup.HasVariable(configured["PATH"]) {
+		plan.Warn("env.PATH is %q, and nothing in env is expanded. Write the directories out.", configured["PATH"])
+	}
 	plan.Program, problem = resolveProgram(cfg, pol, lookupSearch(inherited.home, plan.Cwd, env), configured, inherited.path)
 	if plan.Fail(problem); plan.Failed() {
 		return plan
@@ -98,7 +102,7 @@ func resolveJob(plan Plan, in Input, machine Machine) Plan {
 	plan.Job = job.Job{
 		Dir: dir, Timeout: cfg.Timeout, IdleTimeout: cfg.IdleTimeout, Grace: cfg.Grace, Limits: limits.run,
 		Command: job.Command{
-			Path: plan.Program.execPath, Args: plan.Program.args, Env: env.list(), Cwd: plan.Cwd.Real,
+			Path: plan.Program.execPath, Args: plan.Program.args, Env: env.list(), Cwd: plan.Cwd.Real, Verbatim: cfg.Shell == config.ShellCmd,
 			User: user, Sandbox: grants.spec, OpenFiles: limits.openFiles, FileBytes: limits.fileBytes,
 		},
 	}

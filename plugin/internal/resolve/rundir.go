@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"unsafe"
 
 	"github.com/tidwall/gjson"
 
@@ -41,19 +42,19 @@ func resolveDir(in Input, cfg config.Config, user *identity.User) (rundir.Dir, r
 	}
 	document, badContext := jsonObject("context", in.Context)
 	session, badSession := jsonObject("session", in.Session)
-	context := runContext(gjson.ParseBytes(document).Map())
-	data, unreadable := contextFile(in, document, session)
+	// ParseBytes would copy it. Nothing changes a request during its run.
+	context := runContext(gjson.Parse(unsafe.String(unsafe.SliceData(document), len(document))).Map())
 
-	dir.Files = []rundir.File{{Name: rundir.ContextName, Data: data}}
+	dir.Files = []rundir.File{contextFile(in, document, session)}
 	if text := context.instructions(); text != "" {
 		digest := cmp.Or(context["connectionInstructions"].Get("digest").Str, fmt.Sprintf("%x", sha256.Sum256([]byte(text))))
 		data, _ := json.Marshal(map[string]string{"text": text, "digest": digest})
-		dir.Files = append(dir.Files, rundir.File{Name: instructionsName, Data: data})
+		dir.Files = append(dir.Files, rundir.NewFile(instructionsName, data))
 	}
 	if cfg.Stdin != "" {
-		dir.Files = append(dir.Files, rundir.File{Name: rundir.StdinName, Data: []byte(cfg.Stdin)})
+		dir.Files = append(dir.Files, rundir.NewFile(rundir.StdinName, []byte(cfg.Stdin)))
 	}
-	return dir, context, cmp.Or(badContext, badSession, unreadable)
+	return dir, context, cmp.Or(badContext, badSession)
 }
 
 // jsonObject returns the document if it is an object, or nil.
@@ -73,18 +74,15 @@ func jsonObject(name string, document []byte) ([]byte, *fault.Fault) {
 	return document, nil
 }
 
-func contextFile(in Input, context, session []byte) ([]byte, *fault.Fault) {
+func contextFile(in Input, context, session []byte) rundir.File {
 	head, _ := json.Marshal(struct {
 		RunID string       `json:"runId"`
 		Agent shared.Agent `json:"agent"`
 	}{in.RunID, in.Agent})
-	context, contextErr := in.Masker.JSON(context)
-	session, sessionErr := in.Masker.JSON(session)
-	if err := cmp.Or(contextErr, sessionErr); err != nil {
-		return nil, fault.New(shared.CodeInvalidConfig, "The request's context cannot be read: %v.", err)
-	}
+	context, session = in.Masker.JSON(context), in.Masker.Declared().JSON(session)
 	// Splicing spares a large context a second parse.
-	return slices.Concat(head[:len(head)-1], []byte(`,"context":`), orElse(context, "{}"), []byte(`,"session":`), orElse(session, "null"), []byte("}\n")), nil
+	start, end := append(head[:len(head)-1], `,"context":`...), slices.Concat([]byte(`,"session":`), orElse(session, "null"), []byte("}\n"))
+	return rundir.NewFile(rundir.ContextName, start, orElse(context, "{}"), end)
 }
 
 func orElse(document []byte, absent string) []byte {

@@ -1,46 +1,27 @@
 package resolve
 
 import (
-	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/config"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/mask"
 )
 
-var (
-	secretSuffixes = []string{"KEY", "TOKEN", "SECRET", "PASSWORD"}
-	// Connection strings often fail url.Parse, such as those with several hosts, a jdbc: prefix or a raw "#".
-	urlPasswords = []*regexp.Regexp{
-		regexp.MustCompile(`://[^:/@\s]*:([^/\s]+)@`),
-		regexp.MustCompile(`://[^:/@\s]*:([^@\s\d][^@\s]*|\d+[^@/\s\d][^@\s]*)@`),
-		regexp.MustCompile(`(?i)[?&;]password=([^&;\s]+)`),
-	}
-)
-
-// secretsOf lists the values to mask: those that the host names, and those of env that look the part.
-func secretsOf(req shared.Request, env map[string]string) []string {
-	secrets := append(slices.Clone(req.Secrets), req.AuthToken)
-	for name, value := range env {
-		if IsSecretName(name) {
-			secrets = append(secrets, value)
-		}
-		if !strings.Contains(value, "://") {
-			continue
-		}
-		for _, pattern := range urlPasswords {
-			for _, match := range pattern.FindAllStringSubmatch(value, -1) {
-				decoded, _ := url.PathUnescape(match[1])
-				secrets = append(secrets, match[1], decoded)
+// maskerFor hides what the host names, and what looks the part among the command's variables and arguments.
+func maskerFor(req shared.Request, cfg config.Config, inherited map[string]string) *mask.Masker {
+	return mask.New(append([]string{req.AuthToken}, req.Secrets...)...).WithGuesses(func(yield func(name, value string) bool) {
+		for _, variables := range []map[string]string{inherited, cfg.Env} {
+			for name, value := range variables {
+				yield(name, value)
 			}
 		}
-	}
-	return secrets
-}
-
-// IsSecretName reports whether a variable's name says that it holds a secret.
-func IsSecretName(name string) bool {
-	name = strings.ToUpper(name)
-	return slices.ContainsFunc(secretSuffixes, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
+		// Other arguments may be code, in which "token=" starts no secret.
+		for _, arg := range slices.Concat(cfg.Args, cfg.ExtraArgs) {
+			if strings.Contains(arg, "://") && !strings.ContainsAny(arg, " \n") {
+				yield("", arg)
+			}
+		}
+	})
 }

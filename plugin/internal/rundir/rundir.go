@@ -31,13 +31,19 @@ type Dir struct {
 // File is created with mode 0600.
 type File struct {
 	Name string
-	Data []byte
+	// Parts are written one after another, which spares a large file a copy.
+	Parts [][]byte
 }
+
+// NewFile returns a file of the parts.
+func NewFile(name string, parts ...[]byte) File { return File{name, parts} }
 
 // Size adds up the files.
 func (d Dir) Size() (total int) {
 	for _, file := range d.Files {
-		total += len(file.Data)
+		for _, part := range file.Parts {
+			total += len(part)
+		}
 	}
 	return total
 }
@@ -65,7 +71,7 @@ func (d Dir) populate() (stdin *os.File, err error) {
 	input := os.DevNull
 	for _, file := range d.Files {
 		path := filepath.Join(d.Path, file.Name)
-		if err := createFile(path, file.Data); err != nil {
+		if err := createFile(path, file.Parts); err != nil {
 			return nil, err
 		}
 		if file.Name == StdinName {
@@ -75,11 +81,15 @@ func (d Dir) populate() (stdin *os.File, err error) {
 	return openFile(input, os.O_RDONLY)
 }
 
-func createFile(path string, data []byte) error {
+func createFile(path string, parts [][]byte) error {
 	file, err := openFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL)
 	if err != nil {
 		return err
 	}
-	_, err = file.Write(data)
+	for _, part := range parts {
+		if _, err = file.Write(part); err != nil {
+			break
+		}
+	}
 	return errors.Join(err, file.Close())
 }

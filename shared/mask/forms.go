@@ -1,4 +1,4 @@
-package redact
+package mask
 
 import (
 	"encoding/base64"
@@ -77,8 +77,8 @@ func escapedForms(value string) []string {
 	}
 	var all []string
 	for _, kept := range []string{"", "~", "~/", "*", "~!*'()", "~$&+=:@", "~$&+,;=", "~!*'();/?:@&=+$,#"} {
-		for _, format := range []string{"%%%02X", "%%%02x"} {
-			encoded := percentEncode(value, kept, format)
+		for _, digits := range []string{"0123456789ABCDEF", "0123456789abcdef"} {
+			encoded := percentEncode(value, kept, digits)
 			all = append(all, encoded, strings.ReplaceAll(encoded, "%20", "+"))
 		}
 	}
@@ -90,24 +90,63 @@ func escapedForms(value string) []string {
 			}
 		}
 	}
-	// The adapter's own messages quote as Go and shells do. So does a script under "set -x".
-	quoted := strconv.Quote(value)
-	all = append(all, quoted[1:len(quoted)-1], strings.Trim(shellquote.Join(value), "'"), strings.ReplaceAll(value, "'", `'\''`))
+	all = append(all, quotedForms(value)...)
 	// An encoder that keeps the value as it is adds nothing.
-	return slices.DeleteFunc(all, func(form string) bool { return form == value })
+	slices.Sort(all)
+	return slices.DeleteFunc(slices.Compact(all), func(form string) bool { return form == value })
+}
+
+// quotedForms are the insides of the quotes that Go, Python and shells put around a value, as in the adapter's own
+// messages, under "set -x", and from "printf %q" or "declare -p".
+func quotedForms(value string) []string {
+	quoted := strconv.Quote(value)
+	return []string{
+		quoted[1 : len(quoted)-1], strings.Trim(shellquote.Join(value), "'"),
+		strings.ReplaceAll(value, "'", `'\''`), strings.ReplaceAll(value, "'", `'"'"'`), strings.ReplaceAll(value, "'", "''"),
+		backslashed(value, "\"$`\\"), backslashed(value, `'\`), backslashed(value, `\`), backslashed(value, " !\"$&'()*,;<>?[\\]^`{|}"),
+		dollarQuoted(value, false), dollarQuoted(value, true),
+	}
+}
+
+func backslashed(value, special string) string {
+	out := make([]byte, 0, len(value))
+	for _, b := range []byte(value) {
+		if strings.IndexByte(special, b) >= 0 {
+			out = append(out, '\\')
+		}
+		out = append(out, b)
+	}
+	return string(out)
+}
+
+// dollarQuoted is bash's $'...', which also escapes all but ASCII in the C locale.
+func dollarQuoted(value string, asciiOnly bool) string {
+	const special, letters = "'\\\a\b\x1b\f\n\r\t\v", `'\abEfnrtv`
+	out := make([]byte, 0, len(value))
+	for _, b := range []byte(value) {
+		switch short := strings.IndexByte(special, b); {
+		case short >= 0:
+			out = append(out, '\\', letters[short])
+		case b < ' ', b == 0x7f, asciiOnly && b > 0x7f:
+			out = fmt.Appendf(out, `\%03o`, b)
+		default:
+			out = append(out, b)
+		}
+	}
+	return string(out)
 }
 
 func isPlain(r rune) bool {
 	return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || r == '-' || r == '_' || r == '.'
 }
 
-func percentEncode(value, kept, format string) string {
-	var out []byte
+func percentEncode(value, kept, digits string) string {
+	out := make([]byte, 0, 2*len(value))
 	for _, b := range []byte(value) {
 		if isPlain(rune(b)) || strings.IndexByte(kept, b) >= 0 {
 			out = append(out, b)
 		} else {
-			out = fmt.Appendf(out, format, b)
+			out = append(out, '%', digits[b>>4], digits[b&15])
 		}
 	}
 	return string(out)
@@ -115,8 +154,12 @@ func percentEncode(value, kept, format string) string {
 
 func jsonEncode(value string, asciiOnly bool, alsoEscaped, format string) string {
 	const special, letters = "\"\\\b\f\n\r\t", `"\bfnrt`
-	var out []byte
+	out := make([]byte, 0, len(value)+8)
 	for _, r := range value {
+		if isPlain(r) {
+			out = append(out, byte(r))
+			continue
+		}
 		short := strings.IndexRune(special, r)
 		switch {
 		case strings.ContainsRune(alsoEscaped, r), short < 0 && r < ' ', asciiOnly && r > '~':

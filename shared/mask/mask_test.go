@@ -1,11 +1,13 @@
-package redact
+package mask
 
 import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/url"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 
@@ -14,7 +16,7 @@ import (
 )
 
 func TestText(t *testing.T) {
-	m := New([]string{"abcdefgh", "efghijkl", "short", "first line\r\n  second line\n", "one\ntwo", ""})
+	m := New("abcdefgh", "efghijkl", "short", "first line\r\n  second line\n", "one\ntwo", "")
 	for text, want := range map[string]string{
 		"a abcdefgh b":            "a *** b",
 		"abcdefghabcdefgh":        "******",
@@ -31,7 +33,7 @@ func TestText(t *testing.T) {
 
 func TestEncodingsOfRealTools(t *testing.T) {
 	secret := `made up/é😀+"<q>"&~*(x)?` + strings.Repeat("-long", 12)
-	m := New([]string{secret})
+	m := New(secret)
 	quoted, _ := json.Marshal(secret)
 	encodings := []string{url.QueryEscape(secret), url.PathEscape(secret), string(quoted), base64.RawURLEncoding.EncodeToString([]byte(secret))}
 	output, err := exec.Command("sh", "-c", `set -e; printf %s "$0" | base64; echo "$0" | base64
@@ -62,14 +64,14 @@ func TestQuotedForms(t *testing.T) {
 			}
 			shown += string(traced)
 		}
-		if masked := New([]string{secret}).Text(shown); strings.Contains(masked, "made-up") || strings.Contains(masked, "value") {
+		if masked := New(secret).Text(shown); strings.Contains(masked, "made-up") || strings.Contains(masked, "value") {
 			t.Errorf("%s became %s", shown, masked)
 		}
 	}
 }
 
 func TestStreamHoldsBackOnlyTheStartOfASecret(t *testing.T) {
-	stream := New([]string{"made-up-value"}).Stream()
+	stream := New("made-up-value").Stream()
 	for _, step := range [][2]string{{"Continue? ", "Continue? "}, {"it is made", "it is "}, {"-up!", "made-up!"}, {"made-up-value", "***"}} {
 		if got := string(stream.Next([]byte(step[0]))); got != step[1] {
 			t.Errorf("Next(%q) = %q, want %q", step[0], got, step[1])
@@ -77,10 +79,75 @@ func TestStreamHoldsBackOnlyTheStartOfASecret(t *testing.T) {
 	}
 }
 
-func TestJSONStaysValid(t *testing.T) {
-	masked, err := New([]string{`a"b\cdef`, "123456", `":true`}).JSON([]byte(`{"k":["a\"b\\cdef",1234567],"b":true}`))
-	if want := `{"b":true,"k":["***","***7"]}`; string(masked) != want || err != nil {
-		t.Errorf("JSON = %s, %v; want %s", masked, err, want)
+func TestShellQuoting(t *testing.T) {
+	for _, secret := range []string{"made-up 'a' $b `c` \"d\" \\e!value", "made-up,(x)*;value", "made-up\té\x01value"} {
+		output, err := exec.Command("bash", "-c", `export S=$0; printf '%q\n' "$S"; LC_ALL=C printf '%q\n' "$S"; declare -p S; echo "${S@Q}"
+			set | grep ^S=; sh -c 'export -p' | grep ' S='; python3 -c 'import os, shlex; s = os.environ["S"]; print(shlex.quote(s), repr(s))'`, secret).Output()
+		if masked := New(secret).Text(string(output)); err != nil || strings.Contains(masked, "made-up") || strings.Contains(masked, "value") {
+			t.Errorf("%q became %s (%v)", secret, masked, err)
+		}
+	}
+}
+
+func TestSecretIsFoundThroughGapsInAnyChunking(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		secret := rapid.StringMatching(`[G-Z][g-z0-9]{11,90}`).Draw(t, "secret")
+		var text string
+		if rapid.Bool().Draw(t, "coloured") {
+			at := rapid.IntRange(1, len(secret)-1).Draw(t, "at")
+			text = "a " + secret[:at] + rapid.SampledFrom([]string{"\x1b[0m", "\x1b[01;31m\x1b[K", "\x1b[38;5;208m", "\x1b(B\x1b[m"}).Draw(t, "code") + secret[at:] + " b"
+		} else {
+			encoded := base64.StdEncoding.EncodeToString([]byte(rapid.StringMatching(`[a-f:]{0,100}`).Draw(t, "before") + secret + "!?"))
+			lineBreak := rapid.SampledFrom([]string{"\n", "\r\n", "\n    ", `\n`}).Draw(t, "break")
+			for line := range slices.Chunk([]byte(encoded), rapid.SampledFrom([]int{32, 60, 64, 76}).Draw(t, "width")) {
+				text += string(line) + lineBreak
+			}
+		}
+		m := New(secret)
+		stream := m.Stream()
+		var got []byte
+		for rest := []byte(text); len(rest) > 0; {
+			n := rapid.IntRange(1, len(rest)).Draw(t, "size")
+			got, rest = append(got, stream.Next(rest[:n])...), rest[n:]
+		}
+		got = append(got, stream.Flush()...)
+		if whole := m.Text(text); string(got) != whole || len(text)-len(whole) < len(secret)-len(Mark)*4 {
+			t.Fatalf("%q became %q in pieces, and %q whole", text, got, whole)
+		}
+	})
+}
+
+func TestStreamHoldsBackNoOrdinaryLine(t *testing.T) {
+	stream := New("a-made-up-value", "s-made-up-value").Stream()
+	for _, line := range []string{"commit 73b2f67c0ffee0ddba11ad0123456789abcdef0a\n", "/var/lib/postgresql/data\n", "\x1b[32mok\x1b[0m\n"} {
+		if got := string(stream.Next([]byte(line))); got != line {
+			t.Errorf("Next(%q) = %q", line, got)
+		}
+	}
+}
+
+func TestJSON(t *testing.T) {
+	m := New(`a"b\cdef`, "123456", `":true`).WithGuesses(maps.All(map[string]string{"DB_PASS": "warehouse", "PIN_SECRET": "987654"}))
+	for document, want := range map[string]string{
+		`{"k": ["a\"b\\cdef",1234567], "b":true}`:           `{"k": ["***","***7"], "b":true}`,
+		`{"123456": "\u0031\u00323456"}`:                    `{"***": "***"}`,
+		`{"nested": "{\"k\": \"a\\\"b\\\\cdef\"}"}`:         `{"nested": "{\"k\": \"***\"}"}`,
+		`{"warehouse" : [987654, "987654", "a warehouse"]}`: `{"warehouse" : [987654, "***", "a ***"]}`,
+		`"123\u001b[0m456"`:                                 `"***"`,
+		``:                                                  ``,
+	} {
+		if got := string(m.JSON([]byte(document))); got != want {
+			t.Errorf("JSON(%s) = %s, want %s", document, got, want)
+		}
+	}
+}
+
+func TestJSONMasksALongString(t *testing.T) {
+	text := strings.Repeat("made-up-value é😀\t\"<padding that has no escape>", 9000)
+	document, _ := json.Marshal(text)
+	var got string
+	if err := json.Unmarshal(New("made-up-value").JSON(document), &got); err != nil || got != strings.ReplaceAll(text, "made-up-value", Mark) {
+		t.Errorf("got %.200q, %v", got, err)
 	}
 }
 
@@ -96,7 +163,7 @@ func plainly(patterns []string, text string) string {
 			}
 		}
 		if fresh && covered > i {
-			out.WriteString(Mask)
+			out.WriteString(Mark)
 		} else if fresh {
 			out.WriteByte(text[i])
 		}
@@ -105,7 +172,7 @@ func plainly(patterns []string, text string) string {
 }
 
 func checkChunked(t interface{ Fatalf(string, ...any) }, secrets []string, text string, size func(left int) int) {
-	m := New(secrets)
+	m := New(secrets...)
 	stream := m.Stream()
 	var got []byte
 	for rest := []byte(text); len(rest) > 0; {
@@ -113,7 +180,11 @@ func checkChunked(t interface{ Fatalf(string, ...any) }, secrets []string, text 
 		got, rest = append(got, stream.Next(rest[:n])...), rest[n:]
 	}
 	got = append(got, stream.Flush()...)
-	if want := plainly(m.patterns, text); string(got) != want || m.Text(text) != want {
+	want := plainly(m.index().patterns, text)
+	if len(findGaps([]byte(text), 0)) > 0 {
+		want = m.Text(text)
+	}
+	if string(got) != want || m.Text(text) != want {
 		t.Fatalf("streamed %q, whole %q, want %q", got, m.Text(text), want)
 	}
 }
@@ -130,6 +201,10 @@ func FuzzStream(f *testing.F) {
 	f.Add("made-up-value", "aaaaaa", "x made-up-value bWFkZS11cC12YWx1ZQ== aaaaaaaa", uint8(3))
 	f.Add("line one\nline two", `"q/é\xff"`, "line two\n%22q%2F", uint8(0))
 	f.Fuzz(func(t *testing.T, first, second, text string, size uint8) {
+		document, _ := json.Marshal(map[string]any{text: []any{first + text, size}})
+		if masked := New(first, second).JSON(document); !json.Valid(masked) {
+			t.Fatalf("%s became %s", document, masked)
+		}
 		checkChunked(t, []string{first, second}, text+first+text, func(left int) int { return min(left, int(size)+1) })
 	})
 }

@@ -1,0 +1,91 @@
+package mask
+
+import (
+	"encoding/json"
+	"net/url"
+	"regexp"
+	"strings"
+)
+
+// Connection strings often fail url.Parse, such as those with several hosts, a jdbc: prefix or a raw "#".
+var addressPasswords = []func() *regexp.Regexp{
+	lazily(`://[^:/@\s]*:([^/\s]+)@`),
+	lazily(`://[^:/@\s]*:([^@\s\d][^@\s]*|\d+[^@/\s\d][^@\s]*)@`),
+	lazily(`^[^:/@\s]*:(\S+)@(?:tcp|unix)\(`),
+}
+
+// pairValue is quoted as libpq, ADO.NET or ODBC would, or else bare.
+var pairValue = lazily(`^\s*(?:'((?:[^'\\]|\\.|'')*)'|"((?:[^"]|"")*)"|\{((?:[^}]|\}\})*)\}|(\S*))`)
+
+// passwordsIn finds the passwords of a URL, or of a connection string of key=value pairs.
+func passwordsIn(text string) (found []string) {
+	if strings.Contains(text, "@") {
+		for _, pattern := range addressPasswords {
+			for _, match := range pattern().FindAllStringSubmatch(text, -1) {
+				found = append(found, match[1])
+			}
+		}
+	}
+	for before, after, isPair := strings.Cut(text, "="); isPair; before, after, isPair = strings.Cut(after, "=") {
+		before = strings.TrimRight(before, " ")
+		separator := strings.LastIndexAny(before, " \t\n;?&,:")
+		// No value is needed to rule out most keys.
+		if key := before[separator+1:]; LooksSecret(strings.ToLower(key), "?") || LooksSecret(key, "?") {
+			value := readPairValue(after, separator >= 0 && strings.Contains("?&", before[separator:separator+1]), strings.Contains(text, ";"))
+			if LooksSecret(strings.ToLower(key), value) || LooksSecret(key, value) {
+				found = append(found, value)
+			}
+		}
+	}
+	for _, password := range found {
+		if decoded, err := url.PathUnescape(password); err == nil && decoded != password {
+			found = append(found, decoded)
+		}
+	}
+	return found
+}
+
+// readPairValue returns the value that rest starts with.
+func readPairValue(rest string, inQuery, bySemicolons bool) string {
+	const longest = 4096
+	rest = rest[:min(len(rest), longest)]
+	match := pairValue().FindStringSubmatch(rest)
+	value := match[4]
+	switch {
+	case value == "":
+		return match[1] + match[2] + match[3]
+	case inQuery:
+		value, _, _ = strings.Cut(strings.ReplaceAll(value, ";", "&"), "&")
+	case bySemicolons:
+		value, _, _ = strings.Cut(rest, ";")
+	}
+	return strings.TrimSpace(value)
+}
+
+// credentialFields finds the secrets inside a JSON document, such as a service account's key.
+func credentialFields(text string) []string {
+	var document any
+	if text = strings.TrimSpace(text); !strings.HasPrefix(text, "{") && !strings.HasPrefix(text, "[") || json.Unmarshal([]byte(text), &document) != nil {
+		return nil
+	}
+	return appendCredentials(nil, "", document)
+}
+
+func appendCredentials(found []string, name string, value any) []string {
+	switch v := value.(type) {
+	case string:
+		if LooksSecret(name, v) {
+			found = append(found, v)
+		}
+		found = append(found, passwordsIn(v)...)
+	case []any:
+		for _, item := range v {
+			found = appendCredentials(found, name, item)
+		}
+	case map[string]any:
+		for key, item := range v {
+			found = appendCredentials(found, key, item)
+		}
+	}
+	return found
+}

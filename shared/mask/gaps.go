@@ -1,0 +1,110 @@
+package mask
+
+import (
+	"bytes"
+	"slices"
+	"sort"
+)
+
+const (
+	maxGapBytes = 32
+	// A wrapped line of base64 has a multiple of four characters. From wideLine on, other text may share the line.
+	narrowLine, wideLine = 16, 60
+	// lookBehind is how much earlier data it takes to recognise a gap.
+	lookBehind = wideLine + 1
+)
+
+// findGaps returns, in order, what tools put into the middle of a secret: colour codes, and the line breaks of wrapped
+// base64. One that data ends in the middle of counts too.
+func findGaps(data []byte, from int) (gaps []span) {
+	for _, first := range []byte{'\x1b', '\n', '\\'} {
+		for at := from; ; at++ {
+			next := bytes.IndexByte(data[at:], first)
+			if next < 0 {
+				break
+			}
+			if at += next; first == '\x1b' {
+				gaps = appendColourCode(gaps, data, at)
+			} else if first == '\n' && at > from && data[at-1] == '\r' {
+				gaps = appendLineBreak(gaps, data, at-1)
+			} else {
+				gaps = appendLineBreak(gaps, data, at)
+			}
+		}
+	}
+	if last := len(data) - 1; last >= from && data[last] == '\r' {
+		gaps = appendLineBreak(gaps, data, last)
+	}
+	slices.SortFunc(gaps, func(a, b span) int { return a.start - b.start })
+	return gaps
+}
+
+func appendColourCode(gaps []span, data []byte, start int) []span {
+	for end := start + 1; end < start+maxGapBytes; end++ {
+		switch {
+		case end == len(data):
+			return append(gaps, span{start, end})
+		case end == start+1 && (data[end] == '[' || data[end] == '('), end > start+1 && '0' <= data[end] && data[end] <= '?':
+		case end > start+1 && '@' <= data[end] && data[end] <= '~' && data[end] != '\\':
+			return append(gaps, span{start, end + 1})
+		default:
+			return gaps
+		}
+	}
+	return gaps
+}
+
+// lineBreaks include the spellings in a quoted string.
+var lineBreaks = []string{"\n", "\r\n", `\n`, `\r\n`}
+
+// appendLineBreak takes the next line's indentation along.
+func appendLineBreak(gaps []span, data []byte, start int) []span {
+	if !endsWithBase64Line(data[:start]) {
+		return gaps
+	}
+	rest := data[start:min(len(data), start+maxGapBytes)]
+	for _, lineBreak := range lineBreaks {
+		if n := min(len(rest), len(lineBreak)); string(rest[:n]) == lineBreak[:n] {
+			return append(gaps, span{start, start + len(rest) - len(bytes.TrimLeft(rest[n:], " \t"))})
+		}
+	}
+	return gaps
+}
+
+func endsWithBase64Line(data []byte) bool {
+	length, hasCapital := 0, false
+	for ; length < wideLine && length < len(data); length++ {
+		b := data[len(data)-1-length]
+		if b == 'n' && length+1 < len(data) && data[len(data)-2-length] == '\\' || b == '.' || !isPlain(rune(b)) && b != '+' && b != '/' {
+			break
+		}
+		hasCapital = hasCapital || 'A' <= b && b <= 'Z'
+	}
+	// A hash or a path is not held back as a line of base64 would be.
+	return hasCapital && length >= narrowLine && length%4 == 0
+}
+
+// joined is data without its gaps.
+type joined struct {
+	text []byte
+	// pieces say where each stretch between two gaps starts, in text and in the data.
+	pieces []struct{ at, origin int }
+}
+
+func join(data []byte, from int, gaps []span) joined {
+	j := joined{text: make([]byte, 0, len(data)-from)}
+	for _, gap := range append(gaps, span{len(data), len(data)}) {
+		if gap.start > from {
+			j.pieces = append(j.pieces, struct{ at, origin int }{len(j.text), from})
+			j.text = append(j.text, data[from:gap.start]...)
+		}
+		from = max(from, gap.end)
+	}
+	return j
+}
+
+// origin returns where a byte of text stands in the data.
+func (j joined) origin(at int) int {
+	piece := j.pieces[sort.Search(len(j.pieces), func(i int) bool { return j.pieces[i].at > at })-1]
+	return piece.origin + at - piece.at
+}

@@ -1,0 +1,124 @@
+// Package mask hides secrets, and the usual spellings of them, in text, JSON and streams. transport.Serve applies it to
+// every adapter, so an adapter needs it only for what it writes elsewhere, such as to a file.
+//
+// A declared secret is one that the host names. A guessed one merely looks the part, so it is masked only where being
+// wrong damages no data. Text under 6 bytes is too common to mask.
+package mask
+
+import (
+	"iter"
+	"slices"
+	"sync"
+)
+
+// Mark stands in for a secret.
+const Mark = "***"
+
+// Masker finds a fixed set of secrets. It is safe for concurrent use.
+type Masker struct {
+	declared, guessed []string
+	index             func() *index
+	withoutGuesses    func() *Masker
+}
+
+// New returns a masker for declared secrets. The credential fields of one that is JSON are secrets too, and a password
+// inside one is a guess.
+func New(secrets ...string) *Masker {
+	var declared, guessed []string
+	for _, secret := range secrets {
+		declared = append(append(declared, secret), credentialFields(secret)...)
+		guessed = append(guessed, passwordsIn(secret)...)
+	}
+	return newMasker(declared, guessed)
+}
+
+func newMasker(declared, guessed []string) *Masker {
+	m := &Masker{declared: declared, guessed: guessed}
+	m.index = sync.OnceValue(func() *index {
+		var patterns []string
+		for _, secret := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(declared, guessed)))) {
+			patterns = append(patterns, forms(secret)...)
+		}
+		return newIndex(patterns)
+	})
+	m.withoutGuesses = sync.OnceValue(func() *Masker { return newMasker(declared, nil) })
+	return m
+}
+
+// WithGuesses returns a masker that also hides those values of the variables that LooksSecret accepts, and the
+// passwords and credential fields inside any of them.
+func (m *Masker) WithGuesses(variables iter.Seq2[string, string]) *Masker {
+	guessed := slices.Clone(m.guessed)
+	for name, value := range variables {
+		if LooksSecret(name, value) {
+			guessed = append(guessed, value)
+		}
+		guessed = append(append(guessed, passwordsIn(value)...), credentialFields(value)...)
+	}
+	return newMasker(m.declared, guessed)
+}
+
+// Declared returns a masker without the guesses, for data that a program will read back.
+func (m *Masker) Declared() *Masker {
+	if len(m.guessed) == 0 {
+		return m
+	}
+	return m.withoutGuesses()
+}
+
+// Text returns text with the secrets masked.
+func (m *Masker) Text(text string) string {
+	if len(text) < minPiece {
+		return text
+	}
+	data := []byte(text)
+	spans, _ := m.find(data, 0)
+	if len(spans) == 0 {
+		return text
+	}
+	masked, _ := appendMasked(make([]byte, 0, len(data)), data, spans, 0, len(data))
+	return string(masked)
+}
+
+// span is where a secret stands in some data.
+type span struct{ start, end int }
+
+// find returns the secrets in data[from:], ordered by start, and where the first begins that more input could complete.
+func (m *Masker) find(data []byte, from int) (spans []span, unfinished int) {
+	x := m.index()
+	if len(x.patterns) == 0 {
+		return nil, len(data)
+	}
+	spans, unfinished = x.find(data, from)
+	if gaps := findGaps(data, from); len(gaps) > 0 {
+		joined := join(data, from, gaps)
+		more, start := x.find(joined.text, 0)
+		for _, s := range more {
+			spans = append(spans, span{joined.origin(s.start), joined.origin(s.end-1) + 1})
+		}
+		// Endless colour codes after the start of a secret must not fill the memory.
+		if start < len(joined.text) && len(data)-joined.origin(start) <= maxGapBytes*x.longest {
+			unfinished = min(unfinished, joined.origin(start))
+		}
+	}
+	slices.SortFunc(spans, func(a, b span) int { return a.start - b.start })
+	return spans, unfinished
+}
+
+// appendMasked appends data[done:end], and returns how far data is then accounted for, which is past end if a secret
+// crosses it. Secrets that overlap become one mark.
+func appendMasked(out, data []byte, spans []span, done, end int) ([]byte, int) {
+	for _, secret := range spans {
+		if secret.start >= end {
+			break
+		}
+		if secret.start >= done {
+			out = append(append(out, data[done:secret.start]...), Mark...)
+		}
+		done = max(done, secret.end)
+	}
+	if done < end {
+		return append(out, data[done:end]...), end
+	}
+	return out, done
+}
