@@ -50,7 +50,8 @@ bench: package $(PAPERCLIP)
 
 FUZZTIME ?= 3m
 fuzz:
-	for package in config redact structured; do go test -run '^$$' -fuzz . -fuzztime $(FUZZTIME) ./plugin/internal/$$package || exit; done
+	for package in shared/mask plugin/internal/config plugin/internal/structured plugin/internal/cause cmd/internal/cli; do \
+		go test -run '^$$' -fuzz . -fuzztime $(FUZZTIME) ./$$package || exit; done
 
 lint: $(GOLANGCI_LINT) $(BUF) .ci/node_modules examples/node-host/node_modules
 	for target in $(TARGETS); do GOOS=$${target%/*} GOARCH=$${target#*/} go vet ./... || exit; done

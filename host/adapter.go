@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/mask"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/transport"
 )
 
@@ -113,6 +114,7 @@ func (a *hostedAdapter) execute(ctx context.Context, req shared.Request, sink sh
 	})
 	if errors.Is(err, transport.ErrLost) {
 		result, err = seen.lostResult(asked, seen.awaitStop(req.Kill)), nil
+		result.ErrorMessage = mask.New(append([]string{req.AuthToken}, req.Secrets...)...).Text(result.ErrorMessage) // It quotes the plugin's log.
 	}
 	switch {
 	case err == nil:

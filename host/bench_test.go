@@ -4,12 +4,16 @@ package host_test
 
 import (
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"io"
+	"math/rand/v2"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -91,6 +95,49 @@ func BenchmarkLogsWith20Secrets(b *testing.B) {
 	}
 	config, _ := json.Marshal(map[string]any{"command": line, "shell": true, "env": env})
 	inTurns(b, 1, benchRun(b, shared.Request{Config: config}), bareRun(b, "sh", "-c", line))
+}
+
+// Here "bare" is the same run with one secret.
+func BenchmarkLogsWithManyOrLargeSecrets(b *testing.B) {
+	random := rand.NewChaCha8([32]byte{})
+	secret := func(size int) string {
+		data := make([]byte, size)
+		_, _ = random.Read(data)
+		return base64.StdEncoding.EncodeToString(data)
+	}
+	var many []string
+	key := "-----BEGIN MADE-UP KEY-----\n"
+	for i := range 1000 {
+		many = append(many, []string{"", "orders-"}[i%2]+secret(6+i%30))
+		if len(key) < 30_000 {
+			key += secret(48) + "\n"
+		}
+	}
+	config := []byte(`{"shell":true,"command":"yes '2030-01-31T09:00:00Z INFO loaded batch 4711 into warehouse.orders in 12 ms' | head -c 16777216"}`)
+	for name, secrets := range map[string][]string{"1000": many, "30KB-key": {key}, "30KB-line": {secret(22_500)}} {
+		b.Run(name, func(b *testing.B) {
+			inTurns(b, 1, benchRun(b, shared.Request{Config: config, Secrets: secrets}), benchRun(b, shared.Request{Config: config, Secrets: []string{secret(24)}}))
+		})
+	}
+}
+
+func BenchmarkSecretIn30MiBOfContext(b *testing.B) {
+	const secret, size = "made-up-run-token", 30 << 20
+	const comment = `{"id":1,"body":"Please load the orders.\n"},`
+	for name, context := range map[string]string{
+		"many-values": `{"comments":[` + strings.Repeat(comment, size/len(comment)) + `"` + secret + `"]}`,
+		"one-value":   `{"thread":"` + strings.Repeat(`Load the orders\n`, size/17) + secret + `"}`,
+	} {
+		b.Run(name, func(b *testing.B) {
+			run := benchRun(b, shared.Request{Config: []byte(`{"command":"/bin/true"}`), Context: []byte(context), AuthToken: secret})
+			for b.Loop() {
+				run()
+			}
+			status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pluginPIDs()[0]))
+			_, peak, _ := strings.Cut(string(status), "VmHWM:")
+			b.ReportMetric(float64(testbed.PIDs(peak)[0])/1024, "plugin-peak-MiB")
+		})
+	}
 }
 
 func BenchmarkColdRunWithTenVersions(b *testing.B) {

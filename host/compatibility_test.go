@@ -68,6 +68,11 @@ func TestReleasedPluginConformsUnderThisHost(t *testing.T) {
 	k.must(err)
 	k.wantServing(testbed.ReleasedVersion)
 	adaptertest.Run(t, processSuite(k.Adapter("process")))
+
+	// The host masks for a plugin that does not say that it masks. This one knows no fields of a JSON secret.
+	req := k.shell("echo made-up-value")
+	req.Secrets = []string{`{"client_secret":"made-up-value"}`}
+	k.mentions(k.execute(t.Context(), req, nil).Summary, "***")
 }
 
 func TestReleasedAndCurrentProgramsMix(t *testing.T) {

@@ -92,3 +92,12 @@ func TestFailedStartNamesTheRealCause(t *testing.T) {
 		wantCause(k, "handshake within 50ms", "ADAPTER_HOST_START_TIMEOUT")
 	})
 }
+
+func TestAnyAdapterIsMasked(t *testing.T) {
+	k := withOddPlugin(t, host.Options{})
+	var stdout string
+	result := k.execute(t.Context(), shared.Request{Config: []byte(`"leak"`), AuthToken: "made-up-token"}, func(out string) { stdout += out })
+	if stdout != "***" || result.Summary != "***" {
+		t.Errorf("the stdout is %q, and the summary %q", stdout, result.Summary)
+	}
+}

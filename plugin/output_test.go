@@ -68,50 +68,6 @@ func TestWaitingOnTheConsumerIsNotIdle(t *testing.T) {
 	equal(t, "the lines", strings.Count(r.succeeds().out, "\n"), 100000)
 }
 
-func TestSecretsAreMaskedEverywhere(t *testing.T) {
-	k := newKit(t)
-	req := k.request(shell(`echo $NAMED $API_KEY $db_password $PAPERCLIP_API_KEY $DB $MANY $SHORT_TOKEN $PUBLIC
-		printf %s "$NAMED" | base64; printf '%s\n' "$PEM_KEY" | sed -n 2p
-		echo "{\"summary\":\"$NAMED\",\"sessionParams\":{\"$NAMED\":1},\"resultJson\":{\"k\":[\"$API_KEY\"]}}" > "$PAPERCLIP_RESULT_FILE"
-		echo "failed with $1" >&2; exit 1`, object{
-		"args": []string{"made-up-named"}, "made-up-named": 1,
-		"env": object{
-			"NAMED": "made-up-named", "API_KEY": "made-up-key", "db_password": "made-up-lower", "SHORT_TOKEN": "12345", "PUBLIC": "public-value",
-			"DB": "postgres://etl:made-up%40pw@db:5432/x", "MANY": "jdbc:pg://a,b/x?password=made-up-query",
-			"PEM_KEY": "made-up-line-one\nmade-up-line-two\n",
-		},
-	}))
-	req.Secrets = []string{"made-up-named"}
-	r := k.send(req).fails(shared.CodeExitNonzero, "failed with ***")
-	equal(t, "stdout", r.out, "*** *** *** *** postgres://etl:***@db:5432/x jdbc:pg://a,b/x?password=*** 12345 public-value\n***\n***\n")
-	everything, _ := json.Marshal([]any{r.Result, r.invocation, r.warnings, r.err})
-	lacks(t, "the run's reports", string(everything), "made-up")
-	equal(t, "a short secret in the invocation", r.invocation.Env["SHORT_TOKEN"], "***")
-
-	req = k.request(object{"command": "made-up-named"})
-	req.Secrets = []string{"made-up-named"}
-	k.send(req).fails(shared.CodeCommandNotFound, `"***"`)
-}
-
-func TestSecretInTwoWrites(t *testing.T) {
-	k := newKit(t)
-	k.sh("mkfifo resume").succeeds()
-	config := shell(`printf 'before made-up'; cat resume; echo -value after; printf made-`, object{"env": object{"A_TOKEN": "made-up-value"}})
-	k.execute(t.Context(), k.request(config), func(out string) {
-		if out == "before " {
-			k.must(os.WriteFile(k.work+"/resume", nil, 0))
-		}
-	}).prints("before *** after\nmade-")
-}
-
-func TestMaskingDoesNotDamageAResult(t *testing.T) {
-	r := newKit(t).report(`{"summary":"pin 123456","usage":{"inputTokens":1234567},"resultJson":{"pin":123456}}`,
-		object{"env": object{"PIN_SECRET": "123456", "ODD_KEY": "summary"}}).succeeds()
-	equal(t, "the summary", r.Summary, "pin ***")
-	equal(t, "the tokens", r.Usage.InputTokens, 1234567)
-	equal(t, "the detail", r.detail("pin").Raw, `"***"`)
-}
-
 func TestAnyChunkingGivesTheSameOutputAndResult(t *testing.T) {
 	k := newKit(t)
 	in := resolve.Parse(k.request(object{"command": "true", "captureBytes": 40, "env": object{"A_KEY": "made-up-€-value"}}))

@@ -69,7 +69,7 @@ func TestBadFieldsAreDroppedWithAWarning(t *testing.T) {
 		`"exitCode":1.5`:                           "exitCode",
 		`"errorMessage":5`:                         "errorMessage",
 		`"usage":{"inputTokens":2147483648}`:       "usage.inputTokens",
-		`"usage":{"input_tokens":5}`:               "usage",
+		`"usage":{"tokens":5}`:                     "usage",
 		`"billingType":"free"`:                     "billingType",
 		`"sessionParams":[]`:                       "sessionParams",
 		`"executionRecovery":{"kind":"bootstrap"}`: "executionRecovery",

@@ -22,7 +22,10 @@ func readDotenv(path string) (map[string]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	text := lineEndings.Replace(string(data))
+	return parseDotenv(path, lineEndings.Replace(string(data)))
+}
+
+func parseDotenv(path, text string) (map[string]string, error) {
 	values := map[string]string{}
 	for rest := text; ; {
 		if rest = rest[len(dotenvSkipped.FindString(rest)):]; rest == "" {
@@ -39,11 +42,26 @@ func readDotenv(path string) (map[string]string, error) {
 		if strings.HasPrefix(bare, "#") {
 			return nil, complain("%s has a comment or a value that starts with #; put the value in quotes", name)
 		}
+		if spelling := disputedQuoting(entry[0], doubleQuoted, singleQuoted, bare); spelling != "" {
+			return nil, complain("%s has %s, which dotenv libraries read differently; put the value in double quotes, with a plain ' and with \\\\ for a backslash", name, spelling)
+		}
 		value := dotenvEscapes.Replace(doubleQuoted) + singleQuoted + strings.TrimSpace(dotenvComment.ReplaceAllString(bare, ""))
 		if earlier, repeated := values[name]; repeated && earlier != value {
 			return nil, complain("%s is set a second time, to another value; keep one", name)
 		}
 		values[name] = value
 		rest = rest[len(entry[0]):]
+	}
+}
+
+// disputedQuoting names quoting that some libraries take for part of the value, and others do not.
+func disputedQuoting(entry, doubleQuoted, singleQuoted, bare string) string {
+	switch {
+	case strings.HasPrefix(bare, "`"):
+		return "a backtick for a quote"
+	case strings.Contains(strings.ReplaceAll(doubleQuoted, `\\`, ""), `\'`), strings.HasSuffix(singleQuoted, `\`) && strings.Count(entry, "'") > 2:
+		return `\' between quotes`
+	default:
+		return ""
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -16,6 +17,7 @@ import (
 	"github.com/hashicorp/go-plugin/runner"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/mask"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/transport"
 )
 
@@ -119,7 +121,9 @@ func (p *Plugin) connect(ctx context.Context) error {
 		return err
 	}
 	p.Adapter, p.Protocol = dispensed.(shared.Adapter), p.client.NegotiatedVersion()
-	p.Description, err = p.Adapter.Describe(ctx)
+	if p.Description, err = p.Adapter.Describe(ctx); !slices.Contains(p.Description.Capabilities, shared.CapabilityMasking) {
+		p.Adapter = mask.Adapter(p.Adapter) // It was built on another SDK, or on an older one.
+	}
 	return err
 }
 

@@ -2,6 +2,7 @@
 // all the logic. It is a single file because Paperclip's reload imports only the entry file again.
 import { spawn } from "node:child_process";
 import { readFileSync } from "node:fs";
+import { dirname } from "node:path";
 import { StringDecoder } from "node:string_decoder";
 import { fileURLToPath } from "node:url";
 
@@ -311,6 +312,7 @@ function encode(adapterType, { runId, agent, runtime, config, context, runtimeTo
     remoteExecution: Boolean(executionTransport?.remoteExecution),
     aborted: signal?.aborted,
     env: process.env,
+    nodeDir: dirname(process.execPath),
   });
   return `${line}\n${JSON.stringify(context ?? {})}`;
 }

@@ -69,6 +69,15 @@ test("the server's variables are read at each run, and its credentials withheld"
   equal((await run({ command: "printenv", args: "DATABASE_URL", env: { DATABASE_URL: "mine" } })).stdout, "mine\n");
 });
 
+test("the server's own Node is last on the PATH", async (t) => {
+  const path = process.env.PATH;
+  t.after(() => (process.env.PATH = path));
+  process.env.PATH = "/no/node/here";
+  const script = `${packageDir}/../job.js`;
+  fs.writeFileSync(script, "#!/usr/bin/env node\nconsole.log(process.env.PATH)", { mode: 0o755 });
+  equal((await run({ command: script })).stdout, `/no/node/here:${process.execPath.replace(/\/node$/, "")}\n`);
+});
+
 test("runtime tools, sessions, the workspace and secret keys reach the run", async () => {
   const command = 'pwd; echo $SOURCE; env | grep RUNTIME_TOOLS | sort | cut -d= -f2 | xargs; cat "$PAPERCLIP_CONTEXT_FILE"';
   const runtimeTools = { tools: ["a", "b"], rest: { connectionRequest: "rq", connectionsSearch: "se" }, expiresAt: "ex", guidance: "gu", mcpEndpoint: "mc", bearerToken: "made-up-bearer" };

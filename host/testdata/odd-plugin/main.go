@@ -39,6 +39,9 @@ func (adapter) Execute(ctx context.Context, req shared.Request, sink shared.Sink
 	case `"crash"`:
 		fmt.Fprintln(stderr, "out of luck")
 		os.Exit(3)
+	case `"leak"`:
+		sink.Send(shared.Event{Stdout: []byte(req.AuthToken)})
+		return shared.Result{Summary: req.AuthToken}, nil
 	case `"log"`:
 		fmt.Fprintln(os.Stderr, `{"@level":"warn","@message":"after the handshake"}`)
 	case `"wait"`:

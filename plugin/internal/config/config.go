@@ -23,12 +23,24 @@ const (
 	maxCaptureBytes     = 4 << 20
 )
 
+// Shell is what runs a command that is a line.
+type Shell string
+
+// The shells.
+const (
+	NoShell   Shell = ""
+	ShellSh   Shell = "sh"
+	ShellBash Shell = "bash"
+	ShellPwsh Shell = "pwsh"
+	ShellCmd  Shell = "cmd"
+)
+
 // Config is a parsed configuration, with its defaults filled in.
 type Config struct {
 	Command   string
 	Args      []string
 	ExtraArgs []string
-	Shell     bool
+	Shell     Shell
 	Cwd       string
 	Stdin     string
 
@@ -39,6 +51,8 @@ type Config struct {
 
 	Timeout, Grace, IdleTimeout time.Duration
 	CaptureBytes                int
+	// ResultFromFileOnly is true when stdout is not searched for a result.
+	ResultFromFileOnly bool
 
 	Confinement
 }
@@ -68,6 +82,8 @@ func Parse(document []byte) (Config, fault.Findings) {
 			err = fields[index].set(&config, value)
 		case strings.HasPrefix(key, "sandbox.") || strings.HasPrefix(key, "limits."):
 			err = UnknownKey(key, keys())
+		case expectsConfinement(key, value):
+			err = fmt.Errorf("%s is not a key of this adapter, so the command would run unconfined; use sandbox", key)
 		case !isPaperclipKey(key) && len(findings.Warnings) < maxWarnings:
 			findings.Warn("Ignoring %v.", UnknownKey(key, keys()))
 		}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agext/levenshtein"
 	"github.com/tidwall/gjson"
 )
 
@@ -160,4 +161,18 @@ func network(key string, value gjson.Result) (*Network, error) {
 		ports = append(ports, uint16(port))
 	}
 	return &Network{Ports: ports}, nil
+}
+
+// expectsConfinement recognises a near miss of sandbox, and the keys with which Paperclip's other adapters confine a run.
+func expectsConfinement(key string, value gjson.Result) bool {
+	const longestCompared = 16
+	if IsBlank(value) || value.String() == "false" || value.Raw == "[]" {
+		return false
+	}
+	name, _, _ := strings.Cut(strings.ToLower(strings.TrimSpace(key)), ".")
+	for _, prefix := range []string{"use", "enable", "is", "run", "in", "_", "-"} {
+		name = strings.TrimPrefix(name, prefix)
+	}
+	return strings.HasPrefix(name, "sandbox") || levenshtein.Distance(name[:min(len(name), longestCompared)], "sandbox", nil) <= 2 ||
+		slices.Contains([]string{"filesystemScope", "networkScope", "networkAllowlist"}, key)
 }

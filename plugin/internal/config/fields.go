@@ -47,9 +47,9 @@ var runFields = []field{
 		doc:  "Appended to `args`. Paperclip's form writes this key.",
 		read: into(func(c *Config) *[]string { return &c.ExtraArgs }, words),
 	}, {
-		key: "shell", accepts: "boolean", fallback: "`false`", label: "Run as a shell line", input: "toggle",
-		doc:  "Run `command` as a line of `sh`, with the arguments as its `$1`, `$2` and so on.",
-		read: into(func(c *Config) *bool { return &c.Shell }, boolean),
+		key: "shell", accepts: "boolean or name", fallback: "`false`", label: "Run as a shell line", input: "toggle",
+		doc:  "Run `command` as a line of `sh`, with the arguments as its `$1`, `$2` and so on. Or name `bash`, or on Windows `pwsh` or `cmd`.",
+		read: into(func(c *Config) *Shell { return &c.Shell }, shell),
 	}, {
 		key: "cwd", accepts: "string", fallback: "the base directory", label: "Working directory", input: "text",
 		doc:  "Created if missing. A relative path starts at Paperclip's workspace, or at the config file's folder.",
@@ -83,6 +83,15 @@ var runFields = []field{
 		doc: "How much of the end of each stream the result keeps. The log is always whole.",
 		read: into(func(c *Config) *int { return &c.CaptureBytes }, func(key string, value gjson.Result) (int, error) {
 			return Whole(key, value, 0, maxCaptureBytes)
+		}),
+	}, {
+		key: "resultFrom", accepts: "`\"auto\"` or `\"file\"`", fallback: "`\"auto\"`",
+		doc: "With `file`, only the result file counts, and no JSON on stdout is taken for a result.",
+		read: into(func(c *Config) *bool { return &c.ResultFromFileOnly }, func(key string, value gjson.Result) (bool, error) {
+			if value.Str != "auto" && value.Str != "file" {
+				return false, wrong(key, value, `"auto" or "file"`)
+			}
+			return value.Str == "file", nil
 		}),
 	}, {
 		key: "closeIssueOnSuccess", accepts: "boolean", fallback: "`false`", label: "Close the task on success", input: "toggle",

@@ -74,6 +74,18 @@ func boolean(key string, value gjson.Result) (bool, error) {
 	return false, wrong(key, value, "true or false")
 }
 
+func shell(key string, value gjson.Result) (Shell, error) {
+	switch name := Shell(value.String()); name {
+	case "false":
+		return NoShell, nil
+	case "true":
+		return ShellSh, nil
+	case ShellSh, ShellBash, ShellPwsh, ShellCmd:
+		return name, nil
+	}
+	return NoShell, wrong(key, value, `true or false, "bash", or on Windows "pwsh" or "cmd"`)
+}
+
 // number reads a finite number or a string that holds one.
 func number(value gjson.Result) (float64, bool) {
 	if value.Type == gjson.Number {

@@ -26,6 +26,8 @@ type Command struct {
 	// Args begins with the program's name.
 	Args, Env []string
 	Cwd       string
+	// Verbatim puts Args on a Windows command line unquoted, for cmd.exe, which has rules of its own.
+	Verbatim bool
 
 	User    *identity.User
 	Sandbox *sandbox.Spec

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/kballard/go-shellquote"
@@ -67,10 +68,19 @@ func (s Search) find(command string) (string, *fault.Fault) {
 		return "", unusable
 	}
 	missing := fault.New(shared.CodeCommandNotFound, "Command %q was not found in PATH (%s).", command, s.Path)
+	if HasVariable(s.Path) {
+		missing.Message += " Nothing in env is expanded, so $PATH or $HOME there is just a name."
+		return "", missing.Remedy("Write the directories out.")
+	}
 	if isRegular(filepath.Join(s.Base, command)) {
 		return "", missing.Remedy(`It is in the working directory: write "./%s".`, command)
 	}
 	return "", missing.Remedy("Install it, give its full path, or set PATH in env.")
+}
+
+// HasVariable reports whether a PATH was written as if a shell would expand it.
+func HasVariable(path string) bool {
+	return slices.ContainsFunc([]string{"$PATH", "${PATH", "%PATH%", "$HOME", "${HOME"}, func(variable string) bool { return strings.Contains(path, variable) })
 }
 
 func isRegular(path string) bool {

@@ -19,7 +19,7 @@ import (
 
 const (
 	stderrClueBytes = 4 << 10
-	maxCauseBytes   = 300
+	maxCauseBytes   = 500
 	// exitFileTooLarge is how a shell passes on SIGXFSZ.
 	exitFileTooLarge = 128 + 25
 )
@@ -52,7 +52,7 @@ func explainStart(ctx context.Context, plan resolve.Plan, failure *job.StartFail
 }
 
 // explainEnd returns why a started run failed, or nil if it did not.
-func explainEnd(ctx context.Context, plan resolve.Plan, outcome job.Outcome, claimed shared.Result, stderr string) *fault.Fault {
+func explainEnd(ctx context.Context, plan resolve.Plan, outcome job.Outcome, claimed shared.Result, clues func() (stderr, cause string)) *fault.Fault {
 	switch outcome.Reason {
 	case job.TimedOut:
 		return fault.New(shared.CodeTimeout, "Timed out after %ss.", plainNumber(plan.Job.Timeout.Seconds())).
@@ -78,15 +78,16 @@ func explainEnd(ctx context.Context, plan resolve.Plan, outcome job.Outcome, cla
 	case job.OverOutput:
 		return overLimit(plan.Config.Limits, config.OutputMB)
 	default:
-		return explainExit(plan, outcome, claimed, stderr)
+		return explainExit(plan, outcome, claimed, clues)
 	}
 }
 
-func explainExit(plan resolve.Plan, outcome job.Outcome, claimed shared.Result, stderr string) *fault.Fault {
+func explainExit(plan resolve.Plan, outcome job.Outcome, claimed shared.Result, clues func() (stderr, cause string)) *fault.Fault {
 	status := *outcome.Status
 	if status.Signal == 0 && status.Code == 0 {
 		return explainClaim(plan, outcome.Result, claimed)
 	}
+	stderr, cause := clues()
 	if limit := systemLimitMet(plan.Job.Command, status, stderr); limit != "" {
 		return overLimit(plan.Config.Limits, limit)
 	}
@@ -94,8 +95,7 @@ func explainExit(plan resolve.Plan, outcome job.Outcome, claimed shared.Result, 
 	if status.Signal != 0 {
 		problem = fault.New(shared.CodeKilledBySignal, "Process was killed by signal %s", job.SignalName(status.Signal))
 	}
-	stderr = strings.TrimSpace(stderr)
-	if cause := cmp.Or(claimed.ErrorMessage, head(stderr[strings.LastIndexAny(stderr, "\r\n")+1:], maxCauseBytes)); cause != "" {
+	if cause := cmp.Or(claimed.ErrorMessage, cause); cause != "" {
 		problem.Message += ": " + head(cause, maxMessageBytes/2)
 	}
 	if hint := strings.TrimSpace(confinementHint(plan.Config)); hint != "" {

@@ -3,16 +3,17 @@
 package record
 
 import (
+	"bytes"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/job"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/pool"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/redact"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/resolve"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/structured"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/mask"
 )
 
 const (
@@ -25,7 +26,7 @@ const (
 // Record follows one run.
 type Record struct {
 	version      string
-	masker       *redact.Masker
+	masker       *mask.Masker
 	secrets      []string
 	captureBytes int
 	warnings     []string
@@ -34,12 +35,13 @@ type Record struct {
 	sink           shared.Sink
 	stdout, stderr capture
 	// rawStdout is searched for a result before masking, which could damage the JSON.
-	rawStdout tail
+	rawStdout   tail
+	stdoutLines int
 }
 
 // capture is one output stream after masking.
 type capture struct {
-	mask *redact.Stream
+	mask *mask.Stream
 	tail
 }
 
@@ -56,7 +58,7 @@ func New(version string, in resolve.Input, sink shared.Sink) *Record {
 }
 
 // ForDisplay masks a message, and only then cuts it, so that no part of a secret is left.
-func ForDisplay(masker *redact.Masker, message string) string {
+func ForDisplay(masker *mask.Masker, message string) string {
 	return head(masker.Text(message), maxMessageBytes)
 }
 
@@ -94,8 +96,8 @@ func (r *Record) Announce(plan resolve.Plan) {
 	}
 	for name, value := range plan.OwnEnv {
 		// Here the name gives a secret away, so one too short for the masker is hidden as well.
-		if value != "" && (resolve.IsSecretName(name) || slices.Contains(r.secrets, value)) {
-			value = redact.Mask
+		if value != "" && (mask.LooksSecret(name, value) || slices.Contains(r.secrets, value)) {
+			value = mask.Mark
 		}
 		invocation.Env[r.masker.Text(name)] = head(r.masker.Text(value), maxShownValue)
 	}
@@ -112,6 +114,7 @@ func (r *Record) Observer(grace time.Duration) pool.Observer {
 		},
 		Stdout: func(data []byte) {
 			r.rawStdout.write(data)
+			r.stdoutLines += bytes.Count(data, []byte("\n"))
 			r.pass(r.stdout.mask.Next(data), nil)
 		},
 		Stderr: func(data []byte) { r.pass(nil, r.stderr.mask.Next(data)) },

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
-	"strings"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/fault"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/job"
@@ -42,7 +41,10 @@ func (r *Record) Conclude(ctx context.Context, plan resolve.Plan, outcome job.Ou
 	if outcome.Leftovers != "" {
 		r.Warn(fmt.Sprintf("The run's private directory %s could not be removed: %s.", plan.Job.Dir.Path, outcome.Leftovers))
 	}
-	report := r.readReport(outcome.Result)
+	report, stdout := r.readReport(outcome.Result, plan.Config.ResultFromFileOnly), ""
+	if report == nil {
+		report, stdout = &structured.Report{}, r.plain(&r.stdout)
+	}
 	claimed := report.Result
 
 	result := claimed
@@ -54,9 +56,11 @@ func (r *Record) Conclude(ctx context.Context, plan resolve.Plan, outcome job.Ou
 		result.ExitCode = &status.Code
 	}
 	result.TimedOut = outcome.Reason == job.TimedOut || outcome.Reason == job.Idle
-	stderr, _ := r.stderr.text(stderrClueBytes)
-	if problem := explainEnd(ctx, plan, outcome, claimed, stderr); problem != nil {
+	if problem := explainEnd(ctx, plan, outcome, claimed, r.clues); problem != nil {
 		result.ErrorCode, result.ErrorMessage = problem.Code, r.forDisplay(problem.String())
+	}
+	if result.Summary == "" {
+		result.Summary = fallbackSummary(result.ErrorMessage, stdout)
 	}
 	if result.ErrorCode == shared.CodeReportedFailure && claimed.ExitCode != nil {
 		result.ExitCode = claimed.ExitCode
@@ -66,8 +70,8 @@ func (r *Record) Conclude(ctx context.Context, plan resolve.Plan, outcome job.Ou
 	return result
 }
 
-// readReport takes the result file, else a result object in stdout, else stdout as the summary.
-func (r *Record) readReport(file rundir.Result) *structured.Report {
+// readReport takes the result file, else a result object in stdout, else nil.
+func (r *Record) readReport(file rundir.Result, fileOnly bool) *structured.Report {
 	if file.Problem != "" {
 		r.Warn(fmt.Sprintf("Ignoring the result file, which %s.", file.Problem))
 	}
@@ -82,13 +86,18 @@ func (r *Record) readReport(file rundir.Result) *structured.Report {
 			return report
 		}
 	}
-	if object := structured.Find(r.rawStdout.last(r.rawStdout.limit)); object != nil {
-		if report := r.parseReport("the result in stdout", object); report != nil {
-			return report
-		}
+	if fileOnly {
+		return nil
 	}
-	summary, _ := r.stdout.text(maxSummaryBytes)
-	return &structured.Report{Result: shared.Result{Summary: strings.TrimSpace(summary)}}
+	data, cut := r.rawStdout.last(r.rawStdout.limit)
+	document, warning := structured.Find(structured.Stdout{Data: data, Cut: cut, LinesBefore: r.stdoutLines - bytes.Count(data, []byte("\n"))})
+	if warning != "" {
+		r.Warn(warning)
+	}
+	if document == nil {
+		return nil
+	}
+	return r.parseReport("the result in stdout", document)
 }
 
 func (r *Record) parseReport(source string, document []byte) *structured.Report {
@@ -102,9 +111,10 @@ func (r *Record) parseReport(source string, document []byte) *structured.Report 
 }
 
 // details builds resultJson: the adapter's own keys, over those that the command reported.
-func (r *Record) details(details map[string]any, outcome job.Outcome) json.RawMessage {
-	if details == nil {
-		details = map[string]any{}
+func (r *Record) details(reported map[string]json.RawMessage, outcome job.Outcome) json.RawMessage {
+	details := map[string]any{}
+	for key, value := range reported {
+		details[key] = value
 	}
 	setIf := func(applies bool, key string, value any) {
 		if delete(details, key); applies {

@@ -5,79 +5,104 @@ package structured
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
 	"slices"
+	"sync"
+	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/plaintext"
 )
 
 // SearchBytes is how much of the end of stdout is searched for a result.
 const SearchBytes = 1 << 20
 
-// maxNesting bounds how often a byte is validated, when objects that start lines enclose one another.
-const maxNesting = 16
-
 // markers are the keys that tell a result from other JSON.
-var markers = []string{"summary", "usage", "costUsd", "resultJson", "errorMessage", "exitCode", "sessionParams", "sessionId"}
+var markers = []string{"summary", "costUsd", "resultJson", "errorMessage", "exitCode", "sessionParams", "sessionId"}
 
-// candidate is a balanced pair of braces whose first one starts a line.
-type candidate struct {
-	start, end int
-	// nesting counts the levels of candidates inside it.
-	nesting int
+// Stdout is the end of a command's output.
+type Stdout struct {
+	Data []byte
+	// Cut is true when Data begins in the middle of the output, after LinesBefore line breaks.
+	Cut         bool
+	LinesBefore int
 }
 
-// Find returns the last result object in stdout, or nil. If cut, stdout begins in the middle of a line.
-func Find(stdout []byte, cut bool) []byte {
-	if !cut {
-		stdout = bytes.TrimPrefix(stdout, []byte("\uFEFF"))
+// Find returns the command's own last result, or else one made from the output of an agent CLI or a model API, or nil.
+// The warning is about a later line that was meant as a result and is not JSON.
+func Find(stdout Stdout) (document []byte, warning string) {
+	text := plaintext.WithoutSequences(stdout.Data)
+	if !stdout.Cut {
+		text = bytes.TrimPrefix(text, []byte("\uFEFF"))
 	}
-	limit := len(stdout)
-	for _, c := range slices.Backward(candidates(stdout, cut)) {
-		object := stdout[c.start:c.end]
-		if c.end > limit || c.nesting > maxNesting || !json.Valid(object) {
+	var others []gjson.Result // last first
+	for o := range objects(text, stdout.Cut) {
+		if !o.valid {
+			if warning == "" && isMeantAsResult(o.text) {
+				warning = explainBroken(text[:o.start], o.text, stdout.LinesBefore)
+			}
 			continue
 		}
-		for key := range gjson.ParseBytes(object).ForEach {
-			if slices.Contains(markers, key.Str) {
-				return object
-			}
+		finite, _ := withoutNonFinite(o.text)
+		switch object := gjson.ParseBytes(finite); {
+		case isResult(object) && !isLogRecord(object):
+			return o.text, warning
+		case mayBeReply(object):
+			others = append(others, object)
 		}
-		limit = c.start // What lies inside another object is its data.
 	}
-	return nil
+	if document := readReply(others); document != nil {
+		return document, warning
+	}
+	// Many an API's reply has such a usage, so by itself it displaces nothing.
+	for _, object := range others {
+		if hasTokenCounts(object.Get("usage")) && !isLogRecord(object) {
+			return []byte(object.Raw), warning
+		}
+	}
+	return nil, warning
 }
 
-// candidates matches braces in one pass, and returns the pairs in the order in which they close. No JSON string spans
-// lines, so a stray quote in a log line misleads it no further than that line's end.
-func candidates(text []byte, cut bool) []candidate {
-	type opened struct{ start, nesting, depth int }
-	var found []candidate
-	var open []opened
-	depth, inString, atLineStart := 0, false, !cut
-	for i := 0; i < len(text); i++ {
-		switch b := text[i]; {
-		case b == '\n' || b == '\r':
-			inString, atLineStart = false, true
-			continue
-		case inString && b == '\\' && i+1 < len(text) && text[i+1] != '\n' && text[i+1] != '\r':
-			i++
-		case b == '"':
-			inString = !inString
-		case b == '{' && !inString:
-			if depth++; atLineStart {
-				open = append(open, opened{start: i, depth: depth})
-			}
-		case b == '}' && !inString:
-			if last := len(open) - 1; last >= 0 && open[last].depth == depth {
-				found = append(found, candidate{open[last].start, i + 1, open[last].nesting})
-				if last > 0 {
-					open[last-1].nesting = max(open[last-1].nesting, open[last].nesting+1)
-				}
-				open = open[:last]
-			}
-			depth--
+func isResult(object gjson.Result) bool {
+	for key, value := range object.ForEach {
+		if slices.Contains(markers, key.Str) || key.Str == "usage" && hasAny(value, "inputTokens", "outputTokens", "cachedInputTokens") {
+			return true
 		}
-		atLineStart = false
 	}
-	return found
+	return false
+}
+
+func hasAny(object gjson.Result, paths ...string) bool {
+	return slices.ContainsFunc(paths, func(path string) bool { return object.Get(path).Exists() })
+}
+
+var brokenPatterns = sync.OnceValues(func() (marker, log *regexp.Regexp) {
+	const keyStart, keyEnd = `[{,]\s*["'“]?`, `["'”]?\s*:`
+	return regexp.MustCompile(keyStart + `(summary|costUsd|resultJson|errorMessage|exitCode|sessionParams)` + keyEnd),
+		regexp.MustCompile(keyStart + `@?(level|levelname|severity|msg)` + keyEnd)
+})
+
+// isMeantAsResult also knows a dictionary as Python and Node print it.
+func isMeantAsResult(text []byte) bool {
+	marker, log := brokenPatterns()
+	return bytes.IndexByte(text, ':') >= 0 && marker.Match(text) && !log.Match(text)
+}
+
+func explainBroken(before, text []byte, linesBefore int) string {
+	finite, _ := withoutNonFinite(text)
+	err := json.Unmarshal(finite, new(json.RawMessage))
+	line, column := position(finite, err)
+	return fmt.Sprintf("Ignoring what looks like a result in stdout, because it is not valid JSON at line %d, column %d: %v.",
+		linesBefore+bytes.Count(before, []byte("\n"))+line, column, err)
+}
+
+// position returns where in a document a syntax error is.
+func position(document []byte, err error) (line, column int) {
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		document = document[:min(max(int(syntax.Offset)-1, 0), len(document))]
+	}
+	return 1 + bytes.Count(document, []byte("\n")), 1 + utf8.RuneCount(document[bytes.LastIndexByte(document, '\n')+1:])
 }

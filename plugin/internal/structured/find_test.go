@@ -1,13 +1,19 @@
 package structured
 
 import (
-	"bytes"
 	"encoding/json"
 	"strings"
 	"testing"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/redact"
+	"pgregory.net/rapid"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/mask"
 )
+
+func find(stdout string) string {
+	document, _ := Find(Stdout{Data: []byte(stdout)})
+	return string(document)
+}
 
 const result = `{"summary":"it"}`
 
@@ -26,16 +32,84 @@ var finds = map[string]string{
 	"{\"rows\":[\n" + result + "\n]}": "",
 	`{"data":` + result + `}`:         "",
 	`{"Summary":"x"}`:                 "",
+
+	"[\n{\"id\":1},\n" + result + "\n]":  "",
+	"[\n" + result + "\n]":               "",
+	"[{\"id\":1}\n,\n" + result + "]":    "",
+	result + ",\n{\"id\":2}\n]":          "",
+	"[\n{\"id\":1},\n" + result:          "",
+	"[\n{\"id\":1}\n]\n" + result:        result,
+	"loaded a, b,\n" + result + "\n[ok]": result,
+
+	"\x1b[32m" + result + "\x1b[0m":                     result,
+	"[===   \r\x1b[K" + result:                          result,
+	"50%\x1b[2K\x1b[1G" + result:                        result,
+	"\x1b]0;title\x07|\b" + result:                      result,
+	"\x1b[1m{\x1b[34m\"summary\"\x1b[0m:\"it\"\x1b[1m}": result,
+
+	`{"summary":"it","severity":"high","rows":5}`:  `{"summary":"it","severity":"high","rows":5}`,
+	`{"summary":"it","message":"hello"}`:           `{"summary":"it","message":"hello"}`,
+	`{"usage":{"input_tokens":5}}`:                 `{"usage":{"input_tokens":5}}`,
+	result + "\n" + `{"usage":{"input_tokens":5}}`: result,
+	result + "\n" + `{"usage":{"rss":5}}`:          result,
 }
 
 func TestFind(t *testing.T) {
 	for stdout, want := range finds {
-		if got := string(Find([]byte(stdout), false)); got != want {
+		if got := find(stdout); got != want {
 			t.Errorf("Find(%q) = %q, want %q", stdout, got, want)
 		}
 	}
-	if got := Find([]byte(result), true); got != nil {
+	if got, _ := Find(Stdout{Data: []byte(result), Cut: true}); got != nil {
 		t.Errorf("the middle of a line was taken for its start: %s", got)
+	}
+}
+
+// logStyles are the records of pino, bunyan, winston, slog, zap, zerolog, logrus, structlog, python-json-logger, Logstash,
+// ECS, Serilog, .NET, Log4j, Monolog, tracing and Cloud Logging, and some that have only a time.
+var logStyles = []string{
+	`"level":30,"time":1,"pid":7,"msg":"m"`, `"name":"a","level":50,"msg":"m","time":"t","v":0`, `"level":"silly","message":"m"`,
+	`"time":"t","level":"INFO+2","msg":"m"`, `"L":"INFO","T":"t","M":"m"`, `"level":"error"`, `"level":"warning","msg":"m"`,
+	`"event":"m","timestamp":"t"`, `"asctime":"t","levelname":"ERROR","message":"m"`, `"@timestamp":"t","@version":"1","message":"m"`,
+	`"log.level":"info"`, `"log":{"level":"info"}`, `"@t":"t","@mt":"m"`, `"LogLevel":"Information","Message":"m"`,
+	`"instant":{},"level":"WARN"`, `"level_name":"NOTICE","datetime":"t"`, `"timestamp":"t","level":"INFO","fields":{}`,
+	`"severity":"ERROR"`, `"ts":1.5,"msg":"m"`,
+}
+
+func TestLogsAroundAResultChangeNothing(t *testing.T) {
+	ours := rapid.SampledFrom([]string{
+		`"errorMessage":"reset"`, `"exitCode":1`, `"usage":{"inputTokens":9}`, `"usage":{"input_tokens":9}`, `"sessionId":"db-41"`, `"summary":"no"`,
+		`"costUsd":NaN`, `"type":"turn.failed"`, `"note":"{\n"`,
+	})
+	log := rapid.Custom(func(t *rapid.T) string {
+		members := rapid.Permutation([]string{rapid.SampledFrom(logStyles).Draw(t, "style"), ours.Draw(t, "key")}).Draw(t, "order")
+		return rapid.SampledFrom([]string{
+			"{" + strings.Join(members, ",") + "}\n", "{\n  " + strings.Join(members, ",\n  ") + "\n}\r\n", "\x1b[2m{" + strings.Join(members, ",") + "}\x1b[0m\n",
+			"[INFO] it's \"half {\n", "level=info summary=no\n", "\r 50%|##  | [1/2\r\x1b[K",
+		}).Draw(t, "layout")
+	})
+	rapid.Check(t, func(t *rapid.T) {
+		want := rapid.SampledFrom([]string{"", result, "{\n \"errorMessage\": \"3 rejected\",\n \"rows\": 5\n}"}).Draw(t, "result")
+		stdout := strings.Join(rapid.SliceOf(log).Draw(t, "before"), "") + want + "\n" + strings.Join(rapid.SliceOf(log).Draw(t, "after"), "")
+		if got, warning := Find(Stdout{Data: []byte(stdout)}); string(got) != want || warning != "" {
+			t.Fatalf("found %q, with the warning %q, in:\n%s", got, warning, stdout)
+		}
+	})
+}
+
+func TestBrokenResultIsLocated(t *testing.T) {
+	for stdout, want := range map[string]string{
+		"one\n{'summary': 'it'}":               "line 12, column 2",
+		"{ costUsd: 1 }":                       "line 11, column 3",
+		"{\n \"summary\": \"it\",\n}\nbye":     "line 13, column 1",
+		result + "\n{\"errorMessage\":\"cut":   "line 12, column 20",
+		"{'summary': 'old'}\n" + result:        "",
+		"{'rows': 5}\n{oops\nsummary: it":      "",
+		"{'level': 'info', 'summary': 'done'}": "",
+	} {
+		if _, warning := Find(Stdout{Data: []byte(stdout), LinesBefore: 10}); !strings.Contains(warning, want) || (want == "") != (warning == "") {
+			t.Errorf("%q gave the warning %q, want %q", stdout, warning, want)
+		}
 	}
 }
 
@@ -47,7 +121,7 @@ func TestFindSurvivesHostileOutput(t *testing.T) {
 		strings.Repeat("{\"a\":[\n", n),
 		strings.Repeat("{\"a\":[\n", n) + "x" + strings.Repeat("]}", n),
 	} {
-		if got := string(Find([]byte(result+"\n"+noise), false)); got != result {
+		if got := find(result + "\n" + noise); got != result {
 			t.Errorf("after %.20q, found %.40q", noise, got)
 		}
 	}
@@ -58,12 +132,15 @@ func FuzzFind(f *testing.F) {
 		f.Add([]byte(stdout))
 	}
 	f.Add([]byte(`{"usage":{"inputTokens":1e3},"costUsd":0.5,"exitCode":-1,"resultJson":{"a":[null]},"sessionParams":{}}`))
-	masker := redact.New([]string{"summary"})
+	for reply := range replies {
+		f.Add([]byte(reply))
+	}
+	masker := mask.New("summary")
 	f.Fuzz(func(t *testing.T, stdout []byte) {
-		if got := Find(append(bytes.Clone(stdout), "\n"+result...), false); string(got) != result {
+		if got := find(string(stdout) + "\ndone\n" + result); got != result {
 			t.Fatalf("a result on the last line was missed for %q", got)
 		}
-		object := Find(stdout, false)
+		object, _ := Find(Stdout{Data: stdout})
 		if object == nil {
 			return
 		}

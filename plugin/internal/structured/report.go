@@ -13,8 +13,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/redact"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/mask"
 )
 
 // Report is what a command said about its run, checked and masked.
@@ -22,31 +22,37 @@ type Report struct {
 	// Result holds the reported fields. Its ExitCode, Signal, TimedOut and ErrorMessage are claims, not observations.
 	Result shared.Result
 	// Details is the reported resultJson.
-	Details map[string]any
+	Details map[string]json.RawMessage
 	// Warnings name the fields that were dropped.
 	Warnings []string
 }
 
 // Parse reads a result object.
-func Parse(document []byte, masker *redact.Masker) (*Report, error) {
-	decoder := json.NewDecoder(transform.NewReader(bytes.NewReader(document), unicode.BOMOverride(transform.Nop)))
+func Parse(document []byte, masker *mask.Masker) (*Report, error) {
+	document, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), document) // What is not text is not JSON either.
+	document, hadNonFinite := withoutNonFinite(document)
+	decoder := json.NewDecoder(bytes.NewReader(document))
 	decoder.UseNumber()
 	var value any
 	if err := decoder.Decode(&value); err != nil {
-		return nil, fmt.Errorf("is not valid JSON (%w)", err)
+		line, column := position(document, err)
+		return nil, fmt.Errorf("is not valid JSON at line %d, column %d (%w)", line, column, err)
 	}
 	fields, isObject := value.(map[string]any)
 	if !isObject || decoder.More() {
 		return nil, errors.New("does not hold exactly one JSON object")
 	}
 	r := reader{masker: masker}
+	if hadNonFinite {
+		r.Warnings = append(r.Warnings, "The command's result has NaN or Infinity, which JSON lacks. Each counts as null.")
+	}
 	r.read(fields)
 	return &r.Report, nil
 }
 
 type reader struct {
 	Report
-	masker *redact.Masker
+	masker *mask.Masker
 }
 
 func (r *reader) read(fields map[string]any) {
@@ -54,9 +60,9 @@ func (r *reader) read(fields map[string]any) {
 	for _, key := range slices.Sorted(maps.Keys(fields)) {
 		switch value := fields[key]; key {
 		case "summary":
-			result.Summary = r.text(key, value)
+			result.Summary = r.prose(key, value)
 		case "errorMessage":
-			result.ErrorMessage = strings.TrimSpace(r.text(key, value))
+			result.ErrorMessage = strings.TrimSpace(r.prose(key, value))
 		case "exitCode":
 			if code, ok := r.whole(key, value, math.MinInt32); ok {
 				result.ExitCode = new(int(code))
@@ -69,7 +75,7 @@ func (r *reader) read(fields map[string]any) {
 			result.ErrorFamily = r.choice(key, value, "transient_upstream", "provider_quota", "model_refusal",
 				"refresh_token_reused", "refresh_token_expired", "refresh_token_invalidated")
 		case "errorMeta":
-			result.ErrorMeta = encode(r.object(key, value))
+			result.ErrorMeta = r.masker.JSON(r.object(key, value))
 		case "retryNotBefore":
 			result.RetryNotBefore = r.instant(key, value)
 		case "usage":
@@ -90,15 +96,15 @@ func (r *reader) read(fields map[string]any) {
 			result.BillingType = r.choice(key, value, "api", "subscription", "metered_api", "subscription_included",
 				"subscription_overage", "credits", "fixed", "unknown")
 		case "sessionId":
-			result.SessionID = r.name(key, value)
+			result.SessionID = r.identifier(key, value, r.masker.Declared())
 		case "sessionDisplayId":
 			result.SessionDisplayID = r.name(key, value)
 		case "sessionParams":
-			result.SessionParams = encode(r.object(key, value))
+			result.SessionParams = r.session(key, value)
 		case "clearSession":
 			result.ClearSession = typed[bool](r, key, value, "true or false")
 		case "question":
-			result.Question = encode(r.object(key, value))
+			result.Question = r.masker.JSON(r.object(key, value))
 		case "resultJson":
 			r.Details = r.details(value)
 		case "executionRecovery", "executionCancellation", "nativeFinalization", "runtimeServices":
@@ -111,30 +117,25 @@ func (r *reader) read(fields map[string]any) {
 	}
 }
 
-func (r *reader) usage(value any) *shared.Usage {
-	counts := typed[map[string]any](r, "usage", value, "an object")
-	if counts == nil {
-		return nil
+// session is data that the next run reads back, so no guess may change it.
+func (r *reader) session(key string, value any) json.RawMessage {
+	session := r.object(key, value)
+	masked := r.masker.Declared().JSON(session)
+	if !bytes.Equal(masked, session) {
+		r.Warnings = append(r.Warnings, "sessionParams held a secret, which is masked, so the next run gets *** in its place.")
 	}
-	input, hasInput := r.whole("usage.inputTokens", counts["inputTokens"], 0)
-	output, hasOutput := r.whole("usage.outputTokens", counts["outputTokens"], 0)
-	cached, hasCached := r.whole("usage.cachedInputTokens", counts["cachedInputTokens"], 0)
-	if !hasInput && !hasOutput && !hasCached {
-		r.drop("usage", "it has no valid inputTokens, outputTokens or cachedInputTokens")
-		return nil
-	}
-	return &shared.Usage{InputTokens: input, OutputTokens: output, CachedInputTokens: cached}
+	return masked
 }
 
-// hostKeys of resultJson are read by Paperclip as instructions about cancelling, retrying and recovering a run.
+// hostKeys of resultJson steer Paperclip. A host filters those, but one of release 0.1 leaves this list to the plugin.
 var hostKeys = []string{
 	"executionCancellation", "executionRecovery", "startupCancellation", "nativeCancellation", "conversationContinuation",
 	"conversationReset", "configurationIncomplete", "workspaceValidation", "queuedCommentInterruptQueueId",
 	"recoveredExecutionFailure", "unmanagedBackgroundTask", "nativeResult", "finalizationPhase", "finalizationReasonCode",
 }
 
-func (r *reader) details(value any) map[string]any {
-	details := r.object("resultJson", value)
+func (r *reader) details(value any) (details map[string]json.RawMessage) {
+	_ = json.Unmarshal(r.masker.JSON(r.object("resultJson", value)), &details)
 	for key := range details {
 		// A host strips NUL, which must not turn a harmless key into one of these.
 		if name := strings.ReplaceAll(key, "\x00", ""); slices.Contains(hostKeys, name) {

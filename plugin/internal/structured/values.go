@@ -7,6 +7,9 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/plaintext"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/mask"
 )
 
 const (
@@ -34,8 +37,15 @@ func (r *reader) text(key string, value any) string {
 	return r.masker.Text(typed[string](r, key, value, "a string"))
 }
 
-func (r *reader) name(key string, value any) string {
-	text := r.text(key, value)
+// prose is text for a person, who reads it outside a terminal.
+func (r *reader) prose(key string, value any) string {
+	return r.masker.Text(plaintext.Of(r.text(key, value)))
+}
+
+func (r *reader) name(key string, value any) string { return r.identifier(key, value, r.masker) }
+
+func (r *reader) identifier(key string, value any, masker *mask.Masker) string {
+	text := masker.Text(typed[string](r, key, value, "a string"))
 	if len(text) > maxNameBytes {
 		r.drop(key, fmt.Sprintf("it must be at most %d bytes", maxNameBytes))
 		return ""
@@ -53,7 +63,7 @@ func (r *reader) choice(key string, value any, choices ...string) string {
 }
 
 func (r *reader) instant(key string, value any) string {
-	text := r.text(key, value)
+	text := typed[string](r, key, value, "a string")
 	if _, err := time.Parse(time.RFC3339, text); text != "" && err != nil {
 		r.drop(key, "it must be a time such as 2030-01-31T09:00:00Z")
 		return ""
@@ -91,7 +101,8 @@ func (r *reader) cost(key string, value any) *float64 {
 	return &cost
 }
 
-func (r *reader) object(key string, value any) map[string]any {
+// object returns its JSON, not yet masked.
+func (r *reader) object(key string, value any) json.RawMessage {
 	object := typed[map[string]any](r, key, value, "an object")
 	if object == nil {
 		return nil
@@ -100,8 +111,8 @@ func (r *reader) object(key string, value any) map[string]any {
 		r.drop(key, fmt.Sprintf("it is nested more than %d levels deep", maxDepth))
 		return nil
 	}
-	masked, _ := r.masker.Value(object).(map[string]any)
-	return masked
+	encoded, _ := json.Marshal(object) // It was decoded from JSON.
+	return encoded
 }
 
 func depth(value any) int {
@@ -119,12 +130,4 @@ func depth(value any) int {
 		return 0
 	}
 	return deepest + 1
-}
-
-func encode(object map[string]any) json.RawMessage {
-	if object == nil {
-		return nil
-	}
-	encoded, _ := json.Marshal(object) // It was decoded from JSON.
-	return encoded
 }

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"os"
 	"os/exec"
+	"strings"
 	"sync/atomic"
+	"syscall"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/job"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/tree"
@@ -25,6 +27,10 @@ func Run(j *job.Job, stdout, stderr *os.File, link Link) job.Outcome {
 	}
 	defer stdin.Close()
 	cmd := &exec.Cmd{Path: j.Command.Path, Args: j.Command.Args, Env: j.Command.Env, Dir: j.Command.Cwd, Stdin: stdin, Stdout: stdout, Stderr: stderr}
+	cmd.SysProcAttr = &syscall.SysProcAttr{}
+	if j.Command.Verbatim {
+		cmd.SysProcAttr.CmdLine = strings.Join(append([]string{syscall.EscapeArg(cmd.Args[0])}, cmd.Args[1:]...), " ")
+	}
 	object, err := tree.StartInJob(cmd)
 	if err != nil {
 		return job.Outcome{Failure: job.FailedAt(job.StageExec, err)}

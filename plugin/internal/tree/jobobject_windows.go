@@ -2,7 +2,6 @@ package tree
 
 import (
 	"os/exec"
-	"syscall"
 	"time"
 	"unsafe"
 
@@ -35,7 +34,7 @@ func StartInJob(cmd *exec.Cmd) (job *JobObject, err error) {
 	_, err = windows.SetInformationJobObject(job.handle, windows.JobObjectExtendedLimitInformation,
 		uintptr(unsafe.Pointer(&limits)), uint32(unsafe.Sizeof(limits)))
 	if err == nil {
-		cmd.SysProcAttr = &syscall.SysProcAttr{CreationFlags: windows.CREATE_SUSPENDED | windows.CREATE_NEW_PROCESS_GROUP}
+		cmd.SysProcAttr.CreationFlags = windows.CREATE_SUSPENDED | windows.CREATE_NEW_PROCESS_GROUP
 		err = cmd.Start()
 	}
 	if err == nil {

@@ -1,12 +1,12 @@
 package serve
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -30,10 +30,10 @@ func (c *call) execute(ctx context.Context, f frame) executionResult {
 	if in.aborted {
 		c.cancel(errAborted)
 	}
-	if refusal != nil {
-		return present(ctx, *refusal)
-	}
 	log := c.newRunLog(in.adapterType)
+	if refusal != nil {
+		return present(ctx, *refusal, log)
+	}
 	result, err := c.adapter.Execute(ctx, in.Request, log.take)
 	log.flush()
 	switch {
@@ -44,15 +44,23 @@ func (c *call) execute(ctx context.Context, f frame) executionResult {
 			log.warn(fmt.Sprintf("The run succeeded, but closeIssueOnSuccess could not mark its task done: %v. Paperclip may run the job again.", err))
 		}
 	}
-	return present(ctx, result)
+	return present(ctx, result, log)
 }
 
-// present adds what steers Paperclip, and bounds what it would choke on.
-func present(ctx context.Context, result shared.Result) executionResult {
+// present leaves it to this package alone to steer Paperclip, and bounds what Paperclip would choke on.
+func present(ctx context.Context, result shared.Result, log *runLog) executionResult {
 	out := executionResult{Result: result}
+	details := detailsOf(result.ResultJSON)
+	for _, key := range details.dropSteering() {
+		log.warn(fmt.Sprintf("Dropped resultJson.%s from the result: Paperclip would take it for an instruction.", key))
+	}
+	if slices.Contains(steeringCodes, result.ErrorCode) {
+		log.warn(fmt.Sprintf("Replaced the error code %s: Paperclip would take it for an instruction.", result.ErrorCode))
+		out.ErrorCode = shared.CodeReportedFailure
+	}
 	// A plugin may put anything in these. Paperclip takes only objects.
-	for _, object := range []*json.RawMessage{&out.ResultJSON, &out.SessionParams, &out.ErrorMeta, &out.Question} {
-		if !bytes.HasPrefix(bytes.TrimSpace(*object), []byte("{")) || !json.Valid(*object) {
+	for _, object := range []*json.RawMessage{&out.SessionParams, &out.ErrorMeta, &out.Question} {
+		if !gjson.ParseBytes(*object).IsObject() || !json.Valid(*object) {
 			*object = nil
 		}
 	}
@@ -70,11 +78,10 @@ func present(ctx context.Context, result shared.Result) executionResult {
 	}
 	// After losing the plugin, nobody can vouch that the command has stopped.
 	if errors.Is(context.Cause(ctx), errAborted) && result.ErrorCode != shared.CodePluginLost {
-		details := map[string]json.RawMessage{}
-		_ = json.Unmarshal(out.ResultJSON, &details)
-		details["executionCancellation"] = fmt.Appendf(nil, `{"state":"acknowledged","acknowledgedAt":%q}`, time.Now().UTC().Format(time.RFC3339Nano))
-		out.ResultJSON, _ = json.Marshal(details)
+		details.set("executionCancellation", map[string]any{"state": "acknowledged", "acknowledgedAt": time.Now().UTC()})
 	}
+	details.addWarnings(log.ownWarnings)
+	out.ResultJSON, _ = json.Marshal(details) // Its members are valid JSON.
 	return out
 }
 

@@ -5,6 +5,8 @@ import (
 	"cmp"
 	"encoding/json"
 	"net"
+	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -60,7 +62,7 @@ func translate(f frame) (in invocation, refusal *shared.Result) {
 			AuthToken: ctx["authToken"].Str,
 		},
 	}
-	in.readEnvironment(ctx["env"])
+	in.readEnvironment(ctx["env"], ctx["nodeDir"].Str)
 	in.readRuntimeTools(ctx["runtimeTools"])
 	in.readSecrets(members["paperclipSecrets"].Get("manifest"), ctx["config"])
 	if target := ctx["targetKind"].Str; target != "" && target != "local" || ctx["remoteExecution"].Bool() {
@@ -85,24 +87,36 @@ func withoutTokens(context []byte, members map[string]gjson.Result) []byte {
 }
 
 // readEnvironment takes the server's variables as they are now: it sets some only once it listens.
-func (in *invocation) readEnvironment(env gjson.Result) {
+func (in *invocation) readEnvironment(env gjson.Result, nodeDir string) {
 	values := map[string]string{}
-	// An empty HostEnv would mean this process's own environment.
-	in.HostEnv = append(make([]string, 0, 64), "PAPERCLIP_HOST=")
+	path := ""
+	in.HostEnv = append(make([]string, 0, 64), shared.NoEnv()...)
 	for name, value := range env.ForEach {
-		if !slices.Contains(serverCredentials, name.Str) {
+		if name.Str == "PATH" || runtime.GOOS == "windows" && strings.EqualFold(name.Str, "PATH") {
+			path = value.Str
+		} else if !slices.Contains(serverCredentials, name.Str) {
 			in.HostEnv = append(in.HostEnv, name.Str+"="+value.Str)
 		}
 		if strings.HasPrefix(name.Str, "PAPERCLIP_") || name.Str == "HOST" || name.Str == "PORT" {
 			values[name.Str] = strings.TrimSpace(value.Str)
 		}
 	}
+	in.HostEnv = append(in.HostEnv, "PATH="+withNode(path, nodeDir, env.Get("HOME").Str))
 	host := strings.Trim(cmp.Or(values["PAPERCLIP_LISTEN_HOST"], values["HOST"]), "[]")
 	if host == "" || host == "0.0.0.0" || host == "::" {
 		host = "localhost"
 	}
 	listening := "http://" + net.JoinHostPort(host, cmp.Or(values["PAPERCLIP_LISTEN_PORT"], values["PORT"], "3100"))
 	in.APIURL = cmp.Or(values["PAPERCLIP_API_URL"], values["PAPERCLIP_RUNTIME_API_URL"], listening)
+}
+
+// withNode puts the directory of Paperclip's own Node last on a PATH, which under a service manager often has none. A
+// sandbox can read what is on the PATH, so a Node that lies in the home directory itself is left out.
+func withNode(path, nodeDir, home string) string {
+	if nodeDir == "" || nodeDir == home || nodeDir == filepath.Dir(nodeDir) || slices.Contains(filepath.SplitList(path), nodeDir) {
+		return path
+	}
+	return cmp.Or(path, "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin") + string(filepath.ListSeparator) + nodeDir
 }
 
 func (in *invocation) readRuntimeTools(tools gjson.Result) {

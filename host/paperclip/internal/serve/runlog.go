@@ -8,6 +8,8 @@ type runLog struct {
 	adapterType    string
 	stdout, stderr textStream
 	midLine        bool // of stderr
+	// ownWarnings did not come from the adapter.
+	ownWarnings []string
 }
 
 func (c *call) newRunLog(adapterType string) *runLog {
@@ -39,7 +41,7 @@ func (l *runLog) take(event shared.Event) {
 		}
 		_ = l.send("spawn", spawned)
 	case event.Warning != "":
-		l.warn(event.Warning)
+		l.show(event.Warning)
 	default:
 		l.stdout.write(event.Stdout)
 		l.stderr.write(event.Stderr)
@@ -47,6 +49,11 @@ func (l *runLog) take(event shared.Event) {
 }
 
 func (l *runLog) warn(warning string) {
+	l.ownWarnings = append(l.ownWarnings, warning)
+	l.show(warning)
+}
+
+func (l *runLog) show(warning string) {
 	line := "[process adapter] warning: " + warning + "\n"
 	if l.midLine {
 		line = "\n" + line

@@ -115,3 +115,20 @@ func TestCallThatArrivesWhileDrainingIsUnstarted(t *testing.T) {
 	close(finish)
 	p.expect("result")
 }
+
+func TestNoAdapterCanSteerPaperclip(t *testing.T) {
+	p := newPeer(t.Context(), t, func(context.Context, shared.Request, shared.Sink) shared.Result {
+		return shared.Result{
+			ErrorCode: "max_turns_exhausted", ErrorMessage: "Out of turns.",
+			ResultJSON: []byte(`{"rows":5,"stop\u0052eason":"max_turns_exhausted","goalRolloverRequired":true,"errorFamily":"provider_quota","adapterWarnings":["First."]}`),
+		}
+	})
+	p.send("execute", 1, "{}")
+	for range 4 {
+		p.expect("stderr")
+	}
+	result := p.expect("result")
+	if got := gjson.Get(result, "[errorCode,resultJson.@keys,resultJson.adapterWarnings.#]").Raw; got != `["reported_failure",["adapterWarnings","rows"],5]` {
+		t.Errorf("the result is %s", result)
+	}
+}
