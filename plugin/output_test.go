@@ -77,7 +77,7 @@ func TestAnyChunkingGivesTheSameOutputAndResult(t *testing.T) {
 		for _, chunk := range chunks {
 			r.Observer(0).Stdout(chunk)
 		}
-		result, _ := json.Marshal(r.Conclude(t.Context(), resolve.Resolve(in, resolve.Machine{}), job.Outcome{Reason: job.Exited, Status: &job.Status{}}))
+		result, _ := json.Marshal(r.Conclude(t.Context(), resolve.Resolve(in, resolve.Machine{}), job.Outcome{Reason: job.Exited, Status: &job.Status{}}, func() error { return nil }))
 		return string(shown) + string(result)
 	}
 	pieces := rapid.SampledFrom([]string{"made-up-€-value", "made-up", "\n", "log ", "€", "\xff", `{"summary":"`, `"}`, `{"costUsd":1}`})

@@ -24,6 +24,10 @@ type Event struct {
 	Stderr []byte
 	// Warning is a sentence for a person, about something that did not fail the run.
 	Warning string
+	// Progress is one line that says how far the work is. Each replaces the one before.
+	Progress string
+	// Attachment is a file for the task. Its Data is valid only until the sink returns.
+	Attachment *Attachment
 }
 
 // Invocation is what is about to run, with secrets masked.

@@ -20,6 +20,10 @@ type Request struct {
 	Context json.RawMessage
 	// Session is the SessionParams of the previous run.
 	Session json.RawMessage
+	// Params is the payload of the trigger that made the task, a JSON object with the routine's values under "variables".
+	Params json.RawMessage
+	// Answer is set in the run that an answer woke.
+	Answer Answer
 
 	// BaseDir anchors relative paths in Config. Empty means the host's working directory.
 	BaseDir string
@@ -75,7 +79,7 @@ type Agent struct {
 
 // Oversized returns the result for a request past MaxRequestBytes.
 func (r Request) Oversized() (Result, bool) {
-	size := len(r.Config) + len(r.Context) + len(r.Session) + len(r.AuthToken) + len(r.Agent.Name)
+	size := len(r.Config) + len(r.Context) + len(r.Session) + len(r.Params) + len(r.Answer.Text) + len(r.AuthToken) + len(r.Agent.Name)
 	for _, list := range [][]string{r.HostEnv, r.Secrets} {
 		for _, value := range list {
 			size += len(value)

@@ -55,12 +55,18 @@ func (a masking) Execute(ctx context.Context, req shared.Request, sink shared.Si
 }
 
 func isEmpty(event shared.Event) bool {
-	return event.Invocation == nil && event.Spawned == nil && len(event.Stdout)+len(event.Stderr)+len(event.Warning) == 0
+	return event.Invocation == nil && event.Spawned == nil && len(event.Stdout)+len(event.Stderr)+len(event.Warning)+len(event.Progress) == 0 &&
+		event.Attachment == nil
 }
 
 // event masks all but the output.
 func (m *Masker) event(event shared.Event) shared.Event {
-	event.Warning = m.Text(event.Warning)
+	if file := event.Attachment; file != nil && m.Holds(file.Data) {
+		event.Attachment, event.Warning = nil, "Not attaching "+file.Name+": it holds a secret."
+	} else if file != nil {
+		event.Attachment = &shared.Attachment{Name: m.Text(file.Name), ContentType: m.Text(file.ContentType), Data: file.Data}
+	}
+	event.Warning, event.Progress = m.Text(event.Warning), m.Text(event.Progress)
 	if in := event.Invocation; in != nil {
 		event.Invocation = &shared.Invocation{Command: m.Text(in.Command), Cwd: m.Text(in.Cwd), Args: slices.Clone(in.Args), Env: map[string]string{}}
 		for i, arg := range in.Args {
@@ -76,9 +82,13 @@ func (m *Masker) event(event shared.Event) shared.Event {
 func (m *Masker) result(r shared.Result) shared.Result {
 	for _, text := range []*string{
 		&r.ErrorMessage, &r.ErrorFamily, &r.RetryNotBefore, &r.Summary, &r.UsageBasis, &r.Provider, &r.Biller, &r.Model, &r.BillingType,
-		&r.SessionID, &r.SessionDisplayID, (*string)(&r.Signal),
+		&r.SessionID, &r.SessionDisplayID, (*string)(&r.Signal), (*string)(&r.TaskStatus),
 	} {
 		*text = m.Text(*text)
+	}
+	r.Subtasks = slices.Clone(r.Subtasks)
+	for i, s := range r.Subtasks {
+		r.Subtasks[i] = shared.Subtask{Title: m.Text(s.Title), Description: m.Text(s.Description), AssigneeAgentID: m.Text(s.AssigneeAgentID)}
 	}
 	r.ErrorMeta, r.Question, r.SessionParams, r.ResultJSON = m.JSON(r.ErrorMeta), m.JSON(r.Question), m.JSON(r.SessionParams), m.JSON(r.ResultJSON)
 	return r

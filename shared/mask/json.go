@@ -13,14 +13,14 @@ const pieceBytes = 64 << 10
 // changes no key and no number. A number that spells a declared secret becomes a string.
 func (m *Masker) JSON(document []byte) []byte {
 	// The usual escapes of a secret are patterns themselves. These can hide one until they are decoded.
-	if spans, _ := m.find(document, 0); len(spans) == 0 && !bytes.Contains(document, []byte(`\u`)) && !bytes.Contains(document, []byte(`\\`)) {
+	if !m.Holds(document) && !bytes.Contains(document, []byte(`\u`)) && !bytes.Contains(document, []byte(`\\`)) {
 		return document
 	}
 	var out []byte
 	copied := 0
 	for at := 0; at < len(document); {
 		token := nextToken(document[at:])
-		if len(token) >= minPiece && (len(token) > pieceBytes || m.holdsSecret(token)) {
+		if len(token) >= minPiece && (len(token) > pieceBytes || m.Holds(decode(inside(token)))) {
 			masker := m
 			if isKey := bytes.HasPrefix(bytes.TrimLeft(document[at+len(token):], " \t\r\n"), []byte(":")); isKey || token[0] != '"' {
 				masker = m.Declared()
@@ -52,11 +52,6 @@ func nextToken(rest []byte) []byte {
 		}
 	}
 	return rest
-}
-
-func (m *Masker) holdsSecret(token []byte) bool {
-	spans, _ := m.find(decode(inside(token)), 0)
-	return len(spans) > 0
 }
 
 // inside returns a string without its quotes, and a number as it is.

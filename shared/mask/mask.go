@@ -80,6 +80,12 @@ func (m *Masker) Text(text string) string {
 	return string(masked)
 }
 
+// Holds reports whether data has a secret in it.
+func (m *Masker) Holds(data []byte) bool {
+	spans, _ := m.find(data, 0)
+	return len(spans) > 0
+}
+
 // span is where a secret stands in some data.
 type span struct{ start, end int }
 

@@ -66,6 +66,7 @@ func (c *client) Execute(ctx context.Context, req shared.Request, sink shared.Si
 	go sendCancels(stream, ctx.Done(), req.Kill, streamCtx.Done())
 
 	var message response
+	var events eventDecoder
 	for {
 		switch err := stream.RecvMsg(&message); {
 		case errors.Is(err, io.EOF):
@@ -77,7 +78,9 @@ func (c *client) Execute(ctx context.Context, req shared.Request, sink shared.Si
 			_ = stream.RecvMsg(&response{})
 			return decodeResult(message.GetResult()), nil
 		}
-		sink.Send(decodeEvent(message.ExecuteResponse))
+		if event, complete := events.decode(message.ExecuteResponse); complete {
+			sink.Send(event)
+		}
 	}
 }
 

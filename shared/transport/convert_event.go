@@ -33,10 +33,45 @@ func sendEvent(e shared.Event, send func(*pb.ExecuteResponse)) {
 	if e.Warning != "" {
 		send(&pb.ExecuteResponse{Kind: &pb.ExecuteResponse_Warning{Warning: text(e.Warning)}})
 	}
+	if e.Progress != "" {
+		send(&pb.ExecuteResponse{Kind: &pb.ExecuteResponse_Progress{Progress: text(e.Progress)}})
+	}
+	if file := e.Attachment; file != nil {
+		for rest, more := file.Data, true; more; {
+			n := min(len(rest), maxOutputBytes)
+			more = n < len(rest)
+			send(&pb.ExecuteResponse{Kind: &pb.ExecuteResponse_Attachment{Attachment: &pb.AttachmentPart{
+				Name: text(file.Name), ContentType: text(file.ContentType), Data: rest[:n], More: more,
+			}}})
+			rest = rest[n:]
+		}
+	}
+}
+
+// eventDecoder joins the parts of an attachment.
+type eventDecoder struct{ attached []byte }
+
+// decode reports whether the message completes an event.
+func (d *eventDecoder) decode(m *pb.ExecuteResponse) (_ shared.Event, complete bool) {
+	part := m.GetAttachment()
+	if part == nil {
+		return decodeEvent(m), true
+	}
+	if len(d.attached) <= shared.MaxAttachmentBytes {
+		d.attached = append(d.attached, part.GetData()...)
+	}
+	if part.GetMore() {
+		return shared.Event{}, false
+	}
+	file := &shared.Attachment{Name: part.GetName(), ContentType: part.GetContentType(), Data: d.attached}
+	if d.attached = nil; len(file.Data) > shared.MaxAttachmentBytes {
+		return shared.Event{Warning: "Not attaching a file that is over the limit of 10 MiB."}, true
+	}
+	return shared.Event{Attachment: file}, true
 }
 
 func decodeEvent(m *pb.ExecuteResponse) shared.Event {
-	event := shared.Event{Stdout: m.GetStdout(), Stderr: m.GetStderr(), Warning: m.GetWarning()}
+	event := shared.Event{Stdout: m.GetStdout(), Stderr: m.GetStderr(), Warning: m.GetWarning(), Progress: m.GetProgress()}
 	if in := m.GetInvocation(); in != nil {
 		event.Invocation = &shared.Invocation{Command: in.GetCommand(), Args: in.GetArgs(), Cwd: in.GetCwd(), Env: in.GetEnv()}
 	}

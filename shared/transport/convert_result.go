@@ -35,6 +35,10 @@ func encodeResult(r shared.Result) *pb.ExecuteResponse {
 		CpuNanos:             int64(r.CPU),
 		PeakMemoryBytes:      r.PeakMemoryBytes,
 		AdapterVersion:       text(r.AdapterVersion),
+		TaskStatus:           text(string(r.TaskStatus)),
+		Subtasks: convertAll(r.Subtasks, func(s shared.Subtask) *pb.Subtask {
+			return &pb.Subtask{Title: text(s.Title), Description: text(s.Description), AssigneeAgentId: text(s.AssigneeAgentID)}
+		}),
 	}
 	if r.ExitCode != nil {
 		out.ExitCode = new(int64(*r.ExitCode))
@@ -73,6 +77,10 @@ func decodeResult(r *pb.Result) shared.Result {
 		CPU:                  time.Duration(r.GetCpuNanos()),
 		PeakMemoryBytes:      r.GetPeakMemoryBytes(),
 		AdapterVersion:       r.GetAdapterVersion(),
+		TaskStatus:           shared.TaskStatus(r.GetTaskStatus()),
+		Subtasks: convertAll(r.GetSubtasks(), func(s *pb.Subtask) shared.Subtask {
+			return shared.Subtask{Title: s.GetTitle(), Description: s.GetDescription(), AssigneeAgentID: s.GetAssigneeAgentId()}
+		}),
 	}
 	if r.ExitCode != nil {
 		out.ExitCode = new(int(r.GetExitCode()))

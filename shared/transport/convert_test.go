@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"bytes"
 	"fmt"
 	"reflect"
 	"testing"
@@ -75,8 +76,16 @@ func TestEveryFieldCrossesTheWire(t *testing.T) {
 
 	all := filled[shared.Event]()
 	var received []shared.Event
-	sendEvent(all, func(m *pb.ExecuteResponse) { received = append(received, decodeEvent(overWire(t, m))) })
-	same(t, []shared.Event{{Invocation: all.Invocation}, {Spawned: all.Spawned}, {Stdout: all.Stdout}, {Stderr: all.Stderr}, {Warning: all.Warning}}, received)
+	var events eventDecoder
+	all.Attachment.Data = bytes.Repeat([]byte("abc"), maxOutputBytes)
+	sendEvent(all, func(m *pb.ExecuteResponse) {
+		if event, complete := events.decode(overWire(t, m)); complete {
+			received = append(received, event)
+		}
+	})
+	same(t, []shared.Event{{Invocation: all.Invocation}, {Spawned: all.Spawned}, {Stdout: all.Stdout}, {Stderr: all.Stderr}, {Warning: all.Warning},
+		{Progress: all.Progress}, {Attachment: all.Attachment},
+	}, received)
 }
 
 func TestInvalidUTF8CrossesTheWire(t *testing.T) {

@@ -2,6 +2,7 @@ package transport
 
 import (
 	"context"
+	"runtime"
 	"runtime/debug"
 	"sync"
 
@@ -16,6 +17,8 @@ import (
 
 // streamWorkers goroutines keep their grown stacks between calls; further calls get a goroutine of their own.
 const streamWorkers = 32
+
+const largeRequestBytes = 8 << 20
 
 // server answers gRPC calls from an Adapter.
 type server struct {
@@ -80,6 +83,9 @@ func (s *server) Execute(stream pb.AdapterService_ExecuteServer) (err error) {
 		return status.Error(codes.InvalidArgument, "the first message of Execute must be start")
 	}
 	req := decodeRequest(first.GetStart())
+	if len(req.Context) > largeRequestBytes {
+		runtime.GC() // Receiving made several copies, by which the collector would otherwise set its next goal.
+	}
 	if refusal, refused := s.description.Refuses(req); refused {
 		return stream.Send(encodeResult(refusal))
 	}

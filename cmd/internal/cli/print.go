@@ -1,18 +1,12 @@
 package cli
 
 import (
-	"cmp"
-	"encoding/json"
 	"fmt"
-	"io"
 	"os"
 	"strconv"
 	"strings"
 	"time"
 	"unicode"
-
-	textunicode "golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
@@ -21,11 +15,21 @@ const maxReportedSummary = 200
 
 // textPrinter passes output through, and closes with a report on stderr.
 type textPrinter struct {
-	midLine bool
+	onTerminal bool
+	midLine    bool
+	// showsProgress is true while the cursor stands after a line of progress.
+	showsProgress bool
+	attachments   []listedAttachment
 }
 
 func (p *textPrinter) event(event shared.Event) (err error) {
-	switch {
+	switch p.eraseProgress(); {
+	case event.Progress != "" && p.onTerminal && !p.midLine:
+		// Without wrapping, one erase removes it all.
+		fmt.Fprint(os.Stderr, "\x1b[?7l", oneLine(event.Progress), "\x1b[?7h")
+		p.showsProgress = true
+	case event.Attachment != nil:
+		p.attachments = append(p.attachments, listed(event.Attachment))
 	case event.Warning != "":
 		p.say("warning: " + oneLine(event.Warning))
 	case len(event.Stdout) > 0:
@@ -38,7 +42,15 @@ func (p *textPrinter) event(event shared.Event) (err error) {
 	return err
 }
 
+func (p *textPrinter) eraseProgress() {
+	if p.showsProgress {
+		fmt.Fprint(os.Stderr, "\r\x1b[K")
+	}
+	p.showsProgress = false
+}
+
 func (p *textPrinter) say(text string) {
+	p.eraseProgress()
 	if p.midLine {
 		fmt.Fprintln(os.Stderr)
 	}
@@ -76,6 +88,7 @@ func (p *textPrinter) result(result shared.Result, elapsed time.Duration) error 
 	if result.CostUSD != nil {
 		line("cost", "$"+strconv.FormatFloat(*result.CostUSD, 'f', -1, 64))
 	}
+	reportTask(result, p.attachments, line)
 	p.say(report.String())
 	return nil
 }
@@ -83,58 +96,4 @@ func (p *textPrinter) result(result shared.Result, elapsed time.Duration) error 
 // oneLine keeps text from a command from steering the terminal.
 func oneLine(text string) string {
 	return strings.Join(strings.FieldsFunc(text, unicode.IsControl), " ")
-}
-
-// jsonPrinter writes one event a line.
-type jsonPrinter struct {
-	stdout, stderr io.WriteCloser
-}
-
-// jsonStream makes an event of each write.
-type jsonStream string
-
-func (s jsonStream) Write(text []byte) (int, error) {
-	if len(text) == 0 {
-		return 0, nil
-	}
-	return len(text), printEvent(string(s), "text", string(text))
-}
-
-func newJSONPrinter() *jsonPrinter {
-	return &jsonPrinter{
-		stdout: transform.NewWriter(jsonStream("stdout"), textunicode.UTF8.NewDecoder()),
-		stderr: transform.NewWriter(jsonStream("stderr"), textunicode.UTF8.NewDecoder()),
-	}
-}
-
-func (p *jsonPrinter) event(event shared.Event) (err error) {
-	switch {
-	case event.Invocation != nil:
-		err = printEvent("invocation", "invocation", event.Invocation)
-	case event.Spawned != nil:
-		err = printEvent("spawned", "spawned", event.Spawned)
-	case event.Warning != "":
-		err = printEvent("warning", "text", event.Warning)
-	case len(event.Stdout) > 0:
-		_, err = p.stdout.Write(event.Stdout)
-	case len(event.Stderr) > 0:
-		_, err = p.stderr.Write(event.Stderr)
-	}
-	return err
-}
-
-func (p *jsonPrinter) result(result shared.Result, _ time.Duration) error {
-	return cmp.Or(p.stdout.Close(), p.stderr.Close(), printEvent("result", "result", result))
-}
-
-func printEvent(kind, key string, value any) error {
-	encoded, err := json.Marshal(value)
-	if err == nil {
-		_, err = fmt.Printf("{\"type\":%q,%q:%s}\n", kind, key, encoded)
-	}
-	return err
-}
-
-func printJSON(value any) error {
-	return json.NewEncoder(os.Stdout).Encode(value)
 }

@@ -26,6 +26,7 @@ type requestFlags struct {
 	contextFile, sessionFile, instructionsFile string
 	apiURL, tokenSecret                        string
 	secrets                                    secretSources
+	text                                       taskFlags
 	json                                       bool
 }
 
@@ -41,6 +42,7 @@ func (f *requestFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&f.agent.CompanyID, "company-id", "local-company", "the company's `id`")
 	flags.StringVar(&f.runID, "run-id", "", "the run's `id` (default a random one)")
 	flags.StringVar(&f.task, "task", "", "the task's `id`")
+	f.text.register(cmd)
 	flags.StringVar(&f.wakeReason, "wake-reason", "", "why the agent was woken, such as issue_assigned")
 	flags.StringVar(&f.contextFile, "context", "", "a JSON `file` with Paperclip's run context")
 	flags.StringVar(&f.sessionFile, "session", "", "a JSON `file` with the previous run's sessionParams")
@@ -110,7 +112,7 @@ func readConfig(cmd *cobra.Command, args []string, req *shared.Request) (adapter
 		return adapterType, nil
 	}
 	// An exported agent has other members, but these are config keys put one level too high.
-	for _, key := range []string{"command", "args", "cwd", "env", "timeoutSec", "graceSec", "sandbox", "limits", "user"} {
+	for _, key := range []string{"command", "commandLine", "args", "cwd", "env", "timeoutSec", "graceSec", "sandbox", "limits", "user"} {
 		if members[key] != nil {
 			return "", fmt.Errorf("%s: %s stands beside adapterConfig, where it would do nothing; move it inside", path, key)
 		}
@@ -132,6 +134,10 @@ func (f *requestFlags) complete(ctx context.Context, req *shared.Request) (err e
 			return err
 		}
 	}
+	if req.Params, err = f.text.payload(); err != nil {
+		return err
+	}
+	req.Answer.Key = f.text.answer
 	req.Context, err = f.runContext()
 	return err
 }
@@ -148,6 +154,9 @@ func (f *requestFlags) runContext() (json.RawMessage, error) {
 		if value != "" {
 			members[key], _ = json.Marshal(value)
 		}
+	}
+	if issue := f.text.issue(members["paperclipIssue"]); issue != nil {
+		members["paperclipIssue"] = issue
 	}
 	if f.instructionsFile != "" {
 		saved, err := readText(f.instructionsFile)

@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/mattn/go-isatty"
 	"github.com/spf13/cobra"
 	"github.com/tidwall/gjson"
 
@@ -44,7 +45,7 @@ reported, 126 if the command is not executable, 127 if it was not found, 128+n f
 			if flags.json {
 				return run(ctx, adapter, req, newJSONPrinter())
 			}
-			return run(ctx, adapter, req, &textPrinter{})
+			return run(ctx, adapter, req, &textPrinter{onTerminal: isatty.IsTerminal(os.Stderr.Fd())})
 		}),
 	}
 	flags.register(cmd)

@@ -9,7 +9,7 @@ import { fileURLToPath } from "node:url";
 /**
  * @typedef {object} Context The part of Paperclip's AdapterExecutionContext that is used.
  * @property {string} [runId]
- * @property {{ id?: string, companyId?: string, name?: string }} [agent]
+ * @property {{ id?: string, companyId?: string, name?: string, adapterConfig?: { env?: object } }} [agent]
  * @property {{ sessionParams?: unknown }} [runtime]
  * @property {unknown} [config]
  * @property {unknown} [context]
@@ -21,6 +21,7 @@ import { fileURLToPath } from "node:url";
  * @property {() => Promise<void>} [onCancellationReady]
  * @property {(stream: string, chunk: string) => Promise<void>} [onLog]
  * @property {(meta: unknown) => Promise<void>} [onMeta]
+ * @property {(progress: { phase: string, message: string }) => Promise<void>} [onRuntimeProgress]
  * @property {(spawned: unknown) => Promise<void>} [onSpawn]
  *
  * @typedef {{ type: string, adaptersDir?: string, configDoc: string }} Settings
@@ -35,6 +36,11 @@ const KEPT_STDERR_CHARS = 1000;
 // Paperclip never tells a removed module so, and its child must not stay for ever.
 const IDLE_MS = 30 * 60_000;
 const NEWLINE = 10;
+// Paperclip forgets a status that is not repeated.
+const PROGRESS_REPEAT_MS = 60_000;
+// These leave room for the config and the parameters within a request's 32 MiB.
+const MAX_CONTEXT_BYTES = 20 << 20;
+const MAX_TASK_TEXT_CHARS = 1 << 20;
 
 /** The call never began, so neither did any command. */
 class StartError extends Error {}
@@ -51,6 +57,8 @@ class Call {
   #delivering = false;
   #unacknowledged = 0;
   #complained = false;
+  /** @type {NodeJS.Timeout | undefined} */
+  #progressRepeat;
   /** @type {((last: Message) => void) | undefined} */
   #finish;
   /** The end of each stream, for the result of a run whose child dies. */
@@ -75,6 +83,8 @@ class Call {
       const [older = "", newer = ""] = this.#recent[kind];
       this.#recent[kind] = newer.length < KEPT_OUTPUT_CHARS ? [older, newer + text] : [newer, text];
     }
+    if (kind === "progress" || isLast(message)) clearInterval(this.#progressRepeat);
+    if (kind === "progress") return this.#showProgress(JSON.parse(text));
     const last = this.#queue.at(-1);
     // Joining what is waiting anyway spares a slow log many small writes.
     if (last?.kind === message.kind && isOutput(last) && last.text.length + message.text.length <= MAX_CHUNK_CHARS) {
@@ -84,6 +94,17 @@ class Call {
       this.#queue.push(message);
     }
     if (!this.#delivering) void this.#deliverAll();
+  }
+
+  /**
+   * Progress does not queue behind a slow log, and is not worth a complaint.
+   * @param {string} message
+   */
+  #showProgress(message) {
+    const show = async () => this.ctx.onRuntimeProgress?.({ phase: "adapter_startup", message });
+    const quietly = () => void show().catch(() => {});
+    quietly();
+    this.#progressRepeat = setInterval(quietly, PROGRESS_REPEAT_MS).unref();
   }
 
   recentOutput() {
@@ -300,6 +321,9 @@ class Bridge {
  * @param {Context} ctx
  */
 function encode(adapterType, { runId, agent, runtime, config, context, runtimeTools, authToken, executionTarget, executionTransport, signal }) {
+  const whole = JSON.stringify(context ?? {});
+  const isTooLarge = whole.length > MAX_CONTEXT_BYTES / 3 && Buffer.byteLength(whole) > MAX_CONTEXT_BYTES;
+  const fitted = isTooLarge ? JSON.stringify(withShortTaskText(context)) : whole;
   const line = JSON.stringify({
     adapterType,
     runId,
@@ -311,10 +335,25 @@ function encode(adapterType, { runId, agent, runtime, config, context, runtimeTo
     targetKind: executionTarget?.kind,
     remoteExecution: Boolean(executionTransport?.remoteExecution),
     aborted: signal?.aborted,
+    contextCut: fitted.length < whole.length,
+    ownEnvNames: Object.keys(agent?.adapterConfig?.env ?? {}),
     env: process.env,
     nodeDir: dirname(process.execPath),
   });
-  return `${line}\n${JSON.stringify(context ?? {})}`;
+  return `${line}\n${fitted}`;
+}
+
+/**
+ * Other people write a task's text, and Paperclip repeats it several times over. Its size must not fail the run.
+ * @param {any} context
+ */
+function withShortTaskText(context) {
+  /** @type {(key: string, value: unknown) => unknown} */
+  const shorten = (_, value) => (typeof value === "string" ? value.slice(0, MAX_TASK_TEXT_CHARS) : value);
+  const { paperclipIssue, paperclipWakeComment, executionContinuation: continuation } = context;
+  const executionContinuation = continuation && { interactionOutcomes: continuation.interactionOutcomes };
+  const kept = JSON.parse(JSON.stringify({ paperclipIssue, paperclipWakeComment, executionContinuation }, shorten));
+  return { ...context, paperclipWake: undefined, paperclipTaskMarkdown: undefined, paperclipTaskMarkdownCompact: undefined, ...kept };
 }
 
 /** @param {string} text */

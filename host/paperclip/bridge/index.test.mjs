@@ -101,7 +101,7 @@ test("only a command that never started gets the bootstrap marker", async () => 
   const marker = { kind: "bootstrap", providerWorkStarted: false };
   deepEqual((await run({ command: "no-such-tool" })).executionRecovery, marker);
   equal((await run("no-such-tool")).executionRecovery, undefined);
-  for (const remote of [{ executionTarget: { kind: "remote" } }, { executionTransport: { remoteExecution: {} } }]) {
+  for (const remote of [{ executionTarget: { kind: "remote" } }, { executionTransport: { remoteExecution: {} } }, { context: { paperclipEnvironment: { driver: "ssh" } } }]) {
     const r = await run("echo ran", remote);
     deepEqual([r.stdout, r.executionRecovery, /remote/.test(r.errorMessage)], ["", marker, true]);
     equal((await adapter.testEnvironment({ config: { command: "true" }, ...remote })).status, "fail");
@@ -115,6 +115,32 @@ test("a cancel is acknowledged, before the start too", async () => {
   deepEqual([r.errorCode, r.stdout, r.resultJson.executionCancellation.state], ["cancelled", "up\nbye\n", "acknowledged"]);
   const early = await run("echo ran", { signal: abort.signal });
   deepEqual([early.errorCode, early.stdout, early.resultJson.executionCancellation.state], ["cancelled", "", "acknowledged"]);
+});
+
+test("progress is live", async () => {
+  const seen = [];
+  const resume = `${packageDir}/../progressed`;
+  const command = `for i in 1 2 3; do echo "Table $i" >> "$PAPERCLIP_PROGRESS_FILE"; until [ -e ${resume}$i ]; do sleep 0.05; done; done`;
+  const onRuntimeProgress = async ({ message }) => fs.writeFileSync(resume + seen.push(message), "");
+  equal((await run(command, { onRuntimeProgress })).exitCode, 0);
+  deepEqual(seen, ["Table 1", "Table 2", "Table 3"]);
+});
+
+test("no size of a task's text fails a run", async () => {
+  const text = "é".repeat(9 << 20);
+  const context = { paperclipIssue: { title: "Load", description: text }, paperclipTaskMarkdown: text, paperclipWake: { issue: { description: text } } };
+  const r = await run('head -n 1 "$PAPERCLIP_TASK_FILE"', { context });
+  deepEqual([r.exitCode, r.stdout, /too large/.test(r.stderr)], [0, "# Load\n", true]);
+});
+
+test("inheritEnv covers what Paperclip copies into env, and not the agent's own", async (t) => {
+  const copied = { GH_TOKEN: "a", PAPERCLIP_GIT_TOKEN: "b", SSH_AUTH_SOCK: "c", GITHUB_TOKEN: "d" };
+  Object.assign(process.env, copied);
+  t.after(() => Object.keys(copied).forEach((name) => delete process.env[name]));
+  const config = { command: "echo $GH_TOKEN $PAPERCLIP_GIT_TOKEN $SSH_AUTH_SOCK $GITHUB_TOKEN $GIT_SSH", shell: true, env: { ...copied, GIT_SSH: "e" } };
+  for (const [inheritEnv, want] of [[true, "a b c d e\n"], [false, "d e\n"], [["SSH_*"], "c d e\n"]]) {
+    equal((await run({ ...config, inheritEnv }, { agent: { adapterConfig: { env: { GITHUB_TOKEN: "d" } } } })).stdout, want);
+  }
 });
 
 test("a stuck log stalls no other run, and loses nothing", async () => {
@@ -200,7 +226,8 @@ test("a package without its binaries fails clearly", async () => {
 test("the schema and doc come from the plugin", async () => {
   match(adapter.agentConfigurationDoc, /`idleTimeoutSec`/);
   const keys = (await adapter.getConfigSchema()).fields.map(({ key }) => key);
-  ok(keys.includes("sandbox") && keys.includes("args") && !keys.includes("command"));
+  ok(["sandbox", "runOn", "safeToRepeat", "attachments"].every((key) => keys.includes(key)));
+  deepEqual(keys.filter((key) => /command|args/i.test(key)), ["commandLine"]);
   const report = await adapter.testEnvironment({ config: { command: "true" } });
   deepEqual([report.adapterType, report.status, Date.parse(report.testedAt) > 0], ["process", "pass", true]);
 });
@@ -218,7 +245,7 @@ test("closeIssueOnSuccess closes only after success, and a refusal keeps the res
   await run({ command: "false", closeIssueOnSuccess: true }, ctx);
   await run({ command: "true" }, ctx);
   const r = await run({ command: "echo", args: "kept", closeIssueOnSuccess: true }, ctx);
-  deepEqual(requests, [["PATCH", "/api/issues/a%2F..%2Fb", "Bearer made-up-run-token", "run-1"]]);
+  deepEqual(requests, [["GET", "/api/issues/a%2F..%2Fb", "Bearer made-up-run-token", "run-1"]]);
   deepEqual([r.exitCode, r.summary, r.errorMessage], [0, "kept", undefined]);
   match(r.stderr, /closeIssueOnSuccess.*409: checked out elsewhere/);
 });

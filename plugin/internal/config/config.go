@@ -4,6 +4,7 @@ package config
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -43,6 +44,11 @@ type Config struct {
 	Shell     Shell
 	Cwd       string
 	Stdin     string
+	// commandLine has been split into Command and Args.
+	commandLine string
+
+	TaskOnStdin bool
+	Attachments []string
 
 	Env map[string]string
 	// InheritAll is false when only the basic variables and the Inherit globs pass.
@@ -91,11 +97,31 @@ func Parse(document []byte) (Config, fault.Findings) {
 			findings.Fail(fault.New(shared.CodeInvalidConfig, "Invalid config: %v.", err))
 		}
 	}
+	if err := config.splitCommandLine(); err != nil {
+		findings.Fail(fault.New(shared.CodeInvalidConfig, "Invalid config: %v.", err))
+	}
 	if config.SandboxOff && config.Sandbox != nil {
 		config.Sandbox = nil
 		findings.Warn("sandbox is false, so the sandbox.* keys do nothing.")
 	}
 	return config, findings
+}
+
+func (c *Config) splitCommandLine() error {
+	switch {
+	case strings.TrimSpace(c.commandLine) == "":
+		return nil
+	case c.Command != "":
+		return errors.New("both commandLine and command are set; keep one (the form has command under Advanced)")
+	case c.Shell != NoShell:
+		c.Command = c.commandLine
+		return nil
+	}
+	split, err := words("commandLine", gjson.Result{Type: gjson.String, Str: c.commandLine})
+	if len(split) > 0 {
+		c.Command, c.Args = split[0], append(split[1:], c.Args...)
+	}
+	return err
 }
 
 // maxWarnings keeps a config of a million unknown keys from becoming a million log lines.

@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -35,6 +36,10 @@ func (f field) set(c *Config, value gjson.Result) error {
 
 var runFields = []field{
 	{
+		key: "commandLine", accepts: "string", fallback: "none", label: "Command line", input: "textarea",
+		doc:  "The program and its arguments in one, split as `args` is. Set this or `command`.",
+		read: into(func(c *Config) *string { return &c.commandLine }, Text),
+	}, {
 		key: "command", accepts: "string", fallback: "required", label: "Command", input: "text",
 		doc:  "The program to run, looked up with the run's own `PATH` and `cwd`.",
 		read: into(func(c *Config) *string { return &c.Command }, Text),
@@ -93,15 +98,10 @@ var runFields = []field{
 			}
 			return value.Str == "file", nil
 		}),
-	}, {
-		key: "closeIssueOnSuccess", accepts: "boolean", fallback: "`false`", label: "Close the task on success", input: "toggle",
-		doc: "Mark the Paperclip task done after a successful run, so that it is not run again.",
-		// The Paperclip host acts on it.
-		read: into(func(*Config) *bool { return new(bool) }, boolean),
 	},
 }
 
-var fields = append(runFields, confinementFields()...)
+var fields = slices.Concat(runFields, taskFields, confinementFields())
 
 func keys() []string {
 	names := make([]string, len(fields))

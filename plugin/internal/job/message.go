@@ -24,8 +24,11 @@ type Notice struct {
 	// Stopping is true once the grace period has begun. Lease is then what is left of it.
 	Stopping bool
 
+	// Progress is a line of the progress file. A notice with one has nothing else.
+	Progress string
+
 	Outcome *Outcome
-	// Last comes with an outcome, if the supervisor takes no further job. It exits once it has removed the directory.
+	// Last comes with an outcome, if the supervisor takes no further job.
 	Last bool
 }
 

@@ -36,8 +36,8 @@ type Outcome struct {
 	Status *Status
 	// Survivors is true when a process could not be killed.
 	Survivors bool
-	// Leftovers says why the private directory could not be removed.
-	Leftovers string
+	// DirLeft is true when the private directory is still there. The plugin removes it, once it has read any attachments.
+	DirLeft bool
 
 	Duration, CPU time.Duration
 	PeakMemory    int64

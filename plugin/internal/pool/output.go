@@ -28,6 +28,7 @@ type output struct {
 	limit               int64
 	// overLimit gets a value when the limit is passed.
 	overLimit chan struct{}
+	progress  chan string
 	pumps     sync.WaitGroup
 
 	// onOutput is told of each read.
@@ -41,7 +42,7 @@ type output struct {
 }
 
 func newOutput(limit int64) (*output, error) {
-	o := &output{limit: limit, overLimit: make(chan struct{}, 1), onOutput: func() {}}
+	o := &output{limit: limit, overLimit: make(chan struct{}, 1), progress: make(chan string, 1), onOutput: func() {}}
 	for i := range o.readEnds {
 		var err error
 		if o.readEnds[i], o.writeEnds[i], err = os.Pipe(); err != nil {
@@ -59,9 +60,23 @@ func (o *output) start(spawned Spawned, observer Observer) {
 		if spawned.PID != 0 {
 			o.deliver(func() { observer.Spawned(spawned) })
 		}
+		o.pumps.Go(func() {
+			for line := range o.progress {
+				observer.Progress(line)
+			}
+		})
 		o.pumps.Go(func() { o.pump(o.readEnds[1], observer.Stderr) })
 		o.pump(o.readEnds[0], observer.Stdout)
 	})
+}
+
+// offerProgress never blocks: it replaces a line that the observer has not taken yet.
+func (o *output) offerProgress(line string) {
+	select {
+	case <-o.progress:
+	default:
+	}
+	o.progress <- line
 }
 
 func (o *output) pump(pipe *os.File, observe func([]byte)) {
@@ -123,6 +138,7 @@ func (o *output) finish(outcome *job.Outcome) {
 	for _, pipe := range o.readEnds {
 		_ = pipe.SetReadDeadline(time.Unix(1, 0)) // Windows has no deadlines, and no such processes.
 	}
+	close(o.progress)
 	o.pumps.Wait()
 	if o.limit > 0 && o.total > o.limit && outcome.Reason == job.Exited {
 		outcome.Reason = job.OverOutput

@@ -27,7 +27,7 @@ func New(logger hclog.Logger) *Pool { return &Pool{logger: logger} }
 // Close waits for the directories that are being removed.
 func (p *Pool) Close() { p.alive.Wait() }
 
-func (p *Pool) supervise(ctx context.Context, run Run, out *output) job.Outcome {
+func (p *Pool) supervise(ctx context.Context, run Run, out *output) (_ job.Outcome, dirGone func()) {
 	orders, ended := make(chan job.Order, 3), make(chan struct{})
 	defer close(ended)
 	orderOn := func(event <-chan struct{}, order job.Order) {
@@ -47,11 +47,13 @@ func (p *Pool) supervise(ctx context.Context, run Run, out *output) job.Outcome 
 		Orders:    orders,
 		HadOutput: func() bool { return active.Swap(false) || out.delivering.Load() > 0 },
 		Notify: func(notice job.Notice) {
-			if notice.PID != 0 {
+			if notice.Progress != "" {
+				out.offerProgress(notice.Progress)
+			} else if notice.PID != 0 {
 				out.start(Spawned{PID: notice.PID}, run.Observer)
 			}
 		},
 	})
-	outcome.Leftovers = p.removeDir(run.Job.Dir)
-	return outcome
+	outcome.DirLeft = true
+	return outcome, func() {}
 }

@@ -4,6 +4,7 @@ package pool
 
 import (
 	"context"
+	"sync"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/job"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/rundir"
@@ -20,42 +21,52 @@ type Run struct {
 	Observer Observer
 }
 
-// Observer follows a run. Its functions may block. Spawned comes first; Stdout and Stderr may overlap with each other.
+// Observer follows a run. Its functions may block. Spawned comes first; the others may overlap.
 type Observer struct {
 	Spawned        func(Spawned)
 	Stdout, Stderr func(data []byte)
+	// Progress gets the newest line. While it blocks, older ones are dropped.
+	Progress func(line string)
 }
 
 // Spawned identifies a started command, and its supervisor if that is a process.
 type Spawned struct{ PID, Supervisor int }
 
 // Do returns when no process of the job is left and the observer has all its output. Cancelling ctx stops the job.
-func (p *Pool) Do(ctx context.Context, run Run) (outcome job.Outcome) {
+//
+// Files that the command left in its private directory are there until cleanUp, which must be called. It waits only
+// briefly, so that a large directory does not hold up the verdict.
+func (p *Pool) Do(ctx context.Context, run Run) (outcome job.Outcome, cleanUp func() error) {
 	out, err := newOutput(run.Job.Limits.OutputBytes)
 	if err != nil {
 		run.Slot.Release()
-		return job.Outcome{Failure: job.FailedAt(job.StageSetup, err)}
+		return job.Outcome{Failure: job.FailedAt(job.StageSetup, err)}, func() error { return nil }
 	}
-	outcome = p.supervise(ctx, run, out)
+	outcome, dirGone := p.supervise(ctx, run, out)
 	run.Slot.Release()
+	if !outcome.DirLeft {
+		dirGone()
+	}
 	out.finish(&outcome)
-	return outcome
+	return outcome, sync.OnceValue(func() error {
+		if !outcome.DirLeft {
+			return nil
+		}
+		return p.removeDir(run.Job.Dir, dirGone)
+	})
 }
 
-// removeDir removes a directory for which no supervisor is left, without holding up the run's verdict.
-func (p *Pool) removeDir(dir rundir.Dir) (leftovers string) {
+func (p *Pool) removeDir(dir rundir.Dir, afterwards func()) error {
 	pending, err := dir.RemoveSoon()
-	if pending != nil {
-		p.alive.Go(func() { p.logLeftovers(dir, <-pending) })
+	if pending == nil {
+		afterwards()
+		return err
 	}
-	if err != nil {
-		return err.Error()
-	}
-	return ""
-}
-
-func (p *Pool) logLeftovers(dir rundir.Dir, err error) {
-	if err != nil {
-		p.logger.Warn("a run's private directory could not be removed", "path", dir.Path, "error", err)
-	}
+	p.alive.Go(func() {
+		defer afterwards()
+		if err := <-pending; err != nil {
+			p.logger.Warn("a run's private directory could not be removed", "path", dir.Path, "error", err)
+		}
+	})
+	return nil
 }

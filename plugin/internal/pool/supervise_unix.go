@@ -21,12 +21,13 @@ const (
 	maxReusableBytes = 1 << 20
 )
 
-func (p *Pool) supervise(ctx context.Context, run Run, out *output) job.Outcome {
+// supervise keeps the supervisor until dirGone is called, so that it can remove the directory should the plugin die.
+func (p *Pool) supervise(ctx context.Context, run Run, out *output) (_ job.Outcome, dirGone func()) {
 	descriptors := []int{rawFD(out.readEnds[0]), rawFD(out.readEnds[1]), blockingFD(out.writeEnds[0]), blockingFD(out.writeEnds[1])}
 	if run.Job.IdleTimeout > 0 {
 		activity, err := out.reportActivity()
 		if err != nil {
-			return job.Outcome{Failure: job.FailedAt(job.StageSetup, err)}
+			return job.Outcome{Failure: job.FailedAt(job.StageSetup, err)}, func() {}
 		}
 		descriptors = append(descriptors, rawFD(activity))
 	}
@@ -36,32 +37,25 @@ func (p *Pool) supervise(ctx context.Context, run Run, out *output) job.Outcome 
 	for {
 		s, failure := p.acquire(ctx)
 		if failure != nil {
-			return job.Outcome{Failure: failure}
+			return job.Outcome{Failure: failure}, func() {}
 		}
 		r := remoteRun{Run: run, supervisor: s, out: out}
 		r.assign(descriptors)
 		if report := r.follow(ctx); report.Outcome != nil {
-			p.dispose(s, run.Job, report)
-			return *report.Outcome
+			return *report.Outcome, func() { p.dispose(s, run.Job, report) }
 		}
 		if !r.neverRead() {
-			return p.cleanUp(&r)
+			return p.takeOver(&r), func() {}
 		}
 	}
 }
 
 // dispose decides what becomes of a supervisor that has reported.
 func (p *Pool) dispose(s *supervisor, j *job.Job, report job.Notice) {
-	switch {
-	case report.Last:
-		p.alive.Go(func() {
-			<-s.notices // It may be killed before the directory is gone.
-			p.logLeftovers(j.Dir, j.Dir.Remove())
-		})
-	case j.Dir.Size()+len(report.Outcome.Result.Data) < maxReusableBytes:
-		p.release(s)
-	default:
+	if report.Last || j.Dir.Size()+len(report.Outcome.Result.Data) >= maxReusableBytes {
 		s.channel.Close()
+	} else {
+		p.release(s)
 	}
 }
 
@@ -117,6 +111,10 @@ func (r *remoteRun) follow(ctx context.Context) job.Notice {
 }
 
 func (r *remoteRun) take(notice job.Notice) {
+	if notice.Progress != "" {
+		r.out.offerProgress(notice.Progress)
+		return
+	}
 	if notice.PID != 0 {
 		r.pid = notice.PID
 		r.out.start(Spawned{PID: notice.PID, Supervisor: r.cmd.Process.Pid}, r.Observer)
@@ -152,8 +150,8 @@ func (r *remoteRun) neverRead() bool {
 	return r.pid == 0 && !r.ordered && errors.Is(r.readErr, syscall.ECONNRESET)
 }
 
-// cleanUp does the work of a supervisor that died.
-func (p *Pool) cleanUp(r *remoteRun) job.Outcome {
+// takeOver does the work of a supervisor that died.
+func (p *Pool) takeOver(r *remoteRun) job.Outcome {
 	if r.sendErr != nil {
 		return job.Outcome{Failure: job.FailedAt(job.StageSetup, r.sendErr)}
 	}
@@ -167,7 +165,7 @@ func (p *Pool) cleanUp(r *remoteRun) job.Outcome {
 		grace = max(0, min(grace, r.watchdog.Left()-StuckMargin))
 	}
 	survivors := tree.Stop(tree.Orphans(r.pid), grace, nil, func(time.Duration) bool { return r.killed || isClosed(r.Kill) })
-	return job.Outcome{Reason: job.Lost, Survivors: survivors, Leftovers: p.removeDir(r.Job.Dir)}
+	return job.Outcome{Reason: job.Lost, Survivors: survivors, DirLeft: true}
 }
 
 func isClosed(c <-chan struct{}) bool {

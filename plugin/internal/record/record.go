@@ -117,7 +117,8 @@ func (r *Record) Observer(grace time.Duration) pool.Observer {
 			r.stdoutLines += bytes.Count(data, []byte("\n"))
 			r.pass(r.stdout.mask.Next(data), nil)
 		},
-		Stderr: func(data []byte) { r.pass(nil, r.stderr.mask.Next(data)) },
+		Progress: r.progress,
+		Stderr:   func(data []byte) { r.pass(nil, r.stderr.mask.Next(data)) },
 	}
 }
 

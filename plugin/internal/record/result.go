@@ -30,7 +30,8 @@ func (r *Record) refusal(problem *fault.Fault) shared.Result {
 }
 
 // Conclude joins what was observed with what the command reported. The report can fail a run, never rescue one.
-func (r *Record) Conclude(ctx context.Context, plan resolve.Plan, outcome job.Outcome) shared.Result {
+// It calls cleanUp when it needs the private directory no more.
+func (r *Record) Conclude(ctx context.Context, plan resolve.Plan, outcome job.Outcome, cleanUp func() error) shared.Result {
 	if outcome.Failure != nil {
 		return r.refusal(explainStart(ctx, plan, outcome.Failure))
 	}
@@ -38,12 +39,15 @@ func (r *Record) Conclude(ctx context.Context, plan resolve.Plan, outcome job.Ou
 	if outcome.Survivors {
 		r.Warn("A process of this run could not be killed: it is stuck in the kernel, or belongs to another user.")
 	}
-	if outcome.Leftovers != "" {
-		r.Warn(fmt.Sprintf("The run's private directory %s could not be removed: %s.", plan.Job.Dir.Path, outcome.Leftovers))
-	}
 	report, stdout := r.readReport(outcome.Result, plan.Config.ResultFromFileOnly), ""
 	if report == nil {
 		report, stdout = &structured.Report{}, r.plain(&r.stdout)
+	}
+	if outcome.Reason != job.Cancelled {
+		r.attach(plan, report.Attachments)
+	}
+	if err := cleanUp(); err != nil {
+		r.Warn(fmt.Sprintf("The run's private directory %s could not be removed: %v.", plan.Job.Dir.Path, err))
 	}
 	claimed := report.Result
 

@@ -24,9 +24,11 @@ type Machine struct {
 // Plan is a resolved request. With faults, it has what could be worked out in spite of them.
 type Plan struct {
 	// Config is the one in force, after the policy.
-	Config  config.Config
-	Policy  policy.Policy
-	User    *identity.User
+	Config config.Config
+	Policy policy.Policy
+	User   *identity.User
+	// Home is what "~/" stands for.
+	Home    string
 	Cwd     Cwd
 	Program Program
 	// OwnEnv holds the variables that are set for this run rather than inherited.
@@ -67,14 +69,18 @@ func resolveJob(plan Plan, in Input, machine Machine) Plan {
 	cfg, pol, user := plan.Config, plan.Policy, plan.User
 	limits, problem := resolveLimits(cfg.Limits)
 	plan.Fail(problem)
-	dir, context, problem := resolveDir(in, cfg, user)
+	context, problem := readContext(in)
 	plan.Fail(problem)
+	task, taskFindings := resolveTask(in, context.members)
+	plan.Add(taskFindings)
+	dir := resolveDir(in, cfg, user, context, task)
 
 	inherited := inherit(in.inherited, user)
+	plan.Home = inherited.home
 	plan.Cwd, problem = resolveCwd(cfg, pol, in.BaseDir, inherited.home)
 	plan.Fail(problem)
 	configured := configuredVariables(cfg, pol, user)
-	env := layerEnvironment(inherited, configured, runVariables(in.Request, context, dir, plan.Cwd), tempDir(dir))
+	env := layerEnvironment(inherited, configured, runVariables(in.Request, context.members, task, dir, plan.Cwd), tempDir(dir))
 	if lookup.HasVariable(configured["PATH"]) {
 		plan.Warn("env.PATH is %q, and nothing in env is expanded. Write the directories out.", configured["PATH"])
 	}

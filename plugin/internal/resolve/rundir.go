@@ -1,7 +1,6 @@
 package resolve
 
 import (
-	"bytes"
 	"cmp"
 	"crypto/rand"
 	"crypto/sha256"
@@ -10,12 +9,9 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"unsafe"
-
-	"github.com/tidwall/gjson"
+	"strings"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/config"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/fault"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/identity"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/rundir"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
@@ -26,63 +22,52 @@ const (
 	tempName         = "tmp"
 )
 
-// runContext holds the top-level members of the request's context.
-type runContext map[string]gjson.Result
-
-func (c runContext) instructions() string {
-	return c["connectionInstructions"].Get("text").Str
-}
-
 // resolveDir decides what the run's private directory holds.
-func resolveDir(in Input, cfg config.Config, user *identity.User) (rundir.Dir, runContext, *fault.Fault) {
+func resolveDir(in Input, cfg config.Config, user *identity.User, docs documents, task task) rundir.Dir {
 	parent, _ := filepath.Abs(os.TempDir())
 	dir := rundir.Dir{Path: filepath.Join(parent, "paperclip-run-"+rand.Text()[:16]), Owner: user}
 	if cfg.Sandbox != nil || user != nil {
 		dir.Dirs = []string{tempName}
 	}
-	document, badContext := jsonObject("context", in.Context)
-	session, badSession := jsonObject("session", in.Session)
-	// ParseBytes would copy it. Nothing changes a request during its run.
-	context := runContext(gjson.Parse(unsafe.String(unsafe.SliceData(document), len(document))).Map())
-
-	dir.Files = []rundir.File{contextFile(in, document, session)}
+	context := docs.members
+	dir.Files = []rundir.File{contextFile(in, docs, task.params)}
 	if text := context.instructions(); text != "" {
 		digest := cmp.Or(context["connectionInstructions"].Get("digest").Str, fmt.Sprintf("%x", sha256.Sum256([]byte(text))))
 		data, _ := json.Marshal(map[string]string{"text": text, "digest": digest})
 		dir.Files = append(dir.Files, rundir.NewFile(instructionsName, data))
 	}
-	if cfg.Stdin != "" {
-		dir.Files = append(dir.Files, rundir.NewFile(rundir.StdinName, []byte(cfg.Stdin)))
+	if task.markdown != "" {
+		dir.Files = append(dir.Files, rundir.NewFile(taskName, []byte(task.markdown)))
 	}
-	return dir, context, cmp.Or(badContext, badSession)
+	if stdin := stdinText(cfg, task); stdin != "" {
+		dir.Files = append(dir.Files, rundir.NewFile(rundir.StdinName, []byte(stdin)))
+	}
+	return dir
 }
 
-// jsonObject returns the document if it is an object, or nil.
-func jsonObject(name string, document []byte) ([]byte, *fault.Fault) {
-	document = bytes.TrimSpace(document)
-	if len(document) == 0 || string(document) == "null" {
-		return nil, nil
+func stdinText(cfg config.Config, task task) string {
+	switch {
+	case !cfg.TaskOnStdin || task.markdown == "":
+		return cfg.Stdin
+	case cfg.Stdin == "" || strings.HasSuffix(cfg.Stdin, "\n"):
+		return cfg.Stdin + task.markdown
+	default:
+		return cfg.Stdin + "\n" + task.markdown
 	}
-	// gjson validates several times faster, but only encoding/json bounds its recursion.
-	valid := gjson.ValidBytes
-	if len(document) > 64<<10 {
-		valid = json.Valid
-	}
-	if document[0] != '{' || !valid(document) {
-		return nil, fault.New(shared.CodeInvalidConfig, "The request's %s is not a JSON object.", name)
-	}
-	return document, nil
 }
 
-func contextFile(in Input, context, session []byte) rundir.File {
+func contextFile(in Input, docs documents, params []byte) rundir.File {
 	head, _ := json.Marshal(struct {
 		RunID string       `json:"runId"`
 		Agent shared.Agent `json:"agent"`
 	}{in.RunID, in.Agent})
-	context, session = in.Masker.JSON(context), in.Masker.Declared().JSON(session)
+	context, session := in.Masker.JSON(docs.context), in.Masker.Declared().JSON(docs.session)
 	// Splicing spares a large context a second parse.
-	start, end := append(head[:len(head)-1], `,"context":`...), slices.Concat([]byte(`,"session":`), orElse(session, "null"), []byte("}\n"))
-	return rundir.NewFile(rundir.ContextName, start, orElse(context, "{}"), end)
+	start, end := append(head[:len(head)-1], `,"context":`...), slices.Concat([]byte(`,"session":`), orElse(session, "null"))
+	if params != nil {
+		end = slices.Concat(end, []byte(`,"params":`), params)
+	}
+	return rundir.NewFile(rundir.ContextName, start, orElse(context, "{}"), append(end, "}\n"...))
 }
 
 func orElse(document []byte, absent string) []byte {

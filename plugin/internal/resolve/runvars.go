@@ -2,6 +2,7 @@ package resolve
 
 import (
 	"cmp"
+	"maps"
 	"path/filepath"
 	"strings"
 
@@ -36,20 +37,21 @@ type runEnv struct {
 	optional, required map[string]string
 }
 
-func runVariables(req shared.Request, context runContext, dir rundir.Dir, cwd Cwd) runEnv {
+func runVariables(req shared.Request, context runContext, task task, dir rundir.Dir, cwd Cwd) runEnv {
 	required := map[string]string{}
 	for name, value := range req.RunEnv {
 		setIfUsable(required, name, value)
 	}
 	for name, value := range map[string]string{
-		"PAPERCLIP_RUN_ID":       req.RunID,
-		"PAPERCLIP_AGENT_ID":     req.Agent.ID,
-		"PAPERCLIP_COMPANY_ID":   req.Agent.CompanyID,
-		"PAPERCLIP_API_URL":      req.APIURL,
-		"PAPERCLIP_API_KEY":      req.AuthToken,
-		"PAPERCLIP_CONTEXT_FILE": filepath.Join(dir.Path, rundir.ContextName),
-		"PAPERCLIP_RESULT_FILE":  filepath.Join(dir.Path, rundir.ResultName),
-		"PWD":                    cwd.Path,
+		"PAPERCLIP_RUN_ID":        req.RunID,
+		"PAPERCLIP_AGENT_ID":      req.Agent.ID,
+		"PAPERCLIP_COMPANY_ID":    req.Agent.CompanyID,
+		"PAPERCLIP_API_URL":       req.APIURL,
+		"PAPERCLIP_API_KEY":       req.AuthToken,
+		"PAPERCLIP_CONTEXT_FILE":  filepath.Join(dir.Path, rundir.ContextName),
+		"PAPERCLIP_RESULT_FILE":   filepath.Join(dir.Path, rundir.ResultName),
+		"PAPERCLIP_PROGRESS_FILE": filepath.Join(dir.Path, rundir.ProgressName),
+		"PWD":                     cwd.Path,
 	} {
 		setIfUsable(required, name, value)
 	}
@@ -57,7 +59,12 @@ func runVariables(req shared.Request, context runContext, dir rundir.Dir, cwd Cw
 	if context.instructions() != "" {
 		required["PAPERCLIP_CONNECTION_INSTRUCTIONS_FILE"] = filepath.Join(dir.Path, instructionsName)
 	}
-	return runEnv{optional: contextVariables(context), required: required}
+	if task.markdown != "" {
+		required["PAPERCLIP_TASK_FILE"] = filepath.Join(dir.Path, taskName)
+	}
+	optional := contextVariables(context)
+	maps.Copy(optional, task.variables)
+	return runEnv{optional: optional, required: required}
 }
 
 func contextVariables(context runContext) map[string]string {

@@ -64,5 +64,9 @@ func (d Dir) removeKnownEntries() bool {
 	for _, name := range d.Dirs {
 		_ = unix.Unlinkat(dir, name, unix.AT_REMOVEDIR)
 	}
+	if unix.Rmdir(d.Path) == nil {
+		return true
+	}
+	_, _ = unix.Unlinkat(dir, ResultName, 0), unix.Unlinkat(dir, ProgressName, 0)
 	return unix.Rmdir(d.Path) == nil
 }

@@ -13,9 +13,10 @@ import (
 
 // The names in the directory.
 const (
-	ContextName = "context.json"
-	ResultName  = "result.json"
-	StdinName   = "stdin"
+	ContextName  = "context.json"
+	ResultName   = "result.json"
+	ProgressName = "progress"
+	StdinName    = "stdin"
 )
 
 // Dir says what to create.

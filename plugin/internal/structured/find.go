@@ -68,7 +68,8 @@ func Find(stdout Stdout) (document []byte, warning string) {
 
 func isResult(object gjson.Result) bool {
 	for key, value := range object.ForEach {
-		if slices.Contains(markers, key.Str) || key.Str == "usage" && hasAny(value, "inputTokens", "outputTokens", "cachedInputTokens") {
+		if slices.Contains(markers, key.Str) || isTaskMarker(key.Str, value) ||
+			key.Str == "usage" && hasAny(value, "inputTokens", "outputTokens", "cachedInputTokens") {
 			return true
 		}
 	}
@@ -81,7 +82,7 @@ func hasAny(object gjson.Result, paths ...string) bool {
 
 var brokenPatterns = sync.OnceValues(func() (marker, log *regexp.Regexp) {
 	const keyStart, keyEnd = `[{,]\s*["'“]?`, `["'”]?\s*:`
-	return regexp.MustCompile(keyStart + `(summary|costUsd|resultJson|errorMessage|exitCode|sessionParams)` + keyEnd),
+	return regexp.MustCompile(keyStart + `(summary|costUsd|resultJson|errorMessage|exitCode|sessionParams|taskStatus|subtasks)` + keyEnd),
 		regexp.MustCompile(keyStart + `@?(level|levelname|severity|msg)` + keyEnd)
 })
 

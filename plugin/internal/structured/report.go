@@ -23,6 +23,8 @@ type Report struct {
 	Result shared.Result
 	// Details is the reported resultJson.
 	Details map[string]json.RawMessage
+	// Attachments are paths and globs.
+	Attachments []string
 	// Warnings name the fields that were dropped.
 	Warnings []string
 }
@@ -105,6 +107,12 @@ func (r *reader) read(fields map[string]any) {
 			result.ClearSession = typed[bool](r, key, value, "true or false")
 		case "question":
 			result.Question = r.masker.JSON(r.object(key, value))
+		case "subtasks":
+			result.Subtasks = r.subtasks(key, value)
+		case "taskStatus":
+			result.TaskStatus = shared.TaskStatus(r.choice(key, value, taskStatuses...))
+		case "attachments":
+			r.Attachments = r.paths(key, value)
 		case "resultJson":
 			r.Details = r.details(value)
 		case "executionRecovery", "executionCancellation", "nativeFinalization", "runtimeServices":

@@ -15,6 +15,7 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/ipc"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/job"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/logging"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/rundir"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/tree"
 )
 
@@ -32,9 +33,12 @@ type supervisor struct {
 	logger hclog.Logger
 	// pluginAlive ends when the plugin is gone. wanted ends then too, and on a signal.
 	pluginAlive, wanted context.Context
-	assignments         chan assignment
-	stops               chan job.Order
-	childEnded          chan os.Signal
+	losePlugin          func()
+	// dirLeft is the last run's directory, if the plugin is to remove it.
+	dirLeft     *rundir.Dir
+	assignments chan assignment
+	stops       chan job.Order
+	childEnded  chan os.Signal
 }
 
 // assignment is an order for a job, with its descriptors.
@@ -50,9 +54,10 @@ func serve(plugin *ipc.Channel) {
 	wanted, release := signal.NotifyContext(pluginAlive, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGINT)
 	defer release()
 	s := supervisor{
-		plugin: plugin, logger: logging.New("supervisor"), pluginAlive: pluginAlive, wanted: wanted,
+		plugin: plugin, logger: logging.New("supervisor"), pluginAlive: pluginAlive, wanted: wanted, losePlugin: losePlugin,
 		assignments: make(chan assignment), stops: make(chan job.Order), childEnded: make(chan os.Signal, 1),
 	}
+	defer s.finishForPlugin()
 	signal.Notify(s.childEnded, syscall.SIGCHLD)
 	// A handled signal returns to its default on exec; one inherited as ignored would stay ignored.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGTSTP, syscall.SIGTTIN, syscall.SIGTTOU, syscall.SIGCONT, syscall.SIGPIPE)

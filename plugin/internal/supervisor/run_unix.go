@@ -12,6 +12,7 @@ import (
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/ipc"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/job"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/rundir"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/tree"
 )
 
@@ -45,23 +46,26 @@ func (s *supervisor) run(a assignment) job.Outcome {
 	})
 }
 
-// report sends the outcome with the result file, and removes the directory: first, unless that is slow. It returns
-// whether this was the supervisor's last job.
+// report sends the outcome with the result file, and returns whether this was the supervisor's last job. It removes the
+// directory only if that is quick and loses no file to attach.
 func (s *supervisor) report(j *job.Job, outcome job.Outcome) (last bool) {
 	defer j.Dir.Pin()()
 	outcome.Result = j.Dir.ReadResult()
-	pending, err := j.Dir.RemoveSoon()
-	if err != nil {
-		outcome.Leftovers = err.Error()
+	if s.dirLeft = nil; !j.Dir.RemoveIfUnused() {
+		s.dirLeft, outcome.DirLeft = &rundir.Dir{Path: j.Dir.Path, Owner: j.Dir.Owner}, true
 	}
-	last = pending != nil || outcome.Survivors || s.wanted.Err() != nil
+	last = outcome.Survivors || s.wanted.Err() != nil
 	if s.plugin.Send(job.Notice{Outcome: &outcome, Last: last}) != nil {
-		last = true
-	}
-	if pending != nil {
-		<-pending // The plugin tries again, and logs what is left.
+		s.losePlugin()
 	}
 	return last
+}
+
+// finishForPlugin removes a directory that was left to a plugin which has died since.
+func (s *supervisor) finishForPlugin() {
+	if s.dirLeft != nil && s.pluginAlive.Err() != nil {
+		_ = s.dirLeft.Remove() // The log has gone with the plugin.
+	}
 }
 
 // launch creates the job's directory and starts its command in a new session. Call release when the run is over.

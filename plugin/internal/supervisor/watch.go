@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/job"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/rundir"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/tree"
 )
 
@@ -42,6 +43,7 @@ type watch struct {
 	childEnded <-chan os.Signal
 	clocks     clocks
 	sampler    sampler
+	progress   rundir.Progress
 	// leaseEnd is when the plugin was promised the next notice.
 	leaseEnd time.Time
 }
@@ -50,9 +52,11 @@ type watch struct {
 func follow(ctx context.Context, j *job.Job, pid int, c child, childEnded <-chan os.Signal, link Link) job.Outcome {
 	started := time.Now()
 	w := watch{Link: link, job: j, child: c, childEnded: childEnded, clocks: startClocks(j), sampler: newSampler(j.Limits)}
+	w.progress.Dir = j.Dir
 	w.notify(job.Notice{PID: pid, Lease: w.clocks.left()})
 	order := w.untilStop(ctx)
 	survivors := w.stop(order.Kill)
+	w.passProgress()
 	totals := c.totals()
 	return job.Outcome{
 		Reason: order.Stop, Status: c.status(), Survivors: survivors,
@@ -96,11 +100,20 @@ func (w *watch) check() job.Order {
 	if exceeded := w.sampler.check(w.child); exceeded != 0 {
 		return job.Order{Stop: exceeded, Kill: true}
 	}
-	expired := w.clocks.check(w.HadOutput)
+	progressed := w.passProgress()
+	expired := w.clocks.check(func() bool { return w.HadOutput() || progressed })
 	if left := w.clocks.left(); expired == 0 && left > 0 && time.Now().After(w.leaseEnd) {
 		w.notify(job.Notice{Lease: left})
 	}
 	return job.Order{Stop: expired}
+}
+
+func (w *watch) passProgress() (written bool) {
+	line, written := w.progress.Poll()
+	if line != "" {
+		w.Notify(job.Notice{Progress: line})
+	}
+	return written
 }
 
 func (w *watch) stop(kill bool) (survivors bool) {

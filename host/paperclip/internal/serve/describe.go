@@ -9,8 +9,8 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
-// formHas lists the keys for which Paperclip's agent page has inputs of its own.
-var formHas = []string{"command", "extraArgs", "env", "graceSec"}
+// formHas lists the keys for which Paperclip's agent page has inputs of its own. Its "Extra args" stand for args.
+var formHas = []string{"command", "args", "extraArgs", "env", "graceSec"}
 
 type description struct {
 	Schema struct {

@@ -35,8 +35,9 @@ type invocation struct {
 	shared.Request
 	// adapterType is the name that Paperclip knows the adapter by.
 	adapterType string
-	issueID     string
 	aborted     bool
+	// contextCut is true when the bridge had to shorten the task's text.
+	contextCut bool
 }
 
 // translate reads an execute or test frame: a line of JSON with Paperclip's ctx, then ctx.context on its own. It returns
@@ -50,12 +51,12 @@ func translate(f frame) (in invocation, refusal *shared.Result) {
 	agent := ctx["agent"]
 	in = invocation{
 		adapterType: ctx["adapterType"].Str,
-		issueID:     cmp.Or(members["taskId"].Str, members["issueId"].Str),
+		contextCut:  ctx["contextCut"].Bool(),
 		aborted:     ctx["aborted"].Bool(),
 		Request: shared.Request{
 			RunID:     ctx["runId"].Str,
 			Agent:     shared.Agent{ID: agent.Get("id").Str, CompanyID: agent.Get("companyId").Str, Name: agent.Get("name").Str},
-			Config:    json.RawMessage(cmp.Or(ctx["config"].Raw, "{}")),
+			Config:    withoutCopiedVariables(ctx["config"], ctx["env"], ctx["ownEnvNames"]),
 			Context:   withoutTokens(context, members),
 			Session:   json.RawMessage(ctx["runtime"].Get("sessionParams").Raw),
 			BaseDir:   members["paperclipWorkspace"].Get("cwd").Str,
@@ -65,7 +66,9 @@ func translate(f frame) (in invocation, refusal *shared.Result) {
 	in.readEnvironment(ctx["env"], ctx["nodeDir"].Str)
 	in.readRuntimeTools(ctx["runtimeTools"])
 	in.readSecrets(members["paperclipSecrets"].Get("manifest"), ctx["config"])
-	if target := ctx["targetKind"].Str; target != "" && target != "local" || ctx["remoteExecution"].Bool() {
+	// An external adapter gets no target. The driver in its context is the only sign of a remote environment.
+	isRemote := func(kind gjson.Result) bool { return kind.Str != "" && kind.Str != "local" }
+	if isRemote(ctx["targetKind"]) || isRemote(members["paperclipEnvironment"].Get("driver")) || ctx["remoteExecution"].Bool() {
 		return in, new(shared.Refusal(shared.CodeInvalidConfig,
 			"This adapter runs commands only on the Paperclip server's own machine, and the agent's environment is remote. Give the agent a local environment."))
 	}

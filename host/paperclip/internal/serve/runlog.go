@@ -8,8 +8,6 @@ type runLog struct {
 	adapterType    string
 	stdout, stderr textStream
 	midLine        bool // of stderr
-	// ownWarnings did not come from the adapter.
-	ownWarnings []string
 }
 
 func (c *call) newRunLog(adapterType string) *runLog {
@@ -40,8 +38,10 @@ func (l *runLog) take(event shared.Event) {
 			spawned["processGroupId"] = event.Spawned.Group
 		}
 		_ = l.send("spawn", spawned)
+	case event.Progress != "":
+		_ = l.send("progress", event.Progress)
 	case event.Warning != "":
-		l.show(event.Warning)
+		l.warn(event.Warning)
 	default:
 		l.stdout.write(event.Stdout)
 		l.stderr.write(event.Stderr)
@@ -49,11 +49,6 @@ func (l *runLog) take(event shared.Event) {
 }
 
 func (l *runLog) warn(warning string) {
-	l.ownWarnings = append(l.ownWarnings, warning)
-	l.show(warning)
-}
-
-func (l *runLog) show(warning string) {
 	line := "[process adapter] warning: " + warning + "\n"
 	if l.midLine {
 		line = "\n" + line

@@ -14,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
@@ -27,6 +28,7 @@ var (
 
 type server struct {
 	adapter shared.Adapter
+	tasks   task.Runner
 	out     frameWriter
 	running sync.WaitGroup
 	quiet   *time.Timer
@@ -46,7 +48,10 @@ type call struct {
 // Serve works until in ends or ctx is done. Then it cancels the runs in flight, and returns once every call that it
 // began has its answer.
 func Serve(ctx context.Context, adapter shared.Adapter, in io.Reader, out io.Writer) error {
-	s := &server{adapter: adapter, out: frameWriter{out: out}, calls: map[uint64]*call{}, quiet: time.AfterFunc(quietPeriod, debug.FreeOSMemory)}
+	s := &server{
+		adapter: adapter, tasks: task.Runner{Adapter: adapter},
+		out: frameWriter{out: out}, calls: map[uint64]*call{}, quiet: time.AfterFunc(quietPeriod, debug.FreeOSMemory),
+	}
 	defer s.quiet.Stop()
 	// Never touched, this takes no memory. It makes the collector wait for more than a few runs' garbage.
 	defer runtime.KeepAlive(make([]byte, 8<<20))
@@ -76,6 +81,7 @@ func Serve(ctx context.Context, adapter shared.Adapter, in io.Reader, out io.Wri
 	s.mu.Unlock()
 	s.running.Wait()
 	s.out.close()
+	s.tasks.Wait()
 	if errors.Is(err, errBadHeader) || errors.Is(err, bufio.ErrBufferFull) {
 		return errBadHeader
 	}

@@ -245,7 +245,12 @@ type Request struct {
 	// Values to mask in all that the run reports, besides `auth_token`.
 	Secrets [][]byte `protobuf:"bytes,11,rep,name=secrets,proto3" json:"secrets,omitempty"`
 	// Capabilities that the run must not go without. A plugin that lacks one refuses the run.
-	Requires      []string `protobuf:"bytes,12,rep,name=requires,proto3" json:"requires,omitempty"`
+	Requires []string `protobuf:"bytes,12,rep,name=requires,proto3" json:"requires,omitempty"`
+	// The payload of the trigger that made the task, a JSON object with the routine's values under "variables".
+	ParamsJson []byte `protobuf:"bytes,13,opt,name=params_json,json=paramsJson,proto3" json:"params_json,omitempty"`
+	// In the run that an answer woke: the key of the choice, and any prose that came with it.
+	AnswerKey     string `protobuf:"bytes,14,opt,name=answer_key,json=answerKey,proto3" json:"answer_key,omitempty"`
+	AnswerText    string `protobuf:"bytes,15,opt,name=answer_text,json=answerText,proto3" json:"answer_text,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -362,6 +367,27 @@ func (x *Request) GetRequires() []string {
 		return x.Requires
 	}
 	return nil
+}
+
+func (x *Request) GetParamsJson() []byte {
+	if x != nil {
+		return x.ParamsJson
+	}
+	return nil
+}
+
+func (x *Request) GetAnswerKey() string {
+	if x != nil {
+		return x.AnswerKey
+	}
+	return ""
+}
+
+func (x *Request) GetAnswerText() string {
+	if x != nil {
+		return x.AnswerText
+	}
+	return ""
 }
 
 type Agent struct {
@@ -722,6 +748,8 @@ type ExecuteResponse struct {
 	//	*ExecuteResponse_Stderr
 	//	*ExecuteResponse_Warning
 	//	*ExecuteResponse_Result
+	//	*ExecuteResponse_Progress
+	//	*ExecuteResponse_Attachment
 	Kind          isExecuteResponse_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -818,6 +846,24 @@ func (x *ExecuteResponse) GetResult() *Result {
 	return nil
 }
 
+func (x *ExecuteResponse) GetProgress() string {
+	if x != nil {
+		if x, ok := x.Kind.(*ExecuteResponse_Progress); ok {
+			return x.Progress
+		}
+	}
+	return ""
+}
+
+func (x *ExecuteResponse) GetAttachment() *AttachmentPart {
+	if x != nil {
+		if x, ok := x.Kind.(*ExecuteResponse_Attachment); ok {
+			return x.Attachment
+		}
+	}
+	return nil
+}
+
 type isExecuteResponse_Kind interface {
 	isExecuteResponse_Kind()
 }
@@ -849,6 +895,15 @@ type ExecuteResponse_Result struct {
 	Result *Result `protobuf:"bytes,6,opt,name=result,proto3,oneof"`
 }
 
+type ExecuteResponse_Progress struct {
+	// One line that says how far the work is. Each replaces the one before.
+	Progress string `protobuf:"bytes,7,opt,name=progress,proto3,oneof"`
+}
+
+type ExecuteResponse_Attachment struct {
+	Attachment *AttachmentPart `protobuf:"bytes,8,opt,name=attachment,proto3,oneof"`
+}
+
 func (*ExecuteResponse_Invocation) isExecuteResponse_Kind() {}
 
 func (*ExecuteResponse_Spawned) isExecuteResponse_Kind() {}
@@ -860,6 +915,80 @@ func (*ExecuteResponse_Stderr) isExecuteResponse_Kind() {}
 func (*ExecuteResponse_Warning) isExecuteResponse_Kind() {}
 
 func (*ExecuteResponse_Result) isExecuteResponse_Kind() {}
+
+func (*ExecuteResponse_Progress) isExecuteResponse_Kind() {}
+
+func (*ExecuteResponse_Attachment) isExecuteResponse_Kind() {}
+
+// A file for the task, of at most 10 MiB, in parts that follow one another.
+type AttachmentPart struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Name        string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	ContentType string                 `protobuf:"bytes,2,opt,name=content_type,json=contentType,proto3" json:"content_type,omitempty"`
+	Data        []byte                 `protobuf:"bytes,3,opt,name=data,proto3" json:"data,omitempty"`
+	// Another part follows.
+	More          bool `protobuf:"varint,4,opt,name=more,proto3" json:"more,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AttachmentPart) Reset() {
+	*x = AttachmentPart{}
+	mi := &file_adapter_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AttachmentPart) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AttachmentPart) ProtoMessage() {}
+
+func (x *AttachmentPart) ProtoReflect() protoreflect.Message {
+	mi := &file_adapter_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AttachmentPart.ProtoReflect.Descriptor instead.
+func (*AttachmentPart) Descriptor() ([]byte, []int) {
+	return file_adapter_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *AttachmentPart) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *AttachmentPart) GetContentType() string {
+	if x != nil {
+		return x.ContentType
+	}
+	return ""
+}
+
+func (x *AttachmentPart) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+func (x *AttachmentPart) GetMore() bool {
+	if x != nil {
+		return x.More
+	}
+	return false
+}
 
 // What is about to run, with secrets masked.
 type Invocation struct {
@@ -875,7 +1004,7 @@ type Invocation struct {
 
 func (x *Invocation) Reset() {
 	*x = Invocation{}
-	mi := &file_adapter_proto_msgTypes[11]
+	mi := &file_adapter_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -887,7 +1016,7 @@ func (x *Invocation) String() string {
 func (*Invocation) ProtoMessage() {}
 
 func (x *Invocation) ProtoReflect() protoreflect.Message {
-	mi := &file_adapter_proto_msgTypes[11]
+	mi := &file_adapter_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -900,7 +1029,7 @@ func (x *Invocation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Invocation.ProtoReflect.Descriptor instead.
 func (*Invocation) Descriptor() ([]byte, []int) {
-	return file_adapter_proto_rawDescGZIP(), []int{11}
+	return file_adapter_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Invocation) GetCommand() string {
@@ -946,7 +1075,7 @@ type Spawned struct {
 
 func (x *Spawned) Reset() {
 	*x = Spawned{}
-	mi := &file_adapter_proto_msgTypes[12]
+	mi := &file_adapter_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -958,7 +1087,7 @@ func (x *Spawned) String() string {
 func (*Spawned) ProtoMessage() {}
 
 func (x *Spawned) ProtoReflect() protoreflect.Message {
-	mi := &file_adapter_proto_msgTypes[12]
+	mi := &file_adapter_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -971,7 +1100,7 @@ func (x *Spawned) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Spawned.ProtoReflect.Descriptor instead.
 func (*Spawned) Descriptor() ([]byte, []int) {
-	return file_adapter_proto_rawDescGZIP(), []int{12}
+	return file_adapter_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Spawned) GetPid() int64 {
@@ -1044,13 +1173,17 @@ type Result struct {
 	CpuNanos        int64  `protobuf:"varint,26,opt,name=cpu_nanos,json=cpuNanos,proto3" json:"cpu_nanos,omitempty"`
 	PeakMemoryBytes int64  `protobuf:"varint,27,opt,name=peak_memory_bytes,json=peakMemoryBytes,proto3" json:"peak_memory_bytes,omitempty"`
 	AdapterVersion  string `protobuf:"bytes,28,opt,name=adapter_version,json=adapterVersion,proto3" json:"adapter_version,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// To be created. The task waits for them.
+	Subtasks []*Subtask `protobuf:"bytes,29,rep,name=subtasks,proto3" json:"subtasks,omitempty"`
+	// "done", "in_review", "blocked" or empty.
+	TaskStatus    string `protobuf:"bytes,30,opt,name=task_status,json=taskStatus,proto3" json:"task_status,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_adapter_proto_msgTypes[13]
+	mi := &file_adapter_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1062,7 +1195,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_adapter_proto_msgTypes[13]
+	mi := &file_adapter_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1075,7 +1208,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_adapter_proto_rawDescGZIP(), []int{13}
+	return file_adapter_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Result) GetExitCode() int64 {
@@ -1274,6 +1407,80 @@ func (x *Result) GetAdapterVersion() string {
 	return ""
 }
 
+func (x *Result) GetSubtasks() []*Subtask {
+	if x != nil {
+		return x.Subtasks
+	}
+	return nil
+}
+
+func (x *Result) GetTaskStatus() string {
+	if x != nil {
+		return x.TaskStatus
+	}
+	return ""
+}
+
+type Subtask struct {
+	state           protoimpl.MessageState `protogen:"open.v1"`
+	Title           string                 `protobuf:"bytes,1,opt,name=title,proto3" json:"title,omitempty"`
+	Description     string                 `protobuf:"bytes,2,opt,name=description,proto3" json:"description,omitempty"`
+	AssigneeAgentId string                 `protobuf:"bytes,3,opt,name=assignee_agent_id,json=assigneeAgentId,proto3" json:"assignee_agent_id,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *Subtask) Reset() {
+	*x = Subtask{}
+	mi := &file_adapter_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Subtask) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Subtask) ProtoMessage() {}
+
+func (x *Subtask) ProtoReflect() protoreflect.Message {
+	mi := &file_adapter_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Subtask.ProtoReflect.Descriptor instead.
+func (*Subtask) Descriptor() ([]byte, []int) {
+	return file_adapter_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Subtask) GetTitle() string {
+	if x != nil {
+		return x.Title
+	}
+	return ""
+}
+
+func (x *Subtask) GetDescription() string {
+	if x != nil {
+		return x.Description
+	}
+	return ""
+}
+
+func (x *Subtask) GetAssigneeAgentId() string {
+	if x != nil {
+		return x.AssigneeAgentId
+	}
+	return ""
+}
+
 type Usage struct {
 	state             protoimpl.MessageState `protogen:"open.v1"`
 	InputTokens       int32                  `protobuf:"varint,1,opt,name=input_tokens,json=inputTokens,proto3" json:"input_tokens,omitempty"`
@@ -1285,7 +1492,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_adapter_proto_msgTypes[14]
+	mi := &file_adapter_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1297,7 +1504,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_adapter_proto_msgTypes[14]
+	mi := &file_adapter_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1310,7 +1517,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_adapter_proto_rawDescGZIP(), []int{14}
+	return file_adapter_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Usage) GetInputTokens() int32 {
@@ -1352,7 +1559,7 @@ const file_adapter_proto_rawDesc = "" +
 	"\x05label\x18\x02 \x01(\tR\x05label\x12\x12\n" +
 	"\x04type\x18\x03 \x01(\tR\x04type\x12\x12\n" +
 	"\x04hint\x18\x04 \x01(\tR\x04hint\x12\x1a\n" +
-	"\brequired\x18\x05 \x01(\bR\brequired\"\xdd\x03\n" +
+	"\brequired\x18\x05 \x01(\bR\brequired\"\xbe\x04\n" +
 	"\aRequest\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x121\n" +
 	"\x05agent\x18\x02 \x01(\v2\x1b.paperclip.adapter.v1.AgentR\x05agent\x12\x1f\n" +
@@ -1368,7 +1575,13 @@ const file_adapter_proto_rawDesc = "" +
 	"auth_token\x18\n" +
 	" \x01(\tR\tauthToken\x12\x18\n" +
 	"\asecrets\x18\v \x03(\fR\asecrets\x12\x1a\n" +
-	"\brequires\x18\f \x03(\tR\brequires\x1a9\n" +
+	"\brequires\x18\f \x03(\tR\brequires\x12\x1f\n" +
+	"\vparams_json\x18\r \x01(\fR\n" +
+	"paramsJson\x12\x1d\n" +
+	"\n" +
+	"answer_key\x18\x0e \x01(\tR\tanswerKey\x12\x1f\n" +
+	"\vanswer_text\x18\x0f \x01(\tR\n" +
+	"answerText\x1a9\n" +
 	"\vRunEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"J\n" +
@@ -1391,7 +1604,7 @@ const file_adapter_proto_rawDesc = "" +
 	"\x06cancel\x18\x02 \x01(\v2\x1c.paperclip.adapter.v1.CancelH\x00R\x06cancelB\x06\n" +
 	"\x04kind\"\x1c\n" +
 	"\x06Cancel\x12\x12\n" +
-	"\x04kill\x18\x01 \x01(\bR\x04kill\"\xa0\x02\n" +
+	"\x04kill\x18\x01 \x01(\bR\x04kill\"\x86\x03\n" +
 	"\x0fExecuteResponse\x12B\n" +
 	"\n" +
 	"invocation\x18\x01 \x01(\v2 .paperclip.adapter.v1.InvocationH\x00R\n" +
@@ -1400,8 +1613,17 @@ const file_adapter_proto_rawDesc = "" +
 	"\x06stdout\x18\x03 \x01(\fH\x00R\x06stdout\x12\x18\n" +
 	"\x06stderr\x18\x04 \x01(\fH\x00R\x06stderr\x12\x1a\n" +
 	"\awarning\x18\x05 \x01(\tH\x00R\awarning\x126\n" +
-	"\x06result\x18\x06 \x01(\v2\x1c.paperclip.adapter.v1.ResultH\x00R\x06resultB\x06\n" +
-	"\x04kind\"\xc1\x01\n" +
+	"\x06result\x18\x06 \x01(\v2\x1c.paperclip.adapter.v1.ResultH\x00R\x06result\x12\x1c\n" +
+	"\bprogress\x18\a \x01(\tH\x00R\bprogress\x12F\n" +
+	"\n" +
+	"attachment\x18\b \x01(\v2$.paperclip.adapter.v1.AttachmentPartH\x00R\n" +
+	"attachmentB\x06\n" +
+	"\x04kind\"o\n" +
+	"\x0eAttachmentPart\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12!\n" +
+	"\fcontent_type\x18\x02 \x01(\tR\vcontentType\x12\x12\n" +
+	"\x04data\x18\x03 \x01(\fR\x04data\x12\x12\n" +
+	"\x04more\x18\x04 \x01(\bR\x04more\"\xc1\x01\n" +
 	"\n" +
 	"Invocation\x12\x18\n" +
 	"\acommand\x18\x01 \x01(\tR\acommand\x12\x12\n" +
@@ -1416,7 +1638,7 @@ const file_adapter_proto_rawDesc = "" +
 	"\x05group\x18\x02 \x01(\x03R\x05group\x12,\n" +
 	"\x12started_unix_nanos\x18\x03 \x01(\x03R\x10startedUnixNanos\x12%\n" +
 	"\x0esupervisor_pid\x18\x04 \x01(\x03R\rsupervisorPid\x12,\n" +
-	"\x12stop_timeout_nanos\x18\x05 \x01(\x03R\x10stopTimeoutNanos\"\xa8\b\n" +
+	"\x12stop_timeout_nanos\x18\x05 \x01(\x03R\x10stopTimeoutNanos\"\x84\t\n" +
 	"\x06Result\x12 \n" +
 	"\texit_code\x18\x01 \x01(\x03H\x00R\bexitCode\x88\x01\x01\x12\x16\n" +
 	"\x06signal\x18\x02 \x01(\tR\x06signal\x12\x1b\n" +
@@ -1451,11 +1673,18 @@ const file_adapter_proto_rawDesc = "" +
 	"\x0eduration_nanos\x18\x19 \x01(\x03R\rdurationNanos\x12\x1b\n" +
 	"\tcpu_nanos\x18\x1a \x01(\x03R\bcpuNanos\x12*\n" +
 	"\x11peak_memory_bytes\x18\x1b \x01(\x03R\x0fpeakMemoryBytes\x12'\n" +
-	"\x0fadapter_version\x18\x1c \x01(\tR\x0eadapterVersionB\f\n" +
+	"\x0fadapter_version\x18\x1c \x01(\tR\x0eadapterVersion\x129\n" +
+	"\bsubtasks\x18\x1d \x03(\v2\x1d.paperclip.adapter.v1.SubtaskR\bsubtasks\x12\x1f\n" +
+	"\vtask_status\x18\x1e \x01(\tR\n" +
+	"taskStatusB\f\n" +
 	"\n" +
 	"_exit_codeB\v\n" +
 	"\t_cost_usdB\x1a\n" +
-	"\x18_cache_adjusted_cost_usd\"\x7f\n" +
+	"\x18_cache_adjusted_cost_usd\"m\n" +
+	"\aSubtask\x12\x14\n" +
+	"\x05title\x18\x01 \x01(\tR\x05title\x12 \n" +
+	"\vdescription\x18\x02 \x01(\tR\vdescription\x12*\n" +
+	"\x11assignee_agent_id\x18\x03 \x01(\tR\x0fassigneeAgentId\"\x7f\n" +
 	"\x05Usage\x12!\n" +
 	"\finput_tokens\x18\x01 \x01(\x05R\vinputTokens\x12#\n" +
 	"\routput_tokens\x18\x02 \x01(\x05R\foutputTokens\x12.\n" +
@@ -1477,7 +1706,7 @@ func file_adapter_proto_rawDescGZIP() []byte {
 	return file_adapter_proto_rawDescData
 }
 
-var file_adapter_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_adapter_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_adapter_proto_goTypes = []any{
 	(*DescribeRequest)(nil),         // 0: paperclip.adapter.v1.DescribeRequest
 	(*DescribeResponse)(nil),        // 1: paperclip.adapter.v1.DescribeResponse
@@ -1490,37 +1719,41 @@ var file_adapter_proto_goTypes = []any{
 	(*ExecuteRequest)(nil),          // 8: paperclip.adapter.v1.ExecuteRequest
 	(*Cancel)(nil),                  // 9: paperclip.adapter.v1.Cancel
 	(*ExecuteResponse)(nil),         // 10: paperclip.adapter.v1.ExecuteResponse
-	(*Invocation)(nil),              // 11: paperclip.adapter.v1.Invocation
-	(*Spawned)(nil),                 // 12: paperclip.adapter.v1.Spawned
-	(*Result)(nil),                  // 13: paperclip.adapter.v1.Result
-	(*Usage)(nil),                   // 14: paperclip.adapter.v1.Usage
-	nil,                             // 15: paperclip.adapter.v1.Request.RunEnvEntry
-	nil,                             // 16: paperclip.adapter.v1.Invocation.EnvEntry
+	(*AttachmentPart)(nil),          // 11: paperclip.adapter.v1.AttachmentPart
+	(*Invocation)(nil),              // 12: paperclip.adapter.v1.Invocation
+	(*Spawned)(nil),                 // 13: paperclip.adapter.v1.Spawned
+	(*Result)(nil),                  // 14: paperclip.adapter.v1.Result
+	(*Subtask)(nil),                 // 15: paperclip.adapter.v1.Subtask
+	(*Usage)(nil),                   // 16: paperclip.adapter.v1.Usage
+	nil,                             // 17: paperclip.adapter.v1.Request.RunEnvEntry
+	nil,                             // 18: paperclip.adapter.v1.Invocation.EnvEntry
 }
 var file_adapter_proto_depIdxs = []int32{
 	2,  // 0: paperclip.adapter.v1.DescribeResponse.fields:type_name -> paperclip.adapter.v1.Field
 	4,  // 1: paperclip.adapter.v1.Request.agent:type_name -> paperclip.adapter.v1.Agent
-	15, // 2: paperclip.adapter.v1.Request.run_env:type_name -> paperclip.adapter.v1.Request.RunEnvEntry
+	17, // 2: paperclip.adapter.v1.Request.run_env:type_name -> paperclip.adapter.v1.Request.RunEnvEntry
 	3,  // 3: paperclip.adapter.v1.TestEnvironmentRequest.request:type_name -> paperclip.adapter.v1.Request
 	7,  // 4: paperclip.adapter.v1.TestEnvironmentResponse.checks:type_name -> paperclip.adapter.v1.Check
 	3,  // 5: paperclip.adapter.v1.ExecuteRequest.start:type_name -> paperclip.adapter.v1.Request
 	9,  // 6: paperclip.adapter.v1.ExecuteRequest.cancel:type_name -> paperclip.adapter.v1.Cancel
-	11, // 7: paperclip.adapter.v1.ExecuteResponse.invocation:type_name -> paperclip.adapter.v1.Invocation
-	12, // 8: paperclip.adapter.v1.ExecuteResponse.spawned:type_name -> paperclip.adapter.v1.Spawned
-	13, // 9: paperclip.adapter.v1.ExecuteResponse.result:type_name -> paperclip.adapter.v1.Result
-	16, // 10: paperclip.adapter.v1.Invocation.env:type_name -> paperclip.adapter.v1.Invocation.EnvEntry
-	14, // 11: paperclip.adapter.v1.Result.usage:type_name -> paperclip.adapter.v1.Usage
-	0,  // 12: paperclip.adapter.v1.AdapterService.Describe:input_type -> paperclip.adapter.v1.DescribeRequest
-	5,  // 13: paperclip.adapter.v1.AdapterService.TestEnvironment:input_type -> paperclip.adapter.v1.TestEnvironmentRequest
-	8,  // 14: paperclip.adapter.v1.AdapterService.Execute:input_type -> paperclip.adapter.v1.ExecuteRequest
-	1,  // 15: paperclip.adapter.v1.AdapterService.Describe:output_type -> paperclip.adapter.v1.DescribeResponse
-	6,  // 16: paperclip.adapter.v1.AdapterService.TestEnvironment:output_type -> paperclip.adapter.v1.TestEnvironmentResponse
-	10, // 17: paperclip.adapter.v1.AdapterService.Execute:output_type -> paperclip.adapter.v1.ExecuteResponse
-	15, // [15:18] is the sub-list for method output_type
-	12, // [12:15] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	12, // 7: paperclip.adapter.v1.ExecuteResponse.invocation:type_name -> paperclip.adapter.v1.Invocation
+	13, // 8: paperclip.adapter.v1.ExecuteResponse.spawned:type_name -> paperclip.adapter.v1.Spawned
+	14, // 9: paperclip.adapter.v1.ExecuteResponse.result:type_name -> paperclip.adapter.v1.Result
+	11, // 10: paperclip.adapter.v1.ExecuteResponse.attachment:type_name -> paperclip.adapter.v1.AttachmentPart
+	18, // 11: paperclip.adapter.v1.Invocation.env:type_name -> paperclip.adapter.v1.Invocation.EnvEntry
+	16, // 12: paperclip.adapter.v1.Result.usage:type_name -> paperclip.adapter.v1.Usage
+	15, // 13: paperclip.adapter.v1.Result.subtasks:type_name -> paperclip.adapter.v1.Subtask
+	0,  // 14: paperclip.adapter.v1.AdapterService.Describe:input_type -> paperclip.adapter.v1.DescribeRequest
+	5,  // 15: paperclip.adapter.v1.AdapterService.TestEnvironment:input_type -> paperclip.adapter.v1.TestEnvironmentRequest
+	8,  // 16: paperclip.adapter.v1.AdapterService.Execute:input_type -> paperclip.adapter.v1.ExecuteRequest
+	1,  // 17: paperclip.adapter.v1.AdapterService.Describe:output_type -> paperclip.adapter.v1.DescribeResponse
+	6,  // 18: paperclip.adapter.v1.AdapterService.TestEnvironment:output_type -> paperclip.adapter.v1.TestEnvironmentResponse
+	10, // 19: paperclip.adapter.v1.AdapterService.Execute:output_type -> paperclip.adapter.v1.ExecuteResponse
+	17, // [17:20] is the sub-list for method output_type
+	14, // [14:17] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_adapter_proto_init() }
@@ -1539,15 +1772,17 @@ func file_adapter_proto_init() {
 		(*ExecuteResponse_Stderr)(nil),
 		(*ExecuteResponse_Warning)(nil),
 		(*ExecuteResponse_Result)(nil),
+		(*ExecuteResponse_Progress)(nil),
+		(*ExecuteResponse_Attachment)(nil),
 	}
-	file_adapter_proto_msgTypes[13].OneofWrappers = []any{}
+	file_adapter_proto_msgTypes[14].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_adapter_proto_rawDesc), len(file_adapter_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   17,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -1,4 +1,4 @@
-package serve
+package task
 
 import (
 	"encoding/json"

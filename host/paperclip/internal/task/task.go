@@ -1,0 +1,141 @@
+// Package task makes a run of any adapter a Paperclip task. It decides which wakes run, brings in the parameters and an
+// answer, and takes out files, questions, sub-tasks, the status and the request for a retry. It knows nothing of
+// processes. A call to Paperclip that fails leaves a warning, and never changes the result.
+package task
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/api"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/mask"
+)
+
+const callTimeout = 10 * time.Second
+
+// Runner runs tasks on an adapter. It is safe for concurrent use.
+type Runner struct {
+	Adapter shared.Adapter
+
+	// handovers has a channel for each task that is still to be passed to its reviewer, which closes when it has been.
+	handovers sync.Map
+	handing   sync.WaitGroup
+}
+
+// Outcome is a result, with what Paperclip is to make of it.
+type Outcome struct {
+	shared.Result
+	// Repeatable is true when running again does no harm, so that a failure needs no hold.
+	Repeatable bool
+}
+
+// run is one wake of an agent.
+type run struct {
+	req      shared.Request
+	settings settings
+	wake     wake
+	server   api.Client
+	sink     shared.Sink
+	warnings []string
+}
+
+// Execute does one run. It passes on every event but the attachments, which it uploads.
+func (t *Runner) Execute(ctx context.Context, req shared.Request, sink shared.Sink) Outcome {
+	settings, err := readSettings(req.Config)
+	if err != nil {
+		return Outcome{shared.Refusal(shared.CodeInvalidConfig, fmt.Sprintf("Invalid config: %v.", err)), true}
+	}
+	r := &run{
+		req: req, settings: settings, wake: readWake(req.Context), sink: sink,
+		server: api.Client{URL: req.APIURL, Key: req.AuthToken, RunID: req.RunID, Timeout: callTimeout, Retries: true},
+	}
+	if why := t.reasonToSkip(ctx, r); why != "" {
+		r.keepStatus(ctx)
+		return r.present(shared.Result{ExitCode: new(0), Summary: why, ResultJSON: []byte(`{"stdout":"","stderr":"","skipped":true}`)})
+	}
+	result := r.execute(ctx, t.Adapter)
+	if ctx.Err() == nil {
+		if handOver := r.settle(ctx, result); handOver != nil {
+			t.afterRun(context.WithoutCancel(ctx), r, handOver)
+		}
+	}
+	return r.present(result)
+}
+
+func (t *Runner) reasonToSkip(ctx context.Context, r *run) string {
+	if r.wake.kind == wakeFollowUp && t.awaitHandover(ctx, r.wake.taskID) {
+		return "Nothing was run: the work is done, and has gone to its reviewer."
+	}
+	return r.settings.reasonToSkip(r.wake)
+}
+
+func (r *run) execute(ctx context.Context, adapter shared.Adapter) shared.Result {
+	req := r.req
+	var err error
+	if req.Params, err = r.fetchParams(ctx); err != nil && ctx.Err() == nil {
+		refusal := shared.Refusal(shared.CodeSpawnFailed, r.masked(fmt.Sprintf("The command was not started, because the routine's parameters could not be fetched: %v.", err)))
+		if api.IsPassing(err) && !errors.Is(err, errTriggerGone) {
+			refusal.ErrorFamily = familyTransient
+		}
+		return refusal
+	}
+	req.Answer = r.wake.answer
+	result, err := adapter.Execute(ctx, req, func(event shared.Event) {
+		if event.Attachment != nil {
+			r.upload(ctx, *event.Attachment)
+		} else {
+			r.sink.Send(event)
+		}
+	})
+	if err != nil {
+		return host.ResultOf(err)
+	}
+	return result
+}
+
+func (r *run) upload(ctx context.Context, file shared.Attachment) {
+	err := r.unreachable()
+	if err == nil {
+		err = r.server.Upload(ctx, file.Name, file.ContentType, file.Data, "companies", r.req.Agent.CompanyID, "issues", r.wake.taskID, "attachments")
+	}
+	if err != nil {
+		r.warn("Could not attach %s: %v.", file.Name, err)
+	}
+}
+
+// unreachable says why the run cannot act on a task.
+func (r *run) unreachable() error {
+	switch {
+	case r.wake.taskID == "":
+		return errors.New("the run has no task")
+	case r.req.AuthToken == "":
+		return errors.New("the run has no API token")
+	default:
+		return nil
+	}
+}
+
+// call addresses the run's task, or something beneath it.
+func (r *run) call(ctx context.Context, method string, body any, below ...string) (gjson.Result, error) {
+	if err := r.unreachable(); err != nil {
+		return gjson.Result{}, err
+	}
+	return r.server.Call(ctx, method, body, append([]string{"issues", r.wake.taskID}, below...)...)
+}
+
+func (r *run) masked(text string) string {
+	return mask.New(append([]string{r.req.AuthToken}, r.req.Secrets...)...).Text(text)
+}
+
+func (r *run) warn(format string, args ...any) {
+	warning := r.masked(fmt.Sprintf(format, args...))
+	r.warnings = append(r.warnings, warning)
+	r.sink.Send(shared.Event{Warning: warning})
+}
