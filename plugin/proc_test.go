@@ -35,10 +35,10 @@ func TestProcThatHidesProcesses(t *testing.T) {
 		return
 	}
 	k := newKit(t)
-	hidden := k.write("hidden.py", `import ctypes, signal, sys, time
+	hidden := k.write("hidden.py", `import ctypes, os, signal, sys, time
 ctypes.CDLL(None).prctl(4, 0, 0, 0, 0)
 signal.signal(signal.SIGTERM, lambda *_: sys.exit(print("term")))
-print("up"); time.sleep(999)`)
+os.write(1, b"up\n"); time.sleep(999)`)
 	limited := object{"limits.memoryMB": 500}
 	k.sh("python3 "+hidden+" & wait", limited).fails(shared.CodeLimitExceeded, "hides one of its processes", "memoryMB", "hidepid")
 	k.sh("sleep 0.5", limited).succeeds()

@@ -1,6 +1,7 @@
-"""Loads orders from a CSV file into SQLite, and reports the load to Paperclip.
+"""Loads orders from a CSV file into SQLite, as a whole Paperclip agent and without one call to its API.
 
-API_TOKEN signs a receipt of each load. Loading a file again replaces its orders, and a bad row loads nothing.
+With the parameter "date" it loads that day, and asks before it overwrites one. Without, it loads every day in the file.
+API_TOKEN signs a receipt of each load. A bad row loads nothing, so a second attempt is safe.
 """
 
 import argparse
@@ -11,13 +12,15 @@ import os
 import re
 import sqlite3
 import sys
-import urllib.request
+from collections import Counter
 from contextlib import closing
 from datetime import date
 from decimal import Decimal
 from pathlib import Path
+from typing import Any
 
 COST_PER_ROW_USD = Decimal("0.01")
+EX_TEMPFAIL = 75
 FORMATS = {
     "order_id": (r"\d+", "a whole number"),
     "ordered_on": (r"\d{4}-\d\d-\d\d", "a date such as 2030-01-31"),
@@ -63,22 +66,72 @@ def read_orders(source: Path) -> list[Order]:
     return list(orders.values())
 
 
-def load(database: Path, orders: list[Order], token: str) -> None:
+def progress(text: str) -> None:
+    with open(os.environ.get("PAPERCLIP_PROGRESS_FILE", os.devnull), "a", encoding="utf-8") as file:
+        print(text, file=file)
+
+
+def wanted_day() -> str:
+    text = os.environ.get("PAPERCLIP_PARAM_DATE", "")
+    try:
+        return text and date.fromisoformat(text).isoformat()
+    except ValueError:
+        raise ValueError(f"the parameter date is {text!r}, but must be a date such as 2030-01-31") from None
+
+
+def load(db: sqlite3.Connection, day: str, orders: list[Order], token: str) -> None:
     signature = hmac.new(token.encode(), json.dumps(orders).encode(), "sha256").hexdigest()
-    with closing(sqlite3.connect(database)) as db, db:
-        db.executescript(SCHEMA)
+    with db:
+        db.execute("DELETE FROM orders WHERE ordered_on = ?", (day,))
         db.executemany("INSERT OR REPLACE INTO orders VALUES (?, ?, ?, ?, ?)", orders)
         db.execute("INSERT INTO loads VALUES (?, ?, ?)", (os.environ.get("PAPERCLIP_RUN_ID"), len(orders), signature))
 
 
-def task_title() -> str:
-    """Asks Paperclip what this run's task is called. Outside Paperclip there is none."""
-    url, key, task = (os.environ.get(f"PAPERCLIP_{name}") for name in ("API_URL", "API_KEY", "TASK_ID"))
-    if not (url and key and task):
-        return ""
-    request = urllib.request.Request(f"{url}/api/issues/{task}", headers={"Authorization": f"Bearer {key}"})
-    with urllib.request.urlopen(request, timeout=30) as response:
-        return str(json.load(response)["title"])
+def write_report(path: Path, orders: list[Order]) -> None:
+    sold: Counter[str] = Counter()
+    earned: Counter[str] = Counter()
+    for _, _, product, quantity, cents in orders:
+        sold[product] += quantity
+        earned[product] += quantity * cents
+    path.parent.mkdir(exist_ok=True)
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file)
+        writer.writerow(["product", "quantity", "revenue"])
+        for product in sorted(sold):
+            # A spreadsheet would run a name that starts like a formula.
+            name = f"'{product}" if product[0] in "=+-@" else product
+            writer.writerow([name, sold[product], f"{Decimal(earned[product]) / 100:.2f}"])
+
+
+def run(db: sqlite3.Connection, source: Path, database: Path, token: str) -> dict[str, Any]:
+    day, answer = wanted_day(), os.environ.get("PAPERCLIP_ANSWER")
+    db.executescript(SCHEMA)
+    (loaded,) = db.execute("SELECT count(*) FROM orders WHERE ordered_on = ?", (day,)).fetchone()
+    if loaded and answer == "keep":
+        return {"summary": f"Kept the {loaded} orders of {day}."}
+    if loaded and answer != "overwrite":
+        choices = [{"key": "overwrite", "label": "Overwrite them"}, {"key": "keep", "label": "Keep them"}]
+        return {"summary": f"{day} is loaded already.", "question": {"prompt": f"Overwrite the {loaded} orders of {day}?", "choices": choices}}
+
+    progress(f"Reading {source}")
+    try:
+        orders = [order for order in read_orders(source) if day in ("", order[1])]
+    except OSError as error:
+        print(f"The source is down: {error}", file=sys.stderr)
+        sys.exit(EX_TEMPFAIL)
+    print(f"Read {len(orders)} orders from {source}")
+    progress(f"Loading {len(orders)} orders")
+    load(db, day, orders, token)
+    report = Path("reports", f"orders-{day or 'all'}.csv")
+    write_report(report, orders)
+    revenue = Decimal(sum(quantity * cents for *_, quantity, cents in orders)) / 100
+    return {
+        "summary": f"Loaded {len(orders)} orders worth ${revenue:.2f} into {database}.",
+        "attachments": [str(report)],
+        # Paperclip meters work in tokens. This job calls no model, so it reports rows read and written.
+        "usage": {"inputTokens": len(orders), "outputTokens": len(orders)},
+        "costUsd": float(COST_PER_ROW_USD * len(orders)),
+    }
 
 
 def main() -> None:
@@ -88,25 +141,14 @@ def main() -> None:
     parser.add_argument("--output", choices=["json", "text"], default="text")
     args = parser.parse_args()
     token = os.environ.get("API_TOKEN") or sys.exit("API_TOKEN is not set; give it in the config's env")
-
+    if title := os.environ.get("PAPERCLIP_TASK_TITLE"):
+        print("Task:", " ".join(title.split()))
     try:
-        if title := task_title():
-            print(f"Task: {title}")
-        orders = read_orders(args.source)
-        print(f"Read {len(orders)} orders from {args.source}")
-        load(args.database, orders, token)
+        with closing(sqlite3.connect(args.database)) as db:
+            result = run(db, args.source, args.database, token)
     except (OSError, ValueError, sqlite3.Error) as error:
         sys.exit(str(error))
-
-    revenue = Decimal(sum(quantity * cents for *_, quantity, cents in orders)) / 100
-    summary = f"Loaded {len(orders)} orders worth ${revenue:.2f} into {args.database}."
-    result = {
-        "summary": summary,
-        # Paperclip meters work in tokens. This job calls no model, so it reports rows read and written.
-        "usage": {"inputTokens": len(orders), "outputTokens": len(orders)},
-        "costUsd": float(COST_PER_ROW_USD * len(orders)),
-    }
-    print(json.dumps(result) if args.output == "json" else summary)
+    print(json.dumps(result) if args.output == "json" else result["summary"])
 
 
 if __name__ == "__main__":

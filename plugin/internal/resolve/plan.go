@@ -103,6 +103,7 @@ func resolveJob(plan Plan, in Input, machine Machine) Plan {
 	}
 	env, problem = fitEnvironment(env, plan.Program)
 	plan.Fail(problem.Under(fault.CheckTooLarge))
+	plan.Add(task.checkFitted(env))
 
 	plan.OwnEnv, plan.MissingDirs = env.ownValues(), slices.Concat(plan.Cwd.missing(), grants.missingDirs)
 	plan.Job = job.Job{

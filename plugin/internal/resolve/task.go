@@ -2,6 +2,7 @@ package resolve
 
 import (
 	"maps"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -12,8 +13,9 @@ import (
 )
 
 const (
-	taskName  = "task.md"
-	maxParams = 256
+	taskName    = "task.md"
+	paramPrefix = "PAPERCLIP_PARAM_"
+	maxParams   = 256
 )
 
 // task is what a run is told of the work that it is for. Other people wrote it, so nothing in it is ever a fault.
@@ -71,7 +73,7 @@ func paramVariables(params gjson.Result) (variables map[string]string, findings 
 			findings.Warn("Only the first %d parameters are variables. The context file has them all.", maxParams)
 			break
 		}
-		name, text := "PAPERCLIP_PARAM_"+strings.Map(variableRune, key.Str), value.Raw
+		name, text := paramPrefix+strings.Map(variableRune, key.Str), value.Raw
 		if value.Type == gjson.String {
 			text = value.Str
 		}
@@ -96,4 +98,18 @@ func variableRune(r rune) rune {
 		return r
 	}
 	return '_'
+}
+
+// checkFitted warns of the parameters that the environment had no room for, which a script would take for unset.
+func (t task) checkFitted(env environment) (findings fault.Findings) {
+	var dropped []string
+	for name := range t.variables {
+		if _, set := env.values[name]; !set && strings.HasPrefix(name, paramPrefix) {
+			dropped = append(dropped, name)
+		}
+	}
+	if slices.Sort(dropped); len(dropped) > 0 {
+		findings.Warn("The environment has no room for some parameters. The context file has them: %s.", strings.Join(dropped, ", "))
+	}
+	return findings
 }

@@ -1,0 +1,112 @@
+//go:build linux
+
+package plugin
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+)
+
+func (k *kit) withTask(config any, context, params string) shared.Request {
+	req := k.request(config)
+	req.Context, req.Params = []byte(context), []byte(params)
+	return req
+}
+
+func TestTaskArrivesAsText(t *testing.T) {
+	k := newKit(t)
+	req := k.withTask(shell(`echo "$PAPERCLIP_TASK_TITLE|$PAPERCLIP_ANSWER"; cat - "$PAPERCLIP_TASK_FILE"`, object{"stdin": "Do it.", "taskOnStdin": true}),
+		`{"paperclipIssue":{"title":"Load $(orders)","description":"Use made-up-run-token."},"paperclipWakeComment":{"body":"Only the EU."}}`, "")
+	req.Answer = shared.Answer{Key: "yes", Text: "But be quick."}
+	const task = "# Load $(orders)\n\nUse ***.\n\n## Comment\n\nOnly the EU.\n\n## Answer\n\nyes\n\nBut be quick.\n"
+	k.send(req).prints("Load $(orders)|yes\nDo it.\n" + task + task)
+	k.sh(`echo "${PAPERCLIP_TASK_FILE-none}"; cat`, object{"taskOnStdin": true}).prints("none\n")
+}
+
+func TestParametersBecomeVariables(t *testing.T) {
+	k := newKit(t)
+	const params = `{"batch":1,"variables":{"runDate":"$(x) 'y'","n":1.50,"dry-run":true,"empty":"","none":null,"list":[1]}}`
+	r := k.send(k.withTask(shell(`env | grep ^PAPERCLIP_PARAM_ | cut -c17- | LC_ALL=C sort; cp "$PAPERCLIP_CONTEXT_FILE" context`), "", params))
+	r.prints("DRY_RUN=true\nEMPTY=\nLIST=[1]\nN=1.50\nRUNDATE=$(x) 'y'\n")
+	equal(t, "params in the context file", gjson.Get(k.read(k.work+"/context"), "params").Raw, params)
+}
+
+func TestNoTaskTextOrParameterFailsARun(t *testing.T) {
+	k := newKit(t)
+	huge := strings.Repeat("x", 3<<20)
+	var many, large []string
+	for i := range 50_000 {
+		if many = append(many, fmt.Sprintf(`"p%d":1`, i)); i < 80 {
+			large = append(large, fmt.Sprintf(`"p%d":"%s"`, i, huge[:100_000]))
+		}
+	}
+	for params, warning := range map[string]string{
+		`{"variables":{"a":"` + huge + `"}}`:                                      "PAPERCLIP_PARAM_A is not set",
+		`{"variables":{"a":"\u0000\ud800"}}`:                                      "PAPERCLIP_PARAM_A is not set",
+		`{"variables":{"a":1,"A":2,"b=\u0000\n":3,"":4}}`:                         "Several parameters",
+		`{"variables":{` + strings.Join(many, ",") + `}}`:                         "first 256",
+		`{"variables":{` + strings.Join(large, ",") + `}}`:                        "The context file has",
+		`{"a":` + strings.Repeat("[", 99_999) + strings.Repeat("]", 99_999) + "}": "nested too deeply",
+		`[1]`: "not a JSON object",
+	} {
+		context := `{"paperclipIssue":{"title":"\u0000` + huge + `","description":"\udc00"}}`
+		contains(t, "the warnings", k.send(k.withTask(shell("true"), context, params)).succeeds().warnings, warning)
+	}
+}
+
+func TestProgressIsMaskedPlainAndCountsAsOutput(t *testing.T) {
+	k := newKit(t)
+	var lines []string
+	line := `f=$PAPERCLIP_PROGRESS_FILE; await() { until [ -e seen$1 ]; do sleep 0.05; done; }
+		printf 'old\n\033[1mtoken %s\033[0m\n\n' "$PAPERCLIP_API_KEY" >> "$f"; await 1
+		printf 'half made-up-run' > "$f"; await 2
+		for i in $(seq 12); do echo same > "$f"; sleep 0.2; done; echo last > "$f"`
+	result, _ := k.adapter.Execute(t.Context(), k.request(shell(line, object{"idleTimeoutSec": 1.5})), func(event shared.Event) {
+		if event.Progress != "" {
+			lines = append(lines, event.Progress)
+			k.write(fmt.Sprint("seen", len(lines)), "")
+		}
+	})
+	equal(t, "the error", result.ErrorMessage, "")
+	equal(t, "the progress", strings.Join(slices.Compact(lines), "|"), "token ***|half|same|last")
+}
+
+func TestProgressFileIsNotTrusted(t *testing.T) {
+	k := newKit(t)
+	k.write("outside", "outside\n")
+	for _, action := range []string{`ln -s "$PWD/outside"`, "ln outside", "mkfifo"} {
+		result, _ := k.adapter.Execute(t.Context(), k.request(shell(action+` "$PAPERCLIP_PROGRESS_FILE"`)), func(event shared.Event) {
+			equal(t, "the progress after "+action, event.Progress, "")
+		})
+		equal(t, "the error", result.ErrorMessage, "")
+	}
+}
+
+func TestQuestionSubtasksAndStatusAreAResult(t *testing.T) {
+	k := newKit(t)
+	for _, field := range []string{
+		`"question":{"choices":[{"key":"y"}],"prompt":"Go on?"}`, `"subtasks":[{"title":"Check","description":"It.","assigneeAgentId":"a"}]`, `"taskStatus":"blocked"`,
+	} {
+		encoded, _ := json.Marshal(k.report("{" + field + "}").succeeds().Result)
+		contains(t, "the result", string(encoded), field)
+	}
+	const data = `{"question":"Why?","attachments":[{"text":"hi"}],"subtasks":[1],"taskStatus":"COMPLETED"}`
+	equal(t, "the summary of other JSON", k.report(data).Summary, data)
+	contains(t, "the warnings", k.report(`{"summary":"s","subtasks":[{"title":"a"},{}],"taskStatus":"open","attachments":[5]}`).warnings,
+		"Dropped subtasks", "Dropped taskStatus", "of attachments")
+}
+
+func TestTaskKeys(t *testing.T) {
+	k := newKit(t)
+	k.run(object{"commandLine": "printf '%s|' 'a b'\r\n$HOME", "extraArgs": "c", "runOn": "task, manual", "safeToRepeat": "true"}).prints("a b|$HOME|c|")
+	k.run(object{"commandLine": "echo a | tr a b", "shell": true}).prints("b\n")
+	k.refuses(object{"commandLine": "true", "command": "true"}, shared.CodeInvalidConfig, "keep one")
+	k.refuses(shell("true", object{"runOn": []string{"tasks"}}), shared.CodeInvalidConfig, "runOn", "timer")
+}
