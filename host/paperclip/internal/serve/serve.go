@@ -22,7 +22,7 @@ import (
 const quietPeriod = 2 * time.Second
 
 var (
-	errAborted  = errors.New("Paperclip asked for it")
+	errAborted  = errors.New("Paperclip asked for it") //nolint:staticcheck // It starts with a name.
 	errShutdown = errors.New("adapter-host was told to stop")
 )
 

@@ -3,12 +3,15 @@ package task
 import (
 	"context"
 	"net/http"
+	"slices"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/api"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
+
+var waitingStatuses = []shared.TaskStatus{shared.TaskInReview, shared.TaskBlocked}
 
 // close marks the task done for the named key. Unless forced, it leaves one that has moved on or waits for something.
 func (r *run) close(ctx context.Context, key string, forced bool) (handOver func(context.Context) error) {
@@ -25,10 +28,12 @@ func (r *run) close(ctx context.Context, key string, forced bool) (handOver func
 			return nil
 		}
 	}
-	if err == nil && issue.Get("executionPolicy.stages.0").Exists() {
-		return markDone
-	}
-	if err == nil || forced {
+	if err == nil && r.isInProgress(issue) && issue.Get("executionPolicy.stages.0").Exists() {
+		// A run that has ended may not change a task in progress, and Paperclip would wake the agent for one.
+		if err = r.patch(ctx, object{"status": "backlog"}); err == nil {
+			return markDone
+		}
+	} else if err == nil || forced {
 		err = markDone(ctx)
 	}
 	if err != nil {
@@ -37,9 +42,12 @@ func (r *run) close(ctx context.Context, key string, forced bool) (handOver func
 	return nil
 }
 
+// isInProgress also holds for a task that is still in the status in which it waited: an answer does not change that.
 func (r *run) isInProgress(issue gjson.Result) bool {
-	assignee := issue.Get("assigneeAgentId")
-	return issue.Get("status").Str == "in_progress" && (!assignee.Exists() || assignee.Str == r.req.Agent.ID)
+	status, assignee := issue.Get("status").Str, issue.Get("assigneeAgentId")
+	resumed := r.wake.kind == wakeAwaited && status == r.wake.taskStatus && slices.Contains(waitingStatuses, shared.TaskStatus(status)) &&
+		issue.Get("executionState.status").Str != "pending" // Or the agent is the task's reviewer.
+	return (status == "in_progress" || resumed) && (!assignee.Exists() || assignee.Str == r.req.Agent.ID)
 }
 
 // pending returns the status in which the task would wait, if it has something to wait for.

@@ -62,5 +62,5 @@ func commentOn(result shared.Result) string {
 	if !strings.Contains(text, result.ErrorMessage) {
 		text = strings.TrimSpace(result.ErrorMessage + "\n\n" + text)
 	}
-	return cmp.Or(strings.ToValidUTF8(text[:min(len(text), maxCommentBytes)], ""), "The run succeeded, and reported nothing.")
+	return cmp.Or(strings.ToValidUTF8(text[:min(len(text), maxCommentBytes)], ""), "The run succeeded, with no summary.")
 }

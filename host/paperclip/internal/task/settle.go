@@ -83,6 +83,7 @@ func (r *run) ask(ctx context.Context, document json.RawMessage) error {
 }
 
 func (r *run) interact(ctx context.Context, kind, continuation string, payload object) error {
+	payload["supersedeOnUserComment"] = false // Or any comment would withdraw it.
 	_, err := r.call(ctx, http.MethodPost, object{
 		"kind": kind, "continuationPolicy": continuation, "payload": payload, "idempotencyKey": kind + ":" + r.req.RunID,
 	}, "interactions")

@@ -24,9 +24,8 @@ const callTimeout = 10 * time.Second
 type Runner struct {
 	Adapter shared.Adapter
 
-	// handovers has a channel for each task that is still to be passed to its reviewer, which closes when it has been.
-	handovers sync.Map
-	handing   sync.WaitGroup
+	// handing counts the tasks that are still to be passed to their reviewers.
+	handing sync.WaitGroup
 }
 
 // Outcome is a result, with what Paperclip is to make of it.
@@ -56,7 +55,7 @@ func (t *Runner) Execute(ctx context.Context, req shared.Request, sink shared.Si
 		req: req, settings: settings, wake: readWake(req.Context), sink: sink,
 		server: api.Client{URL: req.APIURL, Key: req.AuthToken, RunID: req.RunID, Timeout: callTimeout, Retries: true},
 	}
-	if why := t.reasonToSkip(ctx, r); why != "" {
+	if why := settings.reasonToSkip(r.wake); why != "" {
 		r.keepStatus(ctx)
 		return r.present(shared.Result{ExitCode: new(0), Summary: why, ResultJSON: []byte(`{"stdout":"","stderr":"","skipped":true}`)})
 	}
@@ -67,13 +66,6 @@ func (t *Runner) Execute(ctx context.Context, req shared.Request, sink shared.Si
 		}
 	}
 	return r.present(result)
-}
-
-func (t *Runner) reasonToSkip(ctx context.Context, r *run) string {
-	if r.wake.kind == wakeFollowUp && t.awaitHandover(ctx, r.wake.taskID) {
-		return "Nothing was run: the work is done, and has gone to its reviewer."
-	}
-	return r.settings.reasonToSkip(r.wake)
 }
 
 func (r *run) execute(ctx context.Context, adapter shared.Adapter) shared.Result {

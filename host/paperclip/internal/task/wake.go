@@ -45,8 +45,8 @@ var kindsByReason = map[string]wakeKind{
 
 // wake is what a run's context says of its cause.
 type wake struct {
-	taskID, reason, source string
-	kind                   wakeKind
+	taskID, taskStatus, reason, source string
+	kind                               wakeKind
 	// describesTask is true when the context has the task's text, as a real server's does.
 	describesTask bool
 	answer        shared.Answer
@@ -59,7 +59,7 @@ func readWake(context []byte) wake {
 	}
 	w := wake{
 		taskID: cmp.Or(members["taskId"].Str, members["issueId"].Str), reason: members["wakeReason"].Str, source: members["source"].Str,
-		describesTask: members["paperclipIssue"].Exists(),
+		describesTask: members["paperclipIssue"].Exists(), taskStatus: members["paperclipWake"].Get("issue.status").Str,
 	}
 	answered := false
 	for _, outcome := range members["executionContinuation"].Get("interactionOutcomes").ForEach {
