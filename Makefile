@@ -37,7 +37,7 @@ test: $(APIDIFF) examples/node-host/node_modules
 	RAPID_SEED=1 $(GO_TEST) -tags portable ./plugin
 
 e2e: $(PAPERCLIP) $(TEMPORAL) .ci/node_modules
-	PAPERCLIP_PREFIX=$(PAPERCLIP) PATH=$(NODE)/bin:"$$PATH" $(GO_TEST) -tags e2e -v ./host/paperclip/e2e
+	PAPERCLIP_PREFIX=$(PAPERCLIP) PATH=$(NODE)/bin:"$$PATH" $(GO_TEST) -tags e2e -parallel 6 -v ./host/paperclip/e2e
 	cd examples/temporal && PATH=$(TEMPORAL)/bin:"$$PATH" $(GO_TEST) ./...
 
 soak:

@@ -1,6 +1,6 @@
 """Loads orders from a CSV file into SQLite, as a whole Paperclip agent and without one call to its API.
 
-With the parameter "date" it loads that day, and asks before it overwrites one. Without, it loads every day in the file.
+With the parameter "day" it loads that day, and asks before it overwrites one. Without, it loads every day in the file.
 API_TOKEN signs a receipt of each load. A bad row loads nothing, so a second attempt is safe.
 """
 
@@ -72,11 +72,11 @@ def progress(text: str) -> None:
 
 
 def wanted_day() -> str:
-    text = os.environ.get("PAPERCLIP_PARAM_DATE", "")
+    text = os.environ.get("PAPERCLIP_PARAM_DAY", "")
     try:
         return text and date.fromisoformat(text).isoformat()
     except ValueError:
-        raise ValueError(f"the parameter date is {text!r}, but must be a date such as 2030-01-31") from None
+        raise ValueError(f"the parameter day is {text!r}, but must be a date such as 2030-01-31") from None
 
 
 def load(db: sqlite3.Connection, day: str, orders: list[Order], token: str) -> None:

@@ -23,7 +23,16 @@ func shell(line string, more ...object) object {
 
 func (s server) hire(config object) (agent string) {
 	s.Helper()
-	return s.api("POST /companies/:company/agents", object{"name": "Agent " + rand.Text()[:6], "adapterType": "process", "adapterConfig": config}).Get("id").Str
+	return s.hireAs("Agent "+rand.Text()[:6], config, nil)
+}
+
+func (s server) hireAs(name string, config, runtime object) (agent string) {
+	s.Helper()
+	body := object{"name": name, "adapterType": "process", "adapterConfig": config}
+	if runtime != nil {
+		body["runtimeConfig"] = runtime
+	}
+	return s.api("POST /companies/:company/agents", body).Get("id").Str
 }
 
 func (s server) assign(agent, title string) (issue string) {
@@ -55,9 +64,13 @@ func (s server) ended(id string) (run gjson.Result) {
 	s.Helper()
 	testbed.Until(s, "the run to end", func() bool {
 		run = s.api("GET /heartbeat-runs/"+id, nil)
-		return run.Get("status").Str != "queued" && run.Get("status").Str != "running"
+		return !isUnderWay(run)
 	})
 	return run
+}
+
+func isUnderWay(run gjson.Result) bool {
+	return slices.Contains([]string{"queued", "scheduled_retry", "running"}, run.Get("status").Str)
 }
 
 func (s server) run(config object) gjson.Result {

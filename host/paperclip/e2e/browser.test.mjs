@@ -1,20 +1,12 @@
 // Creates, configures and runs a process_plugin agent through Paperclip's own pages, and saves screenshots.
 // usage: node browser.test.mjs URL COMPANY_ID ETL_DIR SCREENSHOT_DIR
 import assert from "node:assert/strict";
-import { execSync } from "node:child_process";
-import { createRequire } from "node:module";
+import { openPage } from "./page.test.mjs";
 
-const { chromium } = createRequire(new URL("../../../.ci/", import.meta.url))("playwright-core");
 const [url, companyId, etlDir, screenshots] = process.argv.slice(2);
 const api = async (path) => (await fetch(`${url}/api${path}`)).json();
 
-const browser = await chromium.launch({
-  executablePath: process.env.CHROMIUM ?? execSync("command -v chromium", { encoding: "utf8" }).trim(),
-  args: ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"],
-});
-const page = await browser.newPage({ viewport: { width: 1280, height: 3000 } });
-page.setDefaultTimeout(60_000);
-await page.route((target) => target.origin !== url, (route) => route.abort());
+const { browser, page } = await openPage(url, { width: 1280, height: 3000 });
 const click = (name) => page.getByRole("button", { name, exact: true }).click();
 // The labels are not tied to their inputs, so a field is the first input after its label.
 const field = (label) => page.getByText(label, { exact: true }).locator("xpath=following::*[self::input or self::textarea or @role='switch'][1]");
@@ -36,15 +28,17 @@ try {
 
   await page.goto(`${url}/${issuePrefix}/agents/${agentId}/runtime`);
   await field("Working directory").waitFor();
+  await fill("Command line", "python3 scripts/analyze.py\n--output json");
   await click("Advanced");
   await click("Advanced Run Policy");
   const labels = (await page.locator("main label").allInnerTexts()).map((label) => label.trim().toLowerCase());
-  for (const once of [/^command/, /^arguments/, /^working directory/, /^timeout/, /grace/, /^idle timeout/, /^sandbox: network/]) {
+  for (const once of [/^command line/, /arg/, /^run on/, /^safe to repeat/, /^attachments/, /^working directory/, /^timeout/, /grace/, /^idle timeout/, /^sandbox: network/]) {
     assert.equal(labels.filter((label) => once.test(label)).length, 1, `fields that match ${once}`);
   }
 
-  await fill("Command", "python3");
-  await fill("Arguments", "scripts/analyze.py\n--output json");
+  await click("Advanced");
+  await fill("Run on", "task, manual");
+  await field("Safe to repeat").click();
   await fill("Working directory", etlDir);
   await field("Sandbox").click();
   await fill("Sandbox: network", "443");
@@ -67,7 +61,7 @@ try {
   await page.getByText("Read 8 orders from orders.csv").first().waitFor();
   await page.screenshot({ path: `${screenshots}/run.png` });
   const { resultJson } = await api(`/heartbeat-runs/${page.url().split("/").at(-1)}`);
-  assert.deepEqual([resultJson.stderr, resultJson.adapterWarnings], ["", undefined]);
+  assert.deepEqual(resultJson.adapterWarnings, ["Could not attach orders-all.csv: the run has no task."]);
 } catch (error) {
   await page.screenshot({ path: `${screenshots}/failure.png` });
   throw error;

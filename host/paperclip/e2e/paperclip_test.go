@@ -22,7 +22,7 @@ type members = map[string]string
 // The steps share one server, which takes long to start, and so run in order.
 func TestPaperclip(t *testing.T) {
 	first, second := testbed.Binaries(t, "1.0.0"), testbed.Binaries(t, "1.1.0")
-	s := newServer(t)
+	s := newServer(t, "local_trusted")
 	s.company = s.api("POST /companies", object{"name": "Example Co"}).Get("id").Str
 	existing := s.hire(object{"command": "true"})
 	s.want(s.ended(s.wake(existing)), members{"status": "succeeded", "resultJson.adapterVersion": ""})

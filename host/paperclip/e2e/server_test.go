@@ -17,6 +17,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -32,6 +33,11 @@ type object = map[string]any
 // nobody runs the server when the test is root, because Postgres refuses to run as root.
 const nobody = 65534
 
+const serverGitValue = "made-up-value-of-the-server"
+
+// pollPause keeps many waiting tests from starving the server.
+const pollPause = 100 * time.Millisecond
+
 // server is a private Paperclip on loopback, with its outbound calls off.
 type server struct {
 	*testing.T
@@ -40,9 +46,11 @@ type server struct {
 
 type state struct {
 	home, url, key, company string
-	port, databasePort      int
-	process                 *exec.Cmd
-	exited                  chan struct{}
+	// user and cookie are those of whoever signed up.
+	user, cookie       string
+	port, databasePort int
+	process            *exec.Cmd
+	exited             chan struct{}
 }
 
 func freePort(t *testing.T) int {
@@ -54,7 +62,7 @@ func freePort(t *testing.T) int {
 	return listener.Addr().(*net.TCPAddr).Port
 }
 
-func newServer(t *testing.T) server {
+func newServer(t *testing.T, mode string) server {
 	home, err := os.MkdirTemp("", "paperclip")
 	s := server{t, &state{home: home, port: freePort(t), databasePort: freePort(t)}}
 	s.must(err)
@@ -68,7 +76,7 @@ func newServer(t *testing.T) server {
 		}
 		s.must(os.RemoveAll(home))
 	})
-	s.start("local_trusted")
+	s.start(mode)
 	return s
 }
 
@@ -113,9 +121,10 @@ func (s server) start(mode string) {
 	cmd := exec.Command("node", filepath.Join(os.Getenv("PAPERCLIP_PREFIX"), "node_modules/@paperclipai/server/dist/index.js"))
 	cmd.Dir, cmd.Stdout, cmd.Stderr = s.home, log, log
 	cmd.Env = []string{
-		"PATH=" + filepath.Dir(cmd.Path) + ":/usr/bin:/bin", "LANG=C.UTF-8", "HOME=" + s.home, "TMPDIR=" + s.path("tmp"), "PAPERCLIP_HOME=" + s.home,
+		"PATH=" + filepath.Dir(cmd.Path) + ":" + s.path("bin") + ":/usr/bin:/bin", "LANG=C.UTF-8", "HOME=" + s.home, "TMPDIR=" + s.path("tmp"), "PAPERCLIP_HOME=" + s.home,
 		"HOST=127.0.0.1", fmt.Sprint("PORT=", s.port), "PAPERCLIP_MIGRATION_AUTO_APPLY=true", "PAPERCLIP_DB_BACKUP_ENABLED=false",
 		"PAPERCLIP_AGENT_JWT_SECRET=" + rand.Text(), "BETTER_AUTH_SECRET=" + rand.Text() + rand.Text(), "GORACE=atexit_sleep_ms=0 halt_on_error=1",
+		"GH_TOKEN=" + serverGitValue, "PAPERCLIP_GIT_TOKEN=" + serverGitValue, "SSH_AUTH_SOCK=" + serverGitValue, "HEARTBEAT_SCHEDULER_INTERVAL_MS=10000",
 		"PAPERCLIP_TELEMETRY_DISABLED=1", "DO_NOT_TRACK=1", "PAPERCLIP_UPDATE_CHECK=0", "PAPERCLIP_ANNOUNCEMENTS_ENABLED=false", "npm_config_offline=true",
 	}
 	if os.Geteuid() == 0 {
@@ -155,28 +164,39 @@ func (s server) stop(signal syscall.Signal) {
 	}
 }
 
-// try takes a call as "METHOD /path", where :company stands for the test's company.
-func (s server) try(call string, body any) (gjson.Result, error) {
+// send takes a call as "METHOD /path", where :company stands for the test's company.
+func (s server) send(call string, body []byte, headers members) ([]byte, error) {
 	method, path, _ := strings.Cut(strings.Replace(call, ":company", s.company, 1), " ")
-	var payload []byte
-	if body != nil {
-		payload, _ = json.Marshal(body)
-	}
-	request, err := http.NewRequest(method, s.url+"/api"+path, bytes.NewReader(payload))
+	request, err := http.NewRequest(method, s.url+"/api"+path, bytes.NewReader(body))
 	s.must(err)
 	request.Header.Set("Content-Type", "application/json")
-	if s.key != "" {
+	if s.key != "" && headers == nil {
 		request.Header.Set("Authorization", "Bearer "+s.key)
+	}
+	for name, value := range headers {
+		request.Header.Set(name, value)
 	}
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
-		return gjson.Result{}, err
+		return nil, err
 	}
 	defer response.Body.Close()
 	data, err := io.ReadAll(response.Body)
 	if response.StatusCode/100 != 2 {
 		err = fmt.Errorf("%s answered %d: %.500s", call, response.StatusCode, data)
 	}
+	return data, err
+}
+
+func (s server) try(call string, body any) (gjson.Result, error) {
+	var payload []byte
+	if body != nil {
+		payload, _ = json.Marshal(body)
+	}
+	if strings.HasPrefix(call, "GET") {
+		time.Sleep(pollPause)
+	}
+	data, err := s.send(call, payload, nil)
 	return gjson.ParseBytes(data), err
 }
 
