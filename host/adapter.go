@@ -122,7 +122,7 @@ func (a *hostedAdapter) execute(ctx context.Context, req shared.Request, sink sh
 	case asked != nil:
 		return result, err
 	case ctx.Err() != nil:
-		return shared.Refusal(shared.CodeCancelled, "Cancelled before the run started."), nil
+		return shared.Refusal(shared.CodeCancelled, "Cancelled before the run started."), nil //nolint:nilerr // A cancel is a result.
 	case errors.Is(err, transport.ErrNotSent):
 		return shared.Result{}, unavailable(a.adapterType, "%v", err)
 	default:

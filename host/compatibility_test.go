@@ -134,7 +134,9 @@ func TestReleasedFlagsAreKept(t *testing.T) {
 		args := append(strings.Fields(command), "--help")
 		released, current := k.cli(releasedHost(t), args...), k.cli(testbed.Build(t, testbed.HostPackage), args...)
 		k.mentions(released, "adapter-host "+command)
-		for word := range strings.FieldsSeq(released[strings.Index(released, "Flags:"):]) {
+		_, flags, _ := strings.Cut(released, "Flags:")
+		k.mentions(flags, "--help")
+		for word := range strings.FieldsSeq(flags) {
 			if strings.HasPrefix(word, "--") {
 				k.mentions(current, word+" ")
 			}

@@ -72,14 +72,14 @@ func (adapter) Execute(ctx context.Context, req shared.Request, sink shared.Sink
 		return shared.Refusal(shared.CodeInvalidConfig, err.Error()), nil
 	}
 	if ctx.Err() != nil {
-		return shared.Refusal(shared.CodeCancelled, "Cancelled."), nil
+		return shared.Refusal(shared.CodeCancelled, "Cancelled."), nil //nolint:nilerr // A cancel is a result.
 	}
 	sink.Send(shared.Event{Invocation: &shared.Invocation{Command: "GET", Args: []string{c.URL}}})
 	status, body, err := fetch(ctx, c.URL)
 	sink.Send(shared.Event{Stdout: []byte(body)})
 	switch {
 	case ctx.Err() != nil:
-		return shared.Result{ErrorCode: shared.CodeCancelled, ErrorMessage: "Cancelled."}, nil
+		return shared.Result{ErrorCode: shared.CodeCancelled, ErrorMessage: "Cancelled."}, nil //nolint:nilerr // A cancel is a result.
 	case os.IsTimeout(err):
 		return shared.Result{ErrorCode: shared.CodeTimeout, ErrorMessage: fmt.Sprint("Timed out after ", timeout), TimedOut: true}, nil
 	case err == nil && status/100 == 2 && strings.Contains(body, c.Contains):

@@ -31,7 +31,7 @@ func passwordsIn(text string) (found []string) {
 		separator := strings.LastIndexAny(before, " \t\n;?&,:")
 		// No value is needed to rule out most keys.
 		if key := before[separator+1:]; LooksSecret(strings.ToLower(key), "?") || LooksSecret(key, "?") {
-			value := readPairValue(after, separator >= 0 && strings.Contains("?&", before[separator:separator+1]), strings.Contains(text, ";"))
+			value := readPairValue(after, separator >= 0 && strings.ContainsAny(before[separator:separator+1], "?&"), strings.Contains(text, ";"))
 			if LooksSecret(strings.ToLower(key), value) || LooksSecret(key, value) {
 				found = append(found, value)
 			}

@@ -30,7 +30,9 @@ func TestWatchdogKeepsTheEarlierDeadlineAndSitsOutAPause(t *testing.T) {
 		w.Shorten(time.Hour)
 		time.Sleep(time.Hour)
 		resumed := time.Now()
-		for <-w.Tick(); !w.Expired(); <-w.Tick() {
+		<-w.Tick()
+		for !w.Expired() {
+			<-w.Tick()
 		}
 		if got := time.Since(resumed); got != 9500*time.Millisecond {
 			t.Errorf("it expired %v after the pause", got)

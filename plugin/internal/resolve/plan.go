@@ -41,7 +41,7 @@ type Plan struct {
 
 // Resolve applies the policy as it is now.
 func Resolve(in Input, machine Machine) Plan {
-	plan := Plan{Config: in.Config, Findings: in.Findings.Clone()}
+	plan := Plan{Config: in.Config, Findings: in.Findings.Clone()} //nolint:staticcheck // in.Clone would read as a copy of the input.
 	if in.unusable {
 		return plan
 	}

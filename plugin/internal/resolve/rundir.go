@@ -63,7 +63,7 @@ func contextFile(in Input, docs documents, params []byte) rundir.File {
 	}{in.RunID, in.Agent})
 	context, session := in.Masker.JSON(docs.context), in.Masker.Declared().JSON(docs.session)
 	// Splicing spares a large context a second parse.
-	start, end := append(head[:len(head)-1], `,"context":`...), slices.Concat([]byte(`,"session":`), orElse(session, "null"))
+	start, end := slices.Concat(head[:len(head)-1], []byte(`,"context":`)), slices.Concat([]byte(`,"session":`), orElse(session, "null"))
 	if params != nil {
 		end = slices.Concat(end, []byte(`,"params":`), params)
 	}

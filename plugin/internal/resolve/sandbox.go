@@ -57,7 +57,7 @@ func resolveSandbox(in sandboxInput) (_ sandboxGrants, findings fault.Findings) 
 	findings.Add(readFindings)
 	findings.Fail(protectHost(write, in.machine.AdaptersDir))
 	findings.Fail(checkReadable(in.program, slices.Concat(read, write)))
-	spec.Read, spec.Write = read, append(write, paths.Grants([]string{in.dir.Path}, nil)...)
+	spec.Read, spec.Write = read, slices.Concat(write, paths.Grants([]string{in.dir.Path}, nil))
 	return sandboxGrants{spec: spec, missingDirs: missing, dnsOverTCP: len(wanted.Ports) > 0}, findings
 }
 
