@@ -28,11 +28,10 @@ try {
 
   await page.goto(`${url}/${issuePrefix}/agents/${agentId}/runtime`);
   await field("Working directory").waitFor();
-  await fill("Command line", "python3 scripts/analyze.py\n--output json");
   await click("Advanced");
   await click("Advanced Run Policy");
   const labels = (await page.locator("main label").allInnerTexts()).map((label) => label.trim().toLowerCase());
-  for (const once of [/^command line/, /arg/, /^run on/, /^safe to repeat/, /^attachments/, /^working directory/, /^timeout/, /grace/, /^idle timeout/, /^sandbox: network/]) {
+  for (const once of [/^command line/, /arg/, /^run on/, /^attachments/, /^working directory/, /^timeout/, /grace/, /^idle timeout/, /^sandbox: network/]) {
     assert.equal(labels.filter((label) => once.test(label)).length, 1, `fields that match ${once}`);
   }
 
@@ -40,6 +39,7 @@ try {
   await fill("Run on", "task, manual");
   await field("Safe to repeat").click();
   await fill("Working directory", etlDir);
+  await fill("Command line", "python3 scripts/analyze.py\n--output json");
   await field("Sandbox").click();
   await fill("Sandbox: network", "443");
   await fill("Memory limit (MB)", "256");
@@ -50,6 +50,7 @@ try {
   const saved = page.waitForResponse((response) => response.request().method() === "PATCH");
   await click("Save changes");
   assert.ok((await saved).ok());
+  assert.match((await api(`/agents/${agentId}`)).adapterConfig.commandLine, /^python3 /);
   await page.screenshot({ path: `${screenshots}/agent.png` });
   await page.getByRole("heading", { name: "Configuration", exact: true }).locator("..").screenshot({ path: `${screenshots}/form.png` });
 

@@ -28,6 +28,8 @@ func TestTasks(t *testing.T) {
 		"a routine's variables and webhook": server.getsParameters,
 		"the nightly ETL":                   server.runsNightlyETL,
 		"a sub-task is awaited":             server.awaitsSubtask,
+		"a retry keeps the answer":          server.retriesWithAnswer,
+		"a reported retry is scheduled":     server.schedulesReportedRetry,
 		"a retry succeeds":                  server.retries,
 		"a failure is held or not":          server.holdsOnlyUnsafeFailures,
 		"a comment starts nothing":          server.skipsComment,
@@ -48,6 +50,8 @@ func TestTasks(t *testing.T) {
 		})
 	}
 }
+
+const yesOnly = `{"question":{"prompt":"Go on?","choices":[{"key":"yes"}]}}`
 
 var once = object{"runOn": []string{"task"}, "closeIssueOnSuccess": true}
 
@@ -126,30 +130,6 @@ func (s server) awaitsSubtask() {
 	s.comments(issue, "Went on.")
 }
 
-func (s server) retries() {
-	line := `if [ -e tried ]; then echo "Loaded $PAPERCLIP_PARAM_DAY."; else touch tried; echo The source is down. >&2; exit 75; fi`
-	agent := s.hire(shell(line, once, object{"safeToRepeat": true, "cwd": s.mkdir("jobs/retry")}))
-	issue := s.api("POST /routines/"+s.routine(agent, "Fetch {{day}}", "day", "monday")+"/run", object{"source": "api"}).Get("linkedIssueId").Str
-	s.want(s.nthRun(agent, 1), members{"status": "failed", "resultJson.errorFamily": "transient_upstream"})
-	s.want(s.nthRun(agent, 2), members{"status": "succeeded", "contextSnapshot.wakeReason": "transient_failure_retry"})
-	s.settles(agent, issue, "done", 2)
-	s.comments(issue, "The source is down.", "Loaded monday.")
-}
-
-func (s server) holdsOnlyUnsafeFailures() {
-	const line = `echo '{"summary":"Checking the ledger.","errorMeta":{"table":"orders"}}'; python3 -c 'raise KeyError("ledger")'`
-	for _, safe := range []bool{false, true} {
-		agent := s.hire(shell(line, once, object{"safeToRepeat": safe}))
-		issue := s.assign(agent, fmt.Sprint("Fail, safe to repeat: ", safe))
-		s.want(s.nthRun(agent, 1), members{"status": "failed", "resultJson.errorMeta.table": "orders"})
-		s.comments(issue, "KeyError: 'ledger'", "Checking the ledger.")
-		testbed.Until(s, "the task to be blocked", func() bool { return s.api("GET /issues/"+issue, nil).Get("status").Str == "blocked" })
-		if hold := s.api("GET /issues/"+issue, nil).Get("executionBlocker"); hold.IsObject() == safe {
-			s.Errorf("with safeToRepeat %v, the hold is %s", safe, hold.Raw)
-		}
-	}
-}
-
 func (s server) skipsComment() {
 	dir := s.mkdir("jobs/comment")
 	agent := s.hire(shell("echo ran >> count", once, object{"cwd": dir}))
@@ -165,8 +145,7 @@ func (s server) skipsComment() {
 }
 
 func (s server) answersOnce() {
-	const question = `{"question":{"prompt":"Go on?","choices":[{"key":"yes"}]}}`
-	asker := s.hire(shell(`if [ "$PAPERCLIP_ANSWER" ]; then echo "Got $PAPERCLIP_ANSWER."; else cat; fi`, once, object{"stdin": question}))
+	asker := s.hire(shell(`if [ "$PAPERCLIP_ANSWER" ]; then echo "Got $PAPERCLIP_ANSWER."; else cat; fi`, once, object{"stdin": yesOnly}))
 	waiting := s.assign(asker, "Wait for an answer")
 	s.settles(asker, waiting, "in_review", 1)
 	s.api("POST /issues/"+waiting+"/comments", object{"body": "I will look at it tomorrow."})
@@ -182,6 +161,9 @@ func (s server) skipsTimer() {
 	agent := s.hireAs("Timed", shell("echo ran", once), object{"heartbeat": object{"enabled": true, "intervalSec": 1, "skipTimerWhenNoActionableWork": false}})
 	s.want(s.nthRun(agent, 1), members{"status": "succeeded", "invocationSource": "timer", "resultJson.skipped": "true", "resultJson.stdout": ""})
 	s.api("POST /agents/"+agent+"/pause", nil)
+
+	s.want(s.run(shell("echo ran", once)), members{"resultJson.skipped": "true"})
+	s.want(s.run(shell("echo ran", object{"runOn": "manual"})), members{"resultJson.stdout": "ran\n"})
 }
 
 func (s server) attachesAfterFailure() {
@@ -277,11 +259,4 @@ func (s server) billsAgentCLI() {
 	s.comments(issue, "Worked on: Tidy the schema")
 	s.want(s.nthRun(agent, 1), members{"usageJson.outputTokens": "5", "usageJson.provider": "anthropic"})
 	testbed.Until(s, "the bill", func() bool { return s.api("GET /agents/"+agent, nil).Get("spentMonthlyCents").Int() == 3 })
-}
-
-func (s server) isNotSteered() {
-	agent := s.hire(shell(`echo '{"resultJson":{"stopReason":"max_turns_exhausted"}}'; exit 1`))
-	issue := s.assign(agent, "Fail for good")
-	s.want(s.nthRun(agent, 1), members{"status": "failed", "resultJson.stopReason": "adapter_failed"})
-	s.settles(agent, issue, "blocked", 1)
 }

@@ -63,6 +63,11 @@ func (s server) answer(issue, choice string) {
 	})
 }
 
+func (s server) reaches(issue, status string) {
+	s.Helper()
+	testbed.Until(s, "the task to be "+status, func() bool { return s.api("GET /issues/"+issue, nil).Get("status").Str == status })
+}
+
 // settles waits until the task has the status and its agent has nothing left to do, after exactly that many runs.
 func (s server) settles(agent, issue, status string, runs int) {
 	s.Helper()
