@@ -225,7 +225,7 @@ test("a package without its binaries fails clearly", async () => {
 
 test("the schema and doc come from the plugin", async () => {
   match(adapter.agentConfigurationDoc, /`idleTimeoutSec`/);
-  const keys = (await adapter.getConfigSchema()).fields.map(({ key }) => key);
+  const keys = (await adapter.getConfigSchema()).fields.filter(({ meta }) => !meta?.visibleWhen).map(({ key }) => key);
   ok(["sandbox", "runOn", "safeToRepeat", "attachments"].every((key) => keys.includes(key)));
   deepEqual(keys.filter((key) => /command|args/i.test(key)), ["commandLine"]);
   const report = await adapter.testEnvironment({ config: { command: "true" } });

@@ -63,6 +63,12 @@ try {
   await page.screenshot({ path: `${screenshots}/run.png` });
   const { resultJson } = await api(`/heartbeat-runs/${page.url().split("/").at(-1)}`);
   assert.deepEqual(resultJson.adapterWarnings, ["Could not attach orders-all.csv: the run has no task."]);
+
+  const body = JSON.stringify({ adapterConfig: { commandLine: "", command: "python3", args: "--stored" } });
+  await fetch(`${url}/api/agents/${agentId}`, { method: "PATCH", headers: { "content-type": "application/json" }, body });
+  await page.goto(`${url}/${issuePrefix}/agents/${agentId}/runtime`);
+  await click("Advanced");
+  assert.equal(await field("Arguments").inputValue(), "--stored");
 } catch (error) {
   await page.screenshot({ path: `${screenshots}/failure.png` });
   throw error;

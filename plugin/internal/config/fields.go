@@ -37,10 +37,10 @@ func (f field) set(c *Config, value gjson.Result) error {
 var runFields = []field{
 	{
 		key: "commandLine", accepts: "string", fallback: "none", label: "Command line", input: "textarea",
-		doc:  "The program and its arguments in one, split as `args` is. Set this or `command`.",
+		doc:  "The program and its arguments in one, split as `args` is unless `shell` is set. Set this or `command`.",
 		read: into(func(c *Config) *string { return &c.commandLine }, Text),
 	}, {
-		key: "command", accepts: "string", fallback: "required", label: "Command", input: "text",
+		key: "command", accepts: "string", fallback: "required without `commandLine`", label: "Command", input: "text",
 		doc:  "The program to run, looked up with the run's own `PATH` and `cwd`.",
 		read: into(func(c *Config) *string { return &c.Command }, Text),
 	}, {

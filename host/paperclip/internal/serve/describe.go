@@ -2,6 +2,7 @@ package serve
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"time"
@@ -9,12 +10,20 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
-// formHas lists the keys for which Paperclip's agent page has inputs of its own. Its "Extra args" stand for args.
-var formHas = []string{"command", "args", "extraArgs", "env", "graceSec"}
+// formHas lists the keys for which Paperclip's agent page has inputs of its own.
+var formHas = []string{"command", "extraArgs", "env", "graceSec"}
+
+// onlyIfArgsAreSet keeps the form to one field for arguments, Paperclip's "Extra args", without hiding stored ones.
+const onlyIfArgsAreSet = `{"visibleWhen":{"key":"args","notValues":[""]}}`
+
+type formField struct {
+	shared.Field
+	Meta json.RawMessage `json:"meta,omitempty"`
+}
 
 type description struct {
 	Schema struct {
-		Fields []shared.Field `json:"fields"`
+		Fields []formField `json:"fields"`
 	} `json:"schema"`
 	Doc string `json:"doc"`
 }
@@ -22,7 +31,14 @@ type description struct {
 func describe(ctx context.Context, adapter shared.Adapter) (out description, err error) {
 	described, err := adapter.Describe(ctx)
 	out.Doc = described.ConfigDoc
-	out.Schema.Fields = slices.DeleteFunc(slices.Clone(described.Fields), func(f shared.Field) bool { return slices.Contains(formHas, f.Key) })
+	for _, field := range described.Fields {
+		switch {
+		case field.Key == "args":
+			out.Schema.Fields = append(out.Schema.Fields, formField{field, []byte(onlyIfArgsAreSet)})
+		case !slices.Contains(formHas, field.Key):
+			out.Schema.Fields = append(out.Schema.Fields, formField{Field: field})
+		}
+	}
 	return out, err
 }
 
