@@ -6,13 +6,15 @@ import (
 	"fmt"
 	"net/http"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/api"
 )
 
 // maxRoutineRuns is the most that Paperclip lists.
 const maxRoutineRuns = 200
 
-var errTriggerGone = fmt.Errorf("the trigger of this task is not among the routine's last %d", maxRoutineRuns)
+var errTriggerGone = fmt.Errorf("the trigger of this task is not among the routine's last %d, or their payloads are too large to list", maxRoutineRuns)
 
 // fetchParams returns the payload of the routine's trigger, or nil for a task that no routine made.
 func (r *run) fetchParams(ctx context.Context) (json.RawMessage, error) {
@@ -39,7 +41,8 @@ func (r *run) fetchParams(ctx context.Context) (json.RawMessage, error) {
 			return nil, err
 		}
 		for _, trigger := range triggers.ForEach {
-			if trigger.Get("id").Str == issue.Get("originRunId").Str {
+			// The last row of a list that was too large to read is cut off.
+			if trigger.Get("id").Str == issue.Get("originRunId").Str && gjson.Valid(trigger.Raw) {
 				return json.RawMessage(trigger.Get("triggerPayload").Raw), nil
 			}
 		}

@@ -128,6 +128,7 @@ func TestParametersAreFetchedOrNothingStarts(t *testing.T) {
 		{first, 403, nil, "refused "},
 		{first, routineTask, 500, "refused transient_upstream"},
 		{first, routineTask, "[]", "refused "},
+		{first, routineTask, `[{"id":"2","triggerPayload":{"cut":"of`, "refused "},
 	} {
 		adapter := &stub{}
 		a := execute(t, adapter, "{}", test.context, map[string]any{"GET /issues/t": test.issue, "GET /routines/o/runs": test.routine})
