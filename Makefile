@@ -43,9 +43,10 @@ e2e: $(PAPERCLIP) $(TEMPORAL) .ci/node_modules
 soak:
 	go test -count=1 -timeout 30m -v -run TestSoak ./host -soak.runs 20000 -soak.peak 500
 
-bench: package $(PAPERCLIP)
+bench: package $(PAPERCLIP) $(BUBBLEWRAP) $(SANDBOX_RUNTIME)
 	for measures in "latency throughput stall logs" latency-in-large-host concurrent flood flood-built-in; do \
 		$(NODE)/bin/node host/paperclip/bench/bench.mjs dist/paperclip $(PAPERCLIP) $$measures || exit; done
+	PATH="$$PATH":$(BUBBLEWRAP)/bin $(NODE)/bin/node host/paperclip/bench/sandbox.mjs dist/paperclip $(SANDBOX_RUNTIME)
 	go test -run '^$$' -bench . -benchtime 20x ./host
 
 FUZZTIME ?= 3m

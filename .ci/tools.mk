@@ -8,6 +8,8 @@ PROTOC_GEN_GRPC = $(CACHE)/protoc-gen-go-grpc@v1.6.2/protoc-gen-go-grpc
 NODE = $(CACHE)/nodejs-24
 TEMPORAL = $(CACHE)/temporalio-cli
 PAPERCLIP = $(CACHE)/paperclipai@2026.916.1
+BUBBLEWRAP = $(CACHE)/bubblewrap
+SANDBOX_RUNTIME = $(CACHE)/sandbox-runtime@0.0.84
 
 $(APIDIFF): PACKAGES = golang.org/x/exp/cmd
 $(BUF): PACKAGES = github.com/bufbuild/buf/cmd
@@ -19,12 +21,14 @@ $(APIDIFF) $(BUF) $(GOLANGCI_LINT) $(PROTOC_GEN_GO) $(PROTOC_GEN_GRPC): | cache
 
 $(NODE): CONDA_PACKAGE = nodejs=24
 $(TEMPORAL): CONDA_PACKAGE = temporalio-cli
-$(NODE) $(TEMPORAL): | cache
+$(BUBBLEWRAP): CONDA_PACKAGE = bubblewrap socat ripgrep
+$(NODE) $(TEMPORAL) $(BUBBLEWRAP): | cache
 	@command -v micromamba > /dev/null || { echo "Installing $(CONDA_PACKAGE) needs micromamba." >&2; exit 1; }
 	micromamba create -y -q -p $@ -c conda-forge $(CONDA_PACKAGE) || { rm -rf $@; exit 1; }
 
-$(PAPERCLIP): | $(NODE)
-	PATH=$(NODE)/bin:"$$PATH" npm install --no-audit --no-fund --prefix $@.partial $(@F)
+$(SANDBOX_RUNTIME): SCOPE = @anthropic-ai/
+$(PAPERCLIP) $(SANDBOX_RUNTIME): | $(NODE)
+	PATH=$(NODE)/bin:"$$PATH" npm install --no-audit --no-fund --prefix $@.partial $(SCOPE)$(@F)
 	mv $@.partial $@
 
 %/node_modules: %/package-lock.json

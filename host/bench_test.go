@@ -3,12 +3,14 @@
 package host_test
 
 import (
+	"bufio"
 	"context"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -87,6 +89,34 @@ func BenchmarkSandboxed10000Chmods(b *testing.B) {
 	inTurns(b, 1, benchRun(b, shared.Request{Config: config, BaseDir: dir}), bareRun(b, "sh", "-c", `cd "$0"; `+line, dir))
 }
 
+// Here "bare" is the same download in a sandbox with the machine's network.
+func BenchmarkDownloadOf1GiBThroughTheRelay(b *testing.B) {
+	port := serveLoopback(b, func(conn net.Conn) {
+		_, _ = bufio.NewReader(conn).ReadString('\n')
+		for block, sent := make([]byte, 1<<20), 0; sent < 1<<30; sent += len(block) {
+			_, _ = conn.Write(block)
+		}
+	})
+	download := func(network string) func() {
+		config, _ := json.Marshal(map[string]any{"commandLine": "curl -sS -o /dev/null gopher://localhost:" + port, "sandbox.network": network, "inheritEnv": false})
+		return benchRun(b, shared.Request{Config: config, BaseDir: b.TempDir()})
+	}
+	inTurns(b, 1, download("localhost:"+port), download("all"))
+	var peak float64
+	for _, p := range testbed.Descendants(os.Getpid()) {
+		if strings.HasSuffix(p.Command, "(supervisor)") {
+			peak = max(peak, peakMiB(p.PID))
+		}
+	}
+	b.ReportMetric(peak, "supervisor-peak-MiB")
+}
+
+func peakMiB(pid int) float64 {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	_, peak, _ := strings.Cut(string(status), "VmHWM:")
+	return float64(testbed.PIDs(peak)[0]) / 1024
+}
+
 func BenchmarkLogsWith20Secrets(b *testing.B) {
 	const line = "yes '2030-01-31T09:00:00Z INFO loaded batch 4711 into warehouse.orders in 12 ms' | head -c 67108864"
 	env := map[string]string{}
@@ -133,9 +163,7 @@ func BenchmarkSecretIn30MiBOfContext(b *testing.B) {
 			for b.Loop() {
 				run()
 			}
-			status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pluginPIDs()[0]))
-			_, peak, _ := strings.Cut(string(status), "VmHWM:")
-			b.ReportMetric(float64(testbed.PIDs(peak)[0])/1024, "plugin-peak-MiB")
+			b.ReportMetric(peakMiB(pluginPIDs()[0]), "plugin-peak-MiB")
 		})
 	}
 }

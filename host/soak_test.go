@@ -3,12 +3,14 @@
 package host_test
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"flag"
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"net"
 	"os"
 	"os/exec"
 	"runtime/debug"
@@ -46,7 +48,9 @@ var soakKinds = []soakKind{
 	{"setsid sleep 999 & wait", `,"timeoutSec":0.2`, shared.CodeTimeout},
 	cancelledKind,
 	{"yes | head -c 1000000", "", ""},
-	{"chmod u+r ran && ! ls /tmp", `,"sandbox":true,"limits":{"processes":8}`, ""},
+	{"chmod u+r ran && ! ls /var/log", `,"sandbox":true,"limits":{"processes":8}`, ""},
+	{`setsid sleep 999 & bash -c "read word < /dev/tcp/localhost/$PORT && ! read word < /dev/tcp/127.0.0.2/$PORT"`, `,"sandbox":{"network":["localhost:$PORT"]}`, ""},
+	{"setsid sleep 999 & wait", `,"timeoutSec":0.2,"tty":true,"sandbox":{"network":"none"}`, shared.CodeTimeout},
 }
 
 // level is what the host and its helpers hold.
@@ -72,6 +76,8 @@ func measure(pids ...int) (l level) {
 // soak is a host under load.
 type soak struct {
 	*kit
+	// port is that of a server that says a word.
+	port     string
 	mu       sync.Mutex
 	outcomes map[shared.ErrorCode]int
 	// inFlight has a channel for each run, which closes with its result.
@@ -91,7 +97,7 @@ func (s *soak) run(id int, kind soakKind, beforeCancel func()) {
 	defer cancel()
 	command, _ := json.Marshal(fmt.Sprintf("echo %d >> ran; %s", id, kind.line))
 	config := fmt.Appendf(nil, `{"command":%s,"shell":true,"graceSec":1%s}`, command, kind.keys)
-	result := s.execute(ctx, shared.Request{Config: config, BaseDir: s.work}, func(out string) {
+	result := s.execute(ctx, shared.Request{Config: bytes.ReplaceAll(config, []byte("$PORT"), []byte(s.port)), BaseDir: s.work}, func(out string) {
 		if strings.HasPrefix(out, "cancel") {
 			beforeCancel()
 			cancel()
@@ -143,6 +149,7 @@ func (s *soak) disturb(random *rand.Rand, tally map[string]int) {
 func TestSoak(t *testing.T) {
 	s := &soak{kit: withPlugin(t, host.Options{}), outcomes: map[shared.ErrorCode]int{}}
 	s.install("1.9.0")
+	s.port = serveLoopback(t, func(conn net.Conn) { _, _ = conn.Write([]byte("word\n")) })
 	// Two runs at once leave the two supervisors that a plugin keeps warm.
 	warmUp := func() {
 		ctx, cancel := context.WithCancel(t.Context())

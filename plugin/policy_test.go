@@ -81,7 +81,7 @@ func TestPolicyCanBeTightenedButNotLoosened(t *testing.T) {
 		"limits":  object{"outputMB": 1}, "maxTimeoutSec": 600,
 	})
 	k.sh("cat ../data/sub/f").prints("data\n")
-	k.sh("cat ../hidden/f").fails(shared.CodeExitNonzero, "Permission denied")
+	k.sh("cat ../hidden/f").fails(shared.CodeExitNonzero, "does not let it read")
 	k.sh("yes").fails(shared.CodeLimitExceeded, "outputMB = 1")
 	k.sh("cat ../data/sub/f", object{"sandbox": object{"read": []string{}}}).fails(shared.CodeExitNonzero)
 	k.sh("cat ../data/sub/f", object{"timeoutSec": 60, "limits.outputMB": 0.5, "sandbox": object{"read": "../data/sub", "network": "none"}}).prints("data\n")

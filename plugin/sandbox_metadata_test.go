@@ -41,7 +41,7 @@ func metadataChanges() []string {
 }
 
 func TestSandboxChangesMetadataOnlyWhereItMayWrite(t *testing.T) {
-	onEachKernel(t, 1, func(k *kit) {
+	inBothSandboxes(t, 1, func(k *kit) {
 		var guards []guard
 		for file, allowed := range map[string]bool{"./own": true, "../out/granted": true, "../shared/readable": false, "../hidden/secret": false} {
 			k.write(file, "text")
@@ -61,14 +61,17 @@ func TestSandboxChangesMetadataOnlyWhereItMayWrite(t *testing.T) {
 }
 
 func TestSandboxCannotDisableThePolicy(t *testing.T) {
-	needsLandlock(t)
-	k := newKit(t)
-	policy := k.write("../adapters/policy.json", `{"sandbox": true}`)
-	t.Setenv(shared.EnvAdaptersDir, k.dir+"/adapters")
-	for _, target := range []string{policy, k.dir + "/adapters", k.dir} {
-		k.sh("chmod 777 "+target).fails(shared.CodeExitNonzero, "Permission denied", "sandboxed")
-	}
-	k.sh("true").succeeds()
+	inEitherSandbox(t, func(k *kit) {
+		policy := k.setPolicy(object{"sandbox": object{"read": []string{k.dir}}})
+		for _, target := range []string{policy, k.dir + "/adapters", k.dir} {
+			k.sh("chmod 777 "+target).fails(shared.CodeExitNonzero, "does not let it write "+target)
+		}
+		// Each sets the mode that the file has.
+		for _, line := range []string{"chmod 666 /dev/null", "chmod 666 /dev/stdin", "chmod 444 /proc/cpuinfo"} {
+			k.sh(line).fails(shared.CodeExitNonzero)
+		}
+		k.sh("true").succeeds()
+	})
 }
 
 func TestSandboxSetsMetadataAsTheKernelWould(t *testing.T) {
@@ -93,7 +96,7 @@ if platform.machine() == "x86_64":
   show(call(235, b"f", longs(10, 11, 12, 13)))
   show(call(261, os.open("f", os.O_RDONLY), None, longs(14, 15, 16, 17)))
 `
-	onEachKernel(t, 1, func(k *kit) {
+	inBothSandboxes(t, 1, func(k *kit) {
 		config := object{"command": "python3", "args": "-", "stdin": script, "cwd": "free"}
 		want := k.run(config).succeeds().out
 		contains(k.T, "the output without a sandbox", want, "0o101751", "6000000007", "ENOTDIR", "EBADF")
@@ -103,7 +106,7 @@ if platform.machine() == "x86_64":
 }
 
 func TestSandboxLetsToolsKeepMetadata(t *testing.T) {
-	onEachKernel(t, 2, func(k *kit) {
+	inBothSandboxes(t, 2, func(k *kit) {
 		r := k.sh(`set -e; mkdir a b; echo x > a/f; ln -s f a/link; chmod 751 a/f; touch -d @1000 a/f
 			tar -cf - -C a . | tar -xpf - -C b; cp -a a c; install -m 751 -p a/f d; sed -i s/x/y/ a/f
 			python3 -c 'import shutil; shutil.copytree("b", "e", symlinks=True)'
@@ -113,8 +116,10 @@ func TestSandboxLetsToolsKeepMetadata(t *testing.T) {
 }
 
 func TestSandboxLendsNoneOfThePluginsPrivileges(t *testing.T) {
-	needsLandlock(t)
-	k := newKit(t)
+	inEitherSandbox(t, lendsNoPrivileges)
+}
+
+func lendsNoPrivileges(k *kit) {
 	k.openToAll()
 	roots := k.write("roots", "")
 	asNobody := object{"user": "nobody", "sandbox": true}
@@ -127,5 +132,5 @@ func TestSandboxLendsNoneOfThePluginsPrivileges(t *testing.T) {
 	k.sh("chown 1 roots").succeeds()
 	info, err := os.Stat(roots)
 	k.must(err)
-	equal(t, "the file's mode and owner", fmt.Sprint(info.Mode(), info.Sys().(*syscall.Stat_t).Uid), "-rwxr-xr-x 1")
+	equal(k.T, "the file's mode and owner", fmt.Sprint(info.Mode(), info.Sys().(*syscall.Stat_t).Uid), "-rwxr-xr-x 1")
 }

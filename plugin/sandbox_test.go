@@ -5,76 +5,21 @@ package plugin
 import (
 	"encoding/pem"
 	"fmt"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/sandbox"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/probe"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
-var sandboxed = object{"sandbox": true}
-
-func needsLandlock(t *testing.T) {
-	t.Helper()
-	if needsSubreaper(t); sandbox.KernelABI() == 0 {
-		t.Skip("this kernel has no Landlock")
-	}
-}
-
-// onEachKernel runs a test with every Landlock ABI at which the sandbox works differently, from oldest up to this kernel's.
-func onEachKernel(t *testing.T, oldest int, test func(k *kit)) {
-	t.Helper()
-	needsLandlock(t)
-	for _, abi := range []int{1, 2, 4, 6, 9} {
-		if abi >= oldest && abi <= sandbox.KernelABI() {
-			t.Run(fmt.Sprint("ABI", abi), func(t *testing.T) {
-				k := newKit(t)
-				k.adapter.landlockABI = abi
-				test(k)
-			})
-		}
-	}
-}
-
-// guard is a Python statement, and whether the sandbox lets it through.
-type guard struct {
-	statement string
-	allowed   bool
-}
-
-// tries shows that the sandbox denies exactly the statements that it should, and that all work without a sandbox.
-func (k *kit) tries(confinement any, adjust func(*shared.Request), guards ...guard) {
-	k.Helper()
-	script := "import ctypes, fcntl, os, resource, signal, socket, subprocess\n"
-	var want, wantFree string
-	for i, g := range guards {
-		script += fmt.Sprintf("try:\n  %s\n  print(%d, %q, True)\nexcept OSError:\n  print(%[2]d, %[3]q, False)\n", g.statement, i, g.statement)
-		want += fmt.Sprintln(i, g.statement, map[bool]string{true: "True", false: "False"}[g.allowed])
-		wantFree += fmt.Sprintln(i, g.statement, "True")
-	}
-	for _, attempt := range []struct {
-		sandbox any
-		want    string
-	}{{confinement, want}, {false, wantFree}} {
-		req := k.request(object{"command": "python3", "args": "-", "stdin": script, "sandbox": attempt.sandbox})
-		if adjust != nil {
-			adjust(&req)
-		}
-		got := strings.Split(k.send(req).succeeds().out, "\n")
-		for i, line := range strings.Split(attempt.want, "\n") {
-			equal(k.T, fmt.Sprint("with sandbox ", attempt.sandbox, ", the outcome"), got[min(i, len(got)-1)], line)
-		}
-	}
-}
-
 func TestSandboxFiles(t *testing.T) {
-	onEachKernel(t, 1, func(k *kit) {
+	inBothSandboxes(t, 1, func(k *kit) {
 		for _, name := range []string{"hidden/f", "hidden/doomed", "shared/f", "shared/a", "shared/b", "single"} {
 			k.write("../"+name, "text")
 		}
@@ -89,8 +34,11 @@ func TestSandboxFiles(t *testing.T) {
 			guard{`open("../out/f", "w")`, true},
 			guard{`open("../hidden/f")`, false},
 			guard{`open("link")`, false},
-			guard{`os.listdir("..")`, false},
-			guard{`os.listdir("/tmp")`, false},
+			guard{`os.listdir("../hidden")`, false},
+			guard{`os.listdir("/var/log")`, false},
+			guard{`os.listdir(".."); os.listdir("/tmp")`, k.kernel().Namespaces},
+			guard{`open("/proc/cmdline").read()`, false},
+			guard{`open("/proc/cpuinfo").read(); open("/proc/sys/kernel/ostype").read()`, true},
 			guard{`os.link("../hidden/f", "hard")`, false},
 			guard{`os.remove("../hidden/doomed")`, false},
 			guard{`open("../shared/f", "a")`, false},
@@ -102,7 +50,9 @@ func TestSandboxFiles(t *testing.T) {
 }
 
 func TestSandboxKeepsOtherProcessesOutOfReach(t *testing.T) {
-	onEachKernel(t, 1, func(k *kit) {
+	inBothSandboxes(t, 1, func(k *kit) {
+		// In a namespace, the parent is a deaf init process, and the group is the run's own.
+		parentInReach := k.kernel().Namespaces && k.kernel().ABI < 6
 		outsider := exec.Command("sleep", "999")
 		k.must(outsider.Start())
 		k.Cleanup(func() { _, _ = outsider.Process.Kill(), outsider.Wait() })
@@ -111,15 +61,17 @@ func TestSandboxKeepsOtherProcessesOutOfReach(t *testing.T) {
 			guard{`os.kill(os.getpid(), 0); os.kill(0, 0); open("/proc/self/status")`, true},
 			guard{`p = subprocess.Popen(["sleep", "999"]); p.kill(); p.wait()`, true},
 			guard{`p = subprocess.Popen(["sleep", "999"], start_new_session=True); os.killpg(p.pid, 9); p.wait()`, true},
-			guard{`os.kill(os.getppid(), 0)`, false},
+			guard{`os.kill(os.getppid(), 0)`, parentInReach},
 			guard{`os.killpg(os.getppid(), 0)`, false},
+			guard{`open(f"/proc/{os.getppid()}/mem", "rb")`, false},
+			guard{`os.readlink(f"/proc/{os.getppid()}/fd/0")`, false},
 			guard{other(`os.kill(%d, 0)`), false},
 			guard{other(`signal.pidfd_send_signal(os.pidfd_open(%d), 0)`), false},
 			guard{`os.nice(1); os.sched_setaffinity(0, os.sched_getaffinity(0))`, true},
 			guard{`p = subprocess.Popen(["sleep", "999"]); os.setpriority(os.PRIO_PROCESS, p.pid, 19); resource.prlimit(p.pid, resource.RLIMIT_CORE, (0, 0))`, true},
 			guard{other(`resource.prlimit(%d, resource.RLIMIT_CORE, (0, 0))`), false},
 			guard{other(`os.setpriority(os.PRIO_PROCESS, %d, 19)`), false},
-			guard{`os.setpriority(os.PRIO_PGRP, os.getpid(), 19)`, false},
+			guard{`os.setpriority(os.PRIO_PGRP, os.getpid(), 19)`, k.kernel().Namespaces},
 			guard{other(`os.sched_setaffinity(%d, os.sched_getaffinity(0))`), false},
 			guard{other(`os.sched_setscheduler(%d, os.SCHED_IDLE, os.sched_param(0))`), false},
 			guard{other(`open("/proc/%d/environ").read()`), false},
@@ -130,59 +82,10 @@ func TestSandboxKeepsOtherProcessesOutOfReach(t *testing.T) {
 	})
 }
 
-// listen returns the Python spelling of a new listener's address.
-func (k *kit) listen(network, address string) (python string, port int) {
-	listener, err := net.Listen(network, address)
-	k.must(err)
-	k.Cleanup(func() { _ = listener.Close() })
-	if tcp, ok := listener.Addr().(*net.TCPAddr); ok {
-		return fmt.Sprintf(`("127.0.0.1", %d)`, tcp.Port), tcp.Port
-	}
-	return fmt.Sprintf("%q", strings.Replace(address, "@", "\x00", 1)), 0
-}
-
-func TestSandboxNetwork(t *testing.T) {
-	onEachKernel(t, 1, func(k *kit) {
-		listed, listedPort := k.listen("tcp", "127.0.0.1:0")
-		api, apiPort := k.listen("tcp", "127.0.0.1:0")
-		other, _ := k.listen("tcp", "127.0.0.1:0")
-		outside, _ := k.listen("unix", k.dir+"/s")
-		inside, _ := k.listen("unix", k.work+"/s")
-		abstract, _ := k.listen("unix", "@"+k.dir)
-		udp, err := net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)})
-		k.must(err)
-		defer udp.Close()
-		withAPI := func(req *shared.Request) { req.APIURL = fmt.Sprint("http://127.0.0.1:", apiPort) }
-		hasUnix := sandbox.Spec{ABI: k.adapter.landlockABI}.HasUnixSockets()
-		guards := func(all, ports bool) []guard {
-			return []guard{
-				{"socket.create_connection(" + listed + ")", all || ports},
-				{"socket.create_connection(" + api + ")", all || ports},
-				{"socket.create_connection(" + other + ")", all},
-				{`socket.socket().sendto(b"x", socket.MSG_FASTOPEN, ` + other + ")", all},
-				{fmt.Sprintf(`socket.socket(type=socket.SOCK_DGRAM).sendto(b"x", ("127.0.0.1", %d))`, udp.LocalAddr().(*net.UDPAddr).Port), all},
-				{`socket.create_server(("127.0.0.1", 0))`, all},
-				{"socket.socket(socket.AF_UNIX).connect(" + outside + ")", false},
-				{"socket.socket(socket.AF_UNIX).connect(" + abstract + ")", false},
-				{"socket.socket(socket.AF_UNIX).connect(" + inside + ")", all && hasUnix},
-				{`s = socket.socket(socket.AF_UNIX); n = f"own{os.getpid()}"; s.bind(n); s.listen(); socket.socket(socket.AF_UNIX).connect(n)`, hasUnix && !ports},
-				{"socket.socketpair()", true},
-			}
-		}
-		k.tries(true, withAPI, guards(true, false)...)
-		k.tries(object{"network": "none"}, withAPI, guards(false, false)...)
-		if k.adapter.landlockABI >= 4 {
-			k.tries(object{"network": []int{listedPort}}, withAPI, guards(false, true)...)
-		} else {
-			k.refuses(shell("true", object{"sandbox.network": "443, 5432"}), shared.CodeSandboxUnavailable, "ABI 4", "Linux 6.7")
-		}
-	})
-}
-
 func TestSandboxRunsOrdinaryPrograms(t *testing.T) {
 	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "tls") }))
 	defer server.Close()
-	onEachKernel(t, 2, func(k *kit) {
+	inBothSandboxes(t, 2, func(k *kit) {
 		k.write("../home/.gitconfig", "[user]\n")
 		roots := k.write("../roots.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
 		req := k.request(shell(`set -e; mktemp > /dev/null
@@ -199,38 +102,158 @@ print(r.build_opener(r.ProxyHandler({})).open(sys.argv[1]).read().decode())' "$1
 
 func TestSandboxFailsClosed(t *testing.T) {
 	k := newKit(t)
-	k.adapter.landlockABI = 0
+	k.adapter.support = func() probe.Support { return probe.Support{} }
 	k.refuses(shell("true", sandboxed), shared.CodeSandboxUnavailable)
 }
 
-// The outer run starts this test again: under a filter that asks nobody, as containers have, and in a sandbox.
-func TestSandboxUnderAnotherFilter(t *testing.T) {
-	needsLandlock(t)
-	k := newKit(t)
-	switch os.Getenv("OUTER") {
-	case "filter":
-		k.sh("touch f; chmod 600 f", sandboxed).succeeds()
-	case "sandbox":
-		k.refuses(shell("true", sandboxed), shared.CodeSandboxUnavailable, "already intercepts")
-	default:
-		const allowAll = `import ctypes, os, struct, sys
-libc, code = ctypes.CDLL(None), ctypes.create_string_buffer(struct.pack("HBBI", 6, 0, 0, 0x7fff0000))
-assert libc.prctl(38, 1, 0, 0, 0) == 0 and libc.prctl(22, 2, struct.pack("HP", 1, ctypes.addressof(code)), 0, 0) == 0
-os.execv(sys.argv[1], sys.argv[1:])`
-		again := []string{os.Args[0], "-test.run=^TestSandboxUnderAnotherFilter$"}
-		k.run(object{"command": "python3", "args": append([]string{"-c", allowAll}, again...), "env": object{"OUTER": "filter"}}).prints("PASS\n")
-		k.run(object{"command": again[0], "args": again[1:], "env": object{"OUTER": "sandbox"}, "sandbox": true}).prints("PASS\n")
-	}
+func TestSandboxExplainsItself(t *testing.T) {
+	inEitherSandbox(t, func(k *kit) {
+		config := shell("true", object{"sandbox.network": "none", "sandbox.write": "a\r\nb", "limits.memoryMB": "64", "inheritEnv": false})
+		status, lines := k.check(config)
+		equal(k.T, "the status", status, "pass")
+		kind := map[bool]string{true: "in namespaces of its own", false: "the basic sandbox, for want of user namespaces (the test has none)"}
+		contains(k.T, "the test", lines, "Landlock ABI", kind[k.kernel().Namespaces], ", a, b,", "Network: none", "limits.memoryMB = 64")
+		equal(k.T, "whether the test wrote to disk", exists(k.work+"/a"), false)
+		equal(k.T, "the result's sandbox", k.run(config).detail("sandbox").Str, k.kernel().Name())
+	})
 }
 
-func TestSandboxExplainsItself(t *testing.T) {
+func TestSandboxNamesWhatItRefused(t *testing.T) {
+	inEitherSandbox(t, func(k *kit) {
+		hidden, readable := k.write("../hidden/my file", ""), k.write("../shared/f", "")
+		k.write("../.aws/credentials", "")
+		run := func(line string) run {
+			return k.send(k.withHome(shell(line, object{"sandbox.read": "../shared"})))
+		}
+		for line, want := range map[string]string{
+			`cat "../hidden/my file"`:              "read " + hidden + ": add it to sandbox.read",
+			`python3 -c "open('` + hidden + `')"`:  "read " + hidden + ": add it to sandbox.read",
+			`node -e "fs.readdirSync('/var/log')"`: "read /var/log: add it to sandbox.read",
+			"cat ~/.aws/credentials":               "read " + k.dir + "/.aws/credentials: add",
+			"echo x > ../shared/f":                 "write " + readable + ": add it to sandbox.write",
+			"touch ../shared/new":                  "write " + k.dir + "/shared: add it to sandbox.write",
+			"mkdir /var/log/job":                   "write /var/log: add it to sandbox.write",
+		} {
+			run(line).fails(shared.CodeExitNonzero, want)
+		}
+		for _, line := range []string{"exit 3", "cat absent ../shared/absent /absent", "/bin/sh -c 'absent'", `python3 -c "import json; json.load(open('absent'))"`} {
+			lacks(k.T, line+": the message", run(line).fails(shared.CodeExitNonzero).ErrorMessage, "andbox does", "sandbox.")
+		}
+	})
+}
+
+func TestSandboxHome(t *testing.T) {
+	inEitherSandbox(t, func(k *kit) {
+		k.write("../dotfiles/gitconfig", "[user]\nname = Job\n")
+		k.must(os.Symlink("dotfiles/gitconfig", k.dir+"/.gitconfig"))
+		k.write("../.cache/other/f", "")
+		k.write("../.ssh/key", "")
+		grants := object{"sandbox.read": "~/.gitconfig", "sandbox.write": "~/.cache/tool"}
+		k.send(k.withHome(shell(`git config user.name; touch ~/.cache/tool/kept ~/.cache/dropped ~/dropped; ls -A ~ ~/.cache | grep -v : | LC_ALL=C sort | xargs`, grants))).
+			prints("Job\n.cache .gitconfig dotfiles dropped dropped tool work\n")
+		equal(k.T, "what is kept", fmt.Sprint(exists(k.dir+"/.cache/tool/kept"), exists(k.dir+"/.cache/dropped"), exists(k.dir+"/dropped")), "true false false")
+		k.send(k.withHome(shell("echo $HOME", object{"sandbox.read": "~"}))).prints(k.dir + "\n")
+	})
+}
+
+func TestSandboxFollowsLinksToItsGrants(t *testing.T) {
+	inEitherSandbox(t, func(k *kit) {
+		k.write("../disk/v2/f", "data\n")
+		for link, target := range map[string]string{"/disk/current": "v2", "/data": k.dir + "/disk/current", "/here": "work"} {
+			k.must(os.Symlink(target, k.dir+link))
+		}
+		k.sh(`cd "$PWD" && cat ../data/f`, object{"cwd": k.dir + "/here", "sandbox.read": k.dir + "/data"}).prints("data\n")
+	})
+}
+
+func TestSandboxTakesWideGrants(t *testing.T) {
+	inEitherSandbox(t, func(k *kit) {
+		shared, err := os.MkdirTemp("/dev/shm", "")
+		k.must(err)
+		defer os.RemoveAll(shared)
+		k.write("../f", "")
+		k.tries(object{"read": []string{"/"}, "write": []string{"/dev/shm", "/dev/ptmx", "/dev/pts"}}, nil,
+			guard{`open("../f"); os.listdir("/var/log"); open("/proc/cmdline").read(); open("/proc/self/status"); os.openpty()`, true},
+			guard{fmt.Sprintf(`open(%q, "w")`, shared+"/f"), true},
+			guard{`open("../new", "w")`, false},
+			guard{`open("own", "w")`, true},
+		)
+		k.tries(object{"read": []string{"/proc"}}, nil, guard{`open("/proc/cmdline").read()`, true}, guard{`open("../f")`, false})
+	})
+}
+
+func TestSandboxMovesFilesBetweenItsWritablePaths(t *testing.T) {
+	inBothSandboxes(t, 2, func(k *kit) {
+		k.write("../shared/f", "")
+		k.write("../shared/g", "")
+		k.tries(object{"read": []string{"../shared"}, "write": []string{"../out"}}, nil,
+			guard{`t = os.environ.get("TMPDIR", ".") + "/t"; open(t, "w"); os.replace(t, "a"); os.rename("a", "../out/a"); os.stat("../out/a")`, true},
+			guard{`os.link("../out/a", "b"); os.remove("b")`, true},
+			guard{`os.mkdir("d"); os.rename("d/", "../out/d"); os.rmdir("../out/d")`, true},
+			guard{`os.link("../shared/f", "c")`, false},
+			guard{`os.rename("../shared/g", "e")`, false},
+			guard{`open("h", "w"); os.rename("h", "../shared/h")`, false},
+		)
+		k.sh(`python3 -c 'import os; os.rename("absent", "../out/a")'`, object{"sandbox.write": "../out"}).fails(shared.CodeExitNonzero, "FileNotFoundError")
+	})
+}
+
+func TestSandboxLeavesNoIPCObjects(t *testing.T) {
+	inEitherSandbox(t, func(k *kit) {
+		key := 1<<30 + os.Getpid()
+		script := func(code string) object {
+			return object{"command": "python3", "args": []string{"-c", fmt.Sprintf(
+				"import ctypes; c = ctypes.CDLL('librt.so.1'); key, own, other = %d, b'/own%[1]d', b'/other%[1]d'; print(*[r >= 0 for r in [%s]])", key, code)}}
+		}
+		k.run(script("c.mq_open(other, 0o102, 0o600, None)")).prints("True\n")
+		boxed := script("c.shmget(key, 1, 0o1600), c.semget(key, 1, 0o1600), c.msgget(key, 0o1600), c.mq_open(own, 0o102, 0o600, None), c.mq_unlink(other)")
+		boxed["sandbox"] = true
+		k.run(boxed).prints(strings.Repeat(map[bool]string{true: "True ", false: "False "}[k.kernel().Namespaces], 4) + "False\n")
+		k.run(script("c.shmget(key, 0, 0), c.semget(key, 0, 0), c.msgget(key, 0), c.mq_unlink(own), c.mq_unlink(other)")).prints("False False False False True\n")
+	})
+}
+
+func TestSandboxInspectsOnlyWhatItMayRead(t *testing.T) {
+	inEitherSandbox(t, func(k *kit) {
+		var guards []guard
+		for dir, allowed := range map[string]bool{".": true, "../shared": true, "../hidden": false} {
+			if err := syscall.Setxattr(k.write(dir+"/f", ""), "user.note", []byte("text"), 0); err != nil {
+				k.Skip("no extended attributes here: ", err)
+			}
+			guards = append(guards,
+				guard{fmt.Sprintf(`assert os.getxattr("%s/f", "user.note") == b"text"`, dir), allowed},
+				guard{fmt.Sprintf(`assert "user.note" in os.listxattr("%s/f", follow_symlinks=False)`, dir), allowed},
+				guard{fmt.Sprintf(`c = ctypes.CDLL(None); c.inotify_add_watch(c.inotify_init(), b"%s", 0x100) == 1 or os.close(-1)`, dir), allowed})
+		}
+		k.tries(object{"read": []string{"../shared"}}, nil, guards...)
+		k.sh(`node -e 'fs.watch(".", (_, name) => { console.log(name); process.exit() }); fs.mkdirSync("new")'`, sandboxed).prints("new\n")
+		equal(k.T, "the stderr of ls", k.sh("ls -la . /dev/null /usr", sandboxed).succeeds().err, "")
+	})
+}
+
+func TestSandboxAndTheHostsCredentials(t *testing.T) {
 	needsLandlock(t)
 	k := newKit(t)
-	k.sh("ls ..", sandboxed).fails(shared.CodeExitNonzero, "Permission denied", "sandboxed", "sandbox.read")
-	status, lines := k.check(shell("true", object{"sandbox.network": "none", "sandbox.write": "a\r\nb", "limits.memoryMB": "64"}))
-	equal(t, "the status", status, "pass")
-	contains(t, "the test", lines, "Landlock ABI", ", a, b,", "Network: none", "limits.memoryMB = 64")
-	equal(t, "whether the test wrote to disk", exists(k.work+"/a"), false)
+	request := func(more ...object) shared.Request {
+		req := k.request(shell(`echo "${AWS_SECRET_ACCESS_KEY+aws} ${DB_URL+db} ${GH_TOKEN+gh} $REGION $OWN"`, append(more, sandboxed)...))
+		req.HostEnv = []string{"PATH=/usr/bin:/bin", "AWS_SECRET_ACCESS_KEY=made-up-key", "DB_URL=postgres://etl:made-up-password@db/x", "GH_TOKEN=made-up-token", "REGION=north"}
+		return req
+	}
+	checked := func(more ...object) string {
+		report, err := k.adapter.TestEnvironment(t.Context(), request(more...))
+		k.must(err)
+		return fmt.Sprint(report.Checks)
+	}
+	contains(t, "the test", checked(), "credentials: AWS_SECRET_ACCESS_KEY, DB_URL, GH_TOKEN.")
+	k.send(request()).prints("aws db gh north \n")
+
+	k.setPolicy(object{"inheritEnv": []string{"REG*"}})
+	lacks(t, "the test", checked(), "credentials:")
+	k.send(request(object{"env": object{"GH_TOKEN": "made-up-token", "OWN": "own"}})).prints("   north own\n")
+	k.send(request(object{"env": object{"GH_TOKEN": "the-agents-token"}, "inheritEnv": false})).prints("  gh  \n")
+	k.send(request(object{"inheritEnv": []string{"REGION"}})).prints("   north \n")
+	k.denied(shell("true", object{"inheritEnv": true}), "limits inheritEnv")
+	k.denied(shell("true", object{"inheritEnv": []string{"AWS_*"}}), "leaves out AWS_*")
 }
 
 func TestSandboxCannotBeWidenedByAnEarlierRun(t *testing.T) {

@@ -38,12 +38,21 @@ type Request struct {
 	// Secrets are values to mask in all that the run reports. AuthToken is masked without being listed.
 	Secrets []string
 
+	// Protected are files of the host's that a sandboxed command must leave alone.
+	Protected Protected
+
 	// Requires names the capabilities that the run must not go without.
 	Requires []string
 
 	// Kill, once closed, cancels the run and skips what is left of its grace period. It may be nil. An adapter
 	// that is served as a plugin sees its ctx end as well.
 	Kill <-chan struct{}
+}
+
+// Protected holds absolute paths. An adapter that cannot protect one runs the command all the same, with a warning.
+type Protected struct {
+	// ReadOnly is for such as the file that the config came from, and Hidden for secrets.
+	ReadOnly, Hidden []string
 }
 
 // NoEnv returns a HostEnv with no variable in it.

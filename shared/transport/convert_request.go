@@ -22,6 +22,9 @@ func encodeRequest(r shared.Request) *pb.Request {
 		AuthToken:   text(r.AuthToken),
 		Secrets:     convertAll(r.Secrets, toBytes),
 		Requires:    convertAll(r.Requires, text),
+
+		ProtectedReadOnly: convertAll(r.Protected.ReadOnly, toBytes),
+		ProtectedHidden:   convertAll(r.Protected.Hidden, toBytes),
 	}
 }
 
@@ -42,5 +45,6 @@ func decodeRequest(r *pb.Request) shared.Request {
 		AuthToken: r.GetAuthToken(),
 		Secrets:   convertAll(r.GetSecrets(), toString),
 		Requires:  r.GetRequires(),
+		Protected: shared.Protected{ReadOnly: convertAll(r.GetProtectedReadOnly(), toString), Hidden: convertAll(r.GetProtectedHidden(), toString)},
 	}
 }

@@ -102,7 +102,7 @@ func readConfig(cmd *cobra.Command, args []string, req *shared.Request) (adapter
 	}
 	// A pipe has no folder of its own.
 	if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && !strings.HasPrefix(path, "/dev/") {
-		req.BaseDir = filepath.Dir(path)
+		req.BaseDir, req.Protected.ReadOnly = filepath.Dir(path), absolute(path)
 	}
 	if named := members["adapterType"]; named != nil && json.Unmarshal(named, &adapterType) != nil {
 		return "", fmt.Errorf(`%s: adapterType must be a string such as "process"`, path)
@@ -120,10 +120,22 @@ func readConfig(cmd *cobra.Command, args []string, req *shared.Request) (adapter
 	return adapterType, nil
 }
 
+// absolute leaves out the paths that were not given, and those of pipes.
+func absolute(paths ...string) (resolved []string) {
+	for _, path := range paths {
+		info, err := os.Stat(path)
+		if path, _ = filepath.Abs(path); err == nil && (info.IsDir() || info.Mode().IsRegular()) && !strings.HasPrefix(path, "/dev/fd/") && path != "/dev/stdin" {
+			resolved = append(resolved, path)
+		}
+	}
+	return resolved
+}
+
 func (f *requestFlags) complete(ctx context.Context, req *shared.Request) (err error) {
 	if err := f.secrets.load(); err != nil {
 		return err
 	}
+	req.Protected.Hidden = absolute(f.secrets.file, f.secrets.dir)
 	if f.tokenSecret != "" {
 		if req.AuthToken, err = f.secrets.ResolveSecret(ctx, host.SecretRef{ID: f.tokenSecret}); err != nil {
 			return fmt.Errorf("--api-key-secret needs the secret %q: %w", f.tokenSecret, err)

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/fault"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/identity"
@@ -28,7 +29,16 @@ type Reach struct {
 }
 
 func (r Reach) covers(resolved string) bool {
-	return r.Sandbox == nil || paths.Within(resolved, r.Sandbox.Read...) || paths.Within(resolved, r.Sandbox.Write...)
+	return r.Sandbox == nil || r.Sandbox.CanRead(resolved)
+}
+
+// locate returns where the machine has a path as the command spells it.
+func (r Reach) locate(path string) string {
+	path = r.Absolute(path)
+	if r.Sandbox != nil && r.Sandbox.Temp != "" && paths.Within(path, "/tmp") && !r.Sandbox.Grants(path) {
+		return r.Sandbox.Temp + strings.TrimPrefix(path, "/tmp")
+	}
+	return path
 }
 
 // Each passes on the files that the paths and globs name, one at a time, and says why it leaves any out.

@@ -16,13 +16,13 @@ const maxEntriesSearched = 100_000
 
 // expand returns the file of that very name if there is one, and otherwise the files that match.
 func (r Reach) expand(pattern string, budget *int) ([]string, error) {
-	path := r.Absolute(pattern)
+	path := r.locate(pattern)
 	if _, err := os.Lstat(path); err == nil || !strings.ContainsAny(pattern, "*?[{") {
 		return []string{path}, nil
 	}
 	// The working directory's own name is no pattern.
 	base, glob := doublestar.SplitPattern(filepath.ToSlash(pattern))
-	base = r.Absolute(filepath.FromSlash(base))
+	base = r.locate(filepath.FromSlash(base))
 	matches, err := doublestar.Glob(searchable{os.DirFS(base), base, r, budget}, glob, doublestar.WithFilesOnly(), doublestar.WithNoFollow())
 	for i, match := range matches {
 		matches[i] = filepath.Join(base, match)

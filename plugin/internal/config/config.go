@@ -44,6 +44,7 @@ type Config struct {
 	Shell     Shell
 	Cwd       string
 	Stdin     string
+	TTY       bool
 	// commandLine has been split into Command and Args.
 	commandLine string
 
@@ -51,9 +52,6 @@ type Config struct {
 	Attachments []string
 
 	Env map[string]string
-	// InheritAll is false when only the basic variables and the Inherit globs pass.
-	InheritAll bool
-	Inherit    []string
 
 	Timeout, Grace, IdleTimeout time.Duration
 	CaptureBytes                int
@@ -65,7 +63,7 @@ type Config struct {
 
 // Parse reads as much of the configuration as it can, so that a caller can report every fault and still learn the secrets.
 func Parse(document []byte) (Config, fault.Findings) {
-	config := Config{InheritAll: true, Grace: DefaultGrace, CaptureBytes: defaultCaptureBytes}
+	config := Config{Grace: DefaultGrace, CaptureBytes: defaultCaptureBytes}
 	var findings fault.Findings
 	if len(bytes.TrimSpace(document)) == 0 {
 		return config, findings

@@ -2,7 +2,6 @@ package config
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
@@ -18,29 +17,14 @@ type Confinement struct {
 	SandboxOff bool
 	Limits     Limits
 	User       string
+	// Inherit is nil when the key is not set.
+	Inherit *Inheritance
 }
 
 // Sandbox is what a sandboxed command may reach beyond the defaults. A nil field was not set.
 type Sandbox struct {
-	Read, Write []string
-	Network     *Network
-}
-
-// Network is "all", "none" (the zero value) or a list of ports.
-type Network struct {
-	All   bool
-	Ports []uint16
-}
-
-func (n Network) String() string {
-	switch {
-	case n.All:
-		return `"all"`
-	case n.Ports == nil:
-		return `"none"`
-	default:
-		return strings.ReplaceAll(fmt.Sprint(n.Ports), " ", ", ")
-	}
+	Read, Write, Deny, ReadOnly []string
+	Network                     *Network
 }
 
 // confinementFields declares the nested keys with a dot, which is also how a flat form writes them.
@@ -54,8 +38,16 @@ func confinementFields() []field {
 		doc:  "Further paths to write; a missing one is created as a directory. As text, one on each line.",
 		read: into(func(c *Config) *[]string { return &c.sandbox().Write }, List),
 	}, {
-		key: "sandbox.network", accepts: "`\"all\"`, `\"none\"` or ports", fallback: "`\"all\"`", label: "Sandbox: network", input: "text",
-		doc:  "`all`, `none`, or the TCP ports to connect to besides Paperclip's API, such as `443, 5432`.",
+		key: "sandbox.readOnly", accepts: "list of paths", fallback: "none", label: "Sandbox: never writable", input: "textarea",
+		doc:  "Paths that cannot be changed or moved, even inside a writable one. As text, one on each line.",
+		read: into(func(c *Config) *[]string { return &c.sandbox().ReadOnly }, List),
+	}, {
+		key: "sandbox.deny", accepts: "list of paths", fallback: "none", label: "Sandbox: hidden", input: "textarea",
+		doc:  "Paths that cannot be read, even inside a granted one. As text, one on each line.",
+		read: into(func(c *Config) *[]string { return &c.sandbox().Deny }, List),
+	}, {
+		key: "sandbox.network", accepts: "`\"all\"`, `\"none\"` or a list", fallback: "`\"all\"`", label: "Sandbox: network", input: "text",
+		doc:  "`all`, `none`, or where to connect by TCP besides Paperclip's API, such as `db.example.com:5432, *.example.org:443, 22`.",
 		read: into(func(c *Config) **Network { return &c.sandbox().Network }, network),
 	}}}
 	limits := fieldGroup{"limits", `an object such as {"memoryMB": 512}`, []field{
@@ -90,7 +82,7 @@ func confinementFields() []field {
 	}})
 }
 
-// ReadConfinement reads the value of "sandbox", "limits" or "user" as a config would.
+// ReadConfinement reads the value of "sandbox", "limits", "user" or "inheritEnv" as a config would.
 func ReadConfinement(target *Confinement, key string, value gjson.Result) error {
 	holder := Config{Confinement: *target}
 	err := fields[slices.Index(keys(), key)].set(&holder, value)
@@ -134,33 +126,6 @@ func (g fieldGroup) read(c *Config, object gjson.Result) error {
 		}
 	}
 	return nil
-}
-
-func network(key string, value gjson.Result) (*Network, error) {
-	text := strings.TrimSpace(value.Str)
-	if text == "all" || text == "none" {
-		return &Network{All: text == "all"}, nil
-	}
-	invalid := wrong(key, value, `"all", "none" or a list of ports from 1 to 65535`)
-	var items []gjson.Result
-	if value.IsArray() {
-		items = value.Array()
-	}
-	for word := range strings.FieldsSeq(strings.ReplaceAll(text, ",", " ")) {
-		items = append(items, gjson.Result{Type: gjson.String, Str: word})
-	}
-	if items == nil && !value.IsArray() {
-		return nil, invalid
-	}
-	ports := []uint16{}
-	for _, item := range items {
-		port, err := Whole(key, item, 1, math.MaxUint16)
-		if err != nil {
-			return nil, invalid
-		}
-		ports = append(ports, uint16(port))
-	}
-	return &Network{Ports: ports}, nil
 }
 
 // expectsConfinement recognises a near miss of sandbox, and the keys with which Paperclip's other adapters confine a run.

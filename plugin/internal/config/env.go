@@ -54,21 +54,25 @@ func variable(key string, binding gjson.Result) (string, error) {
 	return "", fmt.Errorf(`%s is %s, but must be a string, number, boolean, {"type":"plain","value":...} or {"type":"secret_ref","secretId":...}`, key, found)
 }
 
-func readInheritEnv(c *Config, key string, value gjson.Result) (err error) {
+// Inheritance is which of the host's variables pass: all, or the basic ones and those that match a glob.
+type Inheritance struct {
+	All   bool
+	Globs []string
+}
+
+func inheritance(key string, value gjson.Result) (*Inheritance, error) {
 	if !value.IsArray() {
-		if c.InheritAll, err = boolean(key, value); err != nil {
-			return wrong(key, value, "true, false or an array of names and globs")
+		all, err := boolean(key, value)
+		if err != nil {
+			err = wrong(key, value, "true, false or an array of names and globs")
 		}
-		return nil
+		return &Inheritance{All: all}, err
 	}
-	c.InheritAll = false
-	if c.Inherit, err = List(key, value); err != nil {
-		return err
-	}
-	for _, glob := range c.Inherit {
-		if _, err := path.Match(glob, ""); err != nil {
-			return fmt.Errorf("%s has the malformed glob %q", key, glob)
+	globs, err := List(key, value)
+	for _, glob := range globs {
+		if _, malformed := path.Match(glob, ""); malformed != nil {
+			err = fmt.Errorf("%s has the malformed glob %q", key, glob)
 		}
 	}
-	return nil
+	return &Inheritance{Globs: globs}, err
 }

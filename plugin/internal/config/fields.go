@@ -66,11 +66,15 @@ var runFields = []field{
 	}, {
 		key: "inheritEnv", accepts: "boolean or list", fallback: "`true`",
 		doc:  "Which of the host's variables pass: all, only the basic ones, or those and the listed names and globs.",
-		read: readInheritEnv,
+		read: into(func(c *Config) **Inheritance { return &c.Inherit }, inheritance),
 	}, {
 		key: "stdin", accepts: "string", fallback: "the null device", label: "Standard input", input: "textarea",
 		doc:  "Text for the command to read.",
 		read: into(func(c *Config) *string { return &c.Stdin }, anyText),
+	}, {
+		key: "tty", accepts: "boolean", fallback: "`false`", label: "Run on a terminal", input: "toggle",
+		doc:  "Give the command a pseudo-terminal, for a program that buffers its output or will not run without one. Not on Windows.",
+		read: into(func(c *Config) *bool { return &c.TTY }, boolean),
 	}, {
 		key: "timeoutSec", accepts: "seconds", fallback: "0", label: "Timeout (sec)", input: "number",
 		doc:  "Stop the run after this long. 0 means never.",

@@ -1,8 +1,6 @@
 package confine
 
 import (
-	"errors"
-	"fmt"
 	"os"
 	"runtime"
 	"syscall"
@@ -21,21 +19,25 @@ func Main() {
 		return
 	}
 	runtime.LockOSThread() // The sandbox applies to this thread, which exec then makes the only one.
-	var command job.Command
-	if supervisor.Receive(&command) == nil {
-		_ = supervisor.Send(Report{become(command, supervisor)})
+	var order job.HelperOrder
+	if supervisor.Receive(&order) == nil && supervisor.Send(job.HelperReport{}) == nil && supervisor.Receive(&order) == nil {
+		_ = supervisor.Send(job.HelperReport{Failure: become(*order.Command, supervisor)})
 	}
 	os.Exit(1)
 }
 
 // become returns only if the command could not be executed.
 func become(command job.Command, supervisor *ipc.Channel) *job.StartFailure {
-	if user := command.User; user != nil {
-		// Writing to /dev/stderr opens the pipe anew, which takes permission.
-		err := errors.Join(unix.Fchown(unix.Stdout, user.UID, user.GID), unix.Fchown(unix.Stderr, user.UID, user.GID), user.Become())
-		if err != nil {
-			return job.FailedAt(job.StageConfine, fmt.Errorf("becoming user %s: %w", user.Name, err))
+	if err := TakeStreams(supervisor.TakeDescriptors(), command.User); err != nil {
+		return job.FailedAt(job.StageSetup, err)
+	}
+	if command.Terminal {
+		if err := unix.IoctlSetInt(unix.Stdout, unix.TIOCSCTTY, 0); err != nil {
+			return job.FailedAt(job.StageSetup, err)
 		}
+	}
+	if err := command.User.Become(); err != nil {
+		return job.FailedAt(job.StageConfine, err)
 	}
 	if err := os.Chdir(command.Cwd); err != nil {
 		return job.FailedAt(job.StageSetup, err)
@@ -43,26 +45,14 @@ func become(command job.Command, supervisor *ipc.Channel) *job.StartFailure {
 	if command.Sandbox != nil {
 		listener, err := sandbox.Enter(*command.Sandbox)
 		if err == nil {
-			err = supervisor.Send(Report{}, listener)
+			err = supervisor.Send(job.HelperReport{}, listener)
 		}
 		if err != nil {
 			return job.FailedAt(job.StageConfine, err)
 		}
 	}
-	if err := errors.Join(lowerLimit(unix.RLIMIT_FSIZE, command.FileBytes), lowerLimit(unix.RLIMIT_NOFILE, command.OpenFiles)); err != nil {
+	if err := LowerLimits(command); err != nil {
 		return job.FailedAt(job.StageConfine, err)
 	}
 	return job.FailedAt(job.StageExec, ipc.RetryWhileBusy(func() error { return syscall.Exec(command.Path, command.Args, command.Env) }))
-}
-
-func lowerLimit(resource int, amount uint64) error {
-	if amount == 0 {
-		return nil
-	}
-	var limit syscall.Rlimit
-	if err := syscall.Getrlimit(resource, &limit); err != nil {
-		return err
-	}
-	amount = min(amount, limit.Max)
-	return syscall.Setrlimit(resource, &syscall.Rlimit{Cur: amount, Max: amount})
 }

@@ -20,6 +20,7 @@ const (
 	CheckTooLarge      = "process_value_too_large"
 	CheckConfinement   = "process_confinement_unavailable"
 	CheckSandbox       = "process_sandbox"
+	CheckInherited     = "process_credentials_inherited"
 	CheckLimits        = "process_limits"
 	CheckUser          = "process_user"
 	CheckPolicy        = "process_policy"

@@ -2,6 +2,7 @@ package identity
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"runtime"
 	"syscall"
@@ -46,5 +47,8 @@ func (u *User) Become() error {
 	if u == nil {
 		return nil
 	}
-	return errors.Join(syscall.Setgroups(u.Groups), syscall.Setgid(u.GID), syscall.Setuid(u.UID))
+	if err := errors.Join(syscall.Setgroups(u.Groups), syscall.Setgid(u.GID), syscall.Setuid(u.UID)); err != nil {
+		return fmt.Errorf("becoming user %s: %w", u.Name, err)
+	}
+	return nil
 }

@@ -13,7 +13,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const maxDescriptors = 8
+// MaxDescriptors is the most that can go with one value.
+const MaxDescriptors = 8
 
 // Channel carries values and descriptors between two processes of this binary. It closes when the other side dies,
 // however that happens.
@@ -55,7 +56,7 @@ func openChannel(fd int) (*Channel, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Channel{conn: conn.(*net.UnixConn), control: make([]byte, unix.CmsgSpace(4*maxDescriptors))}
+	c := &Channel{conn: conn.(*net.UnixConn), control: make([]byte, unix.CmsgSpace(4*MaxDescriptors))}
 	c.encoder = gob.NewEncoder(c)
 	c.decoder = gob.NewDecoder(bufio.NewReaderSize(c, 32<<10))
 	return c, nil

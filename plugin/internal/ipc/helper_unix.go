@@ -11,6 +11,8 @@ type Role string
 const (
 	Supervisor Role = "(supervisor)"
 	Confine    Role = "(confine)"
+	Init       Role = "(sandbox init)"
+	Probe      Role = "(probe)"
 )
 
 // channelFD is where a helper finds its end of the channel.

@@ -28,6 +28,8 @@ type Command struct {
 	Cwd       string
 	// Verbatim puts Args on a Windows command line unquoted, for cmd.exe, which has rules of its own.
 	Verbatim bool
+	// Terminal is true when stdout and stderr are pseudo-terminals. The first is the controlling one.
+	Terminal bool
 
 	User    *identity.User
 	Sandbox *sandbox.Spec

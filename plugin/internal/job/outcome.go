@@ -5,6 +5,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/relay"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/rundir"
 )
 
@@ -42,6 +43,7 @@ type Outcome struct {
 	Duration, CPU time.Duration
 	PeakMemory    int64
 	Result        rundir.Result
+	Network       relay.Notes
 }
 
 // Status is an exit code, or a signal if Signal is not 0.

@@ -26,3 +26,11 @@ func SignalName(signal syscall.Signal) string {
 
 // GroupOf returns the process group of a job's command.
 func GroupOf(pid int) int { return pid }
+
+// StatusOf reads what wait returned.
+func StatusOf(status syscall.WaitStatus) *Status {
+	if status.Signaled() {
+		return &Status{Code: status.ExitStatus(), Signal: status.Signal()}
+	}
+	return &Status{Code: status.ExitStatus()}
+}

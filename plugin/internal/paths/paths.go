@@ -47,7 +47,8 @@ func Real(path string) (string, error) {
 func Within(path string, roots ...string) bool {
 	const separator = string(filepath.Separator)
 	return slices.ContainsFunc(roots, func(root string) bool {
-		return path == root || strings.HasPrefix(path, strings.TrimSuffix(root, separator)+separator)
+		below, hasPrefix := strings.CutPrefix(path, strings.TrimSuffix(root, separator))
+		return path == root || hasPrefix && strings.HasPrefix(below, separator)
 	})
 }
 

@@ -3,9 +3,11 @@ package policy
 import (
 	"cmp"
 	"maps"
+	"path"
 	"slices"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/config"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/endpoint"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/fault"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/paths"
 )
@@ -23,7 +25,7 @@ func (p Policy) Tighten(c config.Config) (config.Config, *fault.Fault) {
 	if c.Sandbox != nil {
 		c.Sandbox = new(*c.Sandbox)
 	}
-	problem := cmp.Or(p.tightenClocks(&c), p.tightenLimits(&c), p.tightenSandbox(&c))
+	problem := cmp.Or(p.tightenClocks(&c), p.tightenLimits(&c), p.tightenSandbox(&c), p.tightenInheritance(&c))
 	return c, problem
 }
 
@@ -70,19 +72,53 @@ func (p Policy) tightenSandbox(c *config.Config) *fault.Fault {
 	if c.Sandbox.Write == nil {
 		c.Sandbox.Write = p.Sandbox.Write
 	}
+	c.Sandbox.Deny, c.Sandbox.ReadOnly = slices.Concat(p.Sandbox.Deny, c.Sandbox.Deny), slices.Concat(p.Sandbox.ReadOnly, c.Sandbox.ReadOnly)
 	allowed := p.Sandbox.Network
-	c.Sandbox.Network = cmp.Or(c.Sandbox.Network, allowed)
-	if allowed != nil && !covers(*allowed, *c.Sandbox.Network) {
-		return p.Deny("allows a sandbox.network of %v, not %v", *allowed, *c.Sandbox.Network)
+	if allowed == nil {
+		return nil
+	}
+	asked := *cmp.Or(c.Sandbox.Network, allowed)
+	narrowed, covered := narrow(*allowed, asked)
+	if c.Sandbox.Network = &narrowed; !covered {
+		return p.Deny("allows a sandbox.network of %v, not %v", *allowed, asked)
 	}
 	return nil
 }
 
-func covers(allowed, asked config.Network) bool {
-	if allowed.All || asked.All || allowed.Ports == nil {
-		return allowed.All || !asked.All && asked.Ports == nil
+// narrow keeps a wildcard's bounds on the names that a config picks from it.
+func narrow(allowed, asked config.Network) (_ config.Network, covered bool) {
+	if allowed.All || asked.All || allowed.List == nil {
+		return asked, allowed.All || !asked.All && asked.List == nil
 	}
-	return !slices.ContainsFunc(asked.Ports, func(port uint16) bool { return !slices.Contains(allowed.Ports, port) })
+	asked.List = slices.Clone(asked.List)
+	for i, entry := range asked.List {
+		granted, covered := endpoint.Allow(allowed.List, entry.Host, entry.Port)
+		if !covered {
+			return asked, false
+		}
+		asked.List[i].Remote = entry.Remote || granted.Remote
+	}
+	return asked, true
+}
+
+func (p Policy) tightenInheritance(c *config.Config) *fault.Fault {
+	if p.Inherit == nil || p.Inherit.All {
+		return nil
+	}
+	if c.Inherit = cmp.Or(c.Inherit, p.Inherit); c.Inherit.All {
+		return p.Deny(`limits inheritEnv to %q, and the config has "inheritEnv": true`, p.Inherit.Globs)
+	}
+	for _, asked := range c.Inherit.Globs {
+		if !slices.ContainsFunc(p.Inherit.Globs, func(glob string) bool { matched, _ := path.Match(glob, asked); return matched || glob == asked }) {
+			return p.Deny("limits inheritEnv to %q, which leaves out %s", p.Inherit.Globs, asked)
+		}
+	}
+	return nil
+}
+
+// NamesHosts reports whether the policy limits the network by host.
+func (p Policy) NamesHosts() bool {
+	return p.Sandbox != nil && p.Sandbox.Network != nil && endpoint.NamesHosts(p.Sandbox.Network.List)
 }
 
 // CheckGrant refuses a resolved sandbox path that is neither in the policy's sandbox nor among those granted anyway.

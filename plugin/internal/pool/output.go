@@ -30,6 +30,8 @@ type output struct {
 	overLimit chan struct{}
 	progress  chan string
 	pumps     sync.WaitGroup
+	// stopTyping is nil unless the streams are terminals.
+	stopTyping func()
 
 	// onOutput is told of each read.
 	onOutput func()
@@ -41,21 +43,31 @@ type output struct {
 	total int64
 }
 
-func newOutput(limit int64) (*output, error) {
-	o := &output{limit: limit, overLimit: make(chan struct{}, 1), progress: make(chan string, 1), onOutput: func() {}}
+func newOutput(j *job.Job) (*output, error) {
+	o := &output{limit: j.Limits.OutputBytes, overLimit: make(chan struct{}, 1), progress: make(chan string, 1), onOutput: func() {}}
+	open, what := os.Pipe, "the output pipes"
+	if j.Command.Terminal {
+		open, what = openTerminal, "a terminal"
+	}
 	for i := range o.readEnds {
 		var err error
-		if o.readEnds[i], o.writeEnds[i], err = os.Pipe(); err != nil {
+		if o.readEnds[i], o.writeEnds[i], err = open(); err != nil {
 			o.close()
-			return nil, fmt.Errorf("creating the output pipes: %w", err)
+			return nil, fmt.Errorf("creating %s: %w", what, err)
 		}
+	}
+	if j.Command.Terminal {
+		o.stopTyping = typeEndOfInput(o.readEnds[0], o.writeEnds[0])
 	}
 	return o, nil
 }
 
 // start announces the process, if its pid is known, and then delivers its output.
 func (o *output) start(spawned Spawned, observer Observer) {
-	closeFiles(o.writeEnds[:])
+	// A terminal that nobody holds reads as ended, though the command may open it again.
+	if o.stopTyping == nil {
+		closeFiles(o.writeEnds[:])
+	}
 	o.pumps.Go(func() {
 		if spawned.PID != 0 {
 			o.deliver(func() { observer.Spawned(spawned) })
@@ -134,6 +146,9 @@ func (o *output) deliver(call func()) {
 // finish delivers what the pipes still hold. It does not wait for their end: a process outside the run may have been
 // handed a pipe, as ssh hands its own to a connection master.
 func (o *output) finish(outcome *job.Outcome) {
+	if o.stopTyping != nil {
+		o.stopTyping()
+	}
 	closeFiles(o.writeEnds[:])
 	for _, pipe := range o.readEnds {
 		_ = pipe.SetReadDeadline(time.Unix(1, 0)) // Windows has no deadlines, and no such processes.

@@ -37,7 +37,7 @@ type Spawned struct{ PID, Supervisor int }
 // Files that the command left in its private directory are there until cleanUp, which must be called. It waits only
 // briefly, so that a large directory does not hold up the verdict.
 func (p *Pool) Do(ctx context.Context, run Run) (outcome job.Outcome, cleanUp func() error) {
-	out, err := newOutput(run.Job.Limits.OutputBytes)
+	out, err := newOutput(run.Job)
 	if err != nil {
 		run.Slot.Release()
 		return job.Outcome{Failure: job.FailedAt(job.StageSetup, err)}, func() error { return nil }

@@ -74,6 +74,9 @@ type remoteRun struct {
 }
 
 func (r *remoteRun) assign(descriptors []int) {
+	if r.Job.Command.IsConfined() {
+		r.hasHelpers.Store(true)
+	}
 	// A large job does not fit the socket's buffer, so a frozen supervisor would block the write.
 	blocked := time.AfterFunc(startTimeout, r.channel.Close)
 	defer blocked.Stop()

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -25,9 +26,10 @@ type supervisor struct {
 	cmd     *exec.Cmd
 	channel *ipc.Channel
 	// notices closes once the process is dead and reaped; readErr is then set.
-	notices   chan job.Notice
-	readErr   error
-	idleSince time.Time
+	notices    chan job.Notice
+	readErr    error
+	idleSince  time.Time
+	hasHelpers atomic.Bool
 }
 
 func (p *Pool) start() (*supervisor, error) {
@@ -54,6 +56,9 @@ func (p *Pool) start() (*supervisor, error) {
 		s.receiveUntilDead()
 		forget()
 		close(s.notices)
+		if s.hasHelpers.Load() {
+			tree.ReapHelpers(s.cmd.Process.Pid)
+		}
 	})
 	var watchdog clock.Watchdog
 	watchdog.Set(startTimeout)

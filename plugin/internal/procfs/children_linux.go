@@ -23,7 +23,12 @@ func childLister() func(pid int) []int {
 
 // OwnChildren lists the children of this process.
 func OwnChildren() []int {
-	return childLister()(os.Getpid())
+	return Children(os.Getpid())
+}
+
+// Children lists the children of a process.
+func Children(pid int) []int {
+	return childLister()(pid)
 }
 
 func listedChildren(pid int) []int {
@@ -60,15 +65,15 @@ func parsePID(text string) int {
 	return localPID(number)
 }
 
-// WithDescendants returns the roots, which are children of this process, and all beneath them, parents first.
-func WithDescendants(roots []int) []Process {
+// WithDescendants returns the roots, which are children of parent, and all beneath them, parents first.
+func WithDescendants(parent int, roots []int) []Process {
 	list := childLister()
 	seen := map[int]bool{}
 	var found []Process
 	for queue := slices.Clone(roots); len(queue) > 0; queue = queue[1:] {
 		p, exists := Read(queue[0])
 		// A pid that was freed and used again since it was listed has a parent outside the tree.
-		if exists && !seen[p.PID] && (p.Hidden || seen[p.Parent] || p.Parent == os.Getpid()) {
+		if exists && !seen[p.PID] && (p.Hidden || seen[p.Parent] || p.Parent == parent) {
 			seen[p.PID] = true
 			found = append(found, p)
 			queue = append(queue, list(p.PID)...)

@@ -103,3 +103,8 @@ func LockLimit(pid int) (limit uint64) {
 	_, _ = fmt.Sscan(readLine(Path(pid, "limits"), "Max file locks"), &limit)
 	return limit
 }
+
+// ProcessOf returns the process that a thread belongs to, or 0.
+func ProcessOf(thread int) int {
+	return parsePID(strings.TrimSpace(readLine(Path(thread, "status"), "Tgid:")))
+}

@@ -48,18 +48,22 @@ func explainStart(ctx context.Context, plan resolve.Plan, failure *job.StartFail
 	}
 	return cmp.Or(plan.InspectBinary(),
 		fault.New(shared.CodeCommandNotExecutable, "Command %s could not be executed: %s.", plan.Program.File, failure.Text).
-			Remedy("Check that it is a complete program for this system.%s", confinementHint(plan.Config)))
+			Remedy("Check that it is a complete program for this system.%s", limitsHint(plan.Config)))
 }
 
 // explainEnd returns why a started run failed, or nil if it did not.
 func explainEnd(ctx context.Context, plan resolve.Plan, outcome job.Outcome, claimed shared.Result, clues func() (stderr, cause string)) *fault.Fault {
+	hint := func() string {
+		stderr, _ := clues()
+		return refusalHint(plan, outcome.Network, stderr+"\n"+claimed.ErrorMessage) + limitsHint(plan.Config)
+	}
 	switch outcome.Reason {
 	case job.TimedOut:
 		return fault.New(shared.CodeTimeout, "Timed out after %ss.", plainNumber(plan.Job.Timeout.Seconds())).
-			Remedy("Raise timeoutSec if the job needs longer.%s", confinementHint(plan.Config))
+			Remedy("Raise timeoutSec if the job needs longer.%s", hint())
 	case job.Idle:
 		return fault.New(shared.CodeIdleTimeout, "Timed out after %ss without output.", plainNumber(plan.Job.IdleTimeout.Seconds())).
-			Remedy("Raise idleTimeoutSec, or have the job print its progress.%s", confinementHint(plan.Config))
+			Remedy("Raise idleTimeoutSec, or have the job print its progress.%s", hint())
 	case job.Cancelled:
 		return fault.Cancelled(ctx, "Cancelled")
 	case job.Lost:
@@ -78,14 +82,14 @@ func explainEnd(ctx context.Context, plan resolve.Plan, outcome job.Outcome, cla
 	case job.OverOutput:
 		return overLimit(plan.Config.Limits, config.OutputMB)
 	default:
-		return explainExit(plan, outcome, claimed, clues)
+		return explainExit(plan, outcome, claimed, clues, hint)
 	}
 }
 
-func explainExit(plan resolve.Plan, outcome job.Outcome, claimed shared.Result, clues func() (stderr, cause string)) *fault.Fault {
+func explainExit(plan resolve.Plan, outcome job.Outcome, claimed shared.Result, clues func() (stderr, cause string), hint func() string) *fault.Fault {
 	status := *outcome.Status
 	if status.Signal == 0 && status.Code == 0 {
-		return explainClaim(plan, outcome.Result, claimed)
+		return explainClaim(outcome.Result, claimed, hint)
 	}
 	stderr, cause := clues()
 	if limit := systemLimitMet(plan.Job.Command, status, stderr); limit != "" {
@@ -98,7 +102,7 @@ func explainExit(plan resolve.Plan, outcome job.Outcome, claimed shared.Result, 
 	if cause := cmp.Or(claimed.ErrorMessage, cause); cause != "" {
 		problem.Message += ": " + head(cause, maxMessageBytes/2)
 	}
-	if hint := strings.TrimSpace(confinementHint(plan.Config)); hint != "" {
+	if hint := strings.TrimSpace(hint()); hint != "" {
 		problem.Remedy("(%s)", hint)
 	}
 	return problem
@@ -120,10 +124,10 @@ func systemLimitMet(command job.Command, status job.Status, stderr string) strin
 }
 
 // explainClaim fails a run that exited with 0, if its own result says so or could not be heard.
-func explainClaim(plan resolve.Plan, file rundir.Result, claimed shared.Result) *fault.Fault {
+func explainClaim(file rundir.Result, claimed shared.Result, hint func() string) *fault.Fault {
 	reported := func(format string, args ...any) *fault.Fault {
 		problem := fault.New(shared.CodeReportedFailure, format, args...)
-		problem.Hint = strings.TrimSpace(confinementHint(plan.Config))
+		problem.Hint = strings.TrimSpace(hint())
 		return problem
 	}
 	switch {
@@ -147,12 +151,8 @@ func overLimit(limits config.Limits, name string) *fault.Fault {
 	return fault.New(shared.CodeLimitExceeded, "The run exceeded %s.", limits.Text(name)).Remedy("Raise the limit, or have the job use less.")
 }
 
-// confinementHint reminds the reader of a failure of what may have caused it unseen. It starts with a space, or is empty.
-func confinementHint(cfg config.Config) string {
-	var hint string
-	if cfg.Sandbox != nil {
-		hint = " The run was sandboxed: sandbox.read, sandbox.write and sandbox.network widen what it may reach."
-	}
+// limitsHint reminds the reader of a failure of what may have caused it unseen. It starts with a space, or is empty.
+func limitsHint(cfg config.Config) (hint string) {
 	for _, name := range []string{config.OpenFiles, config.FileSizeMB} {
 		if cfg.Limits[name] > 0 {
 			hint += fmt.Sprintf(" It ran under %s.", cfg.Limits.Text(name))

@@ -9,8 +9,10 @@ import (
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/fault"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/job"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/relay"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/resolve"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/rundir"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/sandbox"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/structured"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
@@ -25,7 +27,7 @@ func (r *Record) Refuse(plan resolve.Plan) shared.Result {
 
 func (r *Record) refusal(problem *fault.Fault) shared.Result {
 	result := shared.Refusal(problem.Code, r.forDisplay(problem.String()))
-	result.ResultJSON, result.AdapterVersion = r.details(nil, job.Outcome{}), r.version
+	result.ResultJSON, result.AdapterVersion = r.details(nil, job.Outcome{}, nil), r.version
 	return result
 }
 
@@ -38,6 +40,9 @@ func (r *Record) Conclude(ctx context.Context, plan resolve.Plan, outcome job.Ou
 	r.pass(r.stdout.mask.Flush(), r.stderr.mask.Flush())
 	if outcome.Survivors {
 		r.Warn("A process of this run could not be killed: it is stuck in the kernel, or belongs to another user.")
+	}
+	if outcome.Network.Unsent {
+		r.Warn(fmt.Sprintf("A connection was cut %v after the command had ended, with data that its host had not taken yet.", relay.FlushWait))
 	}
 	report, stdout := r.readReport(outcome.Result, plan.Config.ResultFromFileOnly), ""
 	if report == nil {
@@ -70,7 +75,7 @@ func (r *Record) Conclude(ctx context.Context, plan resolve.Plan, outcome job.Ou
 		result.ExitCode = claimed.ExitCode
 	}
 	result.Duration, result.CPU, result.PeakMemoryBytes, result.AdapterVersion = outcome.Duration, outcome.CPU, outcome.PeakMemory, r.version
-	result.ResultJSON = r.details(report.Details, outcome)
+	result.ResultJSON = r.details(report.Details, outcome, plan.Job.Command.Sandbox)
 	return result
 }
 
@@ -115,7 +120,7 @@ func (r *Record) parseReport(source string, document []byte) *structured.Report 
 }
 
 // details builds resultJson: the adapter's own keys, over those that the command reported.
-func (r *Record) details(reported map[string]json.RawMessage, outcome job.Outcome) json.RawMessage {
+func (r *Record) details(reported map[string]json.RawMessage, outcome job.Outcome, box *sandbox.Spec) json.RawMessage {
 	details := map[string]any{}
 	for key, value := range reported {
 		details[key] = value
@@ -138,6 +143,9 @@ func (r *Record) details(reported map[string]json.RawMessage, outcome job.Outcom
 		signal = int(outcome.Status.Signal)
 	}
 	setIf(signal != 0, "signalNumber", signal)
+	if box != nil {
+		details["sandbox"] = box.Name()
+	}
 	if len(r.warnings) > 0 {
 		details["adapterWarnings"] = r.warnings
 	}

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/mask"
+
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/config"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/identity"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/lookup"
@@ -44,6 +46,28 @@ func (e environment) ownValues() map[string]string {
 		}
 	}
 	return own
+}
+
+// inheritedSecrets names the host's variables that pass and look like credentials.
+func (e environment) inheritedSecrets() (names []string) {
+	for name, value := range e.values {
+		if !e.own[name] && (mask.LooksSecret(name, value) || mask.New().WithGuesses(maps.All(map[string]string{name: value})).Text(value) != value) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// onTerminal sets what programs expect of a terminal, and keeps them from waiting in a pager.
+func (e environment) onTerminal() environment {
+	e = e.clone()
+	for name, value := range map[string]string{"TERM": "xterm-256color", "PAGER": "cat", "GIT_PAGER": "cat"} {
+		if !e.own[name] {
+			e.set(name, value)
+		}
+	}
+	return e
 }
 
 // list spells the variables for exec.

@@ -18,11 +18,11 @@ var trustRootVariables = []string{"SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_C
 
 // writablePaths resolves cwd and sandbox.write, and lists the directories to create.
 func writablePaths(in sandboxInput, othersWrite []string) (writable, missing []string, findings fault.Findings) {
-	asked := []string{in.cwd}
+	asked := []string{in.cwd.Real}
 	for _, entry := range in.wanted.Write {
 		asked = append(asked, paths.Grants([]string{in.absolute(entry)}, nil)...)
 	}
-	granted, findings := grant(in, "write", in.wanted.Write, []string{in.cwd}, slices.Concat(asked, othersWrite))
+	granted, findings := grant(in, "write", in.wanted.Write, []string{in.cwd.Real}, slices.Concat(asked, othersWrite))
 	for _, path := range granted {
 		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
 			missing = append(missing, path)
@@ -30,19 +30,30 @@ func writablePaths(in sandboxInput, othersWrite []string) (writable, missing []s
 			findings.Warn("sandbox.write has %s, which cannot be used: %v.", path, fault.Cause(err))
 		}
 	}
-	return append([]string{in.cwd}, granted...), missing, findings
+	return append([]string{in.cwd.Real}, granted...), missing, findings
 }
 
-// readablePaths resolves what every sandbox may read, and sandbox.read.
-func readablePaths(in sandboxInput, writable, othersWrite []string) ([]string, fault.Findings) {
-	implied := impliedPaths(in, writable)
-	granted, findings := grant(in, "read", in.wanted.Read, slices.Concat(implied, []string{in.cwd}), slices.Concat(writable, othersWrite))
+// readablePaths resolves what every sandbox may read, and sandbox.read. The links are those on the way to any grant.
+func readablePaths(in sandboxInput, writable, othersWrite []string) ([]string, []paths.Link, fault.Findings) {
+	var implied []string
+	var links []paths.Link
+	for _, path := range impliedPaths(in) {
+		for _, resolved := range paths.Grants([]string{path}, writable) {
+			if implied = append(implied, resolved); resolved != path {
+				links = append(links, paths.LinksOf(path)...)
+			}
+		}
+	}
+	for _, entry := range slices.Concat(in.wanted.Read, in.wanted.Write, []string{in.cwd.Path, in.dir.Path}) {
+		links = append(links, paths.LinksOf(in.absolute(entry))...)
+	}
+	granted, findings := grant(in, "read", in.wanted.Read, slices.Concat(implied, sandbox.MachineFacts, []string{in.cwd.Real}), slices.Concat(writable, othersWrite))
 	for _, path := range granted {
 		if _, err := os.Stat(path); err != nil {
 			findings.Warn("sandbox.read has %s, which cannot be used: %v.", path, fault.Cause(err))
 		}
 	}
-	return append(implied, granted...), findings
+	return append(implied, granted...), links, findings
 }
 
 // grant follows the links of one key's entries, and has the policy check where they lead.
@@ -61,11 +72,11 @@ func grant(in sandboxInput, key string, entries, grantedAnyway, writable []strin
 }
 
 func (in sandboxInput) absolute(path string) string {
-	return paths.Anchors{Home: in.inherited.home, Base: in.cwd}.Absolute(path)
+	return paths.Anchors{Home: in.inherited.home, Base: in.cwd.Real}.Absolute(path)
 }
 
 // impliedPaths are readable in every sandbox: the system, the host's tools and the command itself.
-func impliedPaths(in sandboxInput, writable []string) []string {
+func impliedPaths(in sandboxInput) []string {
 	implied := sandbox.SystemPaths()
 	for _, dir := range filepath.SplitList(in.inherited.path) {
 		implied = append(append(implied, dir), sandbox.Installation(dir)...)
@@ -82,9 +93,8 @@ func impliedPaths(in sandboxInput, writable []string) []string {
 			implied = append(append(implied, program), sandbox.Installation(filepath.Dir(program))...)
 		}
 	}
-	resolved := paths.Grants(implied, writable)
-	slices.Sort(resolved)
-	return slices.Compact(resolved)
+	slices.Sort(implied)
+	return slices.Compact(implied)
 }
 
 // protectHost refuses to make the adapters directory or the plugin's socket writable. Landlock cannot leave a hole in a

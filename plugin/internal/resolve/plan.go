@@ -3,6 +3,7 @@
 package resolve
 
 import (
+	"runtime"
 	"slices"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/config"
@@ -11,6 +12,7 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/job"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/lookup"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/policy"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/probe"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
@@ -18,7 +20,10 @@ import (
 type Machine struct {
 	// AdaptersDir is empty when there is none, and so no policy.
 	AdaptersDir string
-	LandlockABI int
+	// Support is called only for a sandboxed run.
+	Support func() probe.Support
+	// Nameserver is the address that sandboxes' names are looked up at, or empty for the system's.
+	Nameserver string
 }
 
 // Plan is a resolved request. With faults, it has what could be worked out in spite of them.
@@ -36,6 +41,7 @@ type Plan struct {
 	// MissingDirs are to be created just before the run.
 	MissingDirs []string
 	Job         job.Job
+	env         environment
 	fault.Findings
 }
 
@@ -64,6 +70,9 @@ func Resolve(in Input, machine Machine) Plan {
 	return plan
 }
 
+// InheritedSecrets names the host's variables that would reach the command and look like credentials.
+func (p Plan) InheritedSecrets() []string { return p.env.inheritedSecrets() }
+
 // resolveJob completes a plan that has its config, policy and user.
 func resolveJob(plan Plan, in Input, machine Machine) Plan {
 	cfg, pol, user := plan.Config, plan.Policy, plan.User
@@ -75,12 +84,17 @@ func resolveJob(plan Plan, in Input, machine Machine) Plan {
 	plan.Add(taskFindings)
 	dir := resolveDir(in, cfg, user, context, task)
 
-	inherited := inherit(in.inherited, user)
+	inherited := inherit(in.inherited, pol.Inherit, user)
 	plan.Home = inherited.home
 	plan.Cwd, problem = resolveCwd(cfg, pol, in.BaseDir, inherited.home)
 	plan.Fail(problem)
-	configured := configuredVariables(cfg, pol, user)
+	configured := withoutCopies(configuredVariables(cfg, pol, user), in.HostEnv, pol.Inherit)
 	env := layerEnvironment(inherited, configured, runVariables(in.Request, context.members, task, dir, plan.Cwd), tempDir(dir))
+	if cfg.TTY {
+		if env = env.onTerminal(); runtime.GOOS == "windows" {
+			plan.Fail(fault.New(shared.CodeInvalidConfig, "Invalid config: tty is not available on Windows.").Remedy("Remove it."))
+		}
+	}
 	if lookup.HasVariable(configured["PATH"]) {
 		plan.Warn("env.PATH is %q, and nothing in env is expanded. Write the directories out.", configured["PATH"])
 	}
@@ -94,23 +108,24 @@ func resolveJob(plan Plan, in Input, machine Machine) Plan {
 		var findings fault.Findings
 		grants, findings = resolveSandbox(sandboxInput{
 			wanted: *cfg.Sandbox, policy: pol, machine: machine, apiURL: in.APIURL,
-			inherited: inherited, env: env, cwd: plan.Cwd.Real, program: plan.Program, dir: dir,
+			inherited: inherited, env: env, cwd: plan.Cwd, protected: in.Protected, limits: limits.run, program: plan.Program, dir: dir,
 		})
 		if plan.Add(findings); plan.Failed() {
 			return plan
 		}
-		env = sandboxEnvironment(env, grants, tempDir(dir))
+		env, dir = grants.env, grants.dir
 	}
 	env, problem = fitEnvironment(env, plan.Program)
 	plan.Fail(problem.Under(fault.CheckTooLarge))
 	plan.Add(task.checkFitted(env))
 
 	plan.OwnEnv, plan.MissingDirs = env.ownValues(), slices.Concat(plan.Cwd.missing(), grants.missingDirs)
+	plan.env = env
 	plan.Job = job.Job{
 		Dir: dir, Timeout: cfg.Timeout, IdleTimeout: cfg.IdleTimeout, Grace: cfg.Grace, Limits: limits.run,
 		Command: job.Command{
 			Path: plan.Program.execPath, Args: plan.Program.args, Env: env.list(), Cwd: plan.Cwd.Real, Verbatim: cfg.Shell == config.ShellCmd,
-			User: user, Sandbox: grants.spec, OpenFiles: limits.openFiles, FileBytes: limits.fileBytes,
+			Terminal: cfg.TTY, User: user, Sandbox: grants.spec, OpenFiles: limits.openFiles, FileBytes: limits.fileBytes,
 		},
 	}
 	return plan

@@ -5,6 +5,7 @@ package rundir
 import (
 	"errors"
 	"os"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -62,7 +63,10 @@ func (d Dir) removeKnownEntries() bool {
 		_ = unix.Unlinkat(dir, file.Name, 0)
 	}
 	for _, name := range d.Dirs {
-		_ = unix.Unlinkat(dir, name, unix.AT_REMOVEDIR)
+		// A deeper path could lead elsewhere by now.
+		if !strings.Contains(name, "/") {
+			_ = unix.Unlinkat(dir, name, unix.AT_REMOVEDIR)
+		}
 	}
 	if unix.Rmdir(d.Path) == nil {
 		return true

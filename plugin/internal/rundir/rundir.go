@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/identity"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/paths"
 )
 
 // The names in the directory.
@@ -25,8 +27,9 @@ type Dir struct {
 	Owner *identity.User
 	// Files include ContextName.
 	Files []File
-	// Dirs are empty directories to create in it.
-	Dirs []string
+	// Dirs are empty directories to create in it, parents first. They and Links have relative paths.
+	Dirs  []string
+	Links []paths.Link
 }
 
 // File is created with mode 0600.
@@ -49,6 +52,11 @@ func (d Dir) Size() (total int) {
 	return total
 }
 
+// HasStdin reports whether the command is given text to read.
+func (d Dir) HasStdin() bool {
+	return slices.ContainsFunc(d.Files, func(file File) bool { return file.Name == StdinName })
+}
+
 // Create makes the directory, and opens the command's standard input.
 func (d Dir) Create() (stdin *os.File, err error) {
 	if denied := d.Owner.Do(func() { stdin, err = d.populate() }); denied != nil {
@@ -66,6 +74,11 @@ func (d Dir) populate() (stdin *os.File, err error) {
 	}
 	for _, name := range d.Dirs {
 		if err := os.Mkdir(filepath.Join(d.Path, name), 0o700); err != nil {
+			return nil, err
+		}
+	}
+	for _, link := range d.Links {
+		if err := os.Symlink(link.Target, filepath.Join(d.Path, link.Path)); err != nil {
 			return nil, err
 		}
 	}

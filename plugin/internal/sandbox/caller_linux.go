@@ -7,7 +7,10 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"regexp"
+	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -43,22 +46,43 @@ func pathOrDescriptor(fd, path, flags uint64) fileName {
 }
 
 // ownDescriptor matches the paths that mean something else in this process. glibc's lchmod uses the first kind.
-var ownDescriptor = regexp.MustCompile(`^/(?:proc/(?:self|thread-self)|dev)/(fd/\d+)(?:/+(.*))?$`)
+var ownDescriptor = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^/(?:proc/(?:self|thread-self)|dev)/(fd/\d+)(?:/+(.*))?$`)
+})
 
 // open returns an O_PATH descriptor of the file that the caller means.
 func (c caller) open(file fileName) (fd int, err error) {
-	start := fmt.Sprint("fd/", file.fd)
 	if file.isDescriptor {
-		return c.openStart(start)
+		return c.openStart(fmt.Sprint("fd/", file.fd))
 	}
 	path, err := c.readPath(file.path)
 	if err != nil {
 		return -1, err
 	}
+	return c.openPath(file, path)
+}
+
+// openParent opens the directory that holds the file, and returns the file's name in it.
+func (c caller) openParent(file fileName) (fd int, name string, err error) {
+	path, err := c.readPath(file.path)
+	if err != nil {
+		return -1, "", err
+	}
+	dir, _ := filepath.Split(strings.TrimRight(path, "/"))
+	if name = path[len(dir):]; strings.HasPrefix(name, "/") {
+		return -1, "", unix.EBUSY // It is the root, which no descriptor would bound.
+	}
+	fd, err = c.openPath(file, dir+".")
+	return fd, name, err
+}
+
+// openPath takes the path that was read from the file's address.
+func (c caller) openPath(file fileName, path string) (fd int, err error) {
+	start := fmt.Sprint("fd/", file.fd)
 	if path == "" && file.flags&unix.AT_EMPTY_PATH == 0 {
 		return -1, unix.ENOENT
 	}
-	switch own := ownDescriptor.FindStringSubmatch(path); {
+	switch own := ownDescriptor().FindStringSubmatch(path); {
 	case own != nil:
 		start, path = own[1], own[2]
 	case file.fd == unix.AT_FDCWD, path != "" && path[0] == '/':
@@ -91,17 +115,44 @@ func (c caller) openEntry(entry string, flags int) (fd int, err error) {
 // read returns up to size bytes of the caller's memory. Unlike process_vm_readv, this goes by file permissions, so it
 // works for another user without CAP_SYS_PTRACE, which containers withhold.
 func (c caller) read(address uint64, size int) ([]byte, error) {
+	data := make([]byte, size)
 	memory, err := c.openEntry("mem", unix.O_RDONLY)
-	if err != nil {
-		return nil, err
+	if err != nil { // The file of an undumpable process is root's.
+		local := unix.Iovec{Base: &data[0], Len: uint64(size)}
+		n, err := unix.ProcessVMReadv(int(c), []unix.Iovec{local}, []unix.RemoteIovec{{Base: uintptr(address), Len: size}}, 0)
+		return data[:max(n, 0)], err
 	}
 	defer unix.Close(memory)
-	data := make([]byte, size)
 	n, err := unix.Pread(memory, data, int64(address))
 	if err != nil {
 		return nil, unix.EFAULT
 	}
 	return data[:n], nil
+}
+
+func (c caller) write(address uint64, data []byte) error {
+	memory, err := c.openEntry("mem", unix.O_WRONLY)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(memory)
+	if n, _ := unix.Pwrite(memory, data, int64(address)); n < len(data) {
+		return unix.EFAULT
+	}
+	return nil
+}
+
+// borrow returns a copy of one of the caller's descriptors.
+func (c caller) borrow(kernel Kernel, fd uint64) (int, error) {
+	if !kernel.Borrows {
+		return -1, unix.EACCES
+	}
+	process, err := unix.PidfdOpen(procfs.ProcessOf(int(c)), 0)
+	if err != nil {
+		return -1, err
+	}
+	defer unix.Close(process)
+	return unix.PidfdGetfd(process, int(int32(fd)), 0)
 }
 
 func (c caller) readPath(address uint64) (string, error) {

@@ -4,6 +4,7 @@ package sandbox
 
 import (
 	"fmt"
+	"os"
 
 	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
 	"golang.org/x/sys/unix"
@@ -22,36 +23,54 @@ func KernelABI() int {
 	return abi
 }
 
-// Enter confines the calling thread, which must be locked and should go on to execute the command. A process outside
-// the sandbox must pass the listener to Guard.
+// Enter puts the calling thread in the basic sandbox. The thread must be locked and should go on to execute the command.
+// A process outside the sandbox must pass the listener to Guard.
 func Enter(spec Spec) (listener int, err error) {
-	if err := spec.Check(); err != nil {
+	if err := forbidNewPrivileges(); err != nil {
 		return -1, err
 	}
-	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
-		return -1, fmt.Errorf("no_new_privs: %w", err)
+	if err := Restrict(spec); err != nil {
+		return -1, err
 	}
-	if err := restrictAccess(spec); err != nil {
-		return -1, fmt.Errorf("landlock: %w", err)
-	}
-	if err := dropCapabilities(); err != nil {
-		return -1, fmt.Errorf("dropping capabilities: %w", err)
-	}
-	if listener, err = installFilter(syscallRules(spec), spec.ABI); err != nil {
-		return -1, fmt.Errorf("seccomp: %w", err)
-	}
-	return listener, nil
+	return installFilter(basicRules(spec), spec.ABI)
 }
 
-// dropCapabilities takes from root the powers that lead out of a sandbox. It keeps the one that opens granted files
-// whoever owns them.
-func dropCapabilities() error {
+// Filter is the half of a namespace sandbox that needs no spec. It applies to the calling thread, and another one must
+// pass the listener to GuardInside.
+func Filter(kernel Kernel) (listener int, err error) {
+	if err := forbidNewPrivileges(); err != nil {
+		return -1, err
+	}
+	return installFilter(namespaceRules(kernel), kernel.ABI)
+}
+
+// Restrict is the other half.
+func Restrict(spec Spec) error {
+	if err := spec.Check(); err != nil {
+		return err
+	}
+	if err := restrictAccess(spec); err != nil {
+		return fmt.Errorf("landlock: %w", err)
+	}
+	if err := keepCapabilities(0); err != nil {
+		return fmt.Errorf("dropping capabilities: %w", err)
+	}
+	return nil
+}
+
+func forbidNewPrivileges() error {
+	return os.NewSyscallError("no_new_privs", unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
+}
+
+// keepCapabilities takes from the thread the powers that lead out of a sandbox. Besides the listed ones, it leaves root
+// the one that opens granted files whoever owns them.
+func keepCapabilities(listed uint32) error {
 	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
 	var held [2]unix.CapUserData
 	if err := unix.Capget(&header, &held[0]); err != nil {
 		return err
 	}
-	kept := held[0].Effective & (1 << unix.CAP_DAC_OVERRIDE)
+	kept := held[0].Effective&(1<<unix.CAP_DAC_OVERRIDE) | held[0].Permitted&listed
 	wanted := [2]unix.CapUserData{{Permitted: kept, Effective: kept}}
 	return unix.Capset(&header, &wanted[0])
 }

@@ -7,7 +7,6 @@ import (
 	"os"
 	"runtime"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -69,18 +68,29 @@ func (ch change) perform(c caller, writable []string) error {
 		return err
 	}
 	defer unix.Close(fd)
-	link := "/proc/self/fd/" + strconv.Itoa(fd)
+	link := paths.OfDescriptor(fd)
 	name, err := os.Readlink(link)
 	if err != nil {
 		return err
 	}
 	hasNoPath := strings.HasPrefix(name, "pipe:") || strings.HasPrefix(name, "socket:") || strings.HasPrefix(name, "/memfd:")
 	// Scripts touch their log file, which may be /dev/null.
-	isTouchedDevice := ch.isTouch && slices.Contains(devices, name)
+	isTouchedDevice := ch.isTouch && slices.Contains(Devices, name)
 	if !hasNoPath && !isTouchedDevice && !paths.Within(name, writable...) {
 		return unix.EACCES
 	}
 	return ch.apply(c, link)
+}
+
+// touchesDevice reports whether a call of utimensat only touches one of Devices, which are mounted read-only.
+func touchesDevice(c caller, a arguments) bool {
+	fd, err := c.open(pathOrDescriptor(a[0], a[1], a[3]))
+	if err != nil {
+		return false
+	}
+	defer unix.Close(fd)
+	name, _ := os.Readlink(paths.OfDescriptor(fd))
+	return a[2] == 0 && slices.Contains(Devices, name)
 }
 
 func setMode(mode uint64) edit {

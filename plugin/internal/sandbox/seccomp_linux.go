@@ -5,9 +5,9 @@ package sandbox
 import (
 	"errors"
 	"math"
+	"os"
 	"runtime"
 	"slices"
-	"sync"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -79,24 +79,21 @@ func installFilter(rules []rule, abi int) (listener int, err error) {
 	header := unix.SockFprog{Len: uint16(len(program)), Filter: &program[0]}
 	fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&header)))
 	if errno != 0 {
-		return -1, errno
+		return -1, os.NewSyscallError("seccomp", errno)
 	}
 	return int(fd), nil
 }
 
-// IsIntercepted reports whether another program answers this one's system calls. Linux lets only one do so, and Guard
+// IsIntercepted reports whether another program answers this one's system calls. Linux lets only one do so, and a guard
 // would be the second.
-var IsIntercepted = sync.OnceValue(func() bool {
-	if mode, _ := unix.PrctlRetInt(unix.PR_GET_SECCOMP, 0, 0, 0, 0); mode != unix.SECCOMP_MODE_FILTER {
-		return false
-	}
+func IsIntercepted() bool {
 	refusal := make(chan error)
 	go func() {
 		runtime.LockOSThread() // Never unlocked, so that the trial filter ends with its thread.
-		_ = unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+		_ = forbidNewPrivileges()
 		listener, err := installFilter(nil, 0)
 		_ = unix.Close(listener)
 		refusal <- err
 	}()
 	return errors.Is(<-refusal, unix.EBUSY)
-})
+}

@@ -17,7 +17,7 @@ const (
 	absent = unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS)
 	// unsupported is what programs expect of a file system without extended attributes.
 	unsupported = unix.SECCOMP_RET_ERRNO | uint32(unix.EOPNOTSUPP)
-	// ask hands the decision to Guard.
+	// ask hands the decision to a guard.
 	ask = unix.SECCOMP_RET_USER_NOTIF
 
 	socketTypeMask = 0xf
@@ -27,19 +27,53 @@ const (
 	sysOpenAMD64   = 2
 )
 
-// syscallRules lists what Landlock at the spec's ABI leaves open. The first rule that matches decides.
-func syscallRules(spec Spec) []rule {
+// basicRules lists what Landlock at the spec's ABI leaves open. The first rule that matches decides.
+func basicRules(spec Spec) []rule {
+	return slices.Concat(
+		commonRules(),
+		// System V IPC and message queues reach other processes' data without a path, and outlive the run.
+		// Told that a key is denied, Postgres would try the next one for ever.
+		always(absent, unix.SYS_SHMGET, unix.SYS_SHMAT, unix.SYS_SHMCTL, unix.SYS_MSGGET, unix.SYS_MSGSND, unix.SYS_MSGRCV, unix.SYS_MSGCTL,
+			unix.SYS_SEMGET, unix.SYS_SEMOP, unix.SYS_SEMTIMEDOP, unix.SYS_SEMCTL, unix.SYS_MQ_OPEN, unix.SYS_MQ_UNLINK),
+		metadataRules(),
+		inspectionRules(),
+		resourceRules(),
+		socketRules(spec.Kernel, spec.Network),
+		truncateRules(spec),
+		signalRules(spec),
+	)
+}
+
+// namespaceRules lists what the namespaces leave open, and what GuardInside mends.
+func namespaceRules(kernel Kernel) []rule {
+	rules := slices.Concat(
+		commonRules(),
+		always(ask, slices.Sorted(maps.Keys(moveCalls))...),
+		[]rule{when(unix.SYS_UTIMENSAT, ask, is(2, 0))},
+		socketRules(kernel, NetworkAll),
+	)
+	if kernel.guardsConnect() {
+		rules = append(rules, when(unix.SYS_CONNECT, ask))
+	}
+	return rules
+}
+
+func commonRules() []rule {
 	return slices.Concat(
 		// io_uring does its work out of seccomp's sight.
 		always(absent, unix.SYS_IO_URING_SETUP, unix.SYS_IO_URING_ENTER, unix.SYS_IO_URING_REGISTER),
-		// Keyrings and System V IPC reach other processes' data without a path.
-		always(deny, unix.SYS_KEYCTL, unix.SYS_ADD_KEY, unix.SYS_REQUEST_KEY, unix.SYS_SHMAT, unix.SYS_SHMCTL,
-			unix.SYS_MSGSND, unix.SYS_MSGRCV, unix.SYS_MSGCTL, unix.SYS_SEMOP, unix.SYS_SEMTIMEDOP, unix.SYS_SEMCTL),
-		metadataRules(),
-		resourceRules(),
-		socketRules(spec),
-		truncateRules(spec),
-		signalRules(spec),
+		// Keyrings hold other processes' data, and fanotify can watch a whole file system.
+		always(deny, unix.SYS_KEYCTL, unix.SYS_ADD_KEY, unix.SYS_REQUEST_KEY, unix.SYS_FANOTIFY_INIT),
+		// A guard goes by a file's path, and a detached mount would give the file another.
+		always(absent, unix.SYS_OPEN_TREE, unix.SYS_OPEN_TREE_ATTR, unix.SYS_FSMOUNT),
+	)
+}
+
+// inspectionRules cover the ways to learn about a file without opening it.
+func inspectionRules() []rule {
+	return slices.Concat(
+		always(ask, unix.SYS_GETXATTR, unix.SYS_LGETXATTR, unix.SYS_LISTXATTR, unix.SYS_LLISTXATTR, unix.SYS_INOTIFY_ADD_WATCH),
+		always(absent, unix.SYS_GETXATTRAT, unix.SYS_LISTXATTRAT, unix.SYS_FILE_GETATTR),
 	)
 }
 
@@ -51,8 +85,6 @@ func metadataRules() []rule {
 		always(unsupported, unix.SYS_SETXATTR, unix.SYS_LSETXATTR, unix.SYS_FSETXATTR, unix.SYS_SETXATTRAT,
 			unix.SYS_REMOVEXATTR, unix.SYS_LREMOVEXATTR, unix.SYS_FREMOVEXATTR, unix.SYS_REMOVEXATTRAT, unix.SYS_FILE_SETATTR),
 		[]rule{when(unix.SYS_IOCTL, unsupported, is(1, unix.FS_IOC_SETFLAGS)), when(unix.SYS_IOCTL, unsupported, is(1, fsSetXattr))},
-		// Guard goes by a file's path, and a detached mount would give the file another.
-		always(absent, unix.SYS_OPEN_TREE, unix.SYS_OPEN_TREE_ATTR, unix.SYS_FSMOUNT),
 	)
 }
 
@@ -67,9 +99,9 @@ func resourceRules() (rules []rule) {
 	return rules
 }
 
-func socketRules(spec Spec) []rule {
+func socketRules(kernel Kernel, network Network) []rule {
 	var rules []rule
-	if spec.HasUnixSockets() {
+	if kernel.ABI >= abiUnixSockets {
 		rules = append(rules, when(unix.SYS_SOCKET, allow, is(0, unix.AF_UNIX)))
 	} else {
 		// One end of a datagram pair can be pointed at any path.
@@ -78,13 +110,19 @@ func socketRules(spec Spec) []rule {
 			when(unix.SYS_SOCKETPAIR, allow, masked(1, socketTypeMask, unix.SOCK_SEQPACKET)),
 			when(unix.SYS_SOCKETPAIR, deny))
 	}
+	if kernel.guardsConnect() {
+		// A datagram socket needs no connect.
+		for _, kind := range []uint32{unix.SOCK_STREAM, unix.SOCK_SEQPACKET} {
+			rules = append(rules, when(unix.SYS_SOCKET, allow, is(0, unix.AF_UNIX), masked(1, socketTypeMask, kind)))
+		}
+	}
 	// Listing the network interfaces sends nothing.
 	rules = append(rules, when(unix.SYS_SOCKET, allow, is(0, unix.AF_NETLINK), is(2, unix.NETLINK_ROUTE)))
 	for _, family := range []uint32{unix.AF_INET, unix.AF_INET6} {
-		switch spec.Network {
+		switch network {
 		case NetworkAll:
 			rules = append(rules, when(unix.SYS_SOCKET, allow, is(0, family)))
-		case NetworkPorts:
+		case NetworkListed:
 			// Landlock's port rules cover plain TCP: not MPTCP, SCTP or UDP.
 			for _, protocol := range []uint32{0, unix.IPPROTO_TCP} {
 				rules = append(rules, when(unix.SYS_SOCKET, allow, is(0, family), masked(1, socketTypeMask, unix.SOCK_STREAM), is(2, protocol)))
@@ -93,13 +131,13 @@ func socketRules(spec Spec) []rule {
 		}
 	}
 	rules = append(rules, when(unix.SYS_SOCKET, deny))
-	if spec.Network == NetworkPorts {
+	if network == NetworkListed {
 		// Fast Open connects without connect, and listen binds without bind.
 		rules = append(rules,
 			when(unix.SYS_SENDTO, deny, has(3, unix.MSG_FASTOPEN)),
 			when(unix.SYS_SENDMSG, deny, has(2, unix.MSG_FASTOPEN)),
 			when(unix.SYS_SENDMMSG, deny, has(3, unix.MSG_FASTOPEN)),
-			when(unix.SYS_LISTEN, deny))
+			when(unix.SYS_LISTEN, ask))
 	}
 	return rules
 }

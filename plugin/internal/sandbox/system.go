@@ -5,14 +5,24 @@ import (
 	"path/filepath"
 )
 
-// SystemPaths are what ordinary programs read. /proc is listed piece by piece, to leave other processes out.
+// Devices are those that every command may use.
+var Devices = []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"}
+
+// NameServices are the sockets through which a system may resolve names.
+var NameServices = []string{"/run/nscd/socket", "/run/systemd/resolve/io.systemd.Resolve"}
+
+// MachineFacts are the parts of /proc that describe no process.
+var MachineFacts = []string{
+	"/proc/cpuinfo", "/proc/meminfo", "/proc/stat", "/proc/loadavg", "/proc/uptime", "/proc/version",
+	"/proc/filesystems", "/proc/sys/vm", "/proc/sys/kernel", "/proc/sys/crypto", "/proc/sys/net/core",
+}
+
+// SystemPaths are what ordinary programs read, besides MachineFacts.
 func SystemPaths() []string {
 	return []string{
 		"/bin", "/sbin", "/lib", "/lib32", "/lib64", "/usr", "/etc", "/nix/store", "/snap",
 		// These are often links to places outside the directories above.
 		"/etc/resolv.conf", "/etc/hosts", "/etc/localtime", "/etc/ssl/certs", "/var/lib/ca-certificates",
-		"/proc/cpuinfo", "/proc/meminfo", "/proc/stat", "/proc/loadavg", "/proc/uptime", "/proc/version",
-		"/proc/filesystems", "/proc/sys/vm", "/proc/sys/kernel", "/proc/sys/crypto", "/proc/sys/net/core",
 		"/sys/devices/system/cpu", "/sys/kernel/mm",
 	}
 }

@@ -4,7 +4,7 @@ package sandbox
 
 import "errors"
 
-// KernelABI returns 0: there is no sandbox on this system.
+// KernelABI returns 0: there is no sandbox on this system, and nothing else here is called.
 func KernelABI() int { return 0 }
 
 // IsIntercepted is false on this system.
@@ -13,5 +13,14 @@ func IsIntercepted() bool { return false }
 // Enter always fails on this system.
 func Enter(Spec) (listener int, err error) { return -1, errors.ErrUnsupported }
 
+// Filter always fails on this system.
+func Filter(Kernel) (listener int, err error) { return -1, errors.ErrUnsupported }
+
+// Restrict always fails on this system.
+func Restrict(Spec) error { return errors.ErrUnsupported }
+
 // Guard has nothing to guard on this system.
 func Guard(int, Spec, func(target int) error) {}
+
+// GuardInside has nothing to guard on this system.
+func GuardInside(int, Inside) {}

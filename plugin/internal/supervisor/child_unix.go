@@ -4,6 +4,7 @@ package supervisor
 
 import (
 	"errors"
+	"os"
 	"runtime"
 	"syscall"
 	"time"
@@ -12,36 +13,74 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/tree"
 )
 
-// unixChild is the only caller of wait, so a child's pid is safe to signal until it has been reaped here.
-type unixChild struct {
+// children is the only caller of wait, so a child's pid is safe to signal until it has been reaped here.
+type children struct {
+	// helpers are the unreaped children that are no part of a run.
+	helpers map[int]bool
+	ended   chan os.Signal
+}
+
+// reap passes on the other children that have ended, and reports whether no child at all is left.
+func (c children) reap(each func(pid int, status syscall.WaitStatus, resources *syscall.Rusage)) (childless bool) {
+	for {
+		var status syscall.WaitStatus
+		var resources syscall.Rusage
+		switch pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG, &resources); {
+		case errors.Is(err, syscall.EINTR):
+		case pid <= 0:
+			return errors.Is(err, syscall.ECHILD)
+		case c.helpers[pid]:
+			delete(c.helpers, pid)
+		case each != nil:
+			each(pid, status, &resources)
+		}
+	}
+}
+
+// meter adds up what a tree takes.
+type meter struct {
 	*tree.Members
-	pid             int
-	exit            *job.Status
-	childless       bool
 	reaped, sampled tree.Usage
 }
 
-func (c *unixChild) status() *job.Status {
-	for !c.childless {
-		var status syscall.WaitStatus
-		var resources syscall.Rusage
-		pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG, &resources)
-		if errors.Is(err, syscall.EINTR) {
-			continue
-		}
-		if pid <= 0 {
-			c.childless = errors.Is(err, syscall.ECHILD)
-			break
-		}
-		c.reaped.CPU += time.Duration(resources.Utime.Nano() + resources.Stime.Nano())
-		c.reaped.Memory = max(c.reaped.Memory, peakBytes(&resources))
-		if pid == c.pid && c.exit == nil {
-			c.exit = &job.Status{Code: status.ExitStatus()}
-			if status.Signaled() {
-				c.exit.Signal = status.Signal()
-			}
-		}
+func (m *meter) measure(memoryLimit int64) tree.Usage {
+	now := m.Measure(memoryLimit)
+	m.sampled.CPU = max(m.sampled.CPU, now.CPU+m.reaped.CPU)
+	m.sampled.Memory = max(m.sampled.Memory, now.Memory)
+	now.CPU = m.sampled.CPU
+	return now
+}
+
+func (m *meter) totals() tree.Usage {
+	totals := tree.Usage{CPU: max(m.reaped.CPU, m.sampled.CPU), Memory: max(m.reaped.Memory, m.sampled.Memory)}
+	// The kernel counts a child's size before exec, which is this program's. Below that, a sample knows better.
+	if m.sampled.Memory > 0 && m.reaped.Memory <= tree.OwnPeakSize() {
+		totals.Memory = m.sampled.Memory
 	}
+	return totals
+}
+
+// directChild is a command that is a child of this process.
+type directChild struct {
+	meter
+	children  children
+	pid       int
+	exit      *job.Status
+	childless bool
+}
+
+func (c children) adopt(pid int) *directChild {
+	return &directChild{meter: meter{Members: tree.Of(pid, c.helpers)}, children: c, pid: pid}
+}
+
+func (c *directChild) status() *job.Status {
+	c.childless = c.childless || c.children.reap(func(pid int, status syscall.WaitStatus, resources *syscall.Rusage) {
+		c.reaped.CPU += time.Duration(resources.Utime.Nano() + resources.Stime.Nano())
+		c.reaped.Memory = max(c.reaped.Memory, peakBytes(resources))
+		if pid == c.pid && c.exit == nil {
+			c.exit = job.StatusOf(status)
+		}
+	})
 	return c.exit
 }
 
@@ -52,23 +91,6 @@ func peakBytes(resources *syscall.Rusage) int64 {
 	return resources.Maxrss << 10
 }
 
-func (c *unixChild) Empty() bool {
+func (c *directChild) Empty() bool {
 	return c.status() != nil && c.NoneLeft(c.childless)
-}
-
-func (c *unixChild) measure(memoryLimit int64) tree.Usage {
-	now := c.Measure(memoryLimit)
-	c.sampled.CPU = max(c.sampled.CPU, now.CPU+c.reaped.CPU)
-	c.sampled.Memory = max(c.sampled.Memory, now.Memory)
-	now.CPU = c.sampled.CPU
-	return now
-}
-
-func (c *unixChild) totals() tree.Usage {
-	totals := tree.Usage{CPU: max(c.reaped.CPU, c.sampled.CPU), Memory: max(c.reaped.Memory, c.sampled.Memory)}
-	// The kernel counts a child's size before exec, which is this process's. Below that, a sample knows better.
-	if c.sampled.Memory > 0 && c.reaped.Memory <= tree.OwnPeakSize() {
-		totals.Memory = c.sampled.Memory
-	}
-	return totals
 }

@@ -1,75 +1,67 @@
+//go:build !portable
+
 package supervisor
 
 import (
 	"errors"
 	"io"
+	"maps"
 	"os"
 	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/confine"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/ipc"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/job"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/procfs"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/sandbox"
 )
 
-// launchConfined starts the command through the helper of package confine.
-func launchConfined(command job.Command, stdio []uintptr) (pid int, release func(), failure *job.StartFailure) {
-	helper, theirs, err := ipc.NewChannel()
-	if err != nil {
-		return 0, nil, job.FailedAt(job.StageSetup, err)
-	}
-	defer helper.Close()
-	pid, err = syscall.ForkExec(ipc.SelfPath, ipc.Confine.Args(), &syscall.ProcAttr{
-		Env: ipc.HelperEnv(), Files: append(stdio, theirs.Fd()), Sys: &syscall.SysProcAttr{Setsid: true},
-	})
-	_ = theirs.Close()
-	if err != nil {
-		return 0, nil, job.FailedAt(job.StageSetup, err)
-	}
+// followConfine waits until the helper of package confine has become the command.
+func (c children) followConfine(h *helper, command job.Command) (launched, *job.StartFailure) {
+	defer h.channel.Close()
 	// The helper grants itself its /proc entry, a grant that lasts only while the kernel keeps that entry cached.
-	pin, _ := os.Open(procfs.Path(pid, ""))
-	release = func() { _ = pin.Close() }
-
-	for err = helper.Send(command); err == nil && failure == nil; {
-		var report confine.Report
-		err = helper.Receive(&report)
-		failure = report.Failure
-		for _, listener := range helper.TakeDescriptors() {
-			go guard(listener, command)
+	pin, _ := os.Open(procfs.Path(h.pid, ""))
+	others := maps.Clone(c.helpers)
+	delete(others, h.pid)
+	for {
+		var report job.HelperReport
+		err := h.channel.Receive(&report)
+		for _, listener := range h.channel.TakeDescriptors() {
+			go guard(listener, command, others)
+		}
+		if errors.Is(err, io.EOF) { // Executing the command closed the helper's end.
+			delete(c.helpers, h.pid)
+			return launched{pid: h.pid, child: c.adopt(h.pid), finish: func(*job.Outcome) { _ = pin.Close() }}, nil
+		}
+		if err != nil {
+			report.Failure = job.FailedAt(job.StageSetup, err)
+		}
+		if report.Failure != nil {
+			_, _ = pin.Close(), syscall.Kill(h.pid, syscall.SIGKILL)
+			return launched{}, report.Failure
 		}
 	}
-	if errors.Is(err, io.EOF) { // Executing the command closed the helper's end.
-		return pid, release, nil
-	}
-	release()
-	_ = syscall.Kill(pid, syscall.SIGKILL)
-	_, _ = syscall.Wait4(pid, nil, 0, nil)
-	if failure == nil {
-		failure = job.FailedAt(job.StageSetup, err)
-	}
-	return 0, nil, failure
 }
 
 // guard answers a sandbox's seccomp notifications. Should it fail to, closing the listener fails the calls.
-func guard(listener int, command job.Command) {
+func guard(listener int, command job.Command, helpers map[int]bool) {
 	defer unix.Close(listener)
-	_ = command.User.Do(func() { sandbox.Guard(listener, *command.Sandbox, checkTarget) })
+	_ = command.User.Do(func() {
+		sandbox.Guard(listener, *command.Sandbox, func(target int) error { return checkTarget(target, helpers) })
+	})
 }
 
 // checkTarget lets a run act on its own threads, processes and groups.
-func checkTarget(target int) error {
+func checkTarget(target int, helpers map[int]bool) error {
 	switch {
 	case target == 0: // The caller's own group.
 		return nil
-	case target == -1:
+	case target == -1, helpers[-target], helpers[procfs.ProcessOf(target)]:
 		return unix.EPERM
 	case target < 0:
 		// A group lies within one session, and the run's sessions hold nothing else.
-		if slices.ContainsFunc(procfs.WithDescendants(procfs.OwnChildren()), func(p procfs.Process) bool {
+		if slices.ContainsFunc(procfs.WithDescendants(os.Getpid(), procfs.OwnChildren()), func(p procfs.Process) bool {
 			group, err := unix.Getpgid(p.PID)
 			return err == nil && group == -target
 		}) {

@@ -8,6 +8,7 @@ import (
 	"os/signal"
 	"strconv"
 	"syscall"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/sys/unix"
@@ -27,6 +28,9 @@ func Main() {
 	}
 }
 
+// spareLifetime is how long a prepared helper waits. It holds a copy of the machine's mounts, which can keep a disk busy.
+const spareLifetime = 5 * time.Second
+
 // supervisor is this process.
 type supervisor struct {
 	plugin *ipc.Channel
@@ -38,7 +42,8 @@ type supervisor struct {
 	dirLeft     *rundir.Dir
 	assignments chan assignment
 	stops       chan job.Order
-	childEnded  chan os.Signal
+	children    children
+	spares      spares
 }
 
 // assignment is an order for a job, with its descriptors.
@@ -55,10 +60,12 @@ func serve(plugin *ipc.Channel) {
 	defer release()
 	s := supervisor{
 		plugin: plugin, logger: logging.New("supervisor"), pluginAlive: pluginAlive, wanted: wanted, losePlugin: losePlugin,
-		assignments: make(chan assignment), stops: make(chan job.Order), childEnded: make(chan os.Signal, 1),
+		assignments: make(chan assignment), stops: make(chan job.Order),
+		children: children{helpers: map[int]bool{}, ended: make(chan os.Signal, 1)},
 	}
+	s.spares.children = s.children
 	defer s.finishForPlugin()
-	signal.Notify(s.childEnded, syscall.SIGCHLD)
+	signal.Notify(s.children.ended, syscall.SIGCHLD)
 	// A handled signal returns to its default on exec; one inherited as ignored would stay ignored.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGTSTP, syscall.SIGTTIN, syscall.SIGTTOU, syscall.SIGCONT, syscall.SIGPIPE)
 	hideInheritedDescriptors()
@@ -74,14 +81,23 @@ func serve(plugin *ipc.Channel) {
 		defer losePlugin()
 		s.receiveOrders()
 	}()
+	var unused <-chan time.Time
 	for {
 		select {
+		case <-s.children.ended:
+			s.children.reap(nil)
+		case <-unused:
+			s.spares.discard()
 		case <-wanted.Done():
 			return
 		case <-s.stops: // It crossed its run's outcome.
 		case a := <-s.assignments:
 			if last := s.report(a.Job, s.run(a)); last {
 				return
+			}
+			if a.Job.Command.IsConfined() {
+				s.spares.prepare(a.Job.Command.Helper())
+				unused = time.After(spareLifetime)
 			}
 		}
 	}

@@ -13,7 +13,6 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/ipc"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/job"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/rundir"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/tree"
 )
 
 // run does one job, up to the end of its last process. It holds the policy slot for exactly that long.
@@ -33,17 +32,20 @@ func (s *supervisor) run(a assignment) job.Outcome {
 		}
 	}()
 
-	pid, release, failure := launch(j, writeEnds)
+	command, failure := s.launch(j, writeEnds)
 	closeAll(writeEnds)
 	if failure != nil {
 		return job.Outcome{Failure: failure}
 	}
-	defer release()
-	return follow(s.wanted, j, pid, &unixChild{Members: tree.Of(pid), pid: pid}, s.childEnded, Link{
+	outcome := follow(s.wanted, j, command.pid, command.child, s.children.ended, Link{
 		Orders:    s.stops,
 		Notify:    func(notice job.Notice) { _ = s.plugin.Send(notice) }, // If the plugin is gone, wanted says so.
 		HadOutput: func() bool { return drain(others[0]) || anyUnread(readEnds) },
 	})
+	if command.finish != nil {
+		command.finish(&outcome)
+	}
+	return outcome
 }
 
 // report sends the outcome with the result file, and returns whether this was the supervisor's last job. It removes the
@@ -68,28 +70,41 @@ func (s *supervisor) finishForPlugin() {
 	}
 }
 
-// launch creates the job's directory and starts its command in a new session. Call release when the run is over.
-func launch(j *job.Job, output []int) (pid int, release func(), failure *job.StartFailure) {
+// launched is a started command.
+type launched struct {
+	pid   int
+	child child
+	// finish, if not nil, is called when the run's processes are gone.
+	finish func(*job.Outcome)
+}
+
+// launch creates the job's directory and starts its command in a new session.
+func (s *supervisor) launch(j *job.Job, output []int) (launched, *job.StartFailure) {
 	stdin, err := j.Dir.Create()
 	if err != nil {
-		return 0, nil, job.FailedAt(job.StageSetup, err)
+		return launched{}, job.FailedAt(job.StageSetup, err)
 	}
 	defer stdin.Close()
-	stdio := []uintptr{stdin.Fd(), uintptr(output[0]), uintptr(output[1])}
 	command := j.Command
-	if command.IsConfined() {
-		return launchConfined(command, stdio)
+	stdio := []int{int(stdin.Fd()), output[0], output[1]}
+	if command.Terminal && !j.Dir.HasStdin() {
+		stdio[0] = output[0]
 	}
+	if command.IsConfined() {
+		return s.spares.launch(command, stdio)
+	}
+	var pid int
 	err = ipc.RetryWhileBusy(func() (err error) {
 		pid, err = syscall.ForkExec(command.Path, command.Args, &syscall.ProcAttr{
-			Dir: command.Cwd, Env: command.Env, Files: stdio, Sys: &syscall.SysProcAttr{Setsid: true},
+			Dir: command.Cwd, Env: command.Env, Files: []uintptr{uintptr(stdio[0]), uintptr(stdio[1]), uintptr(stdio[2])},
+			Sys: &syscall.SysProcAttr{Setsid: true, Setctty: command.Terminal, Ctty: unix.Stdout},
 		})
 		return err
 	})
 	if err != nil {
-		return 0, nil, job.FailedAt(job.StageExec, err)
+		return launched{}, job.FailedAt(job.StageExec, err)
 	}
-	return pid, func() {}, nil
+	return launched{pid: pid, child: s.children.adopt(pid)}, nil
 }
 
 func closeAll(descriptors []int) {

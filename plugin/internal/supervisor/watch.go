@@ -57,9 +57,10 @@ func follow(ctx context.Context, j *job.Job, pid int, c child, childEnded <-chan
 	order := w.untilStop(ctx)
 	survivors := w.stop(order.Kill)
 	w.passProgress()
+	status := c.status()
 	totals := c.totals()
 	return job.Outcome{
-		Reason: order.Stop, Status: c.status(), Survivors: survivors,
+		Reason: order.Stop, Status: status, Survivors: survivors,
 		Duration: time.Since(started), CPU: totals.CPU, PeakMemory: totals.Memory,
 	}
 }

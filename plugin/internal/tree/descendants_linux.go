@@ -3,6 +3,7 @@
 package tree
 
 import (
+	"os"
 	"slices"
 	"sync"
 	"syscall"
@@ -17,19 +18,29 @@ var BecomeSubreaper = sync.OnceValue(func() error { return unix.Prctl(unix.PR_SE
 
 // Members are descendants of this subreaper, however they try to detach.
 type Members struct {
-	// roots returns the children of this process that belong to the tree.
+	// roots returns the children of parent that belong to the tree.
 	roots      func() []int
+	parent     int
+	helpers    map[int]bool
 	terminated map[procfs.ID]bool
 }
 
-// Of returns the tree of a supervisor's command: all that is beneath the supervisor.
-func Of(int) *Members {
-	return &Members{roots: procfs.OwnChildren}
+// Of returns the tree of a supervisor's command: all that is beneath the supervisor, but for its helpers.
+func Of(_ int, helpers map[int]bool) *Members {
+	roots := func() []int {
+		return slices.DeleteFunc(procfs.OwnChildren(), func(pid int) bool { return helpers[pid] })
+	}
+	return &Members{roots: roots, parent: os.Getpid(), helpers: helpers}
 }
 
-// NoneLeft needs no search: a subreaper without children has no descendants.
-func (*Members) NoneLeft(childless bool) bool {
-	return childless
+// Beneath returns the tree of a sandbox's init process, which must not be reaped while the tree is in use.
+func Beneath(init int) *Members {
+	return &Members{roots: func() []int { return procfs.Children(init) }, parent: init}
+}
+
+// NoneLeft needs no deep search: a subreaper without children has no descendants.
+func (m *Members) NoneLeft(childless bool) bool {
+	return childless || len(m.helpers) > 0 && len(m.roots()) == 0
 }
 
 // Terminate sends SIGTERM and SIGCONT to the whole tree. Later calls reach only new orphans and their descendants: what
@@ -42,7 +53,7 @@ func (m *Members) Terminate() {
 		p, _ := procfs.Read(pid)
 		return m.terminated[p.ID]
 	})
-	for _, p := range procfs.WithDescendants(fresh) {
+	for _, p := range procfs.WithDescendants(m.parent, fresh) {
 		if !m.terminated[p.ID] {
 			m.terminated[p.ID] = true
 			p.Signal(syscall.SIGTERM, syscall.SIGCONT)
@@ -60,7 +71,7 @@ func (m *Members) Kill() {
 		}
 		_ = syscall.Kill(pid, syscall.SIGKILL)
 	}
-	for _, p := range procfs.WithDescendants(roots) {
+	for _, p := range procfs.WithDescendants(m.parent, roots) {
 		p.Signal(syscall.SIGKILL)
 	}
 }
@@ -68,7 +79,7 @@ func (m *Members) Kill() {
 // Measure samples the tree. Shared pages count once for each process, unless that would pass memoryLimit; then the
 // slower, exact figure is taken.
 func (m *Members) Measure(memoryLimit int64) (total Usage) {
-	processes := procfs.WithDescendants(m.roots())
+	processes := procfs.WithDescendants(m.parent, m.roots())
 	for _, p := range processes {
 		total.CPU += p.CPU
 		total.Memory += p.Resident

@@ -17,13 +17,16 @@ type Members struct {
 }
 
 // Of returns the tree of a supervisor's command.
-func Of(leader int) *Members { return &Members{group: leader} }
+func Of(leader int, _ map[int]bool) *Members { return &Members{group: leader} }
 
 // StartSupervisor starts cmd.
 func StartSupervisor(cmd *exec.Cmd) (forget func(), err error) { return func() {}, cmd.Start() }
 
 // Orphans returns the tree that a dead supervisor left. leader is its command, or 0 if that is not known.
-func Orphans(leader int) Tree { return Of(leader) }
+func Orphans(leader int) Tree { return Of(leader, nil) }
+
+// ReapHelpers does nothing: supervisors have no helpers on this system.
+func ReapHelpers(int) {}
 
 // NoneLeft asks the system, because the group's members need not be children of this process.
 func (m *Members) NoneLeft(bool) bool { return m.Empty() }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -67,7 +68,7 @@ func Orphans(leader int) Tree {
 		return (mark < firstMark || mark > lastMark || mark == ownMark) && (leader == 0 || session != leader)
 	}
 	roots := func() []int { return slices.DeleteFunc(procfs.OwnChildren(), isStranger) }
-	return &orphans{Members{roots: roots, terminated: adopted.terminated}}
+	return &orphans{Members{roots: roots, parent: os.Getpid(), terminated: adopted.terminated}}
 }
 
 func (o *orphans) Terminate() {
@@ -97,4 +98,26 @@ func (o *orphans) Empty() bool {
 	}
 	clear(o.terminated)
 	return true
+}
+
+// ReapHelpers waits for the helpers of a dead supervisor, which end when they find it gone.
+func ReapHelpers(supervisor int) {
+	reap := func() (found bool) {
+		adopted.Lock()
+		defer adopted.Unlock()
+		for _, pid := range procfs.OwnChildren() {
+			if markOf(pid) == firstMark+uint64(supervisor) {
+				_, _ = syscall.Wait4(pid, nil, syscall.WNOHANG, nil)
+				found = true
+			}
+		}
+		return found
+	}
+	// A listing can miss a child while others come and go, so it takes two empty ones.
+	for empty, deadline := 0, time.Now().Add(KillWait); empty < 2 && time.Now().Before(deadline); empty++ {
+		if reap() {
+			empty = -1
+			time.Sleep(pollInterval / 4)
+		}
+	}
 }

@@ -249,10 +249,13 @@ type Request struct {
 	// The payload of the trigger that made the task, a JSON object with the routine's values under "variables".
 	ParamsJson []byte `protobuf:"bytes,13,opt,name=params_json,json=paramsJson,proto3" json:"params_json,omitempty"`
 	// In the run that an answer woke: the key of the choice, and any prose that came with it.
-	AnswerKey     string `protobuf:"bytes,14,opt,name=answer_key,json=answerKey,proto3" json:"answer_key,omitempty"`
-	AnswerText    string `protobuf:"bytes,15,opt,name=answer_text,json=answerText,proto3" json:"answer_text,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	AnswerKey  string `protobuf:"bytes,14,opt,name=answer_key,json=answerKey,proto3" json:"answer_key,omitempty"`
+	AnswerText string `protobuf:"bytes,15,opt,name=answer_text,json=answerText,proto3" json:"answer_text,omitempty"`
+	// Absolute paths of the host's own files, which a sandboxed command must not change, or not read.
+	ProtectedReadOnly [][]byte `protobuf:"bytes,16,rep,name=protected_read_only,json=protectedReadOnly,proto3" json:"protected_read_only,omitempty"`
+	ProtectedHidden   [][]byte `protobuf:"bytes,17,rep,name=protected_hidden,json=protectedHidden,proto3" json:"protected_hidden,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *Request) Reset() {
@@ -388,6 +391,20 @@ func (x *Request) GetAnswerText() string {
 		return x.AnswerText
 	}
 	return ""
+}
+
+func (x *Request) GetProtectedReadOnly() [][]byte {
+	if x != nil {
+		return x.ProtectedReadOnly
+	}
+	return nil
+}
+
+func (x *Request) GetProtectedHidden() [][]byte {
+	if x != nil {
+		return x.ProtectedHidden
+	}
+	return nil
 }
 
 type Agent struct {
@@ -1559,7 +1576,7 @@ const file_adapter_proto_rawDesc = "" +
 	"\x05label\x18\x02 \x01(\tR\x05label\x12\x12\n" +
 	"\x04type\x18\x03 \x01(\tR\x04type\x12\x12\n" +
 	"\x04hint\x18\x04 \x01(\tR\x04hint\x12\x1a\n" +
-	"\brequired\x18\x05 \x01(\bR\brequired\"\xbe\x04\n" +
+	"\brequired\x18\x05 \x01(\bR\brequired\"\x99\x05\n" +
 	"\aRequest\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x121\n" +
 	"\x05agent\x18\x02 \x01(\v2\x1b.paperclip.adapter.v1.AgentR\x05agent\x12\x1f\n" +
@@ -1581,7 +1598,9 @@ const file_adapter_proto_rawDesc = "" +
 	"\n" +
 	"answer_key\x18\x0e \x01(\tR\tanswerKey\x12\x1f\n" +
 	"\vanswer_text\x18\x0f \x01(\tR\n" +
-	"answerText\x1a9\n" +
+	"answerText\x12.\n" +
+	"\x13protected_read_only\x18\x10 \x03(\fR\x11protectedReadOnly\x12)\n" +
+	"\x10protected_hidden\x18\x11 \x03(\fR\x0fprotectedHidden\x1a9\n" +
 	"\vRunEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"J\n" +

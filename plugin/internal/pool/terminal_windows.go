@@ -1,0 +1,11 @@
+package pool
+
+import (
+	"errors"
+	"os"
+)
+
+// openTerminal is never reached: a config with tty is refused on Windows.
+func openTerminal() (own, theirs *os.File, err error) { return nil, nil, errors.ErrUnsupported }
+
+func typeEndOfInput(_, _ *os.File) (stop func()) { return func() {} }

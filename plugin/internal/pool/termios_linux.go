@@ -1,0 +1,7 @@
+package pool
+
+import (
+	"golang.org/x/sys/unix"
+)
+
+const getTermios, setTermios = unix.TCGETS, unix.TCSETS

@@ -1,0 +1,6 @@
+//go:build !linux
+
+package sandboxinit
+
+// Main returns at once: only Linux has this helper.
+func Main() {}

@@ -1,0 +1,20 @@
+//go:build unix && (!linux || portable)
+
+package supervisor
+
+import (
+	"errors"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/job"
+)
+
+// spares has nothing to hold: this system confines no command.
+type spares struct{ children children }
+
+func (*spares) prepare(job.Helper) {}
+
+func (*spares) discard() {}
+
+func (*spares) launch(job.Command, []int) (launched, *job.StartFailure) {
+	return launched{}, job.FailedAt(job.StageConfine, errors.ErrUnsupported)
+}

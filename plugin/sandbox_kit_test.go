@@ -1,0 +1,137 @@
+//go:build linux
+
+package plugin
+
+import (
+	"fmt"
+	"math"
+	"net"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/probe"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/sandbox"
+)
+
+var (
+	sandboxed = object{"sandbox": true}
+	machine   probe.Cache
+)
+
+func needsLandlock(t *testing.T) {
+	t.Helper()
+	if needsSubreaper(t); machine.Get().ABI == 0 {
+		t.Skip("this kernel has no Landlock")
+	}
+}
+
+// newBox returns a kit whose adapter sees this machine with an older Landlock, or without namespaces.
+func newBox(t *testing.T, abi int, namespaces bool) *kit {
+	t.Helper()
+	needsLandlock(t)
+	support := machine.Get()
+	if namespaces && !support.Namespaces {
+		t.Skip("this machine has no user namespaces: " + support.NoNamespaces)
+	}
+	if support.ABI, support.Namespaces = min(abi, support.ABI), namespaces; !namespaces {
+		support.NoNamespaces = "the test has none"
+	}
+	k := newKit(t)
+	k.adapter.support = func() probe.Support { return support }
+	return k
+}
+
+const newestABI = math.MaxInt
+
+func inNamespaces(t *testing.T) *kit { return newBox(t, newestABI, true) }
+
+func (k *kit) kernel() sandbox.Kernel { return k.adapter.support().Kernel }
+
+// onEachKernel runs a test of the basic sandbox with every Landlock ABI at which it works differently, from oldest up to
+// this kernel's.
+func onEachKernel(t *testing.T, oldest int, test func(k *kit)) {
+	t.Helper()
+	onKernels(t, false, slices.DeleteFunc([]int{1, 2, 4, 6, 9}, func(abi int) bool { return abi < oldest }), test)
+}
+
+// inEachNamespace is onEachKernel for the namespace sandbox.
+func inEachNamespace(t *testing.T, test func(k *kit)) {
+	t.Helper()
+	onKernels(t, true, []int{2, 9}, test)
+}
+
+func inBothSandboxes(t *testing.T, oldest int, test func(k *kit)) {
+	t.Helper()
+	onEachKernel(t, oldest, test)
+	inEachNamespace(t, test)
+}
+
+// inEitherSandbox is for what no Landlock version bears on.
+func inEitherSandbox(t *testing.T, test func(k *kit)) {
+	t.Helper()
+	t.Run("basic", func(t *testing.T) { test(newBox(t, newestABI, false)) })
+	t.Run("namespaces", func(t *testing.T) { test(inNamespaces(t)) })
+}
+
+func onKernels(t *testing.T, namespaces bool, abis []int, test func(k *kit)) {
+	t.Helper()
+	needsLandlock(t)
+	for _, abi := range abis {
+		if abi <= machine.Get().ABI {
+			t.Run(fmt.Sprint(sandbox.Kernel{Namespaces: namespaces}.Name(), "-ABI", abi), func(t *testing.T) { test(newBox(t, abi, namespaces)) })
+		}
+	}
+}
+
+// withHome makes the directory above work the host's home.
+func (k *kit) withHome(config any) shared.Request {
+	req := k.request(config)
+	req.HostEnv = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + k.dir}
+	return req
+}
+
+// guard is a Python statement, and whether the sandbox lets it through.
+type guard struct {
+	statement string
+	allowed   bool
+}
+
+// tries shows that the sandbox denies exactly the statements that it should, and that all work without a sandbox.
+func (k *kit) tries(confinement any, adjust func(*shared.Request), guards ...guard) {
+	k.Helper()
+	script := "import ctypes, fcntl, os, resource, signal, socket, subprocess\n"
+	var want, wantFree string
+	for i, g := range guards {
+		script += fmt.Sprintf("try:\n  %s\n  print(%d, %q, True)\nexcept OSError:\n  print(%[2]d, %[3]q, False)\n", g.statement, i, g.statement)
+		want += fmt.Sprintln(i, g.statement, map[bool]string{true: "True", false: "False"}[g.allowed])
+		wantFree += fmt.Sprintln(i, g.statement, "True")
+	}
+	for _, attempt := range []struct {
+		sandbox any
+		want    string
+	}{{confinement, want}, {false, wantFree}} {
+		req := k.request(object{"command": "python3", "args": "-", "stdin": script, "sandbox": attempt.sandbox})
+		if adjust != nil {
+			adjust(&req)
+		}
+		got := strings.Split(k.send(req).succeeds().out, "\n")
+		for i, line := range strings.Split(attempt.want, "\n") {
+			equal(k.T, fmt.Sprint("with sandbox ", attempt.sandbox, ", the outcome"), got[min(i, len(got)-1)], line)
+		}
+	}
+}
+
+// listen returns the Python spelling of a new listener's address.
+func (k *kit) listen(network, address string) (python string, port int) {
+	listener, err := net.Listen(network, address)
+	k.must(err)
+	k.Cleanup(func() { _ = listener.Close() })
+	if tcp, ok := listener.Addr().(*net.TCPAddr); ok {
+		return fmt.Sprintf(`("127.0.0.1", %d)`, tcp.Port), tcp.Port
+	}
+	return fmt.Sprintf("%q", strings.Replace(address, "@", "\x00", 1)), 0
+}
