@@ -56,7 +56,7 @@ func isElement(before, after []byte) bool {
 	if len(before) == 0 {
 		return false
 	}
-	opensArray := string(before) == "[" || bytes.HasSuffix(before, []byte("\n["))
+	opensArray := len(before) == 1 && before[0] == '[' || bytes.HasSuffix(before, []byte("\n["))
 	closesAfter := len(next) > 0 && (next[0] == ']' || next[0] == '}') && bytes.ContainsAny(before[len(before)-1:], "[,:")
 	return opensArray || closesAfter || bytes.HasSuffix(before, []byte("},"))
 }

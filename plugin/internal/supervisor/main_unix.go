@@ -8,7 +8,6 @@ import (
 	"os/signal"
 	"strconv"
 	"syscall"
-	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/sys/unix"
@@ -27,9 +26,6 @@ func Main() {
 		os.Exit(0)
 	}
 }
-
-// spareLifetime is how long a prepared helper waits. It holds a copy of the machine's mounts, which can keep a disk busy.
-const spareLifetime = 5 * time.Second
 
 // supervisor is this process.
 type supervisor struct {
@@ -81,13 +77,10 @@ func serve(plugin *ipc.Channel) {
 		defer losePlugin()
 		s.receiveOrders()
 	}()
-	var unused <-chan time.Time
 	for {
 		select {
 		case <-s.children.ended:
 			s.children.reap(nil)
-		case <-unused:
-			s.spares.discard()
 		case <-wanted.Done():
 			return
 		case <-s.stops: // It crossed its run's outcome.
@@ -97,7 +90,6 @@ func serve(plugin *ipc.Channel) {
 			}
 			if a.Job.Command.IsConfined() {
 				s.spares.prepare(a.Job.Command.Helper())
-				unused = time.After(spareLifetime)
 			}
 		}
 	}

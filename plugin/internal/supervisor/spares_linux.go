@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -16,11 +17,17 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/sandboxinit"
 )
 
+// spareLifetime is how long a prepared helper waits. It holds a copy of the machine's mounts, which can keep a disk busy.
+const spareLifetime = 5 * time.Second
+
 // helper is a process that starts one confined command.
 type helper struct {
 	kind    job.Helper
 	pid     int
 	channel *ipc.Channel
+	// A spare ends at expires, when expiry closes its channel.
+	expires time.Time
+	expiry  *time.Timer
 }
 
 // spares are helpers that were started ahead, because that is most of what confining a command costs.
@@ -35,7 +42,7 @@ type spares struct {
 
 // prepare starts helpers for the next runs, which are likely to be like the last.
 func (s *spares) prepare(kind job.Helper) {
-	s.discardIfStale()
+	s.discardStale()
 	missing := 1
 	if s.inDemand {
 		missing++
@@ -47,26 +54,25 @@ func (s *spares) prepare(kind job.Helper) {
 	}
 	for range missing {
 		if h, err := s.start(kind); err == nil { // Otherwise the next run says why not.
+			h.expires, h.expiry = time.Now().Add(spareLifetime), time.AfterFunc(spareLifetime, h.channel.Close)
 			s.waiting = append(s.waiting, h)
 		}
 	}
 }
 
-// discard ends the spares: a helper exits when its channel closes.
-func (s *spares) discard() {
-	for _, h := range s.waiting {
-		h.channel.Close()
-	}
-	s.waiting = nil
-}
-
-func (s *spares) discardIfStale() {
+// discardStale ends the spares that are too old, or whose mounts are. A helper exits when its channel closes.
+func (s *spares) discardStale() {
 	if s.mountTable <= 0 {
 		s.mountTable, _ = unix.Open("/proc/self/mountinfo", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	}
-	if changed, err := unix.Poll([]unix.PollFd{{Fd: int32(s.mountTable), Events: unix.POLLPRI}}, 0); changed != 0 || err != nil || s.mountTable < 0 {
-		s.discard()
-	}
+	changed, err := unix.Poll([]unix.PollFd{{Fd: int32(s.mountTable), Events: unix.POLLPRI}}, 0)
+	s.waiting = slices.DeleteFunc(s.waiting, func(h *helper) bool {
+		stale := changed != 0 || err != nil || s.mountTable < 0 || time.Now().After(h.expires)
+		if stale {
+			h.channel.Close()
+		}
+		return stale
+	})
 }
 
 func (s *spares) start(kind job.Helper) (*helper, error) {
@@ -110,12 +116,12 @@ func (s *spares) launch(command job.Command, stdio []int) (launched, *job.StartF
 
 // assign gives the command to a spare, or to a new helper if no spare can take it.
 func (s *spares) assign(command job.Command, stdio []int) (*helper, *job.StartFailure) {
-	s.discardIfStale()
+	s.discardStale()
 	kind := command.Helper()
 	at := slices.IndexFunc(s.waiting, func(h *helper) bool { return h.kind == kind })
 	if s.inDemand = at >= 0; s.inDemand {
 		h := s.waiting[at]
-		if s.waiting = slices.Delete(s.waiting, at, at+1); h.take(command, stdio) == nil {
+		if s.waiting = slices.Delete(s.waiting, at, at+1); h.expiry.Stop() && h.take(command, stdio) == nil {
 			return h, nil
 		}
 	}

@@ -13,8 +13,6 @@ type spares struct{ children children }
 
 func (*spares) prepare(job.Helper) {}
 
-func (*spares) discard() {}
-
 func (*spares) launch(job.Command, []int) (launched, *job.StartFailure) {
 	return launched{}, job.FailedAt(job.StageConfine, errors.ErrUnsupported)
 }
