@@ -3,8 +3,12 @@ package host
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"time"
 
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/launch"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/runs"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/mask"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/transport"
@@ -21,6 +25,16 @@ type hostedAdapter struct {
 
 // withPlugin makes a call on the active plugin, and again on its successor while call fails with an error that is repeatable.
 func (a *hostedAdapter) withPlugin(ctx context.Context, repeatable error, call func(*instance) error) error {
+	if address := a.host.options.Attach; address != "" {
+		attached, err := launch.Attach(ctx, address)
+		if err != nil {
+			return unavailable(a.adapterType, "%v", err)
+		}
+		defer attached.Stop()
+		if attached.Description.Type == a.adapterType {
+			return call(&instance{Plugin: attached})
+		}
+	}
 	for attempt := 1; ; attempt++ {
 		plugin, err := a.host.fleet.acquire(ctx, a.adapterType)
 		if err != nil {
@@ -62,11 +76,16 @@ func (a *hostedAdapter) TestEnvironment(ctx context.Context, req shared.Request)
 	defer end()
 	req, unresolved := a.host.prepare(ctx, a.adapterType, req)
 	err = a.withPlugin(ctx, transport.ErrLost, func(plugin *instance) (err error) {
-		if refusal, refused := plugin.Description.Refuses(req); refused {
+		if refusal, refused := refuses(plugin.Description, req); refused {
 			report = refusal.Report()
 			return nil
 		}
 		report, err = plugin.Adapter.TestEnvironment(ctx, req)
+		if a.host.hasPolicy() && !slices.Contains(plugin.Description.Capabilities, shared.CapabilityPolicy) {
+			report.Checks = append(report.Checks, shared.Check{
+				Code: "policy_not_applied", Level: shared.LevelWarn, Message: fmt.Sprintf("The %s adapter does not apply the operator's policy.", a.adapterType),
+			})
+		}
 		return err
 	})
 	for _, message := range unresolved {
@@ -81,17 +100,40 @@ func (a *hostedAdapter) Execute(ctx context.Context, req shared.Request, sink sh
 		return result, err
 	}
 	defer end()
-	kill, release := a.host.joinKill(req.Kill)
+	killed, release := req.CancelOnKill(a.host.killed)
 	defer release()
+	killed, kill := context.WithCancel(killed)
+	defer kill()
 	ctx, detach := req.CancelOnKill(ctx)
 	defer detach()
-	req.Kill = kill
-	result, err = a.execute(ctx, req, sink)
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	req.Kill = killed.Done()
+
+	req, unresolved := a.host.prepare(ctx, a.adapterType, req)
+	entry := a.host.runs.Begin(ctx, a.adapterType, req, func(withoutGrace bool) {
+		if cancel(runs.ErrStopped); withoutGrace {
+			kill()
+		}
+	})
+	err = errSinkPanicked
+	defer func() {
+		if err != nil {
+			entry.End(ResultOf(err))
+		} else {
+			entry.End(result)
+		}
+	}()
+	result, err = a.execute(ctx, req, unresolved, func(event shared.Event) {
+		entry.Note(event)
+		sink.Send(event)
+	})
 	return withCause(ctx, result), err
 }
 
-func (a *hostedAdapter) execute(ctx context.Context, req shared.Request, sink shared.Sink) (result shared.Result, err error) {
-	req, unresolved := a.host.prepare(ctx, a.adapterType, req)
+var errSinkPanicked = errors.New("its sink panicked")
+
+func (a *hostedAdapter) execute(ctx context.Context, req shared.Request, unresolved []string, sink shared.Sink) (result shared.Result, err error) {
 	if len(unresolved) > 0 && ctx.Err() == nil {
 		return shared.Refusal(shared.CodeInvalidConfig, unresolved[0]), nil
 	}
@@ -100,7 +142,7 @@ func (a *hostedAdapter) execute(ctx context.Context, req shared.Request, sink sh
 	started := time.Now()
 	err = a.withPlugin(ctx, transport.ErrNotSent, func(plugin *instance) (err error) {
 		var refused bool
-		if result, refused = plugin.Description.Refuses(req); !refused {
+		if result, refused = refuses(plugin.Description, req); !refused {
 			started = time.Now()
 			result, err = plugin.Adapter.Execute(ctx, req, func(event shared.Event) {
 				seen.note(event)
@@ -128,10 +170,4 @@ func (a *hostedAdapter) execute(ctx context.Context, req shared.Request, sink sh
 	default:
 		return shared.Result{}, err
 	}
-}
-
-// joinKill returns a channel that closes when the caller's does or Close kills the runs. Call release when the run is over.
-func (h *Host) joinKill(own <-chan struct{}) (_ <-chan struct{}, release func()) {
-	killed, release := shared.Request{Kill: own}.CancelOnKill(h.killed)
-	return killed.Done(), release
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/runs"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/store"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
@@ -38,12 +39,15 @@ type Options struct {
 	FallbackDir string
 	// Secrets resolves the secret_ref values in a config's env. Without it, a run that has one is refused.
 	Secrets SecretResolver
-	// Logger gets the host's and the plugins' log lines. The default discards them.
+	// Logger gets the host's and the plugins' log lines, and at the level info one for each run's start and end. The
+	// default discards them.
 	Logger hclog.Logger
 	// DrainTimeout is how long each step of Close may take. The default is 15 seconds.
 	DrainTimeout time.Duration
 	// StartTimeout is how long a plugin may take for its handshake. The default is 10 seconds.
 	StartTimeout time.Duration
+	// Attach is the address that a plugin started with -debug printed. That plugin then serves its type.
+	Attach string
 }
 
 // Host serves requests from plugins. It is safe for concurrent use, and must be closed.
@@ -51,6 +55,7 @@ type Host struct {
 	options Options
 	dir     store.Dir
 	fleet   *fleet
+	runs    *runs.Registry
 
 	// Close cancels the calls in flight through cancelled, and then kills them through killed.
 	cancelled, killed context.Context
@@ -79,7 +84,7 @@ func New(options Options) (*Host, error) {
 	if options.Logger == nil {
 		options.Logger = hclog.NewNullLogger()
 	}
-	h := &Host{options: options, dir: dir, fleet: newFleet(dir, fallback, options)}
+	h := &Host{options: options, dir: dir, fleet: newFleet(dir, fallback, options), runs: runs.New(dir, options.Logger)}
 	h.cancelled, h.cancel = context.WithCancel(context.Background())
 	h.killed, h.kill = context.WithCancel(context.Background())
 	return h, nil
@@ -114,6 +119,7 @@ func (h *Host) Close() {
 		wait(drainTimeout)
 		h.kill()
 		wait(killTimeout)
+		h.runs.Close()
 		h.fleet.close()
 	})
 }

@@ -68,7 +68,7 @@ func (h *Host) Use(ctx context.Context, adapterType, release string) error {
 		return err
 	}
 	if release == "latest" {
-		return h.dir.SetPin(adapterType, nil)
+		return h.unpin(ctx, adapterType)
 	}
 	wanted, err := version.NewSemver(release)
 	if err != nil {
@@ -103,4 +103,41 @@ func (h *Host) Use(ctx context.Context, adapterType, release string) error {
 		reason = plugin.Skipped
 	}
 	return fmt.Errorf("cannot use %s %s: %s (adapter-host list shows what there is)", adapterType, release, reason)
+}
+
+func (h *Host) unpin(ctx context.Context, adapterType string) error {
+	if _, pinned := h.dir.Pin(adapterType); pinned {
+		return h.dir.SetPin(adapterType, nil)
+	}
+	plugins, err := h.Plugins(ctx)
+	if err == nil && !slices.ContainsFunc(plugins, func(p Plugin) bool { return p.Type == adapterType }) {
+		return fmt.Errorf("there is no plugin of the type %s (adapter-host list shows what there is)", adapterType)
+	}
+	return err
+}
+
+// Remove deletes a release from the adapters directory, unless it is pinned. Live hosts move to the next one, and its runs
+// in flight finish.
+func (h *Host) Remove(ctx context.Context, adapterType, release string) error {
+	wanted, err := version.NewSemver(release)
+	if err != nil {
+		return fmt.Errorf("%q is not a version such as 1.2.3", release)
+	}
+	plugins, err := h.Plugins(ctx)
+	if err != nil {
+		return err
+	}
+	err = fmt.Errorf("%s %s is not in %s (adapter-host list shows what there is)", adapterType, release, h.dir)
+	for _, plugin := range plugins {
+		if found, invalid := version.NewSemver(plugin.Version); invalid != nil || plugin.Type != adapterType || !found.Equal(wanted) || plugin.Fallback {
+			continue
+		}
+		if plugin.Pinned {
+			return fmt.Errorf("%s is pinned to %s; first run: adapter-host use %[1]s latest", adapterType, release)
+		}
+		if err = h.dir.Remove(plugin.Path); err != nil {
+			break
+		}
+	}
+	return err
 }

@@ -23,26 +23,32 @@ func (h *Host) prepare(ctx context.Context, adapterType string, req shared.Reque
 	if len(req.HostEnv) == 0 {
 		req.HostEnv = os.Environ()
 	}
-	if adapterType == "process" {
-		req.Requires = slices.Concat(req.Requires, h.confinementNeeds(req.Config))
+	req.Requires = slices.Clip(req.Requires)
+	if adapterType == "process" && h.hasPolicy() {
+		req.Requires = append(req.Requires, shared.CapabilityPolicy)
 	}
+	req.Protected.Hidden = append(slices.Clip(req.Protected.Hidden), h.dir.Runs())
 	if h.options.Secrets == nil {
 		return req, nil
 	}
 	return resolveSecrets(ctx, h.options.Secrets, req)
 }
 
-// confinementNeeds lists the capabilities without which a plugin would ignore part of the config, or the policy.
-func (h *Host) confinementNeeds(config []byte) (needs []string) {
-	for key, value := range gjson.ParseBytes(config).ForEach {
+func (h *Host) hasPolicy() bool {
+	_, err := os.Lstat(h.dir.Path(shared.PolicyFile))
+	return !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR)
+}
+
+// refuses keeps a plugin from ignoring the confinement that a config asks for. Another adapter may mean something else
+// by such a key, as by the user of a database, if it documents it.
+func refuses(plugin shared.Description, req shared.Request) (shared.Result, bool) {
+	req.Requires = slices.Clip(req.Requires)
+	for key, value := range gjson.ParseBytes(req.Config).ForEach {
 		name, _, _ := strings.Cut(key.Str, ".")
-		isSet := value.Type != gjson.Null && value.String() != "" && value.String() != "false"
-		if isSet && (name == shared.CapabilitySandbox || name == shared.CapabilityLimits || name == shared.CapabilityUser) {
-			needs = append(needs, name)
+		confines := name == shared.CapabilitySandbox || name == shared.CapabilityLimits || name == shared.CapabilityUser
+		if confines && value.Type != gjson.Null && value.String() != "" && value.String() != "false" && (plugin.Type == "process" || !plugin.Documents(name)) {
+			req.Requires = append(req.Requires, name)
 		}
 	}
-	if _, err := os.Lstat(h.dir.Path(shared.PolicyFile)); !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR) {
-		needs = append(needs, shared.CapabilityPolicy)
-	}
-	return needs
+	return plugin.Refuses(req)
 }

@@ -74,7 +74,7 @@ func TestSandboxProtectsTheHostsFiles(t *testing.T) {
 			return
 		}
 		r.prints("read\nedited\n")
-		contains(k.T, "the warnings", r.warnings, "can edit "+k.work+"/agent.json", "can read the secrets in "+k.work+"/secrets.env")
+		contains(k.T, "the warnings", r.warnings, "can edit "+k.work+"/agent.json", "can read the host's private "+k.work+"/secrets.env")
 		lacks(k.T, "the warnings", r.warnings, "far.json")
 	})
 }

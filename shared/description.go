@@ -3,6 +3,7 @@ package shared
 import (
 	"fmt"
 	"slices"
+	"strings"
 )
 
 // Description identifies an adapter and its configuration.
@@ -41,9 +42,20 @@ const (
 // host do the masking.
 const CapabilityMasking = "masking"
 
+// CapabilityStdin says that an adapter reads Request.Stdin. A request that has one requires it.
+const CapabilityStdin = "stdin"
+
+// Documents reports whether the adapter has a config key: in Fields, or in backticks in ConfigDoc.
+func (d Description) Documents(key string) bool {
+	return slices.ContainsFunc(d.Fields, func(f Field) bool { return f.Key == key }) || strings.Contains(d.ConfigDoc, "`"+key+"`")
+}
+
 // Refuses returns the result for a request that requires a capability which the adapter lacks. Package host and
 // transport.Serve both apply it, so an adapter does not have to.
 func (d Description) Refuses(req Request) (Result, bool) {
+	if req.Stdin != nil {
+		req.Requires = append(slices.Clip(req.Requires), CapabilityStdin)
+	}
 	for _, name := range req.Requires {
 		if slices.Contains(d.Capabilities, name) {
 			continue
@@ -56,7 +68,7 @@ func (d Description) Refuses(req Request) (Result, bool) {
 			code = CodePolicyDenied
 		}
 		return Refusal(code, fmt.Sprintf(
-			"This run needs the %q capability, which the %s adapter %s lacks. Use a release that has it.",
+			"This run needs the %q capability, which the %s adapter %s lacks. Use a release that has it, or ask for less.",
 			name, d.Type, d.Version)), true
 	}
 	return Result{}, false

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 )
 
 // MaxRequestBytes is the most that the values of one Request may add up to.
@@ -24,6 +25,10 @@ type Request struct {
 	Params json.RawMessage
 	// Answer is set in the run that an answer woke.
 	Answer Answer
+
+	// Stdin, unless nil, is streamed to the work as it reads. If reading it fails, the run is cancelled. A Read that is
+	// blocked when the run ends is left to return by itself.
+	Stdin io.Reader
 
 	// BaseDir anchors relative paths in Config. Empty means the host's working directory.
 	BaseDir string

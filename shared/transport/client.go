@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -63,7 +64,17 @@ func (c *client) Execute(ctx context.Context, req shared.Request, sink shared.Si
 	if err != nil {
 		return shared.Result{}, fmt.Errorf("%w: %w", ErrNotSent, err)
 	}
-	go sendCancels(stream, ctx.Done(), req.Kill, streamCtx.Done())
+	var sending sync.Mutex
+	send := func(message *pb.ExecuteRequest) {
+		sending.Lock()
+		defer sending.Unlock()
+		_ = stream.Send(message) // Receiving reports a broken stream.
+	}
+	go sendCancels(send, ctx.Done(), req.Kill, streamCtx.Done())
+	inputWanted := make(chan struct{}, 1)
+	if req.Stdin != nil {
+		go sendInput(req.Stdin, inputWanted, streamCtx.Done(), send)
+	}
 
 	var message response
 	var events eventDecoder
@@ -77,6 +88,11 @@ func (c *client) Execute(ctx context.Context, req shared.Request, sink shared.Si
 			// Reading the trailer that follows ends the call without a reset.
 			_ = stream.RecvMsg(&response{})
 			return decodeResult(message.GetResult()), nil
+		case message.GetStdinWanted() != nil:
+			if len(inputWanted) == 0 {
+				inputWanted <- struct{}{}
+			}
+			continue
 		}
 		if event, complete := events.decode(message.ExecuteResponse); complete {
 			sink.Send(event)
@@ -93,7 +109,7 @@ func isClosed(c <-chan struct{}) bool {
 	}
 }
 
-func sendCancels(stream pb.AdapterService_ExecuteClient, cancel, kill, ended <-chan struct{}) {
+func sendCancels(send func(*pb.ExecuteRequest), cancel, kill, ended <-chan struct{}) {
 	for killed := false; !killed; {
 		select {
 		case <-ended:
@@ -103,8 +119,7 @@ func sendCancels(stream pb.AdapterService_ExecuteClient, cancel, kill, ended <-c
 		case <-kill:
 			killed = true
 		}
-		// Execute reports a broken stream.
-		_ = stream.Send(&pb.ExecuteRequest{Kind: &pb.ExecuteRequest_Cancel{Cancel: &pb.Cancel{Kill: killed}}})
+		send(&pb.ExecuteRequest{Kind: &pb.ExecuteRequest_Cancel{Cancel: &pb.Cancel{Kill: killed}}})
 	}
 }
 

@@ -23,6 +23,7 @@ func encodeRequest(r shared.Request) *pb.Request {
 		Secrets:     convertAll(r.Secrets, toBytes),
 		Requires:    convertAll(r.Requires, text),
 
+		HasStdin:          r.Stdin != nil,
 		ProtectedReadOnly: convertAll(r.Protected.ReadOnly, toBytes),
 		ProtectedHidden:   convertAll(r.Protected.Hidden, toBytes),
 	}

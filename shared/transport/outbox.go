@@ -15,16 +15,20 @@ const holdTime = 5 * time.Millisecond
 type outbox struct {
 	stream pb.AdapterService_ExecuteServer
 
-	mu    sync.Mutex
-	held  []*pb.ExecuteResponse
-	timer *time.Timer
+	mu     sync.Mutex
+	held   []*pb.ExecuteResponse
+	timer  *time.Timer
+	closed bool
 }
 
 // send reports no error: it fails only once the stream has ended, and that cancels the run.
 func (o *outbox) send(message *pb.ExecuteResponse) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.held = append(o.held, message)
+	if o.closed {
+		return
+	}
+	o.held, o.closed = append(o.held, message), message.GetResult() != nil
 	if message.GetInvocation() == nil && message.GetSpawned() == nil {
 		o.sendHeld()
 	} else if o.timer == nil {
@@ -32,7 +36,14 @@ func (o *outbox) send(message *pb.ExecuteResponse) {
 	}
 }
 
-// flush must be called before the stream's handler returns.
+// close must be called before the stream's handler returns.
+func (o *outbox) close() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.closed = true
+	o.sendHeld()
+}
+
 func (o *outbox) flush() {
 	o.mu.Lock()
 	defer o.mu.Unlock()

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/hashicorp/go-hclog"
@@ -24,13 +25,15 @@ It is a plugin: a host starts it and talks to it over gRPC, so it does nothing w
 
   adapter-host install %s
   adapter-host run CONFIG.json
+
+With -debug or -debug=SOCKET, it waits for hosts to attach, so that it can run under a debugger.
 `
 
 // Serve makes this process a plugin for the adapter. It blocks until the host lets go, the host dies or SIGTERM
 // arrives; then it cancels the runs in flight and waits for them. It returns the status to exit with. It masks each
 // request's secrets in all that the adapter reports.
 //
-// When no host started the process, Serve answers --version or explains what the program is.
+// When no host started the process, Serve answers --version, serves for -debug (see Attach), or explains what the program is.
 func Serve(adapter shared.Adapter) int {
 	description, err := adapter.Describe(context.Background())
 	if err == nil && !slices.Contains(description.Capabilities, shared.CapabilityMasking) {
@@ -40,6 +43,15 @@ func Serve(adapter shared.Adapter) int {
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "the adapter cannot describe itself:", err)
 		return 1
+	}
+	if len(os.Args) == 2 {
+		if flag, address, _ := strings.Cut(os.Args[1], "="); flag == "-debug" || flag == "--debug" {
+			if err := serveForDebugging(&server{adapter: adapter, description: description, logger: hclog.Default()}, address); err != nil {
+				fmt.Fprintln(os.Stderr, "the adapter cannot listen:", err)
+				return 1
+			}
+			return 0
+		}
 	}
 	handshake := Handshake()
 	if os.Getenv(handshake.MagicCookieKey) != handshake.MagicCookieValue || len(os.Args) > 1 {

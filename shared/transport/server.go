@@ -86,18 +86,21 @@ func (s *server) Execute(stream pb.AdapterService_ExecuteServer) (err error) {
 	if len(req.Context) > largeRequestBytes {
 		runtime.GC() // Receiving made several copies, by which the collector would otherwise set its next goal.
 	}
+	ctx, cancel := context.WithCancel(stream.Context())
+	defer cancel()
+	out := &outbox{stream: stream}
+	defer out.close()
+	input := &remoteInput{out: out, ended: ctx.Done()}
+	if first.GetStart().GetHasStdin() {
+		req.Stdin, input.parts = input, make(chan *pb.Input, 1)
+	}
 	if refusal, refused := s.description.Refuses(req); refused {
 		return stream.Send(encodeResult(refusal))
 	}
-
-	ctx, cancel := context.WithCancel(stream.Context())
-	defer cancel()
 	kill := make(chan struct{})
 	req.Kill = kill
-	go receiveCancels(stream, cancel, kill)
+	go receive(stream, cancel, kill, input)
 
-	out := &outbox{stream: stream}
-	defer out.flush()
 	result, err := s.adapter.Execute(ctx, req, func(event shared.Event) { sendEvent(event, out.send) })
 	if err != nil {
 		return status.Error(codes.Unknown, text(err.Error()))
@@ -106,7 +109,7 @@ func (s *server) Execute(stream pb.AdapterService_ExecuteServer) (err error) {
 	return nil
 }
 
-func receiveCancels(stream pb.AdapterService_ExecuteServer, cancel func(), kill chan<- struct{}) {
+func receive(stream pb.AdapterService_ExecuteServer, cancel func(), kill chan<- struct{}, input *remoteInput) {
 	for {
 		message, err := stream.Recv()
 		if err != nil {
@@ -119,6 +122,9 @@ func receiveCancels(stream pb.AdapterService_ExecuteServer, cancel func(), kill 
 		}
 		if message.GetCancel() != nil {
 			cancel()
+		}
+		if part := message.GetStdin(); part != nil {
+			input.offer(part)
 		}
 	}
 }

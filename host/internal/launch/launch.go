@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -60,6 +61,8 @@ type Plugin struct {
 
 	client  *goplugin.Client
 	process *process
+	// attachment takes their place for a plugin that this host did not start.
+	attachment io.Closer
 }
 
 // Start launches the plugin and asks it to describe itself. ctx bounds only the start.
@@ -142,6 +145,9 @@ func verify(path, checksum string) error {
 
 // Exited returns a channel that closes when the process has ended.
 func (p *Plugin) Exited() <-chan struct{} {
+	if p.attachment != nil {
+		return nil
+	}
 	return p.process.exited
 }
 
@@ -157,6 +163,10 @@ func (p *Plugin) Kill() {
 
 // Stop asks the process to end, kills it if it does not, and releases the connection. Calls in flight are cut.
 func (p *Plugin) Stop() {
+	if p.attachment != nil {
+		_ = p.attachment.Close()
+		return
+	}
 	// go-plugin would wait for ever on a process that is stopped.
 	overdue := time.AfterFunc(exitTimeout, p.Kill)
 	defer overdue.Stop()

@@ -3,6 +3,7 @@
 //	paperclip-adapter-*    plugin binaries
 //	records/NAME.json      what "install" learned about the binary NAME
 //	pins/TYPE              the version that "use" chose
+//	runs/                  what package runs keeps
 //	.described.json        a cache of what hand-copied binaries said they are
 package store
 
@@ -70,6 +71,9 @@ func Open(path string) (Dir, error) {
 func (d Dir) Path(names ...string) string {
 	return filepath.Join(append([]string{string(d)}, names...)...)
 }
+
+// Runs is the path of the directory that lists the runs.
+func (d Dir) Runs() string { return d.Path("runs") }
 
 func (d Dir) recordPath(binary string) string {
 	return d.Path("records", filepath.Base(binary)+".json")

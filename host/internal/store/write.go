@@ -11,7 +11,7 @@ import (
 
 // Stage writes content to a new hidden file in dir, which it creates if need be, and returns the file's path.
 func Stage(dir string, content io.Reader, mode fs.FileMode) (string, error) {
-	if err := makeDir(dir); err != nil {
+	if err := MakeDir(dir); err != nil {
 		return "", err
 	}
 	file, err := os.CreateTemp(dir, ".staged-*"+ExecutableSuffix)
@@ -38,12 +38,12 @@ func WriteFile(path string, content io.Reader, mode fs.FileMode) error {
 	return err
 }
 
-// makeDir ignores the umask, because the host that reads the directory may run as another user.
-func makeDir(dir string) error {
+// MakeDir ignores the umask, because the host that reads the directory may run as another user.
+func MakeDir(dir string) error {
 	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if err := makeDir(filepath.Dir(dir)); err != nil {
+	if err := MakeDir(filepath.Dir(dir)); err != nil {
 		return err
 	}
 	if err := os.Mkdir(dir, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {

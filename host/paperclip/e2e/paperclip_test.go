@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -95,13 +96,15 @@ func TestPaperclip(t *testing.T) {
 func (s server) copyETL(name string) string {
 	dir := s.mkdir(filepath.Join("jobs", name))
 	s.must(os.CopyFS(dir, os.DirFS("../../../examples/etl")))
-	_ = os.Remove(filepath.Join(dir, "warehouse.db"))
+	// make demo leaves these.
+	s.must(errors.Join(os.RemoveAll(filepath.Join(dir, "warehouse.db")), os.RemoveAll(filepath.Join(dir, "reports"))))
 	return dir
 }
 
 func (s server) runsETL(confinement object) {
 	const secret = "made-up-value-of-the-vault"
 	secretID := s.api("POST /companies/:company/secrets", object{"name": s.Name(), "value": secret}).Get("id").Str
+	s.mkdir("jobs/neighbour")
 	config := shell(`echo "careless: $COPY $PAPERCLIP_API_KEY ${BETTER_AUTH_SECRET-withheld}"; ls .. >&2; exec python3 scripts/analyze.py --output json`, object{
 		"cwd": s.copyETL(filepath.Base(s.Name())), "closeIssueOnSuccess": true,
 		"env": object{"API_TOKEN": object{"type": "secret_ref", "secretId": secretID}, "COPY": object{"type": "secret_ref", "secretId": secretID}},
@@ -115,7 +118,7 @@ func (s server) runsETL(confinement object) {
 	id := run.Get("id").Str
 	s.want(run, members{"status": "succeeded", "usageJson.inputTokens": "8", "resultJson.adapterWarnings": ""})
 	s.mentions(s.log(id, "stdout"), "careless: *** *** withheld", "Task: "+title)
-	if denied := strings.Contains(s.log(id, "stderr"), "Permission denied"); denied != (confinement != nil) {
+	if denied := !strings.Contains(s.log(id, "stderr"), "neighbour"); denied != (confinement != nil) {
 		s.Errorf("listing the parent directory gave: %s", s.log(id, "stderr"))
 	}
 	testbed.Until(s, "the comment, the bill and an idle agent", func() bool {

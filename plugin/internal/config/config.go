@@ -48,8 +48,9 @@ type Config struct {
 	// commandLine has been split into Command and Args.
 	commandLine string
 
-	TaskOnStdin bool
-	Attachments []string
+	TaskOnStdin    bool
+	SurviveRestart bool
+	Attachments    []string
 
 	Env map[string]string
 
@@ -97,6 +98,9 @@ func Parse(document []byte) (Config, fault.Findings) {
 	}
 	if err := config.splitCommandLine(); err != nil {
 		findings.Fail(fault.New(shared.CodeInvalidConfig, "Invalid config: %v.", err))
+	}
+	if config.SurviveRestart && config.Timeout == 0 {
+		findings.Fail(fault.New(shared.CodeInvalidConfig, "Invalid config: surviveRestart needs timeoutSec, so that a run that nobody watches ends."))
 	}
 	if config.SandboxOff && config.Sandbox != nil {
 		config.Sandbox = nil

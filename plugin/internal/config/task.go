@@ -22,6 +22,10 @@ var taskFields = []field{
 		doc:  "A second attempt does no harm. A failure then puts no hold on the task, and exit status 75 is retried.",
 		read: into(func(*Config) *bool { return new(bool) }, boolean),
 	}, {
+		key: "surviveRestart", accepts: "boolean", fallback: "`false`", label: "Survive a restart", input: "toggle",
+		doc:  "Keep the run going when Paperclip stops, and deliver its result when Paperclip is back. Needs `timeoutSec`.",
+		read: into(func(c *Config) *bool { return &c.SurviveRestart }, boolean),
+	}, {
 		key: "attachments", accepts: "list of paths or globs", fallback: "none", label: "Attachments", input: "textarea",
 		doc:  "Files to attach to the task when the run ends. As text, one on each line.",
 		read: into(func(c *Config) *[]string { return &c.Attachments }, List),

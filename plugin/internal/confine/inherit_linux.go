@@ -25,6 +25,10 @@ func TakeStreams(descriptors []int, user *identity.User) error {
 		return nil
 	}
 	// Writing to /dev/stderr opens the pipe anew, which takes permission.
+	var input unix.Stat_t
+	if unix.Fstat(unix.Stdin, &input) == nil && input.Mode&unix.S_IFMT == unix.S_IFIFO {
+		_ = unix.Fchown(unix.Stdin, user.UID, user.GID)
+	}
 	return errors.Join(unix.Fchown(unix.Stdout, user.UID, user.GID), unix.Fchown(unix.Stderr, user.UID, user.GID))
 }
 

@@ -5,10 +5,10 @@ import "time"
 // Order goes from the plugin to a supervisor: a job, or a request to stop the current one.
 //
 // A job comes with descriptors, in this order: the read ends of stdout and stderr, their write ends, the read end of the
-// activity pipe if the job has an idle timeout, and the policy slot if HasSlot.
+// activity pipe if the job has an idle timeout, the policy slot if HasSlot, and the read end of stdin if HasInput.
 type Order struct {
-	Job     *Job
-	HasSlot bool
+	Job               *Job
+	HasSlot, HasInput bool
 
 	Stop Reason
 	// Kill skips the grace period.
@@ -39,6 +39,9 @@ func (o Order) Descriptors() int {
 		count++
 	}
 	if o.HasSlot {
+		count++
+	}
+	if o.HasInput {
 		count++
 	}
 	return count

@@ -30,6 +30,9 @@ type output struct {
 	overLimit chan struct{}
 	progress  chan string
 	pumps     sync.WaitGroup
+	// input is the two ends of the stdin pipe, if there is one.
+	input        []*os.File
+	startFeeding func()
 	// stopTyping is nil unless the streams are terminals.
 	stopTyping func()
 
@@ -64,6 +67,10 @@ func newOutput(j *job.Job) (*output, error) {
 
 // start announces the process, if its pid is known, and then delivers its output.
 func (o *output) start(spawned Spawned, observer Observer) {
+	if o.input != nil {
+		_ = o.input[0].Close()
+		go o.startFeeding()
+	}
 	// A terminal that nobody holds reads as ended, though the command may open it again.
 	if o.stopTyping == nil {
 		closeFiles(o.writeEnds[:])
@@ -164,6 +171,7 @@ func (o *output) finish(outcome *job.Outcome) {
 func (o *output) close() {
 	closeFiles(o.readEnds[:])
 	closeFiles(o.activity)
+	closeFiles(o.input)
 	closeFiles(o.writeEnds[:])
 }
 

@@ -2,6 +2,7 @@ package pool
 
 import (
 	"context"
+	"os"
 	"sync"
 	"sync/atomic"
 
@@ -43,7 +44,11 @@ func (p *Pool) supervise(ctx context.Context, run Run, out *output) (_ job.Outco
 
 	var active atomic.Bool
 	out.onOutput = func() { active.Store(true) }
-	outcome := supervisor.Run(run.Job, out.writeEnds[0], out.writeEnds[1], supervisor.Link{
+	var input *os.File
+	if out.input != nil {
+		input = out.input[0]
+	}
+	outcome := supervisor.Run(run.Job, input, out.writeEnds[0], out.writeEnds[1], supervisor.Link{
 		Orders:    orders,
 		HadOutput: func() bool { return active.Swap(false) || out.delivering.Load() > 0 },
 		Notify: func(notice job.Notice) {

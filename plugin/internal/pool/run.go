@@ -4,6 +4,7 @@ package pool
 
 import (
 	"context"
+	"io"
 	"sync"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/job"
@@ -19,6 +20,9 @@ type Run struct {
 	// Kill, once closed, skips the grace period.
 	Kill     <-chan struct{}
 	Observer Observer
+	// Input, unless nil, follows the job's own text on stdin. After InputFailed, the command never sees its end.
+	Input       io.Reader
+	InputFailed func(error)
 }
 
 // Observer follows a run. Its functions may block. Spawned comes first; the others may overlap.
@@ -38,6 +42,9 @@ type Spawned struct{ PID, Supervisor int }
 // briefly, so that a large directory does not hold up the verdict.
 func (p *Pool) Do(ctx context.Context, run Run) (outcome job.Outcome, cleanUp func() error) {
 	out, err := newOutput(run.Job)
+	if err == nil && run.Input != nil {
+		err = out.feed(io.MultiReader(run.Job.Dir.Stdin(), run.Input), run.InputFailed)
+	}
 	if err != nil {
 		run.Slot.Release()
 		return job.Outcome{Failure: job.FailedAt(job.StageSetup, err)}, func() error { return nil }

@@ -34,6 +34,9 @@ func (p *Pool) supervise(ctx context.Context, run Run, out *output) (_ job.Outco
 	if run.Slot.Lock != nil {
 		descriptors = append(descriptors, rawFD(run.Slot.Lock))
 	}
+	if out.input != nil {
+		descriptors = append(descriptors, blockingFD(out.input[0]))
+	}
 	for {
 		s, failure := p.acquire(ctx)
 		if failure != nil {
@@ -80,7 +83,7 @@ func (r *remoteRun) assign(descriptors []int) {
 	// A large job does not fit the socket's buffer, so a frozen supervisor would block the write.
 	blocked := time.AfterFunc(startTimeout, r.channel.Close)
 	defer blocked.Stop()
-	if r.sendErr = r.channel.Send(job.Order{Job: r.Job, HasSlot: r.Slot.Lock != nil}, descriptors...); r.sendErr != nil {
+	if r.sendErr = r.channel.Send(job.Order{Job: r.Job, HasSlot: r.Slot.Lock != nil, HasInput: r.Input != nil}, descriptors...); r.sendErr != nil {
 		r.channel.Close()
 	}
 }

@@ -83,8 +83,9 @@ func resolveFences(in sandboxInput, granted sandbox.Spec, support probe.Support,
 	protect := func(list []string, hides bool, warning string) {
 		for _, path := range list {
 			f, err := newFence(path, hides)
+			_, absent := os.Lstat(path)
 			switch {
-			case err != nil || !f.isNeeded(granted):
+			case err != nil || absent != nil || !f.isNeeded(granted):
 			case granted.Namespaces && !paths.Within(in.cwd.Real, f.path):
 				all.add(f)
 			case warning != "":
@@ -92,7 +93,7 @@ func resolveFences(in sandboxInput, granted sandbox.Spec, support probe.Support,
 			}
 		}
 	}
-	protect(in.protected.Hidden, true, "The command can read the secrets in %s, which this sandbox cannot hide. Move them out of the granted paths.")
+	protect(in.protected.Hidden, true, "The command can read the host's private %s, which this sandbox cannot hide. Keep it out of the granted paths.")
 	protect(in.protected.ReadOnly, false, "The command can edit %s, and so turn its sandbox off, which this sandbox cannot prevent. Move it out of the writable paths.")
 	protect(gitFiles, false, "")
 	return all, findings

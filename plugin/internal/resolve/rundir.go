@@ -26,7 +26,8 @@ const (
 func resolveDir(in Input, cfg config.Config, user *identity.User, docs documents, task task) rundir.Dir {
 	parent, _ := filepath.Abs(os.TempDir())
 	dir := rundir.Dir{Path: filepath.Join(parent, "paperclip-run-"+rand.Text()[:16]), Owner: user}
-	if cfg.Sandbox != nil || user != nil {
+	// Paperclip removes a run's scratch folder when it restarts.
+	if cfg.Sandbox != nil || user != nil || cfg.SurviveRestart {
 		dir.Dirs = []string{tempName}
 	}
 	context := docs.members

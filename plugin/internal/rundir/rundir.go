@@ -3,8 +3,10 @@
 package rundir
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -55,6 +57,17 @@ func (d Dir) Size() (total int) {
 // HasStdin reports whether the command is given text to read.
 func (d Dir) HasStdin() bool {
 	return slices.ContainsFunc(d.Files, func(file File) bool { return file.Name == StdinName })
+}
+
+// Stdin reads that text.
+func (d Dir) Stdin() io.Reader {
+	var parts [][]byte
+	for _, file := range d.Files {
+		if file.Name == StdinName {
+			parts = file.Parts
+		}
+	}
+	return bytes.NewReader(slices.Concat(parts...))
 }
 
 // Create makes the directory, and opens the command's standard input.

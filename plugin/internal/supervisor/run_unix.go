@@ -23,6 +23,10 @@ func (s *supervisor) run(a assignment) job.Outcome {
 		return job.Outcome{Failure: job.FailedAt(job.StageSetup, syscall.EMFILE)}
 	}
 	readEnds, writeEnds, others := fds[:2], fds[2:4], fds[4:]
+	var input []int
+	if a.HasInput {
+		others, input = others[:len(others)-1], others[len(others)-1:]
+	}
 	defer closeAll(others)
 	// In place of a dead plugin, so that a command that logs while it cleans up is not blocked.
 	keepOutput := context.AfterFunc(s.pluginAlive, func() { discard(readEnds) })
@@ -32,7 +36,8 @@ func (s *supervisor) run(a assignment) job.Outcome {
 		}
 	}()
 
-	command, failure := s.launch(j, writeEnds)
+	command, failure := s.launch(j, input, writeEnds)
+	closeAll(input)
 	closeAll(writeEnds)
 	if failure != nil {
 		return job.Outcome{Failure: failure}
@@ -79,7 +84,7 @@ type launched struct {
 }
 
 // launch creates the job's directory and starts its command in a new session.
-func (s *supervisor) launch(j *job.Job, output []int) (launched, *job.StartFailure) {
+func (s *supervisor) launch(j *job.Job, input, output []int) (launched, *job.StartFailure) {
 	stdin, err := j.Dir.Create()
 	if err != nil {
 		return launched{}, job.FailedAt(job.StageSetup, err)
@@ -87,7 +92,9 @@ func (s *supervisor) launch(j *job.Job, output []int) (launched, *job.StartFailu
 	defer stdin.Close()
 	command := j.Command
 	stdio := []int{int(stdin.Fd()), output[0], output[1]}
-	if command.Terminal && !j.Dir.HasStdin() {
+	if input != nil {
+		stdio[0] = input[0]
+	} else if command.Terminal && !j.Dir.HasStdin() {
 		stdio[0] = output[0]
 	}
 	if command.IsConfined() {

@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -16,8 +17,9 @@ import (
 // Main returns at once, because Windows has no supervisor processes.
 func Main() {}
 
-// Run does one job in this process, up to the end of its last process. The caller removes the directory.
-func Run(j *job.Job, stdout, stderr *os.File, link Link) job.Outcome {
+// Run does one job in this process, up to the end of its last process. input may be nil. The caller removes the
+// directory.
+func Run(j *job.Job, input, stdout, stderr *os.File, link Link) job.Outcome {
 	if j.Command.IsConfined() {
 		return job.Outcome{Failure: job.FailedAt(job.StageConfine, errors.ErrUnsupported)}
 	}
@@ -26,7 +28,7 @@ func Run(j *job.Job, stdout, stderr *os.File, link Link) job.Outcome {
 		return job.Outcome{Failure: job.FailedAt(job.StageSetup, err)}
 	}
 	defer stdin.Close()
-	cmd := &exec.Cmd{Path: j.Command.Path, Args: j.Command.Args, Env: j.Command.Env, Dir: j.Command.Cwd, Stdin: stdin, Stdout: stdout, Stderr: stderr}
+	cmd := &exec.Cmd{Path: j.Command.Path, Args: j.Command.Args, Env: j.Command.Env, Dir: j.Command.Cwd, Stdin: cmp.Or(input, stdin), Stdout: stdout, Stderr: stderr}
 	cmd.SysProcAttr = &syscall.SysProcAttr{}
 	if j.Command.Verbatim {
 		cmd.SysProcAttr.CmdLine = strings.Join(append([]string{syscall.EscapeArg(cmd.Args[0])}, cmd.Args[1:]...), " ")

@@ -254,8 +254,10 @@ type Request struct {
 	// Absolute paths of the host's own files, which a sandboxed command must not change, or not read.
 	ProtectedReadOnly [][]byte `protobuf:"bytes,16,rep,name=protected_read_only,json=protectedReadOnly,proto3" json:"protected_read_only,omitempty"`
 	ProtectedHidden   [][]byte `protobuf:"bytes,17,rep,name=protected_hidden,json=protectedHidden,proto3" json:"protected_hidden,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// The host has input for the run, and sends it as it is asked. Only for a plugin with the capability "stdin".
+	HasStdin      bool `protobuf:"varint,18,opt,name=has_stdin,json=hasStdin,proto3" json:"has_stdin,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Request) Reset() {
@@ -405,6 +407,13 @@ func (x *Request) GetProtectedHidden() [][]byte {
 		return x.ProtectedHidden
 	}
 	return nil
+}
+
+func (x *Request) GetHasStdin() bool {
+	if x != nil {
+		return x.HasStdin
+	}
+	return false
 }
 
 type Agent struct {
@@ -632,6 +641,7 @@ type ExecuteRequest struct {
 	//
 	//	*ExecuteRequest_Start
 	//	*ExecuteRequest_Cancel
+	//	*ExecuteRequest_Stdin
 	Kind          isExecuteRequest_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -692,6 +702,15 @@ func (x *ExecuteRequest) GetCancel() *Cancel {
 	return nil
 }
 
+func (x *ExecuteRequest) GetStdin() *Input {
+	if x != nil {
+		if x, ok := x.Kind.(*ExecuteRequest_Stdin); ok {
+			return x.Stdin
+		}
+	}
+	return nil
+}
+
 type isExecuteRequest_Kind interface {
 	isExecuteRequest_Kind()
 }
@@ -705,9 +724,114 @@ type ExecuteRequest_Cancel struct {
 	Cancel *Cancel `protobuf:"bytes,2,opt,name=cancel,proto3,oneof"`
 }
 
+type ExecuteRequest_Stdin struct {
+	// One for each `stdin_wanted`, so that unread input never stands before a `cancel`.
+	Stdin *Input `protobuf:"bytes,3,opt,name=stdin,proto3,oneof"`
+}
+
 func (*ExecuteRequest_Start) isExecuteRequest_Kind() {}
 
 func (*ExecuteRequest_Cancel) isExecuteRequest_Kind() {}
+
+func (*ExecuteRequest_Stdin) isExecuteRequest_Kind() {}
+
+type Input struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Data  []byte                 `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	// Nothing follows.
+	End bool `protobuf:"varint,2,opt,name=end,proto3" json:"end,omitempty"`
+	// With `end`: why the input could not be read whole.
+	Error         string `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Input) Reset() {
+	*x = Input{}
+	mi := &file_adapter_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Input) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Input) ProtoMessage() {}
+
+func (x *Input) ProtoReflect() protoreflect.Message {
+	mi := &file_adapter_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Input.ProtoReflect.Descriptor instead.
+func (*Input) Descriptor() ([]byte, []int) {
+	return file_adapter_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Input) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+func (x *Input) GetEnd() bool {
+	if x != nil {
+		return x.End
+	}
+	return false
+}
+
+func (x *Input) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
+type InputWanted struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *InputWanted) Reset() {
+	*x = InputWanted{}
+	mi := &file_adapter_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *InputWanted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*InputWanted) ProtoMessage() {}
+
+func (x *InputWanted) ProtoReflect() protoreflect.Message {
+	mi := &file_adapter_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use InputWanted.ProtoReflect.Descriptor instead.
+func (*InputWanted) Descriptor() ([]byte, []int) {
+	return file_adapter_proto_rawDescGZIP(), []int{10}
+}
 
 // Asks the run to stop. Its last output and its result still arrive.
 type Cancel struct {
@@ -720,7 +844,7 @@ type Cancel struct {
 
 func (x *Cancel) Reset() {
 	*x = Cancel{}
-	mi := &file_adapter_proto_msgTypes[9]
+	mi := &file_adapter_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -732,7 +856,7 @@ func (x *Cancel) String() string {
 func (*Cancel) ProtoMessage() {}
 
 func (x *Cancel) ProtoReflect() protoreflect.Message {
-	mi := &file_adapter_proto_msgTypes[9]
+	mi := &file_adapter_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -745,7 +869,7 @@ func (x *Cancel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cancel.ProtoReflect.Descriptor instead.
 func (*Cancel) Descriptor() ([]byte, []int) {
-	return file_adapter_proto_rawDescGZIP(), []int{9}
+	return file_adapter_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Cancel) GetKill() bool {
@@ -767,6 +891,7 @@ type ExecuteResponse struct {
 	//	*ExecuteResponse_Result
 	//	*ExecuteResponse_Progress
 	//	*ExecuteResponse_Attachment
+	//	*ExecuteResponse_StdinWanted
 	Kind          isExecuteResponse_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -774,7 +899,7 @@ type ExecuteResponse struct {
 
 func (x *ExecuteResponse) Reset() {
 	*x = ExecuteResponse{}
-	mi := &file_adapter_proto_msgTypes[10]
+	mi := &file_adapter_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -786,7 +911,7 @@ func (x *ExecuteResponse) String() string {
 func (*ExecuteResponse) ProtoMessage() {}
 
 func (x *ExecuteResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_adapter_proto_msgTypes[10]
+	mi := &file_adapter_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -799,7 +924,7 @@ func (x *ExecuteResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecuteResponse.ProtoReflect.Descriptor instead.
 func (*ExecuteResponse) Descriptor() ([]byte, []int) {
-	return file_adapter_proto_rawDescGZIP(), []int{10}
+	return file_adapter_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ExecuteResponse) GetKind() isExecuteResponse_Kind {
@@ -881,6 +1006,15 @@ func (x *ExecuteResponse) GetAttachment() *AttachmentPart {
 	return nil
 }
 
+func (x *ExecuteResponse) GetStdinWanted() *InputWanted {
+	if x != nil {
+		if x, ok := x.Kind.(*ExecuteResponse_StdinWanted); ok {
+			return x.StdinWanted
+		}
+	}
+	return nil
+}
+
 type isExecuteResponse_Kind interface {
 	isExecuteResponse_Kind()
 }
@@ -921,6 +1055,10 @@ type ExecuteResponse_Attachment struct {
 	Attachment *AttachmentPart `protobuf:"bytes,8,opt,name=attachment,proto3,oneof"`
 }
 
+type ExecuteResponse_StdinWanted struct {
+	StdinWanted *InputWanted `protobuf:"bytes,9,opt,name=stdin_wanted,json=stdinWanted,proto3,oneof"`
+}
+
 func (*ExecuteResponse_Invocation) isExecuteResponse_Kind() {}
 
 func (*ExecuteResponse_Spawned) isExecuteResponse_Kind() {}
@@ -937,6 +1075,8 @@ func (*ExecuteResponse_Progress) isExecuteResponse_Kind() {}
 
 func (*ExecuteResponse_Attachment) isExecuteResponse_Kind() {}
 
+func (*ExecuteResponse_StdinWanted) isExecuteResponse_Kind() {}
+
 // A file for the task, of at most 10 MiB, in parts that follow one another.
 type AttachmentPart struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
@@ -951,7 +1091,7 @@ type AttachmentPart struct {
 
 func (x *AttachmentPart) Reset() {
 	*x = AttachmentPart{}
-	mi := &file_adapter_proto_msgTypes[11]
+	mi := &file_adapter_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -963,7 +1103,7 @@ func (x *AttachmentPart) String() string {
 func (*AttachmentPart) ProtoMessage() {}
 
 func (x *AttachmentPart) ProtoReflect() protoreflect.Message {
-	mi := &file_adapter_proto_msgTypes[11]
+	mi := &file_adapter_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -976,7 +1116,7 @@ func (x *AttachmentPart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttachmentPart.ProtoReflect.Descriptor instead.
 func (*AttachmentPart) Descriptor() ([]byte, []int) {
-	return file_adapter_proto_rawDescGZIP(), []int{11}
+	return file_adapter_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *AttachmentPart) GetName() string {
@@ -1021,7 +1161,7 @@ type Invocation struct {
 
 func (x *Invocation) Reset() {
 	*x = Invocation{}
-	mi := &file_adapter_proto_msgTypes[12]
+	mi := &file_adapter_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1033,7 +1173,7 @@ func (x *Invocation) String() string {
 func (*Invocation) ProtoMessage() {}
 
 func (x *Invocation) ProtoReflect() protoreflect.Message {
-	mi := &file_adapter_proto_msgTypes[12]
+	mi := &file_adapter_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1046,7 +1186,7 @@ func (x *Invocation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Invocation.ProtoReflect.Descriptor instead.
 func (*Invocation) Descriptor() ([]byte, []int) {
-	return file_adapter_proto_rawDescGZIP(), []int{12}
+	return file_adapter_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Invocation) GetCommand() string {
@@ -1092,7 +1232,7 @@ type Spawned struct {
 
 func (x *Spawned) Reset() {
 	*x = Spawned{}
-	mi := &file_adapter_proto_msgTypes[13]
+	mi := &file_adapter_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1104,7 +1244,7 @@ func (x *Spawned) String() string {
 func (*Spawned) ProtoMessage() {}
 
 func (x *Spawned) ProtoReflect() protoreflect.Message {
-	mi := &file_adapter_proto_msgTypes[13]
+	mi := &file_adapter_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1117,7 +1257,7 @@ func (x *Spawned) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Spawned.ProtoReflect.Descriptor instead.
 func (*Spawned) Descriptor() ([]byte, []int) {
-	return file_adapter_proto_rawDescGZIP(), []int{13}
+	return file_adapter_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Spawned) GetPid() int64 {
@@ -1200,7 +1340,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_adapter_proto_msgTypes[14]
+	mi := &file_adapter_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1212,7 +1352,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_adapter_proto_msgTypes[14]
+	mi := &file_adapter_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1225,7 +1365,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_adapter_proto_rawDescGZIP(), []int{14}
+	return file_adapter_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Result) GetExitCode() int64 {
@@ -1449,7 +1589,7 @@ type Subtask struct {
 
 func (x *Subtask) Reset() {
 	*x = Subtask{}
-	mi := &file_adapter_proto_msgTypes[15]
+	mi := &file_adapter_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1461,7 +1601,7 @@ func (x *Subtask) String() string {
 func (*Subtask) ProtoMessage() {}
 
 func (x *Subtask) ProtoReflect() protoreflect.Message {
-	mi := &file_adapter_proto_msgTypes[15]
+	mi := &file_adapter_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1474,7 +1614,7 @@ func (x *Subtask) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Subtask.ProtoReflect.Descriptor instead.
 func (*Subtask) Descriptor() ([]byte, []int) {
-	return file_adapter_proto_rawDescGZIP(), []int{15}
+	return file_adapter_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Subtask) GetTitle() string {
@@ -1509,7 +1649,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_adapter_proto_msgTypes[16]
+	mi := &file_adapter_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1521,7 +1661,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_adapter_proto_msgTypes[16]
+	mi := &file_adapter_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1534,7 +1674,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_adapter_proto_rawDescGZIP(), []int{16}
+	return file_adapter_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Usage) GetInputTokens() int32 {
@@ -1576,7 +1716,7 @@ const file_adapter_proto_rawDesc = "" +
 	"\x05label\x18\x02 \x01(\tR\x05label\x12\x12\n" +
 	"\x04type\x18\x03 \x01(\tR\x04type\x12\x12\n" +
 	"\x04hint\x18\x04 \x01(\tR\x04hint\x12\x1a\n" +
-	"\brequired\x18\x05 \x01(\bR\brequired\"\x99\x05\n" +
+	"\brequired\x18\x05 \x01(\bR\brequired\"\xb6\x05\n" +
 	"\aRequest\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x121\n" +
 	"\x05agent\x18\x02 \x01(\v2\x1b.paperclip.adapter.v1.AgentR\x05agent\x12\x1f\n" +
@@ -1600,7 +1740,8 @@ const file_adapter_proto_rawDesc = "" +
 	"\vanswer_text\x18\x0f \x01(\tR\n" +
 	"answerText\x12.\n" +
 	"\x13protected_read_only\x18\x10 \x03(\fR\x11protectedReadOnly\x12)\n" +
-	"\x10protected_hidden\x18\x11 \x03(\fR\x0fprotectedHidden\x1a9\n" +
+	"\x10protected_hidden\x18\x11 \x03(\fR\x0fprotectedHidden\x12\x1b\n" +
+	"\thas_stdin\x18\x12 \x01(\bR\bhasStdin\x1a9\n" +
 	"\vRunEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"J\n" +
@@ -1617,13 +1758,19 @@ const file_adapter_proto_rawDesc = "" +
 	"\x04code\x18\x01 \x01(\tR\x04code\x12\x14\n" +
 	"\x05level\x18\x02 \x01(\tR\x05level\x12\x18\n" +
 	"\amessage\x18\x03 \x01(\tR\amessage\x12\x12\n" +
-	"\x04hint\x18\x04 \x01(\tR\x04hint\"\x87\x01\n" +
+	"\x04hint\x18\x04 \x01(\tR\x04hint\"\xbc\x01\n" +
 	"\x0eExecuteRequest\x125\n" +
 	"\x05start\x18\x01 \x01(\v2\x1d.paperclip.adapter.v1.RequestH\x00R\x05start\x126\n" +
-	"\x06cancel\x18\x02 \x01(\v2\x1c.paperclip.adapter.v1.CancelH\x00R\x06cancelB\x06\n" +
-	"\x04kind\"\x1c\n" +
+	"\x06cancel\x18\x02 \x01(\v2\x1c.paperclip.adapter.v1.CancelH\x00R\x06cancel\x123\n" +
+	"\x05stdin\x18\x03 \x01(\v2\x1b.paperclip.adapter.v1.InputH\x00R\x05stdinB\x06\n" +
+	"\x04kind\"C\n" +
+	"\x05Input\x12\x12\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\x12\x10\n" +
+	"\x03end\x18\x02 \x01(\bR\x03end\x12\x14\n" +
+	"\x05error\x18\x03 \x01(\tR\x05error\"\r\n" +
+	"\vInputWanted\"\x1c\n" +
 	"\x06Cancel\x12\x12\n" +
-	"\x04kill\x18\x01 \x01(\bR\x04kill\"\x86\x03\n" +
+	"\x04kill\x18\x01 \x01(\bR\x04kill\"\xce\x03\n" +
 	"\x0fExecuteResponse\x12B\n" +
 	"\n" +
 	"invocation\x18\x01 \x01(\v2 .paperclip.adapter.v1.InvocationH\x00R\n" +
@@ -1636,7 +1783,8 @@ const file_adapter_proto_rawDesc = "" +
 	"\bprogress\x18\a \x01(\tH\x00R\bprogress\x12F\n" +
 	"\n" +
 	"attachment\x18\b \x01(\v2$.paperclip.adapter.v1.AttachmentPartH\x00R\n" +
-	"attachmentB\x06\n" +
+	"attachment\x12F\n" +
+	"\fstdin_wanted\x18\t \x01(\v2!.paperclip.adapter.v1.InputWantedH\x00R\vstdinWantedB\x06\n" +
 	"\x04kind\"o\n" +
 	"\x0eAttachmentPart\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12!\n" +
@@ -1725,7 +1873,7 @@ func file_adapter_proto_rawDescGZIP() []byte {
 	return file_adapter_proto_rawDescData
 }
 
-var file_adapter_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_adapter_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_adapter_proto_goTypes = []any{
 	(*DescribeRequest)(nil),         // 0: paperclip.adapter.v1.DescribeRequest
 	(*DescribeResponse)(nil),        // 1: paperclip.adapter.v1.DescribeResponse
@@ -1736,43 +1884,47 @@ var file_adapter_proto_goTypes = []any{
 	(*TestEnvironmentResponse)(nil), // 6: paperclip.adapter.v1.TestEnvironmentResponse
 	(*Check)(nil),                   // 7: paperclip.adapter.v1.Check
 	(*ExecuteRequest)(nil),          // 8: paperclip.adapter.v1.ExecuteRequest
-	(*Cancel)(nil),                  // 9: paperclip.adapter.v1.Cancel
-	(*ExecuteResponse)(nil),         // 10: paperclip.adapter.v1.ExecuteResponse
-	(*AttachmentPart)(nil),          // 11: paperclip.adapter.v1.AttachmentPart
-	(*Invocation)(nil),              // 12: paperclip.adapter.v1.Invocation
-	(*Spawned)(nil),                 // 13: paperclip.adapter.v1.Spawned
-	(*Result)(nil),                  // 14: paperclip.adapter.v1.Result
-	(*Subtask)(nil),                 // 15: paperclip.adapter.v1.Subtask
-	(*Usage)(nil),                   // 16: paperclip.adapter.v1.Usage
-	nil,                             // 17: paperclip.adapter.v1.Request.RunEnvEntry
-	nil,                             // 18: paperclip.adapter.v1.Invocation.EnvEntry
+	(*Input)(nil),                   // 9: paperclip.adapter.v1.Input
+	(*InputWanted)(nil),             // 10: paperclip.adapter.v1.InputWanted
+	(*Cancel)(nil),                  // 11: paperclip.adapter.v1.Cancel
+	(*ExecuteResponse)(nil),         // 12: paperclip.adapter.v1.ExecuteResponse
+	(*AttachmentPart)(nil),          // 13: paperclip.adapter.v1.AttachmentPart
+	(*Invocation)(nil),              // 14: paperclip.adapter.v1.Invocation
+	(*Spawned)(nil),                 // 15: paperclip.adapter.v1.Spawned
+	(*Result)(nil),                  // 16: paperclip.adapter.v1.Result
+	(*Subtask)(nil),                 // 17: paperclip.adapter.v1.Subtask
+	(*Usage)(nil),                   // 18: paperclip.adapter.v1.Usage
+	nil,                             // 19: paperclip.adapter.v1.Request.RunEnvEntry
+	nil,                             // 20: paperclip.adapter.v1.Invocation.EnvEntry
 }
 var file_adapter_proto_depIdxs = []int32{
 	2,  // 0: paperclip.adapter.v1.DescribeResponse.fields:type_name -> paperclip.adapter.v1.Field
 	4,  // 1: paperclip.adapter.v1.Request.agent:type_name -> paperclip.adapter.v1.Agent
-	17, // 2: paperclip.adapter.v1.Request.run_env:type_name -> paperclip.adapter.v1.Request.RunEnvEntry
+	19, // 2: paperclip.adapter.v1.Request.run_env:type_name -> paperclip.adapter.v1.Request.RunEnvEntry
 	3,  // 3: paperclip.adapter.v1.TestEnvironmentRequest.request:type_name -> paperclip.adapter.v1.Request
 	7,  // 4: paperclip.adapter.v1.TestEnvironmentResponse.checks:type_name -> paperclip.adapter.v1.Check
 	3,  // 5: paperclip.adapter.v1.ExecuteRequest.start:type_name -> paperclip.adapter.v1.Request
-	9,  // 6: paperclip.adapter.v1.ExecuteRequest.cancel:type_name -> paperclip.adapter.v1.Cancel
-	12, // 7: paperclip.adapter.v1.ExecuteResponse.invocation:type_name -> paperclip.adapter.v1.Invocation
-	13, // 8: paperclip.adapter.v1.ExecuteResponse.spawned:type_name -> paperclip.adapter.v1.Spawned
-	14, // 9: paperclip.adapter.v1.ExecuteResponse.result:type_name -> paperclip.adapter.v1.Result
-	11, // 10: paperclip.adapter.v1.ExecuteResponse.attachment:type_name -> paperclip.adapter.v1.AttachmentPart
-	18, // 11: paperclip.adapter.v1.Invocation.env:type_name -> paperclip.adapter.v1.Invocation.EnvEntry
-	16, // 12: paperclip.adapter.v1.Result.usage:type_name -> paperclip.adapter.v1.Usage
-	15, // 13: paperclip.adapter.v1.Result.subtasks:type_name -> paperclip.adapter.v1.Subtask
-	0,  // 14: paperclip.adapter.v1.AdapterService.Describe:input_type -> paperclip.adapter.v1.DescribeRequest
-	5,  // 15: paperclip.adapter.v1.AdapterService.TestEnvironment:input_type -> paperclip.adapter.v1.TestEnvironmentRequest
-	8,  // 16: paperclip.adapter.v1.AdapterService.Execute:input_type -> paperclip.adapter.v1.ExecuteRequest
-	1,  // 17: paperclip.adapter.v1.AdapterService.Describe:output_type -> paperclip.adapter.v1.DescribeResponse
-	6,  // 18: paperclip.adapter.v1.AdapterService.TestEnvironment:output_type -> paperclip.adapter.v1.TestEnvironmentResponse
-	10, // 19: paperclip.adapter.v1.AdapterService.Execute:output_type -> paperclip.adapter.v1.ExecuteResponse
-	17, // [17:20] is the sub-list for method output_type
-	14, // [14:17] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	11, // 6: paperclip.adapter.v1.ExecuteRequest.cancel:type_name -> paperclip.adapter.v1.Cancel
+	9,  // 7: paperclip.adapter.v1.ExecuteRequest.stdin:type_name -> paperclip.adapter.v1.Input
+	14, // 8: paperclip.adapter.v1.ExecuteResponse.invocation:type_name -> paperclip.adapter.v1.Invocation
+	15, // 9: paperclip.adapter.v1.ExecuteResponse.spawned:type_name -> paperclip.adapter.v1.Spawned
+	16, // 10: paperclip.adapter.v1.ExecuteResponse.result:type_name -> paperclip.adapter.v1.Result
+	13, // 11: paperclip.adapter.v1.ExecuteResponse.attachment:type_name -> paperclip.adapter.v1.AttachmentPart
+	10, // 12: paperclip.adapter.v1.ExecuteResponse.stdin_wanted:type_name -> paperclip.adapter.v1.InputWanted
+	20, // 13: paperclip.adapter.v1.Invocation.env:type_name -> paperclip.adapter.v1.Invocation.EnvEntry
+	18, // 14: paperclip.adapter.v1.Result.usage:type_name -> paperclip.adapter.v1.Usage
+	17, // 15: paperclip.adapter.v1.Result.subtasks:type_name -> paperclip.adapter.v1.Subtask
+	0,  // 16: paperclip.adapter.v1.AdapterService.Describe:input_type -> paperclip.adapter.v1.DescribeRequest
+	5,  // 17: paperclip.adapter.v1.AdapterService.TestEnvironment:input_type -> paperclip.adapter.v1.TestEnvironmentRequest
+	8,  // 18: paperclip.adapter.v1.AdapterService.Execute:input_type -> paperclip.adapter.v1.ExecuteRequest
+	1,  // 19: paperclip.adapter.v1.AdapterService.Describe:output_type -> paperclip.adapter.v1.DescribeResponse
+	6,  // 20: paperclip.adapter.v1.AdapterService.TestEnvironment:output_type -> paperclip.adapter.v1.TestEnvironmentResponse
+	12, // 21: paperclip.adapter.v1.AdapterService.Execute:output_type -> paperclip.adapter.v1.ExecuteResponse
+	19, // [19:22] is the sub-list for method output_type
+	16, // [16:19] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_adapter_proto_init() }
@@ -1783,8 +1935,9 @@ func file_adapter_proto_init() {
 	file_adapter_proto_msgTypes[8].OneofWrappers = []any{
 		(*ExecuteRequest_Start)(nil),
 		(*ExecuteRequest_Cancel)(nil),
+		(*ExecuteRequest_Stdin)(nil),
 	}
-	file_adapter_proto_msgTypes[10].OneofWrappers = []any{
+	file_adapter_proto_msgTypes[12].OneofWrappers = []any{
 		(*ExecuteResponse_Invocation)(nil),
 		(*ExecuteResponse_Spawned)(nil),
 		(*ExecuteResponse_Stdout)(nil),
@@ -1793,15 +1946,16 @@ func file_adapter_proto_init() {
 		(*ExecuteResponse_Result)(nil),
 		(*ExecuteResponse_Progress)(nil),
 		(*ExecuteResponse_Attachment)(nil),
+		(*ExecuteResponse_StdinWanted)(nil),
 	}
-	file_adapter_proto_msgTypes[14].OneofWrappers = []any{}
+	file_adapter_proto_msgTypes[16].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_adapter_proto_rawDesc), len(file_adapter_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   19,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -1,0 +1,161 @@
+package runs
+
+import (
+	"cmp"
+	"context"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+)
+
+// Entry is one run of this host.
+type Entry struct {
+	registry *Registry
+
+	mu sync.Mutex
+	record
+	spawned shared.Spawned
+	output  output
+	stop    func(kill bool)
+	// holds counts the run itself and its ticket. The entry is listed until both are done.
+	holds int
+	// changed, unless nil, is closed at the next output or change of state.
+	changed chan struct{}
+}
+
+// Note takes an event of the run.
+func (e *Entry) Note(event shared.Event) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	switch {
+	case event.Invocation != nil:
+		const mostArgs = 64
+		words := append([]string{event.Invocation.Command}, event.Invocation.Args[:min(len(event.Invocation.Args), mostArgs)]...)
+		if e.Command = shorten(strings.Join(words, " ")); e.State == Waiting {
+			e.State = Running
+		}
+		e.registry.journal.add(e.record)
+	case event.Spawned != nil:
+		e.spawned, e.PID = *event.Spawned, event.Spawned.PID
+	case event.Progress != "":
+		e.Progress = shorten(event.Progress)
+	default:
+		e.output.add(false, event.Stdout)
+		e.output.add(true, event.Stderr)
+		e.announce()
+	}
+}
+
+// End takes the run's result.
+func (e *Entry) End(result shared.Result) {
+	e.mu.Lock()
+	e.State, e.EndedAt, e.Progress = Ended, time.Now().UTC(), ""
+	e.CPUSec, e.MemoryBytes = result.CPU.Seconds(), result.PeakMemoryBytes
+	e.ErrorCode, e.ErrorMessage = shared.ErrorCode(shorten(string(result.ErrorCode))), shorten(result.ErrorMessage)
+	if result.ExitCode != nil {
+		e.ExitCode = new(*result.ExitCode)
+	}
+	if e.Delivery == Pending {
+		e.State = Delivering
+	}
+	run := e.Run
+	e.mu.Unlock()
+	e.release()
+	if logger := e.registry.logger; logger.IsInfo() {
+		logger.Info("run ended", "run", run.ID, "type", run.AdapterType, "agent", run.AgentID, "task", run.TaskID,
+			"outcome", cmp.Or(string(run.ErrorCode), "succeeded"), "durationSec", run.EndedAt.Sub(run.StartedAt).Seconds(), "cpuSec", run.CPUSec,
+			"peakMemoryBytes", run.MemoryBytes, "version", result.AdapterVersion)
+	}
+}
+
+func (e *Entry) release() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.save()
+	if e.holds--; e.holds == 0 {
+		e.registry.mu.Lock()
+		defer e.registry.mu.Unlock()
+		delete(e.registry.entries, e.Number)
+	}
+}
+
+// save writes a change to the journal, and tells those who wait for one.
+func (e *Entry) save() {
+	saved := e.record
+	if !e.EndedAt.IsZero() {
+		kept := journalledOutputBytes
+		if e.Delivery != "" { // Paperclip's log lacks it.
+			kept = keptOutputBytes
+		}
+		saved.Skipped = e.output.total - min(int64(kept), e.output.kept)
+		saved.Output, _, _ = e.output.since(saved.Skipped)
+	}
+	e.registry.journal.add(saved)
+	e.announce()
+}
+
+func (e *Entry) announce() {
+	if e.changed != nil {
+		close(e.changed)
+		e.changed = nil
+	}
+}
+
+func (e *Entry) nextChange() <-chan struct{} {
+	if e.changed == nil {
+		e.changed = make(chan struct{})
+	}
+	return e.changed
+}
+
+// follow passes on the output that is kept. With wait, it goes on until the run has ended.
+func (e *Entry) follow(ctx context.Context, wait bool, send func(reply) error) error {
+	count := func(change int) {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		e.output.followers += change
+	}
+	count(1)
+	defer count(-1)
+	for position := int64(0); ; {
+		e.mu.Lock()
+		chunks, skipped, next := e.output.since(position)
+		ended, changed := !e.EndedAt.IsZero(), e.nextChange()
+		e.mu.Unlock()
+		if err := send(reply{Output: chunks, Skipped: skipped}); err != nil || ended || !wait {
+			return err
+		}
+		select {
+		case <-changed:
+			position = next
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// halt stops the run, or gives up its delivery, and returns it once that has happened.
+func (e *Entry) halt(ctx context.Context, kill bool) (record, error) {
+	e.mu.Lock()
+	stop, wasDelivering := e.stop, e.State == Delivering
+	if e.EndedAt.IsZero() {
+		e.State = Stopping
+	}
+	e.mu.Unlock()
+	stop(kill)
+	for {
+		e.mu.Lock()
+		now, changed := e.record, e.nextChange()
+		e.mu.Unlock()
+		if now.State == Ended || now.State == Delivering && !wasDelivering {
+			return now, nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return now, ctx.Err()
+		}
+	}
+}

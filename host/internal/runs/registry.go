@@ -1,0 +1,128 @@
+package runs
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/tidwall/gjson"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/store"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/mask"
+)
+
+// ErrStopped is the cause with which a stop cancels a run.
+var ErrStopped = errors.New("an operator stopped it")
+
+// Registry holds one host's runs. It is safe for concurrent use.
+type Registry struct {
+	dir     runsDir
+	name    string
+	logger  hclog.Logger
+	journal journal
+	control control
+
+	mu      sync.Mutex
+	count   int
+	entries map[int]*Entry
+}
+
+// New returns a registry, which touches the directory at its first run.
+func New(dir store.Dir, logger hclog.Logger) *Registry {
+	r := &Registry{
+		dir: runsDir(dir.Runs()), name: fmt.Sprint(os.Getpid(), "-", strings.ToLower(rand.Text()[:6])), logger: logger, entries: map[int]*Entry{},
+	}
+	r.journal.dir, r.journal.ready = r.dir, r.publish
+	return r
+}
+
+// Close writes what the journal lacks, and leaves the directory.
+func (r *Registry) Close() {
+	r.journal.flushWithin(answerTimeout)
+	r.control.close()
+}
+
+// Begin adds a run. stop is to cancel it, or to kill it. The caller must call End.
+func (r *Registry) Begin(ctx context.Context, adapterType string, req shared.Request, stop func(kill bool)) *Entry {
+	r.control.first.Do(func() {
+		_ = store.MakeDir(filepath.Dir(string(r.dir))) // publish says what is wrong.
+		r.publish()
+	})
+	e := &Entry{registry: r, stop: stop, holds: 1}
+	e.Version, e.Host = formatVersion, r.name
+	e.Run = describe(adapterType, req)
+	r.mu.Lock()
+	r.count++
+	e.Number = r.count
+	if ticket, _ := ctx.Value(ticketKey{}).(*Ticket); ticket != nil {
+		ticket.bind(e)
+	}
+	started := e.record
+	r.entries[e.Number] = e
+	r.mu.Unlock()
+	r.journal.add(started)
+	r.logger.Info("run started", "run", e.ID, "type", adapterType, "agent", e.AgentID, "task", e.TaskID)
+	return e
+}
+
+func describe(adapterType string, req shared.Request) Run {
+	run := Run{
+		ID: req.RunID, AdapterType: adapterType, State: Waiting, AgentID: req.Agent.ID, AgentName: req.Agent.Name,
+		HostPID: os.Getpid(), StartedAt: time.Now().UTC(),
+	}
+	if run.ID == "" {
+		run.ID = "run-" + strings.ToLower(rand.Text()[:12])
+	}
+	for name, value := range gjson.ParseBytes(req.Context).ForEach {
+		switch name.Str {
+		case "taskId", "issueId":
+			run.TaskID = cmp.Or(run.TaskID, value.Str)
+		case "paperclipIssue":
+			run.Task = value.Get("identifier").Str
+		}
+	}
+	secrets := append([]string{req.AuthToken}, req.Secrets...)
+	for _, text := range []*string{&run.ID, &run.AgentID, &run.AgentName, &run.TaskID, &run.Task} {
+		// A masker is too costly to build for every run.
+		if slices.ContainsFunc(secrets, func(secret string) bool { return secret != "" && strings.Contains(*text, secret) }) {
+			*text = mask.New(secrets...).Text(*text)
+		}
+		*text = strings.Clone(shorten(*text)) // Or it would keep the whole context in memory.
+	}
+	return run
+}
+
+func (r *Registry) find(number int) *Entry {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.entries[number]
+}
+
+// own lists this host's runs, and measures them.
+func (r *Registry) own() (records []record) {
+	r.mu.Lock()
+	entries := slices.Collect(maps.Values(r.entries))
+	r.mu.Unlock()
+	var table processTable
+	for _, e := range entries {
+		e.mu.Lock()
+		now, spawned := e.record, e.spawned
+		e.mu.Unlock()
+		if spawned.PID != 0 && now.EndedAt.IsZero() {
+			now.CPUSec, now.MemoryBytes = table.measure(spawned)
+		}
+		records = append(records, now)
+	}
+	return records
+}
