@@ -24,6 +24,9 @@ const (
 	maxBodyBytes = 1 << 20
 )
 
+// version can be set with -ldflags "-X main.version=1.1.0".
+var version = "1.0.0"
+
 func main() {
 	os.Exit(transport.Serve(adapter{}))
 }
@@ -49,7 +52,7 @@ func parse(document []byte) (c config, err error) {
 
 func (adapter) Describe(context.Context) (shared.Description, error) {
 	return shared.Description{
-		Type: "http_check", Version: "1.0.0",
+		Type: "http_check", Version: version,
 		Fields: []shared.Field{
 			{Key: "url", Label: "URL", Type: "text", Required: true},
 			{Key: "contains", Label: "Expected text", Type: "text"},

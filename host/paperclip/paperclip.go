@@ -16,14 +16,14 @@ import (
 var bridgeSource string
 
 // Serve answers the bridge's frames, which docs/bridge.md specifies, until in ends or ctx is done. Then it cancels the
-// runs in flight and waits for them.
+// runs in flight and waits for them. Runs with surviveRestart outlast the end of in.
 func Serve(ctx context.Context, adapter shared.Adapter, in io.Reader, out io.Writer) error {
 	return serve.Serve(ctx, adapter, in, out)
 }
 
 // Pack writes a self-contained adapter package of the type "process" to dir. binDir holds the two binaries.
 func Pack(ctx context.Context, binDir, dir string) error {
-	return install.Pack(ctx, install.Source{BinDir: binDir, Bridge: bridgeSource}, dir)
+	return Installation{Type: "process"}.Pack(ctx, binDir, dir)
 }
 
 // Installation names a Paperclip server on this machine, and the adapter's place in it.
@@ -32,7 +32,8 @@ type Installation struct {
 	URL string
 	// APIKey belongs to an instance admin. A server in local mode needs none.
 	APIKey string
-	// Type is the adapter's name in Paperclip. "process" replaces the built-in adapter.
+	// Type is the adapter's name in Paperclip. "process" replaces the built-in adapter. The plugin of that type
+	// serves it if Dir has one, and otherwise the process adapter does.
 	Type string
 	// Dir is the adapters directory. Empty means the default.
 	Dir string
@@ -49,4 +50,33 @@ func (in Installation) Install(ctx context.Context, binDir string) error {
 // Uninstall reverses Install, and names the agents that fall back to Paperclip's built-in adapter.
 func (in Installation) Uninstall(ctx context.Context) error {
 	return install.Target(in).Uninstall(ctx)
+}
+
+// Pack writes a self-contained adapter package to dir, and calls no server.
+func (in Installation) Pack(ctx context.Context, binDir, dir string) error {
+	return install.Target(in).Pack(ctx, install.Source{BinDir: binDir, Bridge: bridgeSource}, dir)
+}
+
+// TypeStatus is how an adapter type stands in a server.
+type TypeStatus struct {
+	// Type is the adapter's name in Paperclip.
+	Type string `json:"type"`
+	// Plugin and Version are those of the plugin that new runs use. They are empty if there is none.
+	Plugin  string `json:"plugin,omitempty"`
+	Version string `json:"version,omitempty"`
+	Agents  int    `json:"agents"`
+	// FallenBack is true when Paperclip runs the type's agents on its built-in adapter.
+	FallenBack bool `json:"fallenBack"`
+	// Problem says what is wrong and what to do, or is empty.
+	Problem string `json:"problem,omitempty"`
+}
+
+// Status lists every installed type, whatever Type is, and any that agents have and the server lacks.
+func (in Installation) Status(ctx context.Context) ([]TypeStatus, error) {
+	found, err := install.Target(in).Status(ctx)
+	all := make([]TypeStatus, len(found))
+	for i, status := range found {
+		all[i] = TypeStatus(status)
+	}
+	return all, err
 }

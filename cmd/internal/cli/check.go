@@ -12,7 +12,7 @@ import (
 func (g *globals) checkCommand() *cobra.Command {
 	var flags requestFlags
 	cmd := &cobra.Command{
-		Use:   "check {CONFIG.json | -- COMMAND [ARG...]}",
+		Use:   "check {CONFIG.json | - | -- COMMAND [ARG...]}",
 		Short: "Test whether a config could run, without running it",
 		Long: `Test whether a config could run, as Paperclip's Test Environment button does. Nothing is run or created.
 
@@ -24,7 +24,7 @@ The exit status is 0 if it could, warnings or not, and 1 otherwise.`,
 				return err
 			}
 			if flags.json {
-				err = printJSON(map[string]any{"status": report.Status(), "checks": report.Checks})
+				err = printReportAsJSON(report)
 			} else {
 				printReport(report)
 			}
@@ -36,6 +36,10 @@ The exit status is 0 if it could, warnings or not, and 1 otherwise.`,
 	}
 	flags.register(cmd)
 	return cmd
+}
+
+func printReportAsJSON(report shared.Report) error {
+	return printJSON(map[string]any{"status": report.Status(), "checks": report.Checks})
 }
 
 func printReport(report shared.Report) {

@@ -26,7 +26,7 @@ func (s exitStatus) Error() string { return fmt.Sprint("exit status ", int(s)) }
 
 // globals are the flags of every command.
 type globals struct {
-	dir, logLevel, startTimeout string
+	dir, logLevel, startTimeout, attach string
 }
 
 // Main runs the command line, and returns the status to exit with.
@@ -47,12 +47,14 @@ func Main(version string) int {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	root.PersistentFlags().StringVar(&g.dir, "dir", "", "the adapters `directory` (default $PAPERCLIP_HOME/external-adapters)")
-	root.PersistentFlags().StringVar(&g.logLevel, "log-level", "warn", "the `level` of the host's own log: debug, info, warn, error or off")
+	root.PersistentFlags().StringVar(&g.logLevel, "log-level", cmp.Or(os.Getenv("ADAPTER_HOST_LOG_LEVEL"), "warn"), "the `level` of the host's own log: debug, info, warn, error or off")
+	root.PersistentFlags().StringVar(&g.attach, "attach", os.Getenv("ADAPTER_HOST_ATTACH"), "the `address` of a plugin that was started with -debug")
 	root.PersistentFlags().StringVar(&g.startTimeout, "start-timeout", "", "the `time` that a plugin gets for its handshake (default $ADAPTER_HOST_START_TIMEOUT, else 10s)")
 	_ = root.MarkPersistentFlagDirname("dir")
 	_ = root.RegisterFlagCompletionFunc("log-level", cobra.FixedCompletions([]string{"debug", "info", "warn", "error", "off"}, cobra.ShellCompDirectiveNoFileComp))
-	run := g.runCommand()
-	root.AddCommand(run, g.checkCommand(), g.listCommand(), g.installCommand(), g.useCommand(), g.serveCommand(), g.paperclipCommand())
+	run, check := g.runCommand(), g.checkCommand()
+	root.AddCommand(run, check, g.psCommand(), g.logsCommand(), g.stopCommand(),
+		g.listCommand(), g.installCommand(), g.useCommand(), g.removeCommand(), g.serveCommand(), g.paperclipCommand())
 
 	// With a handler, writing to a closed pipe is an error to act on, not the end of the process.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
@@ -63,14 +65,19 @@ func Main(version string) int {
 		return int(status)
 	}
 	fmt.Fprintln(os.Stderr, "adapter-host:", err)
-	if cmd != run {
-		return 1
+	// A program that reads the JSON is promised an answer.
+	refusal := shared.Refusal(shared.CodeInvalidConfig, err.Error())
+	asJSON, _ := cmd.Flags().GetBool("json")
+	switch {
+	case cmd == run && asJSON:
+		_ = printEvent("result", "result", refusal)
+	case cmd == check && asJSON:
+		_ = printReportAsJSON(refusal.Report())
 	}
-	// A program that reads the events is promised a result.
-	if asJSON, _ := run.Flags().GetBool("json"); asJSON {
-		_ = printEvent("result", "result", shared.Refusal(shared.CodeInvalidConfig, err.Error()))
+	if cmd == run {
+		return statusAdapterFailed
 	}
-	return statusAdapterFailed
+	return 1
 }
 
 // stopSignals leaves SIGHUP alone under nohup.
@@ -92,7 +99,7 @@ func (g *globals) open(secrets host.SecretResolver) (*host.Host, error) {
 		return nil, fmt.Errorf("--start-timeout or ADAPTER_HOST_START_TIMEOUT is %q, but must be a time such as 30s", text)
 	}
 	logger := hclog.New(&hclog.LoggerOptions{Name: "adapter-host", Level: level, Output: os.Stderr, DisableTime: true})
-	return host.New(host.Options{Dir: g.dir, Secrets: secrets, Logger: logger, StartTimeout: startTimeout})
+	return host.New(host.Options{Dir: g.dir, Secrets: secrets, Logger: logger, StartTimeout: startTimeout, Attach: g.attach})
 }
 
 // withHost makes a command's body from a function that needs a host.

@@ -16,13 +16,19 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
+// stdinName stands for standard input where a path is expected.
+const stdinName = "the standard input"
+
 // readText reads a file that a person saved.
 func readText(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
+	file := os.Stdin
+	if path != stdinName {
+		var err error
+		if file, err = os.Open(path); err != nil {
+			return nil, err
+		}
+		defer file.Close()
 	}
-	defer file.Close()
 	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), shared.MaxRequestBytes+1))
 	switch {
 	case err != nil:

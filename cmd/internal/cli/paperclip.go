@@ -3,45 +3,24 @@ package cli
 import (
 	"cmp"
 	"context"
-	"io"
+	"errors"
+	"fmt"
+	"io/fs"
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"text/tabwriter"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 
 	"github.com/spf13/cobra"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/host"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip"
 )
-
-func (g *globals) serveCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "serve",
-		Short: "Answer the Paperclip bridge on stdin and stdout",
-		Long: `Answer the Paperclip bridge on stdin and stdout. The bridge starts this command by itself.
-
-When stdin ends, the runs in flight are cancelled. docs/bridge.md specifies the frames.`,
-		Args:              exactly(0),
-		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: g.withHost(func(ctx context.Context, h *host.Host, _ []string) error {
-			in, err := openStdin()
-			if err != nil {
-				return err
-			}
-			return paperclip.Serve(ctx, h.Adapter("process"), in, os.Stdout)
-		}),
-	}
-}
-
-// openStdin reads a socket as one, which lets the Go runtime sleep while it waits. Node's pipes are sockets.
-func openStdin() (io.Reader, error) {
-	// FileConn would leave any other kind of file non-blocking.
-	if info, err := os.Stdin.Stat(); err == nil && info.Mode()&os.ModeSocket != 0 {
-		return net.FileConn(os.Stdin)
-	}
-	return os.Stdin, nil
-}
 
 func (g *globals) paperclipCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -57,35 +36,114 @@ func (g *globals) paperclipCommand() *cobra.Command {
 			}),
 		g.installationCommand("uninstall", "Remove the adapter, and name the agents that fall back to the built-in one",
 			func(ctx context.Context, in paperclip.Installation) error { return in.Uninstall(ctx) }),
-		&cobra.Command{
-			Use:   "pack DIRECTORY",
-			Short: "Write the adapter package, to register it yourself",
-			Args:  exactly(1),
-			RunE: func(cmd *cobra.Command, args []string) error {
-				return withOwnDir(func(dir string) error { return paperclip.Pack(cmd.Context(), dir, args[0]) })
-			},
-		})
+		g.statusCommand(), g.packCommand())
 	return cmd
+}
+
+func (g *globals) packCommand() *cobra.Command {
+	var in paperclip.Installation
+	cmd := &cobra.Command{
+		Use:   "pack DIRECTORY",
+		Short: "Write the adapter package, to register it yourself",
+		Args:  exactly(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			in.Dir = g.dir
+			return withOwnDir(func(dir string) error { return in.Pack(cmd.Context(), dir, args[0]) })
+		},
+	}
+	addTypeFlag(cmd, &in.Type)
+	return cmd
+}
+
+func addTypeFlag(cmd *cobra.Command, adapterType *string) {
+	cmd.Flags().StringVar(adapterType, "type", "process",
+		"the adapter's `name` in Paperclip: process replaces the built-in, process_plugin stands beside it, and an installed plugin's type serves that plugin")
+	_ = cmd.RegisterFlagCompletionFunc("type", cobra.FixedCompletions([]string{"process", "process_plugin"}, cobra.ShellCompDirectiveNoFileComp))
 }
 
 func (g *globals) installationCommand(name, short string, body func(context.Context, paperclip.Installation) error) *cobra.Command {
 	in := paperclip.Installation{Progress: os.Stdout}
+	cmd := g.serverCommand(name, short, &in, body)
+	addTypeFlag(cmd, &in.Type)
+	return cmd
+}
+
+// serverCommand makes a command that calls a Paperclip server.
+func (g *globals) serverCommand(name, short string, in *paperclip.Installation, body func(context.Context, paperclip.Installation) error) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:               name,
 		Short:             short,
 		Long:              short + ".\n\nFor an authenticated server, set PAPERCLIP_API_KEY to an instance admin's API key.",
 		Args:              exactly(0),
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			in.URL = cmp.Or(in.URL, os.Getenv("PAPERCLIP_API_URL"), "http://127.0.0.1:3100")
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if in.URL = cmp.Or(in.URL, os.Getenv("PAPERCLIP_API_URL")); in.URL == "" {
+				if in.URL, err = configuredURL(); err != nil {
+					return fmt.Errorf("%w; name the server with --url", err)
+				}
+			}
 			in.APIKey, in.Dir = strings.TrimSpace(os.Getenv("PAPERCLIP_API_KEY")), g.dir
-			return body(cmd.Context(), in)
+			return body(cmd.Context(), *in)
 		},
 	}
-	cmd.Flags().StringVar(&in.URL, "url", "", "the server's `URL` (default $PAPERCLIP_API_URL, else http://127.0.0.1:3100)")
-	cmd.Flags().StringVar(&in.Type, "type", "process", "the adapter's `name` in Paperclip: process replaces the built-in, process_plugin stands beside it")
-	_ = cmd.RegisterFlagCompletionFunc("type", cobra.FixedCompletions([]string{"process", "process_plugin"}, cobra.ShellCompDirectiveNoFileComp))
+	cmd.Flags().StringVar(&in.URL, "url", "", "the server's `URL` (default $PAPERCLIP_API_URL, else what Paperclip's config says, else http://127.0.0.1:3100)")
 	return cmd
+}
+
+// configuredURL reads Paperclip's own config. It takes none from the working directory, which could send the API key elsewhere.
+func configuredURL() (string, error) {
+	adapters, err := shared.DefaultAdaptersDir()
+	usual := filepath.Join(filepath.Dir(adapters), "instances", cmp.Or(os.Getenv("PAPERCLIP_INSTANCE_ID"), "default"), "config.json")
+	var config []byte
+	if err == nil {
+		config, _, err = readObject(cmp.Or(os.Getenv("PAPERCLIP_CONFIG"), usual))
+	}
+	if _, unreadable := errors.AsType[*fs.PathError](err); err != nil && adapters != "" && !unreadable {
+		return "", err
+	}
+	server := gjson.GetBytes(config, "server")
+	address := strings.Trim(server.Get("host").Str, "[]")
+	if address == "" || address == "0.0.0.0" || address == "::" {
+		address = "127.0.0.1"
+	}
+	return "http://" + net.JoinHostPort(address, cmp.Or(server.Get("port").String(), "3100")), nil
+}
+
+func (g *globals) statusCommand() *cobra.Command {
+	var asJSON bool
+	cmd := g.serverCommand("status", "Show the installed types, their plugins, and whether Paperclip uses them", new(paperclip.Installation),
+		func(ctx context.Context, in paperclip.Installation) error {
+			types, err := in.Status(ctx)
+			switch {
+			case err != nil:
+				return err
+			case asJSON:
+				err = printJSON(types)
+			case len(types) == 0:
+				fmt.Printf("Nothing is installed in %s, so agents of the type process run on its built-in adapter.\n", in.URL)
+			default:
+				err = printStatus(types)
+			}
+			if err == nil && slices.ContainsFunc(types, func(t paperclip.TypeStatus) bool { return t.Problem != "" }) {
+				return exitStatus(1)
+			}
+			return err
+		})
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON for a program to read")
+	return cmd
+}
+
+func printStatus(types []paperclip.TypeStatus) error {
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "TYPE\tPLUGIN\tVERSION\tAGENTS\tSTATE")
+	for _, t := range types {
+		state := cmp.Or(t.Problem, "in use")
+		if t.FallenBack {
+			state = "fallen back to the built-in adapter, without sandbox or policy: " + state
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%s\n", oneLine(t.Type), cmp.Or(t.Plugin, "-"), cmp.Or(t.Version, "-"), t.Agents, oneLine(state))
+	}
+	return table.Flush()
 }
 
 // withOwnDir calls body with the directory of this program, where the plugin is too.

@@ -123,6 +123,26 @@ func (g *globals) useCommand() *cobra.Command {
 	}
 }
 
+func (g *globals) removeCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "remove TYPE VERSION",
+		Short: "Delete a version from the adapters directory",
+		Long:  "Delete a version from the adapters directory. Its runs in flight finish, and live hosts move to the next version.",
+		Args:  exactly(2),
+		ValidArgsFunction: func(cmd *cobra.Command, args []string, start string) ([]string, cobra.ShellCompDirective) {
+			words, directive := g.completeUse(cmd, args, start)
+			return slices.DeleteFunc(words, func(word string) bool { return word == "latest" }), directive
+		},
+		RunE: g.withHost(func(ctx context.Context, h *host.Host, args []string) error {
+			if err := h.Remove(ctx, args[0], args[1]); err != nil {
+				return err
+			}
+			fmt.Printf("Removed %s %s.\n", args[0], args[1])
+			return nil
+		}),
+	}
+}
+
 func (g *globals) completeUse(cmd *cobra.Command, args []string, _ string) (words []string, _ cobra.ShellCompDirective) {
 	g.logLevel = "off"
 	_ = g.withHost(func(ctx context.Context, h *host.Host, _ []string) error {

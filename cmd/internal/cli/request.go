@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
@@ -27,13 +26,15 @@ type requestFlags struct {
 	apiURL, tokenSecret                        string
 	secrets                                    secretSources
 	text                                       taskFlags
-	json                                       bool
+	config                                     configFlags
+	json, stdin                                bool
 }
 
 func (f *requestFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.BoolVar(&f.json, "json", false, "print JSON for a program to read")
+	f.config.register(cmd)
 	flags.StringVar(&f.secrets.file, "secrets-file", "", "look secret_ref ids up in this dotenv `file`")
 	flags.StringVar(&f.secrets.dir, "secrets-dir", "", "look them up in this `directory`, one file for each")
 	flags.BoolVar(&f.secrets.fromEnv, "secrets-env", false, "look them up in the environment (my-token is MY_TOKEN)")
@@ -60,7 +61,15 @@ func (f *requestFlags) register(cmd *cobra.Command) {
 func (g *globals) withRequest(f *requestFlags, body func(context.Context, shared.Adapter, shared.Request) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		req := shared.Request{RunID: cmp.Or(f.runID, "local-"+strings.ToLower(rand.Text()[:12])), Agent: f.agent, APIURL: f.apiURL}
+		if f.stdin {
+			if req.Stdin = os.Stdin; cmd.ArgsLenAtDash() != 0 && (slices.Contains(args, "-") || slices.Contains(args, "/dev/stdin")) {
+				return errors.New("the standard input cannot be both the config and, with --stdin, the command's")
+			}
+		}
 		fileType, err := readConfig(cmd, args, &req)
+		if err == nil {
+			req.Config, err = f.config.apply(req.Config)
+		}
 		if err == nil {
 			err = f.complete(cmd.Context(), &req)
 		}
@@ -78,46 +87,6 @@ func (g *globals) withRequest(f *requestFlags, body func(context.Context, shared
 		}
 		return body(cmd.Context(), h.Adapter(adapterType), req)
 	}
-}
-
-// readConfig takes the config from the file in args, or from the command line after "--".
-func readConfig(cmd *cobra.Command, args []string, req *shared.Request) (adapterType string, err error) {
-	switch dash := cmd.ArgsLenAtDash(); {
-	case dash == 0 && len(args) > 0:
-		if slices.ContainsFunc(args, func(arg string) bool { return !utf8.ValidString(arg) }) {
-			return "", errors.New("an argument is not UTF-8 text, and a config cannot carry it")
-		}
-		req.Config, err = json.Marshal(map[string]any{"command": args[0], "args": args[1:]})
-		return "", err
-	case len(args) != 1:
-		return "", fmt.Errorf("give one config file, or a command after --; see %s --help", cmd.CommandPath())
-	}
-	path := args[0]
-	document, members, err := readObject(path)
-	if errors.Is(err, os.ErrNotExist) && filepath.Ext(path) == "" {
-		return "", fmt.Errorf("%w; to name a command, write: %s -- %s", err, cmd.CommandPath(), path)
-	}
-	if err != nil {
-		return "", err
-	}
-	// A pipe has no folder of its own.
-	if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && !strings.HasPrefix(path, "/dev/") {
-		req.BaseDir, req.Protected.ReadOnly = filepath.Dir(path), absolute(path)
-	}
-	if named := members["adapterType"]; named != nil && json.Unmarshal(named, &adapterType) != nil {
-		return "", fmt.Errorf(`%s: adapterType must be a string such as "process"`, path)
-	}
-	if req.Config = members["adapterConfig"]; req.Config == nil {
-		req.Config = document
-		return adapterType, nil
-	}
-	// An exported agent has other members, but these are config keys put one level too high.
-	for _, key := range []string{"command", "commandLine", "args", "cwd", "env", "timeoutSec", "graceSec", "sandbox", "limits", "user"} {
-		if members[key] != nil {
-			return "", fmt.Errorf("%s: %s stands beside adapterConfig, where it would do nothing; move it inside", path, key)
-		}
-	}
-	return adapterType, nil
 }
 
 // absolute leaves out the paths that were not given, and those of pipes.

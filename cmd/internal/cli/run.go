@@ -29,7 +29,7 @@ const (
 func (g *globals) runCommand() *cobra.Command {
 	var flags requestFlags
 	cmd := &cobra.Command{
-		Use:   "run {CONFIG.json | -- COMMAND [ARG...]}",
+		Use:   "run {CONFIG.json | - | -- COMMAND [ARG...]}",
 		Short: "Run an agent config, or a command",
 		Long: `Run an agent config, or a command, as Paperclip would.
 
@@ -40,7 +40,8 @@ The exit status is the command's own, or: 124 after a timeout, 125 for a failure
 reported, 126 if the command is not executable, 127 if it was not found, 128+n for signal n.`,
 		Example: `  adapter-host run -- python3 job.py
   adapter-host run agent.json --secrets-file .env --task TASK-7
-  adapter-host run agent.json --json | tail -n 1`,
+  adapter-host run agent.json --json | tail -n 1
+  cat orders.csv | adapter-host run --sandbox --timeout 5m --stdin -- wc -l`,
 		RunE: g.withRequest(&flags, func(ctx context.Context, adapter shared.Adapter, req shared.Request) error {
 			if flags.json {
 				return run(ctx, adapter, req, newJSONPrinter())
@@ -49,6 +50,7 @@ reported, 126 if the command is not executable, 127 if it was not found, 128+n f
 		}),
 	}
 	flags.register(cmd)
+	cmd.Flags().BoolVar(&flags.stdin, "stdin", false, "pass this program's standard input on to the command")
 	return cmd
 }
 
@@ -74,6 +76,9 @@ func run(ctx context.Context, adapter shared.Adapter, req shared.Request, out pr
 	})
 	if err != nil {
 		result = host.ResultOf(err)
+	}
+	if req.Stdin == nil && !result.NotStarted && hasUnreadInput() {
+		_ = out.event(shared.Event{Warning: "The input was not passed to the command. Add --stdin for that."}) // The result fails likewise.
 	}
 	switch writeErr = errors.Join(writeErr, out.result(result, time.Since(started))); {
 	case errors.Is(writeErr, syscall.EPIPE):

@@ -49,7 +49,7 @@ func (d runsDir) atSocket(host string, use func(address string) error) error {
 func (d runsDir) hosts() (names []string, err error) {
 	entries, err := os.ReadDir(string(d))
 	if errors.Is(err, fs.ErrPermission) {
-		return nil, fmt.Errorf("only the owner of %s can see its runs, and no sandboxed command can", d)
+		return nil, fmt.Errorf("%w: only the owner of %s can see its runs, and no sandboxed command can", fs.ErrPermission, d)
 	}
 	for _, entry := range entries {
 		if name, isSocket := strings.CutSuffix(entry.Name(), socketSuffix); isSocket {

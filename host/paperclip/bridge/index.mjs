@@ -1,4 +1,4 @@
-// The Paperclip side of the process adapter. It relays Paperclip's calls to one `adapter-host serve` child, which holds
+// The Paperclip side of an adapter plugin. It relays Paperclip's calls to one `adapter-host serve` child, which holds
 // all the logic. It is a single file because Paperclip's reload imports only the entry file again.
 import { spawn } from "node:child_process";
 import { readFileSync } from "node:fs";
@@ -24,7 +24,7 @@ import { fileURLToPath } from "node:url";
  * @property {(progress: { phase: string, message: string }) => Promise<void>} [onRuntimeProgress]
  * @property {(spawned: unknown) => Promise<void>} [onSpawn]
  *
- * @typedef {{ type: string, adaptersDir?: string, configDoc: string }} Settings
+ * @typedef {{ type: string, plugin?: string, adaptersDir?: string, configDoc: string }} Settings
  * @typedef {{ kind: string, text: string, bytes: number }} Message
  */
 
@@ -185,9 +185,10 @@ class Child {
   usable = true;
 
   /** @param {Settings} settings */
-  constructor({ adaptersDir }) {
+  constructor({ adaptersDir, plugin }) {
+    const args = ["serve", ...(adaptersDir ? ["--dir", adaptersDir] : []), ...(plugin ? ["--type", plugin] : [])];
     // In its own session it outlives a signal to Paperclip's group, and cleans up when its input ends.
-    const child = spawn(HOST, ["serve", ...(adaptersDir ? ["--dir", adaptersDir] : [])], { detached: true, windowsHide: true });
+    const child = spawn(HOST, args, { detached: true, windowsHide: true });
     this.#process = child;
     child.on("error", (error) => this.#end(child.pid ? "error" : "unstarted", `${HOST} could not be started: ${error.message}`));
     child.on("exit", () => (this.usable = false));
@@ -212,7 +213,7 @@ class Child {
    */
   async call(kind, payload, ctx) {
     const id = this.#nextId++;
-    const cancel = () => this.#send("cancel", id, "");
+    const cancel = () => this.#send("cancel", id, messageOf(ctx.signal?.reason));
     ctx.signal?.addEventListener("abort", cancel);
     const call = new Call(ctx, (bytes) => this.#send("ack", id, String(bytes)));
     this.#calls.set(id, call);

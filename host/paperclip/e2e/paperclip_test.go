@@ -22,11 +22,13 @@ type members = map[string]string
 
 // The steps share one server, which takes long to start, and so run in order.
 func TestPaperclip(t *testing.T) {
+	t.Parallel()
 	first, second := testbed.Binaries(t, "1.0.0"), testbed.Binaries(t, "1.1.0")
 	s := newServer(t, "local_trusted")
 	s.company = s.api("POST /companies", object{"name": "Example Co"}).Get("id").Str
 	existing := s.hire(object{"command": "true"})
 	s.want(s.ended(s.wake(existing)), members{"status": "succeeded", "resultJson.adapterVersion": ""})
+	s.want(s.api("GET /health", nil), members{"version": "2026.916.1"})
 	s.mentions(s.manage(first, "paperclip", "install"), "Tested by paperclip-adapter-process 1.0.0")
 
 	serving := func(s server) string { return s.ended(s.wake(existing)).Get("resultJson.adapterVersion").Str }
@@ -49,6 +51,8 @@ func TestPaperclip(t *testing.T) {
 		{"long thread", server.takesLongThread},
 		{"environment test", server.testsEnvironment},
 		{"policy", server.appliesPolicy},
+		{"ps and stop", func(s server) { s.findsAndStopsARun(first) }},
+		{"status", func(s server) { s.showsAPausedOverride(first) }},
 		{"reload during a run", server.reloadsDuringRun},
 		{"swap without a reload", func(s server) {
 			bridge := fmt.Sprint(s.helpers(" serve"))
@@ -66,6 +70,7 @@ func TestPaperclip(t *testing.T) {
 			s.manage(second, "use", "process", "latest")
 			untilServing(s, "1.1.0")
 		}},
+		{"another adapter", func(s server) { s.servesAnotherAdapter(second) }},
 		{"browser", func(s server) { s.worksInBrowser(second) }},
 		{"server killed", func(s server) { s.leavesNothing(syscall.SIGKILL); s.start("local_trusted") }},
 		{"server terminated", func(s server) {
@@ -78,7 +83,13 @@ func TestPaperclip(t *testing.T) {
 		}},
 		{"uninstall and install with an API key", func(s server) {
 			untilServing(s, "1.1.0")
+			s.manage(second, "paperclip", "install", "--type", "process_plugin")
 			s.mentions(s.manage(second, "paperclip", "uninstall"), "fall back to the built-in", existing)
+			s.manage(second, "paperclip", "uninstall", "--type", "process_plugin")
+			// The test itself added 1.1.0.
+			if left, _ := filepath.Glob(s.path("external-adapters/paperclip-adapter-process_1.0.0*")); len(left) > 0 {
+				s.Errorf("a plugin is left: %v", left)
+			}
 			untilServing(s, "")
 			testbed.Until(s, "the helpers to end", func() bool { return len(s.helpers("")) == 0 })
 			if _, err := os.Stat(s.path("external-adapters/paperclip")); err == nil {

@@ -46,6 +46,8 @@ type server struct {
 
 type state struct {
 	home, url, key, company string
+	// secret signs tokens and sessions, across restarts too.
+	secret string
 	// user and cookie are those of whoever signed up.
 	user, cookie       string
 	port, databasePort int
@@ -64,7 +66,7 @@ func freePort(t *testing.T) int {
 
 func newServer(t *testing.T, mode string) server {
 	home, err := os.MkdirTemp("", "paperclip")
-	s := server{t, &state{home: home, port: freePort(t), databasePort: freePort(t)}}
+	s := server{t, &state{home: home, secret: rand.Text() + rand.Text(), port: freePort(t), databasePort: freePort(t)}}
 	s.must(err)
 	s.url = fmt.Sprint("http://127.0.0.1:", s.port)
 	s.giveToServer(home)
@@ -123,7 +125,7 @@ func (s server) start(mode string) {
 	cmd.Env = []string{
 		"PATH=" + filepath.Dir(cmd.Path) + ":" + s.path("bin") + ":/usr/bin:/bin", "LANG=C.UTF-8", "HOME=" + s.home, "TMPDIR=" + s.path("tmp"), "PAPERCLIP_HOME=" + s.home,
 		"HOST=127.0.0.1", fmt.Sprint("PORT=", s.port), "PAPERCLIP_MIGRATION_AUTO_APPLY=true", "PAPERCLIP_DB_BACKUP_ENABLED=false",
-		"PAPERCLIP_AGENT_JWT_SECRET=" + rand.Text(), "BETTER_AUTH_SECRET=" + rand.Text() + rand.Text(), "GORACE=atexit_sleep_ms=0 halt_on_error=1",
+		"PAPERCLIP_AGENT_JWT_SECRET=jwt" + s.secret, "BETTER_AUTH_SECRET=" + s.secret, "GORACE=atexit_sleep_ms=0 halt_on_error=1",
 		"GH_TOKEN=" + serverGitValue, "PAPERCLIP_GIT_TOKEN=" + serverGitValue, "SSH_AUTH_SOCK=" + serverGitValue, "HEARTBEAT_SCHEDULER_INTERVAL_MS=10000",
 		"PAPERCLIP_TELEMETRY_DISABLED=1", "DO_NOT_TRACK=1", "PAPERCLIP_UPDATE_CHECK=0", "PAPERCLIP_ANNOUNCEMENTS_ENABLED=false", "npm_config_offline=true",
 	}
@@ -207,10 +209,10 @@ func (s server) api(call string, body any) gjson.Result {
 	return answer
 }
 
-// cli runs adapter-host from a directory of binaries.
+// cli runs adapter-host from a directory of binaries. It finds the server in Paperclip's config.
 func (s server) cli(binDir string, args ...string) (string, error) {
 	cmd := exec.Command(filepath.Join(binDir, "adapter-host"), args...)
-	cmd.Env = append(os.Environ(), "PAPERCLIP_HOME="+s.home, "PAPERCLIP_API_URL="+s.url, "PAPERCLIP_API_KEY="+s.key)
+	cmd.Env = append(os.Environ(), "PAPERCLIP_HOME="+s.home, "PAPERCLIP_API_URL=", "PAPERCLIP_API_KEY="+s.key)
 	output, err := cmd.CombinedOutput()
 	return string(output), err
 }

@@ -71,7 +71,7 @@ func (r *Root) add(m mount) error {
 // then must not redirect the grant.
 func (r *Root) bind(source, target string, attributes, openFlags uint64) error {
 	fd, err := paths.OpenWithoutLinks(unix.AT_FDCWD, source, openFlags)
-	if isAbsent(err) {
+	if paths.IsOutOfReach(err) {
 		return nil
 	}
 	if err != nil {
@@ -84,7 +84,7 @@ func (r *Root) bind(source, target string, attributes, openFlags uint64) error {
 	}
 	point, err := paths.OpenWithoutLinks(r.own, target, openFlags)
 	if errors.Is(err, unix.ENOENT) {
-		point, err = r.makePoint(target, isDir(fd))
+		point, err = r.makePoint(target, paths.IsDir(fd))
 	}
 	if err != nil {
 		return failed(target, err)
@@ -96,7 +96,7 @@ func (r *Root) bind(source, target string, attributes, openFlags uint64) error {
 // bindOwn lays a read-only file of the root over a path, if the sandbox has it.
 func (r *Root) bindOwn(source, target string) error {
 	point, err := paths.OpenWithoutLinks(r.own, target, 0)
-	if isAbsent(err) {
+	if paths.IsOutOfReach(err) {
 		return nil
 	}
 	if err != nil {
@@ -158,13 +158,4 @@ func (r *Root) makeDir(path string) (fd int, err error) {
 		return r.makePoint(path, true)
 	}
 	return fd, err
-}
-
-func isAbsent(err error) bool {
-	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.EACCES) || errors.Is(err, unix.ENOTDIR)
-}
-
-func isDir(fd int) bool {
-	var stat unix.Stat_t
-	return unix.Fstat(fd, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFDIR
 }

@@ -32,6 +32,9 @@ func (a Anchors) Absolute(path string) string {
 // Real follows every symlink of an absolute path whose end may not exist yet. A dangling link is an error, because
 // nobody can say where it will lead.
 func Real(path string) (string, error) {
+	if hasNoLinks(path) {
+		return filepath.Clean(path), nil
+	}
 	resolved, err := filepath.EvalSymlinks(path)
 	if !errors.Is(err, fs.ErrNotExist) || filepath.Dir(path) == path {
 		return resolved, err

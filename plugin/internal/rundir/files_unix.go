@@ -5,9 +5,14 @@ package rundir
 import (
 	"errors"
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/paths"
 )
 
 // openWithoutLinks opens a file for reading, unless it or the directory is a symlink, or it has another name elsewhere.
@@ -62,10 +67,10 @@ func (d Dir) removeKnownEntries() bool {
 	for _, file := range d.Files {
 		_ = unix.Unlinkat(dir, file.Name, 0)
 	}
+	budget := maxEmptyDirs
 	for _, name := range d.Dirs {
-		// A deeper path could lead elsewhere by now.
 		if !strings.Contains(name, "/") {
-			_ = unix.Unlinkat(dir, name, unix.AT_REMOVEDIR)
+			d.removeIfBare(dir, name, &budget)
 		}
 	}
 	if unix.Rmdir(d.Path) == nil {
@@ -73,4 +78,33 @@ func (d Dir) removeKnownEntries() bool {
 	}
 	_, _ = unix.Unlinkat(dir, ResultName, 0), unix.Unlinkat(dir, ProgressName, 0)
 	return unix.Rmdir(d.Path) == nil
+}
+
+const (
+	// maxEmptyDirs bounds the work that a verdict waits for.
+	maxEmptyDirs = 32
+	unpinDelay   = 5 * time.Millisecond
+)
+
+// removeIfBare removes a tree that has only directories and the known links, as a sandbox's mount points and home leave it.
+func (d Dir) removeIfBare(parent int, path string, budget *int) (removed bool) {
+	name := filepath.Base(path)
+	if slices.ContainsFunc(d.Links, func(link paths.Link) bool { return link.Path == path }) {
+		return unix.Unlinkat(parent, name, 0) == nil
+	}
+	if *budget--; *budget < 0 {
+		return false
+	}
+	fd, err := unix.Openat(parent, name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return false
+	}
+	dir := os.NewFile(uintptr(fd), path)
+	defer time.AfterFunc(unpinDelay, func() { _ = dir.Close() }) // As with Pin.
+	if unix.Unlinkat(parent, name, unix.AT_REMOVEDIR) == nil {
+		return true
+	}
+	entries, _ := dir.Readdirnames(maxEmptyDirs)
+	return !slices.ContainsFunc(entries, func(entry string) bool { return !d.removeIfBare(fd, filepath.Join(path, entry), budget) }) &&
+		unix.Unlinkat(parent, name, unix.AT_REMOVEDIR) == nil
 }

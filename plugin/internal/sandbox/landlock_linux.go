@@ -3,7 +3,6 @@
 package sandbox
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -32,7 +31,7 @@ var versions = []landlock.Config{
 }
 
 type grant struct {
-	access landlock.AccessFSSet
+	access uint64
 	paths  []string
 }
 
@@ -68,45 +67,59 @@ func ownPaths(spec Spec) []string {
 
 func restrictAccess(spec Spec) error {
 	version := versions[min(spec.ABI, len(versions))-1]
-	config := landlock.Config{HandledAccessFS: version.HandledAccessFS, Scoped: version.Scoped}
-	var rules []landlock.Rule
+	handled := ll.RulesetAttr{HandledAccessFS: uint64(version.HandledAccessFS), Scoped: uint64(version.Scoped)}
+	var ports []uint16
 	if spec.Network == NetworkListed && !spec.Namespaces {
-		config.HandledAccessNet = ll.AccessNetBindTCP | ll.AccessNetConnectTCP
-		for _, port := range endpoint.Ports(spec.Endpoints) {
-			rules = append(rules, landlock.ConnectTCP(port))
+		handled.HandledAccessNet, ports = ll.AccessNetBindTCP|ll.AccessNetConnectTCP, endpoint.Ports(spec.Endpoints)
+	}
+	ruleset, err := ll.LandlockCreateRuleset(&handled, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(ruleset)
+	for _, port := range ports {
+		if err := ll.LandlockAddNetPortRule(ruleset, &ll.NetPortAttr{AllowedAccess: ll.AccessNetConnectTCP, Port: uint64(port)}, 0); err != nil {
+			return err
 		}
 	}
-	var opened descriptors
-	defer opened.close()
 	for _, g := range grants(spec) {
 		for _, path := range g.paths {
-			// The path was judged earlier. A link swapped in since then must not redirect the grant.
-			fd, err := paths.OpenWithoutLinks(unix.AT_FDCWD, path, 0)
-			if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.EACCES) || errors.Is(err, unix.ENOTDIR) {
-				continue
+			if err := allowPath(ruleset, path, g.access&handled.HandledAccessFS); err != nil {
+				return fmt.Errorf("granting %s: %w", path, err)
 			}
-			if err != nil {
-				return fmt.Errorf("opening %s: %w", path, err)
-			}
-			access := g.access & config.HandledAccessFS
-			var stat unix.Stat_t
-			if err := unix.Fstat(fd, &stat); err != nil || stat.Mode&unix.S_IFMT != unix.S_IFDIR {
-				access &= fileAccess
-			}
-			opened = append(opened, fd)
-			rules = append(rules, landlock.PathAccess(access, paths.OfDescriptor(fd)))
 		}
 	}
 	for _, stream := range []int{unix.Stdout, unix.Stderr} {
 		// Writing to /dev/stderr opens a terminal anew. A pipe needs no rule.
 		if _, err := unix.IoctlGetTermios(stream, unix.TCGETS); err == nil {
-			rules = append(rules, landlock.PathAccess(writeAccess&fileAccess&config.HandledAccessFS, paths.OfDescriptor(stream)))
+			if err := allowFile(ruleset, stream, writeAccess&handled.HandledAccessFS); err != nil {
+				return err
+			}
 		}
 	}
-	ruleset, flags, err := config.NewRulesetFD(rules...)
+	return ll.LandlockRestrictSelf(ruleset, 0)
+}
+
+// allowPath skips a path that is out of reach. It was judged earlier, and a link swapped in since then must not redirect
+// the grant.
+func allowPath(ruleset int, path string, access uint64) error {
+	if access == 0 {
+		return nil
+	}
+	fd, err := paths.OpenWithoutLinks(unix.AT_FDCWD, path, 0)
+	if paths.IsOutOfReach(err) {
+		return nil
+	}
 	if err != nil {
 		return err
 	}
-	opened = append(opened, ruleset)
-	return ll.LandlockRestrictSelf(ruleset, flags)
+	defer unix.Close(fd)
+	return allowFile(ruleset, fd, access)
+}
+
+func allowFile(ruleset, fd int, access uint64) error {
+	if !paths.IsDir(fd) {
+		access &= fileAccess
+	}
+	return ll.LandlockAddPathBeneathRule(ruleset, &ll.PathBeneathAttr{AllowedAccess: access, ParentFd: fd}, 0)
 }

@@ -40,6 +40,8 @@ type Client struct {
 	Timeout time.Duration
 	// Retries makes further attempts after a passing failure, where that cannot double a call's effect.
 	Retries bool
+	// Persist, unless nil, is asked for each attempt after those. It pauses, and reports whether to make it.
+	Persist func(context.Context) bool
 }
 
 // Error is an answer other than success.
@@ -124,9 +126,10 @@ func (c Client) Upload(ctx context.Context, name, contentType string, data []byt
 
 func (c Client) send(ctx context.Context, r request) (gjson.Result, error) {
 	answer, err := c.attempt(ctx, r)
+	mayRepeat := func() bool { return c.Retries && IsPassing(err) && (r.repeatable || IsUnreachable(err)) }
 	for _, pause := range retryPauses {
 		// A server that let one deadline pass is not given another.
-		if !c.Retries || !IsPassing(err) || errors.Is(err, context.DeadlineExceeded) || !r.repeatable && !IsUnreachable(err) {
+		if !mayRepeat() || errors.Is(err, context.DeadlineExceeded) {
 			break
 		}
 		select {
@@ -135,6 +138,9 @@ func (c Client) send(ctx context.Context, r request) (gjson.Result, error) {
 		case <-ctx.Done():
 			return answer, err
 		}
+	}
+	for c.Persist != nil && mayRepeat() && c.Persist(ctx) {
+		answer, err = c.attempt(ctx, r)
 	}
 	return answer, err
 }

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hashicorp/go-version"
+
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/store"
 )
@@ -22,6 +24,7 @@ func (in Target) Install(ctx context.Context, source Source) error {
 	if i.registered.Exists() && !i.isExternal() && in.Type != "process" {
 		return fmt.Errorf("%q is one of Paperclip's own adapters; choose another --type, such as process_plugin", in.Type)
 	}
+	i.warnOfOldServer(ctx)
 	if err := i.placeFiles(ctx, source); err != nil {
 		return err
 	}
@@ -41,28 +44,55 @@ func (in Target) Install(ctx context.Context, source Source) error {
 }
 
 func (i *installer) placeFiles(ctx context.Context, source Source) error {
-	h, err := host.New(host.Options{Dir: string(i.dir)})
-	if err != nil {
+	earlier := readSettings(i.packageDir)
+	s := settings{Type: i.Type, AdaptersDir: string(i.dir), Installed: earlier.Installed}
+	served, err := i.ownPlugin(ctx)
+	plugin := served
+	switch {
+	case err != nil:
 		return err
+	case served.Type == "" && earlier.Plugin != "":
+		return fmt.Errorf("%s no longer has a plugin of the type %s; add one with: adapter-host install BINARY", i.dir, i.Type)
+	case served.Type == "":
+		before := i.dir.Files()
+		if plugin, err = i.installProcessPlugin(ctx, source); err != nil {
+			return err
+		}
+		if !slices.ContainsFunc(before, func(file store.File) bool { return file.Path == plugin.Path }) {
+			s.Installed = append(s.Installed, filepath.Base(plugin.Path))
+		}
 	}
-	defer h.Close()
-	before := i.dir.Files()
-	plugin, err := h.Install(ctx, filepath.Join(source.BinDir, pluginName))
-	if err != nil {
-		return err
-	}
-	s := settings{Type: i.Type, AdaptersDir: string(i.dir), Installed: readSettings(i.packageDir).Installed}
-	if !slices.ContainsFunc(before, func(file store.File) bool { return file.Path == plugin.Path }) {
-		s.Installed = append(s.Installed, filepath.Base(plugin.Path))
-	}
-	if err := pack(ctx, source, i.packageDir, s); err != nil {
+	if err := pack(ctx, source, i.packageDir, served, s); err != nil {
 		return err
 	}
 	i.say("Installed %s %s in %s", plugin.Type, plugin.Version, i.dir)
+	if served.Type == "" && i.Type != "process" && i.Type != "process_plugin" {
+		i.say("There is no plugin of the type %s, so the process adapter serves it.", i.Type)
+	}
 	if pin, pinned := i.dir.Pin(plugin.Type); pinned && pin.Release != nil && pin.Release.String() != plugin.Version {
 		i.say("Runs stay on the pinned version %s. To move them: adapter-host use process latest", pin.Release)
 	}
-	return nil
+	return i.dir.ShareRuns()
+}
+
+func (i *installer) installProcessPlugin(ctx context.Context, source Source) (host.Plugin, error) {
+	h, err := host.New(host.Options{Dir: string(i.dir)})
+	if err != nil {
+		return host.Plugin{}, err
+	}
+	defer h.Close()
+	return h.Install(ctx, filepath.Join(source.BinDir, pluginName))
+}
+
+// oldestSupported is the release of Paperclip that the tests run against.
+const oldestSupported = "2026.916.1"
+
+func (i *installer) warnOfOldServer(ctx context.Context) {
+	health, _ := i.api.Call(ctx, http.MethodGet, nil, "health")
+	release, err := version.NewVersion(health.Get("version").Str)
+	if err == nil && release.Core().LessThan(version.Must(version.NewVersion(oldestSupported))) {
+		i.say("Warning: this is Paperclip %s, and the adapter supports %s and later. Cancelling runs, among other things, may not work.", release, oldestSupported)
+	}
 }
 
 func (i *installer) register(ctx context.Context) error {
@@ -91,39 +121,56 @@ func (i *installer) pauseOverride(ctx context.Context, paused bool) error {
 	return err
 }
 
-// verify has the server itself reach the plugin.
 func (i *installer) verify(ctx context.Context) error {
+	answered, notes, err := i.reachPlugin(ctx, i.Type)
+	switch {
+	case err != nil:
+		return err
+	case answered == "":
+		i.say("The server started the plugin. An environment test needs a company, and it has none yet.")
+	default:
+		i.say("Environment test: %s", answered)
+	}
+	for _, note := range notes {
+		i.say("  Note: %s", note)
+	}
+	return nil
+}
+
+// reachPlugin has the server itself reach a type's plugin. What that says of itself is empty if there is no company to ask in.
+func (i *installer) reachPlugin(ctx context.Context, adapterType string) (answered string, notes []string, err error) {
 	companies, err := i.api.Call(ctx, http.MethodGet, nil, "companies")
 	if err != nil {
-		return err
+		return "", nil, err
 	}
 	company := companies.Get("0.id").Str
 	if company == "" {
-		if _, err := i.api.Call(ctx, http.MethodGet, nil, "adapters", i.Type, "config-schema"); err != nil {
-			return fmt.Errorf("the server cannot start the adapter: %w", err)
+		if _, err := i.api.Call(ctx, http.MethodGet, nil, "adapters", adapterType, "config-schema"); err != nil {
+			return "", nil, fmt.Errorf("the server cannot start the adapter: %w", err)
 		}
-		i.say("The server started the plugin. An environment test needs a company, and it has none yet.")
-		return nil
+		return "", nil, nil
 	}
-	probe := map[string]any{"adapterConfig": map[string]string{"command": filepath.Join(i.packageDir, "bin", hostName)}}
-	result, err := i.api.Call(ctx, http.MethodPost, probe, "companies", company, "adapters", i.Type, "test-environment")
+	probe := map[string]any{"adapterConfig": map[string]string{"command": i.dir.Path("paperclip", adapterType, "bin", hostName)}}
+	result, err := i.api.Call(ctx, http.MethodPost, probe, "companies", company, "adapters", adapterType, "test-environment")
 	if err != nil {
-		return fmt.Errorf("the environment test could not be run: %w", err)
+		return "", nil, fmt.Errorf("the environment test could not be run: %w", err)
 	}
-	// Only the plugin adds this check. Its other findings are about the probe, which a policy may well refuse.
-	answered := result.Get(`checks.#(code=="process_adapter_version").message`)
-	if !answered.Exists() {
-		var messages []string
-		for _, check := range result.Get("checks").Array() {
-			messages = append(messages, check.Get("message").Str)
-		}
-		return fmt.Errorf("the environment test did not reach the plugin: %s", strings.Join(messages, " "))
+	// Only a plugin gives these checks. The other findings are about the probe, which it may well refuse.
+	if other := result.Get(`checks.#(code=="adapter_version").message`); other.Exists() {
+		return other.Str, nil, nil
 	}
-	i.say("Environment test: %s", answered.Str)
-	for _, finding := range result.Get(`checks.#(level!="info")#.message`).Array() {
-		i.say("  Note: %s", finding.Str)
+	process := result.Get(`checks.#(code=="process_adapter_version").message`)
+	findings := `checks.#(level!="info")#.message`
+	if !process.Exists() {
+		findings = "checks.#.message"
 	}
-	return nil
+	for _, finding := range result.Get(findings).Array() {
+		notes = append(notes, finding.Str)
+	}
+	if !process.Exists() {
+		return "", nil, fmt.Errorf("the environment test did not reach the plugin: %s", strings.Join(notes, " "))
+	}
+	return process.Str, notes, nil
 }
 
 // undoFirstInstall leaves existing agents on an adapter that works.

@@ -26,7 +26,8 @@ type installer struct {
 	api        api.Client
 	dir        store.Dir
 	packageDir string
-	// registered is the server's entry for the type, if it has one.
+	// known has the server's entry for each type, and registered that for the target's.
+	known      map[string]gjson.Result
 	registered gjson.Result
 }
 
@@ -49,11 +50,11 @@ func (in Target) connect(ctx context.Context) (*installer, error) {
 	if !adapters.IsArray() {
 		return nil, fmt.Errorf("%s does not answer as Paperclip does; check --url", in.URL)
 	}
+	i.known = map[string]gjson.Result{}
 	for _, adapter := range adapters.Array() {
-		if adapter.Get("type").Str == in.Type {
-			i.registered = adapter
-		}
+		i.known[adapter.Get("type").Str] = adapter
 	}
+	i.registered = i.known[in.Type]
 	return i, nil
 }
 

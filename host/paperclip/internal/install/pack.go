@@ -2,6 +2,7 @@ package install
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/launch"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/store"
 )
@@ -42,7 +44,9 @@ type manifest struct {
 
 // settings is what the bridge reads from the manifest.
 type settings struct {
-	Type        string `json:"type"`
+	Type string `json:"type"`
+	// Plugin is the type of the plugin that serves it, if that is not "process".
+	Plugin      string `json:"plugin,omitempty"`
 	AdaptersDir string `json:"adaptersDir,omitempty"`
 	// Installed names the plugin files that Install added, for Uninstall to remove.
 	Installed []string `json:"installed,omitempty"`
@@ -50,34 +54,72 @@ type settings struct {
 	ConfigDoc string `json:"configDoc"`
 }
 
-// Pack writes a self-contained adapter package of the type "process" to dir.
-func Pack(ctx context.Context, source Source, dir string) error {
-	return pack(ctx, source, dir, settings{Type: "process"})
+// Pack writes a self-contained adapter package to dir.
+func (in Target) Pack(ctx context.Context, source Source, dir string) error {
+	if err := store.CheckType(in.Type); err != nil {
+		return err
+	}
+	served, err := in.ownPlugin(ctx)
+	if err != nil {
+		return err
+	}
+	return pack(ctx, source, dir, served, settings{Type: in.Type})
 }
 
-func pack(ctx context.Context, source Source, dir string, s settings) error {
-	plugin, err := launch.Start(ctx, launch.Spec{Path: filepath.Join(source.BinDir, pluginName), Logger: hclog.NewNullLogger()})
+// ownPlugin returns the installed plugin of the target's type, or the zero value if the process adapter is to serve it.
+func (in Target) ownPlugin(ctx context.Context) (own host.Plugin, err error) {
+	if in.Type == "process" || in.Type == "process_plugin" {
+		return own, nil
+	}
+	h, err := host.New(host.Options{Dir: in.Dir})
 	if err != nil {
-		return fmt.Errorf("%s must be beside adapter-host, and work: %w", pluginName, err)
+		return own, err
+	}
+	defer h.Close()
+	plugins, err := h.Plugins(ctx)
+	for _, plugin := range plugins {
+		switch {
+		case plugin.Type == in.Type && plugin.Active:
+			return plugin, nil
+		case plugin.Type == in.Type && plugin.Skipped != "":
+			err = fmt.Errorf("the %s plugin cannot be used: %s", in.Type, plugin.Skipped)
+		}
+	}
+	return own, err
+}
+
+func pack(ctx context.Context, source Source, dir string, served host.Plugin, s settings) error {
+	s.Plugin = served.Type
+	binary := cmp.Or(served.Path, filepath.Join(source.BinDir, pluginName))
+	plugin, err := launch.Start(ctx, launch.Spec{Path: binary, Logger: hclog.NewNullLogger()})
+	if err != nil && s.Plugin == "" {
+		err = fmt.Errorf("%s must be beside adapter-host, and work: %w", pluginName, err)
+	}
+	if err != nil {
+		return err
 	}
 	plugin.Stop()
 	described := plugin.Description
 	s.ConfigDoc = described.ConfigDoc
-	for _, name := range []string{hostName, pluginName} {
-		if err := copyProgram(filepath.Join(source.BinDir, name), filepath.Join(dir, "bin", name)); err != nil {
+	for name, from := range map[string]string{hostName: filepath.Join(source.BinDir, hostName), store.Prefix + described.Type + store.ExecutableSuffix: binary} {
+		if err := copyProgram(from, filepath.Join(dir, "bin", name)); err != nil {
 			return err
 		}
 	}
 	if err := store.WriteFile(filepath.Join(dir, "index.mjs"), strings.NewReader(source.Bridge), 0o644); err != nil {
 		return err
 	}
-	data, _ := json.MarshalIndent(manifest{
+	return writeManifest(dir, manifest{
 		Name: "paperclip-process-adapter", Version: described.Version, License: "MIT", Type: "module",
 		Description: "Runs a command as a Paperclip agent, through a go-plugin binary.",
 		Exports:     map[string]string{".": "./index.mjs"},
 		Engines:     map[string]string{"node": ">=20"},
 		Settings:    s,
-	}, "", "  ")
+	})
+}
+
+func writeManifest(dir string, m manifest) error {
+	data, _ := json.MarshalIndent(m, "", "  ")
 	return store.WriteFile(filepath.Join(dir, "package.json"), bytes.NewReader(append(data, '\n')), 0o644)
 }
 
@@ -91,10 +133,11 @@ func copyProgram(from, to string) error {
 }
 
 // readSettings returns those of the package in dir, or none if there is no package.
-func readSettings(dir string) settings {
-	var m manifest
+func readSettings(dir string) settings { return readManifest(dir).Settings }
+
+func readManifest(dir string) (m manifest) {
 	if data, err := os.ReadFile(filepath.Join(dir, "package.json")); err == nil {
 		_ = json.Unmarshal(data, &m)
 	}
-	return m.Settings
+	return m
 }

@@ -24,7 +24,7 @@ func (in Target) Uninstall(ctx context.Context) error {
 	case registered != i.packageDir:
 		defer i.say("Its files in %s were left, because they are not in %s", registered, i.dir)
 	}
-	agents, err := i.agents(ctx)
+	agents, err := i.agentsByType(ctx)
 	if err == nil {
 		err = i.unregister(ctx)
 	}
@@ -32,13 +32,14 @@ func (in Target) Uninstall(ctx context.Context) error {
 		return explainRefusal(err)
 	}
 	i.say("Removed the type %s from %s", in.Type, in.URL)
-	if len(agents) > 0 {
-		i.say("These agents fall back to the built-in adapter, which has no sandbox, limits, policy or secret masking:\n  %s", strings.Join(agents, "\n  "))
+	if len(agents[in.Type]) > 0 {
+		i.say("These agents fall back to the built-in adapter, which has no sandbox, limits, policy or secret masking:\n  %s", strings.Join(agents[in.Type], "\n  "))
 	}
 	return i.removeFiles()
 }
 
-func (i *installer) agents(ctx context.Context) (names []string, err error) {
+func (i *installer) agentsByType(ctx context.Context) (map[string][]string, error) {
+	names := map[string][]string{}
 	companies, err := i.api.Call(ctx, http.MethodGet, nil, "companies")
 	if err != nil {
 		return nil, err
@@ -49,9 +50,8 @@ func (i *installer) agents(ctx context.Context) (names []string, err error) {
 			return nil, err
 		}
 		for _, agent := range agents.Array() {
-			if agent.Get("adapterType").Str == i.Type {
-				names = append(names, fmt.Sprintf("%q of %q (%s)", agent.Get("name").Str, company.Get("name").Str, agent.Get("id").Str))
-			}
+			adapterType := agent.Get("adapterType").Str
+			names[adapterType] = append(names[adapterType], fmt.Sprintf("%q of %q (%s)", agent.Get("name").Str, company.Get("name").Str, agent.Get("id").Str))
 		}
 	}
 	return names, nil
@@ -68,21 +68,39 @@ func (i *installer) unregister(ctx context.Context) error {
 	return err
 }
 
-// removeFiles removes the package, and the plugins that came with it unless a pin or another package may need them.
+// removeFiles removes the package. The plugins that came with it go with the last package, but for a pinned one.
 func (i *installer) removeFiles() error {
 	installed := readSettings(i.packageDir).Installed
 	if err := os.RemoveAll(i.packageDir); err != nil {
 		return err
 	}
-	_, pinned := i.dir.Pin("process")
-	if others, _ := os.ReadDir(filepath.Dir(i.packageDir)); pinned || len(others) > 0 {
-		return nil
+	if others := i.packages(); len(others) > 0 {
+		heir := i.dir.Path("paperclip", others[0])
+		m := readManifest(heir)
+		m.Settings.Installed = append(m.Settings.Installed, installed...)
+		return writeManifest(heir, m)
 	}
 	_ = os.Remove(filepath.Dir(i.packageDir))
+	pin, _ := i.dir.Pin("process")
 	for _, name := range installed {
+		record, _ := i.dir.Record(name)
+		if release, err := record.Release(); pin.Problem != nil || err == nil && pin.Release != nil && release.Equal(pin.Release) {
+			continue
+		}
 		if err := i.dir.Remove(name); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// packages lists the types that have a package in the adapters directory.
+func (i *installer) packages() (types []string) {
+	entries, _ := os.ReadDir(i.dir.Path("paperclip"))
+	for _, entry := range entries {
+		if readSettings(i.dir.Path("paperclip", entry.Name())).Type != "" {
+			types = append(types, entry.Name())
+		}
+	}
+	return types
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
@@ -28,12 +29,12 @@ type description struct {
 	Doc string `json:"doc"`
 }
 
-func describe(ctx context.Context, adapter shared.Adapter) (out description, err error) {
-	described, err := adapter.Describe(ctx)
+func describe(ctx context.Context, tasks *task.Runner) (out description, err error) {
+	described, err := tasks.Describe(ctx)
 	out.Doc = described.ConfigDoc
 	for _, field := range described.Fields {
 		switch {
-		case field.Key == "args":
+		case field.Key == "args" && described.Type == "process":
 			out.Schema.Fields = append(out.Schema.Fields, formField{field, []byte(onlyIfArgsAreSet)})
 		case !slices.Contains(formHas, field.Key):
 			out.Schema.Fields = append(out.Schema.Fields, formField{Field: field})
@@ -56,7 +57,7 @@ func (c *call) testEnvironment(ctx context.Context, f frame) testResult {
 	var err error
 	if refusal != nil {
 		report = refusal.Report()
-	} else if report, err = c.adapter.TestEnvironment(ctx, in.Request); err != nil {
+	} else if report, err = c.tasks.TestEnvironment(ctx, in.Request); err != nil {
 		report = shared.Refusal(shared.CodeSpawnFailed, fmt.Sprintf("The test could not be run: %v.", err)).Report()
 	}
 	return testResult{AdapterType: in.adapterType, Status: report.Status(), Report: report, TestedAt: time.Now().UTC()}

@@ -21,20 +21,25 @@ type executionResult struct {
 	ExecutionRecovery json.RawMessage `json:"executionRecovery,omitempty"`
 }
 
-func (c *call) execute(ctx context.Context, f frame) executionResult {
+func (c *call) execute(ctx context.Context, f frame) (executionResult, error) {
 	in, refusal := translate(f)
 	if in.aborted {
 		c.cancel(errAborted)
 	}
 	if refusal != nil {
-		return forPaperclip(ctx, task.Outcome{Result: *refusal, Repeatable: true})
+		return forPaperclip(ctx, task.Outcome{Result: *refusal, Repeatable: true}), nil
 	}
 	log := c.newRunLog(in.adapterType)
 	defer log.flush()
 	if in.contextCut {
 		log.warn("The task's text is too large for a request, so the run gets only the start of it, and none of the thread.")
 	}
-	return forPaperclip(ctx, c.tasks.Execute(ctx, in.Request, log.take))
+	c.lasts = task.SurvivesRestart(in.Config) && c.outlive()
+	outcome := c.tasks.Execute(ctx, in.Request, log.take, c.watched.Done())
+	if outcome.Delivered {
+		return executionResult{}, errors.New("the run outlived its bridge, and has reported through the API")
+	}
+	return forPaperclip(ctx, outcome), nil
 }
 
 // forPaperclip spells an outcome as Paperclip wants it, and bounds what it would choke on.

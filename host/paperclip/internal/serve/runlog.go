@@ -1,6 +1,11 @@
 package serve
 
-import "github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+import (
+	"cmp"
+	"strings"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+)
 
 // runLog passes a run's events to the bridge.
 type runLog struct {
@@ -27,6 +32,7 @@ func (l *runLog) emit(stream string, chunk []byte) {
 
 func (l *runLog) take(event shared.Event) {
 	switch {
+	case l.lasts && l.watched.Err() != nil: // The host keeps the end of the output.
 	case event.Invocation != nil:
 		_ = l.send("meta", struct { // Strings always encode.
 			AdapterType string `json:"adapterType"`
@@ -49,7 +55,7 @@ func (l *runLog) take(event shared.Event) {
 }
 
 func (l *runLog) warn(warning string) {
-	line := "[process adapter] warning: " + warning + "\n"
+	line := "[" + strings.TrimSuffix(cmp.Or(l.adapterType, "process"), "_plugin") + " adapter] warning: " + warning + "\n"
 	if l.midLine {
 		line = "\n" + line
 	}

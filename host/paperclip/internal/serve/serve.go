@@ -3,6 +3,7 @@ package serve
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -21,17 +22,21 @@ import (
 // quietPeriod is how long after its last call the server gives its spare memory back.
 const quietPeriod = 2 * time.Second
 
+// leaseLost ends the reason with which Paperclip aborts a run that it has marked as interrupted, as it does when it shuts down.
+const leaseLost = "lease lost"
+
 var (
 	errAborted  = errors.New("Paperclip asked for it") //nolint:staticcheck // It starts with a name.
 	errShutdown = errors.New("adapter-host was told to stop")
 )
 
 type server struct {
-	adapter shared.Adapter
-	tasks   task.Runner
-	out     frameWriter
-	running sync.WaitGroup
-	quiet   *time.Timer
+	// bridgeAlive ends with the input.
+	bridgeAlive context.Context
+	tasks       task.Runner
+	out         frameWriter
+	running     sync.WaitGroup
+	quiet       *time.Timer
 
 	mu    sync.Mutex
 	calls map[uint64]*call
@@ -42,20 +47,29 @@ type call struct {
 	*server
 	id     uint64
 	cancel context.CancelCauseFunc
-	window *window
+	// watched ends when Paperclip has died or has let go of the call. That cancels it, unless outlive was called first.
+	watched context.Context
+	letGo   context.CancelCauseFunc
+	outlive func() bool
+	lasts   bool
+	window  *window
 }
 
 // Serve works until in ends or ctx is done. Then it cancels the runs in flight, and returns once every call that it
-// began has its answer.
+// began has its answer. A run with surviveRestart is cancelled only by ctx.
 func Serve(ctx context.Context, adapter shared.Adapter, in io.Reader, out io.Writer) error {
+	runs, stopRuns := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer stopRuns(nil)
+	defer context.AfterFunc(ctx, func() { stopRuns(errShutdown) })()
+	bridgeAlive, loseBridge := context.WithCancelCause(context.Background())
+	defer loseBridge(errShutdown)
 	s := &server{
-		adapter: adapter, tasks: task.Runner{Adapter: adapter},
+		bridgeAlive: bridgeAlive, tasks: task.Runner{Adapter: adapter, Died: bridgeAlive.Done(), Stopped: runs},
 		out: frameWriter{out: out}, calls: map[uint64]*call{}, quiet: time.AfterFunc(quietPeriod, debug.FreeOSMemory),
 	}
 	defer s.quiet.Stop()
 	// Never touched, this takes no memory. It makes the collector wait for more than a few runs' garbage.
 	defer runtime.KeepAlive(make([]byte, 8<<20))
-	runs, stopRuns := context.WithCancelCause(context.WithoutCancel(ctx))
 	ended := make(chan error, 1)
 	go func() {
 		reader := bufio.NewReaderSize(in, 64<<10)
@@ -71,10 +85,10 @@ func Serve(ctx context.Context, adapter shared.Adapter, in io.Reader, out io.Wri
 	var err error
 	select {
 	case err = <-ended:
-	case <-ctx.Done():
+		loseBridge(errShutdown)
+	case <-runs.Done():
 	}
 	s.mu.Lock()
-	stopRuns(errShutdown)
 	for _, c := range s.calls {
 		c.window.open()
 	}
@@ -94,17 +108,21 @@ func (s *server) dispatch(ctx context.Context, f frame) {
 	defer s.mu.Unlock()
 	c := s.calls[f.id]
 	switch {
+	case f.kind == "cancel" && c != nil && bytes.HasSuffix(f.payload, []byte(leaseLost)):
+		c.letGo(errAborted)
 	case f.kind == "cancel" && c != nil:
 		c.cancel(errAborted)
 	case f.kind == "ack" && c != nil:
 		consumed, _ := strconv.ParseInt(string(f.payload), 10, 32)
 		c.window.grant(consumed)
 	case f.kind == "cancel", f.kind == "ack", c != nil:
-	case ctx.Err() != nil:
+	case ctx.Err() != nil, s.bridgeAlive.Err() != nil:
 		go s.out.write("unstarted", f.id, []byte(errShutdown.Error()))
 	default:
 		c = &call{server: s, id: f.id, window: newWindow()}
 		ctx, c.cancel = context.WithCancelCause(ctx)
+		c.watched, c.letGo = context.WithCancelCause(s.bridgeAlive)
+		c.outlive = context.AfterFunc(c.watched, func() { c.cancel(context.Cause(c.watched)) })
 		s.calls[f.id] = c
 		s.running.Go(func() { c.answer(ctx, f) })
 	}
@@ -121,11 +139,11 @@ func (c *call) perform(ctx context.Context, f frame) (answer any, err error) {
 	}()
 	switch f.kind {
 	case "execute":
-		return c.execute(ctx, f), nil
+		return c.execute(ctx, f)
 	case "test":
 		return c.testEnvironment(ctx, f), nil
 	case "describe":
-		return describe(ctx, c.adapter)
+		return describe(ctx, &c.tasks)
 	default:
 		return nil, errors.New("unknown call " + strconv.Quote(f.kind))
 	}
@@ -142,6 +160,8 @@ func (c *call) answer(ctx context.Context, f frame) {
 	if err != nil {
 		c.out.write("error", c.id, []byte(err.Error()))
 	}
+	c.outlive()
+	c.letGo(nil)
 	c.cancel(nil)
 	c.quiet.Reset(quietPeriod)
 }

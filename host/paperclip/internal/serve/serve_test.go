@@ -16,10 +16,12 @@ import (
 // adapterFunc is an adapter that only executes.
 type adapterFunc func(context.Context, shared.Request, shared.Sink) shared.Result
 
-func (adapterFunc) Describe(context.Context) (shared.Description, error) { panic("made-up-secret") }
+func (adapterFunc) Describe(context.Context) (shared.Description, error) {
+	return shared.Description{Type: "process"}, nil
+}
 
 func (adapterFunc) TestEnvironment(context.Context, shared.Request) (shared.Report, error) {
-	return shared.Report{}, nil
+	panic("made-up-secret")
 }
 
 func (f adapterFunc) Execute(ctx context.Context, req shared.Request, sink shared.Sink) (shared.Result, error) {
@@ -75,7 +77,7 @@ func TestOddResultOfACancelledRunIsAcknowledged(t *testing.T) {
 
 func TestPanicEndsOneCall(t *testing.T) {
 	p := newPeer(t.Context(), t, func(context.Context, shared.Request, shared.Sink) shared.Result { return shared.Result{} })
-	p.send("describe", 1, "")
+	p.send("test", 1, "{}")
 	if message := p.expect("error"); !strings.Contains(message, "panicked") || strings.Contains(message, "made-up") {
 		t.Errorf("the error is %s", message)
 	}

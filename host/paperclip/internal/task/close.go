@@ -28,7 +28,7 @@ func (r *run) close(ctx context.Context, key string, forced bool) (handOver func
 			return nil
 		}
 	}
-	if err == nil && r.isInProgress(issue) && issue.Get("executionPolicy.stages.0").Exists() {
+	if err == nil && !r.late && r.isInProgress(issue) && issue.Get("executionPolicy.stages.0").Exists() {
 		// A run that has ended may not change a task in progress, and Paperclip would wake the agent for one.
 		if err = r.patch(ctx, object{"status": "backlog"}); err == nil {
 			return markDone
@@ -37,7 +37,7 @@ func (r *run) close(ctx context.Context, key string, forced bool) (handOver func
 		err = markDone(ctx)
 	}
 	if err != nil {
-		r.warn("The run succeeded, but %s could not mark its task done: %v. Paperclip may run the job again.", key, err)
+		r.failed("The run succeeded, but %s could not mark its task done: %v. Paperclip may run the job again.", key, err)
 	}
 	return nil
 }
@@ -89,6 +89,6 @@ func (r *run) keepStatus(ctx context.Context) {
 		err = r.patch(ctx, object{"status": status})
 	}
 	if err != nil {
-		r.warn("Could not put the task back in the status that it had before the comment: %v.", err)
+		r.failed("Could not put the task back in the status that it had before the comment: %v.", err)
 	}
 }

@@ -15,19 +15,17 @@ const (
 
 // afterRun calls handOver once Paperclip has recorded the run's end. On a task with a review stage, "done" passes the
 // task to the reviewer, and Paperclip would first cancel the run that asks for it.
-func (t *Runner) afterRun(ctx context.Context, r *run, handOver func(context.Context) error) {
-	t.handing.Go(func() {
-		ctx, cancel := context.WithTimeout(ctx, handoverTimeout)
-		defer cancel()
-		status, err := r.awaitEnd(ctx)
-		if status == "succeeded" {
-			err = handOver(ctx)
-		}
-		if err != nil {
-			// The run's own log is closed by now.
-			fmt.Fprintln(os.Stderr, r.masked(fmt.Sprintf("adapter-host: run %s succeeded, but its task stays in the backlog, because it could not be passed to its reviewer: %v", r.req.RunID, err)))
-		}
-	})
+func (r *run) afterRun(ctx context.Context, handOver func(context.Context) error) {
+	ctx, cancel := context.WithTimeout(ctx, handoverTimeout)
+	defer cancel()
+	status, err := r.awaitEnd(ctx)
+	if status == "succeeded" {
+		err = handOver(ctx)
+	}
+	if err != nil {
+		// The run's own log is closed by now.
+		fmt.Fprintln(os.Stderr, r.masked(fmt.Sprintf("adapter-host: run %s succeeded, but its task stays in the backlog, because it could not be passed to its reviewer: %v", r.req.RunID, err)))
+	}
 }
 
 func (r *run) awaitEnd(ctx context.Context) (status string, err error) {
@@ -39,6 +37,3 @@ func (r *run) awaitEnd(ctx context.Context) (status string, err error) {
 		time.Sleep(handoverPollInterval)
 	}
 }
-
-// Wait returns when every task has been passed on.
-func (t *Runner) Wait() { t.handing.Wait() }

@@ -2,10 +2,12 @@ package task
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"slices"
 	"strings"
 
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/runs"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
@@ -17,7 +19,7 @@ const (
 )
 
 // present leaves it to this package alone to steer Paperclip.
-func (r *run) present(result shared.Result) Outcome {
+func (r *run) present(ctx context.Context, result shared.Result) Outcome {
 	details := detailsOf(result.ResultJSON)
 	for _, key := range details.dropSteering() {
 		r.warn("Dropped resultJson.%s from the result: Paperclip would take it for an instruction.", key)
@@ -33,7 +35,7 @@ func (r *run) present(result shared.Result) Outcome {
 			details[key] = value
 		}
 	}
-	if _, own := details["finalResponse"]; !own && r.wake.taskID != "" && result.ErrorCode != shared.CodeCancelled {
+	if _, own := details["finalResponse"]; !own && r.wake.taskID != "" && (result.ErrorCode != shared.CodeCancelled || ctx.Err() == nil) {
 		details.set("finalResponse", object{"final": true, "text": commentOn(result)})
 	}
 	details.addWarnings(r.warnings)
@@ -43,16 +45,17 @@ func (r *run) present(result shared.Result) Outcome {
 
 func (r *run) withRetry(result shared.Result) Outcome {
 	failed := result.ErrorCode != "" && result.ErrorCode != shared.CodeCancelled
+	isStopped := result.ErrorCode == shared.CodeCancelled && strings.Contains(result.ErrorMessage, runs.ErrStopped.Error())
 	asksForRetry := result.ExitCode != nil && *result.ExitCode == exitTempFail
 	switch {
 	case result.NotStarted || !failed:
-		return Outcome{result, result.NotStarted}
+		return Outcome{Result: result, Repeatable: result.NotStarted && !isStopped}
 	case !r.settings.safeToRepeat && (asksForRetry || result.ErrorFamily != ""):
 		r.warn(`This failure is not retried. If a second attempt does no harm, set "safeToRepeat": true.`)
 	case asksForRetry:
 		result.ErrorFamily = cmp.Or(result.ErrorFamily, familyTransient)
 	}
-	return Outcome{result, r.settings.safeToRepeat}
+	return Outcome{Result: result, Repeatable: r.settings.safeToRepeat}
 }
 
 // commentOn is what the task is told. Left to itself, Paperclip drops a summary that opens like narration, says nothing

@@ -29,7 +29,7 @@ func (r *run) settle(ctx context.Context, result shared.Result) (handOver func(c
 		return r.close(ctx, "taskStatus", true)
 	case result.TaskStatus != "":
 		if err := r.setStatus(ctx, result); err != nil {
-			r.warn("Could not set the task's status to %s: %v.", result.TaskStatus, err)
+			r.failed("Could not set the task's status to %s: %v.", result.TaskStatus, err)
 		}
 	case r.settings.closeOnSuccess && r.wake.taskID != "":
 		return r.close(ctx, "closeIssueOnSuccess", false)
@@ -42,7 +42,7 @@ func (r *run) wait(ctx context.Context, result shared.Result) {
 	var status shared.TaskStatus
 	if result.Question != nil {
 		if err := r.ask(ctx, result.Question); err != nil {
-			r.warn("Could not ask the question: %v.", err)
+			r.failed("Could not ask the question: %v.", err)
 		} else {
 			status = shared.TaskInReview
 		}
@@ -54,7 +54,7 @@ func (r *run) wait(ctx context.Context, result shared.Result) {
 			Blocks bool   `json:"blockParentUntilDone"`
 		}{subtask, "todo", true}
 		if _, err := r.call(ctx, http.MethodPost, child, "children"); err != nil {
-			r.warn("Could not create the sub-task %.100q: %v.", subtask.Title, err)
+			r.failed("Could not create the sub-task %.100q: %v.", subtask.Title, err)
 		} else {
 			status = shared.TaskBlocked
 		}
@@ -64,7 +64,7 @@ func (r *run) wait(ctx context.Context, result shared.Result) {
 	}
 	// Paperclip refuses to wait for what has ended already, and has then queued the wake.
 	if err := r.patch(ctx, object{"status": status}); err != nil && api.StatusOf(err) != http.StatusUnprocessableEntity {
-		r.warn("Could not set the task's status to %s: %v.", status, err)
+		r.failed("Could not set the task's status to %s: %v.", status, err)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -24,8 +25,15 @@ const callTimeout = 10 * time.Second
 type Runner struct {
 	Adapter shared.Adapter
 
-	// handing counts the tasks that are still to be passed to their reviewers.
-	handing sync.WaitGroup
+	// These are for the work that runs have left after their results: Died closes when Paperclip has, and Stopped ends
+	// when that work is to be given up. Either may be nil.
+	Died    <-chan struct{}
+	Stopped context.Context
+
+	// isProcess is true once the adapter is known to be the process adapter, which has this package's keys itself.
+	isProcess atomic.Bool
+	// finishing counts the runs that have work left after their result.
+	finishing sync.WaitGroup
 }
 
 // Outcome is a result, with what Paperclip is to make of it.
@@ -33,6 +41,8 @@ type Outcome struct {
 	shared.Result
 	// Repeatable is true when running again does no harm, so that a failure needs no hold.
 	Repeatable bool
+	// Delivered is true when Paperclip died first, so that this package has dealt with the result.
+	Delivered bool
 }
 
 // run is one wake of an agent.
@@ -43,13 +53,18 @@ type run struct {
 	server   api.Client
 	sink     shared.Sink
 	warnings []string
+	// failures are the warnings about calls to Paperclip.
+	failures []error
+	// late is true once Paperclip is known to have lost the run.
+	late bool
 }
 
-// Execute does one run. It passes on every event but the attachments, which it uploads.
-func (t *Runner) Execute(ctx context.Context, req shared.Request, sink shared.Sink) Outcome {
+// Execute does one run. It passes on every event but the attachments, which it uploads. gone, which may be nil,
+// closes when Paperclip has died or has let go of the run.
+func (t *Runner) Execute(ctx context.Context, req shared.Request, sink shared.Sink, gone <-chan struct{}) Outcome {
 	settings, err := readSettings(req.Config)
 	if err != nil {
-		return Outcome{shared.Refusal(shared.CodeInvalidConfig, fmt.Sprintf("Invalid config: %v.", err)), true}
+		return Outcome{Result: invalid(err), Repeatable: true}
 	}
 	r := &run{
 		req: req, settings: settings, wake: readWake(req.Context), sink: sink,
@@ -57,19 +72,33 @@ func (t *Runner) Execute(ctx context.Context, req shared.Request, sink shared.Si
 	}
 	if why := settings.reasonToSkip(r.wake); why != "" {
 		r.keepStatus(ctx)
-		return r.present(shared.Result{ExitCode: new(0), Summary: why, ResultJSON: []byte(`{"stdout":"","stderr":"","skipped":true}`)})
+		return r.present(ctx, skipped(why))
 	}
-	result := r.execute(ctx, t.Adapter)
+	if settings.survives {
+		return t.executeLasting(ctx, r, gone)
+	}
+	result := t.execute(ctx, r, func(file shared.Attachment) { r.upload(ctx, file) })
 	if ctx.Err() == nil {
 		if handOver := r.settle(ctx, result); handOver != nil {
-			t.afterRun(context.WithoutCancel(ctx), r, handOver)
+			t.finishing.Go(func() { r.afterRun(context.WithoutCancel(ctx), handOver) })
 		}
 	}
-	return r.present(result)
+	return r.present(ctx, result)
 }
 
-func (r *run) execute(ctx context.Context, adapter shared.Adapter) shared.Result {
-	req := r.req
+// Wait returns when no run has work left.
+func (t *Runner) Wait() { t.finishing.Wait() }
+
+func invalid(err error) shared.Result {
+	return shared.Refusal(shared.CodeInvalidConfig, fmt.Sprintf("Invalid config: %v.", err))
+}
+
+func skipped(why string) shared.Result {
+	return shared.Result{ExitCode: new(0), Summary: why, ResultJSON: []byte(`{"stdout":"","stderr":"","skipped":true}`)}
+}
+
+func (t *Runner) execute(ctx context.Context, r *run, attach func(shared.Attachment)) shared.Result {
+	req, timeout := t.fit(ctx, r.req, r.settings)
 	var err error
 	if req.Params, err = r.fetchParams(ctx); err != nil && ctx.Err() == nil {
 		refusal := shared.Refusal(shared.CodeSpawnFailed, r.masked(fmt.Sprintf("The command was not started, because the routine's parameters could not be fetched: %v.", err)))
@@ -79,9 +108,14 @@ func (r *run) execute(ctx context.Context, adapter shared.Adapter) shared.Result
 		return refusal
 	}
 	req.Answer = r.wake.answer
-	result, err := adapter.Execute(ctx, req, func(event shared.Event) {
+	if timeout > 0 {
+		var release func()
+		ctx, release = context.WithTimeoutCause(ctx, timeout, errTimedOut)
+		defer release()
+	}
+	result, err := t.Adapter.Execute(ctx, req, func(event shared.Event) {
 		if event.Attachment != nil {
-			r.upload(ctx, *event.Attachment)
+			attach(*event.Attachment)
 		} else {
 			r.sink.Send(event)
 		}
@@ -89,8 +123,13 @@ func (r *run) execute(ctx context.Context, adapter shared.Adapter) shared.Result
 	if err != nil {
 		return host.ResultOf(err)
 	}
+	if result.ErrorCode == shared.CodeCancelled && errors.Is(context.Cause(ctx), errTimedOut) {
+		result.ErrorCode, result.ErrorMessage, result.TimedOut = shared.CodeTimeout, fmt.Sprintf("Timed out after %vs.", timeout.Seconds()), true
+	}
 	return result
 }
+
+var errTimedOut = errors.New("timeoutSec has passed")
 
 func (r *run) upload(ctx context.Context, file shared.Attachment) {
 	err := r.unreachable()
@@ -98,7 +137,7 @@ func (r *run) upload(ctx context.Context, file shared.Attachment) {
 		err = r.server.Upload(ctx, file.Name, file.ContentType, file.Data, "companies", r.req.Agent.CompanyID, "issues", r.wake.taskID, "attachments")
 	}
 	if err != nil {
-		r.warn("Could not attach %s: %v.", file.Name, err)
+		r.failed("Could not attach %s: %v.", file.Name, err)
 	}
 }
 
@@ -130,4 +169,10 @@ func (r *run) warn(format string, args ...any) {
 	warning := r.masked(fmt.Sprintf(format, args...))
 	r.warnings = append(r.warnings, warning)
 	r.sink.Send(shared.Event{Warning: warning})
+}
+
+// failed warns of a call to Paperclip that did not work.
+func (r *run) failed(format string, args ...any) {
+	r.warn(format, args...)
+	r.failures = append(r.failures, errors.New(r.warnings[len(r.warnings)-1]))
 }

@@ -24,6 +24,10 @@ type stub struct {
 	requests []shared.Request
 }
 
+func (*stub) Describe(context.Context) (shared.Description, error) {
+	return shared.Description{Type: "process"}, nil
+}
+
 func (s *stub) Execute(_ context.Context, req shared.Request, sink shared.Sink) (shared.Result, error) {
 	s.requests = append(s.requests, req)
 	for _, event := range s.events {
@@ -60,7 +64,7 @@ func execute(t *testing.T, adapter *stub, config, context string, answers map[st
 	runner := Runner{Adapter: adapter}
 	a.Outcome = runner.Execute(t.Context(), shared.Request{
 		RunID: "r", Agent: shared.Agent{ID: "a", CompanyID: "c"}, APIURL: server.URL, AuthToken: "made-up-token", Config: []byte(config), Context: []byte(context),
-	}, nil)
+	}, nil, nil)
 	runner.Wait()
 	return a
 }

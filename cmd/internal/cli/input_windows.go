@@ -1,0 +1,4 @@
+package cli
+
+// hasUnreadInput cannot look into a pipe here.
+func hasUnreadInput() bool { return false }

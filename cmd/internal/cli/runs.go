@@ -1,0 +1,139 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+)
+
+func (g *globals) psCommand() *cobra.Command {
+	var all, asJSON bool
+	cmd := &cobra.Command{
+		Use:               "ps",
+		Short:             "Show the runs of every host of the adapters directory",
+		Args:              exactly(0),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: g.withHost(func(ctx context.Context, h *host.Host, _ []string) error {
+			runs, err := h.Runs(ctx, all)
+			switch {
+			case len(runs) == 0 && err != nil:
+				return err
+			case asJSON:
+				return errors.Join(err, printJSON(runs))
+			case len(runs) == 0 && all:
+				fmt.Println("There are no runs.")
+			case len(runs) == 0:
+				fmt.Println("No run is under way. --all shows recent ones.")
+			default:
+				return errors.Join(err, printRuns(runs))
+			}
+			return nil
+		}),
+	}
+	cmd.Flags().BoolVarP(&all, "all", "a", false, "add the recent runs")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON for a program to read")
+	return cmd
+}
+
+func printRuns(runs []host.Run) error {
+	cell := func(text string, width int) string {
+		if runes := []rune(oneLine(text)); len(runes) > width {
+			return string(runes[:width-1]) + "…"
+		}
+		return cmp.Or(oneLine(text), "-")
+	}
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "RUN\tAGENT\tTASK\tSTATE\tAGE\tCPU\tMEMORY\tCOMMAND\tPROGRESS")
+	var failures strings.Builder
+	for _, run := range runs {
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%v\t%.1fs\t%.0f MB\t%s\t%s\n",
+			oneLine(run.ID), cell(cmp.Or(run.AgentName, run.AgentID), 24), cell(cmp.Or(run.Task, run.TaskID), 36), stateOf(run),
+			time.Since(run.StartedAt).Round(time.Second), run.CPUSec, float64(run.MemoryBytes)/(1<<20), cell(run.Command, 48), cell(run.Progress, 60))
+		if run.DeliveryError != "" {
+			fmt.Fprintf(&failures, "\nThe delivery of %s failed: %s", oneLine(run.ID), oneLine(run.DeliveryError))
+		}
+	}
+	if failures.Len() > 0 {
+		fmt.Fprintln(table, &failures)
+	}
+	return table.Flush()
+}
+
+func stateOf(run host.Run) string {
+	state := run.State
+	if !run.EndedAt.IsZero() {
+		state = oneLine(cmp.Or(string(run.ErrorCode), "succeeded"))
+	}
+	if run.Delivery != "" {
+		state += map[string]string{"pending": ", delivery pending", "delivered": ", delivered", "failed": ", delivery failed"}[run.Delivery]
+	}
+	return state
+}
+
+func (g *globals) logsCommand() *cobra.Command {
+	var follow bool
+	cmd := &cobra.Command{
+		Use:               "logs RUN",
+		Short:             "Show the end of a run's output",
+		Long:              "Show the end of a run's output, with its secrets masked. The start of its id will do.",
+		Args:              exactly(1),
+		ValidArgsFunction: g.completeRun,
+		RunE: g.withHost(func(ctx context.Context, h *host.Host, args []string) error {
+			ctx, cancel := context.WithCancel(ctx)
+			defer cancel()
+			var out textPrinter
+			err := h.Logs(ctx, args[0], follow, func(event shared.Event) {
+				if out.event(event) != nil {
+					cancel()
+				}
+			})
+			if ctx.Err() != nil { // Whoever was reading has had enough.
+				return nil //nolint:nilerr // That is no failure.
+			}
+			return err
+		}),
+	}
+	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "go on until the run ends")
+	return cmd
+}
+
+func (g *globals) stopCommand() *cobra.Command {
+	var kill bool
+	cmd := &cobra.Command{
+		Use:               "stop RUN",
+		Short:             "Cancel a run, and wait until it has ended",
+		Long:              "Cancel a run, and wait until it has ended. It gets its grace period. The start of its id will do.",
+		Args:              exactly(1),
+		ValidArgsFunction: g.completeRun,
+		RunE: g.withHost(func(ctx context.Context, h *host.Host, args []string) error {
+			run, err := h.Stop(ctx, args[0], kill)
+			if err == nil {
+				fmt.Printf("%s: %s\n", oneLine(run.ID), stateOf(run))
+			}
+			return err
+		}),
+	}
+	cmd.Flags().BoolVar(&kill, "kill", false, "skip the grace period")
+	return cmd
+}
+
+func (g *globals) completeRun(cmd *cobra.Command, args []string, _ string) (ids []string, _ cobra.ShellCompDirective) {
+	_ = g.withHost(func(ctx context.Context, h *host.Host, _ []string) error {
+		runs, err := h.Runs(ctx, false)
+		for _, run := range runs {
+			ids = append(ids, oneLine(run.ID))
+		}
+		return err
+	})(cmd, args)
+	return ids, cobra.ShellCompDirectiveNoFileComp
+}

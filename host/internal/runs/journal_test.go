@@ -1,0 +1,61 @@
+package runs
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"testing"
+
+	"github.com/hashicorp/go-hclog"
+	"pgregory.net/rapid"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/store"
+)
+
+func TestJournalOfFormatVersion1(t *testing.T) {
+	dir := runsDir(t.TempDir())
+	const line = `{"v":1,"host":"7-a","number":2,"id":"r","adapterType":"process","state":"delivering","agentName":"ETL","hostPid":7,` +
+		`"startedAt":"2030-01-01T00:00:00Z","endedAt":"2030-01-01T02:00:00Z","cpuSec":1.5,"exitCode":0,"delivery":"pending","output":[{"stderr":true,"data":"aGk="}]}`
+	if err := os.WriteFile(dir.path(oldJournalName), []byte(line), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	r := (&Registry{dir: dir}).recent()[key{"7-a", 2}]
+	if got := fmt.Sprintln(r.ID, r.State, r.AgentName, r.CPUSec, r.EndedAt.Sub(r.StartedAt), r.Delivery, r.Output); got != "r ended ETL 1.5 2h0m0s failed [{true [104 105]}]\n" {
+		t.Errorf("the record reads %s", got)
+	}
+}
+
+func TestJournalIsBoundedAndKeepsTheNewest(t *testing.T) {
+	r := New(store.Dir(t.TempDir()), hclog.NewNullLogger())
+	defer r.Close()
+	const count = 400
+	for number := range count {
+		r.journal.add(record{Version: formatVersion, Number: number, Output: []chunk{{Data: make([]byte, 16<<10)}}})
+	}
+	r.journal.flush()
+	kept := readJournal(r.dir)
+	if _, hasNewest := kept[key{number: count - 1}]; !hasNewest || len(kept) > count/2 {
+		t.Errorf("%d records are kept, the newest among them: %v", len(kept), hasNewest)
+	}
+}
+
+func TestOutputIsTheEndOfWhatWasWritten(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var o output
+		var all []byte
+		for i, size := range rapid.SliceOfN(rapid.SampledFrom([]int{0, 1, 3000, 70_000}), 0, 12).Draw(t, "sizes") {
+			data := bytes.Repeat([]byte{byte(i)}, size)
+			o.add(i%3 == 0, data)
+			all = append(all, data...)
+		}
+		position := rapid.IntRange(0, len(all)).Draw(t, "position")
+		chunks, skipped, next := o.since(int64(position))
+		var got []byte
+		for _, c := range chunks {
+			got = append(got, c.Data...)
+		}
+		if !bytes.Equal(got, all[position+int(skipped):]) || int(next) != len(all) || skipped > 0 && len(got) < keptOutputBytes || o.kept > 2*keptOutputBytes {
+			t.Fatalf("got %d bytes after skipping %d, of %d", len(got), skipped, len(all))
+		}
+	})
+}

@@ -1,0 +1,4 @@
+package store
+
+// ShareRuns has nothing to do on Windows.
+func (Dir) ShareRuns() error { return nil }

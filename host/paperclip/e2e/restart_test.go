@@ -1,0 +1,144 @@
+//go:build e2e && linux
+
+package e2e
+
+import (
+	"encoding/json"
+	"os"
+	"slices"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/testbed"
+)
+
+// survivor is a job with surviveRestart that waits to be let go.
+type survivor struct{ agent, issue, run, dir string }
+
+func (s server) startSurvivor(name string, more ...object) survivor {
+	dir := s.mkdir("jobs/" + name)
+	s.must(syscall.Mkfifo(dir+"/go", 0o666))
+	s.giveToServer(dir + "/go")
+	agent := s.hire(shell(`echo ran >> count; echo before; cat go; echo after; touch "$TMPDIR/f" && echo rows > report.txt &&
+		echo '{"summary": "Loaded it all.", "costUsd": 0.07, "attachments": ["report.txt"]}'`,
+		append([]object{{"cwd": dir, "surviveRestart": true, "timeoutSec": 600, "closeIssueOnSuccess": true}}, more...)...))
+	job := survivor{agent: agent, issue: s.assign(agent, name), dir: dir}
+	testbed.Until(s, "the job to start", func() bool {
+		runs := s.runsOf(agent)
+		if len(runs) > 0 {
+			job.run = runs[0]
+		}
+		return job.run != "" && s.log(job.run, "stdout") != ""
+	})
+	return job
+}
+
+// release fails if the job is not there to be let go.
+func (s server) release(job survivor) {
+	s.Helper()
+	testbed.Until(s, "the job to wait", func() bool {
+		pipe, err := os.OpenFile(job.dir+"/go", os.O_WRONLY|syscall.O_NONBLOCK, 0)
+		return err == nil && pipe.Close() == nil
+	})
+}
+
+// listed returns a run as ps --all has it.
+func (s server) listed(binaries, run string) gjson.Result {
+	output, err := s.cli(binaries, "ps", "--all", "--json")
+	s.must(err)
+	time.Sleep(pollPause)
+	return gjson.Get(output, `#(id=="`+run+`")`)
+}
+
+func (s server) isDelivered(binaries string, job survivor) {
+	s.Helper()
+	testbed.Until(s, "the delivery", func() bool { return s.listed(binaries, job.run).Get("state").Str == "ended" })
+	s.want(s.listed(binaries, job.run), members{"delivery": "delivered", "deliveryError": "", "errorCode": ""})
+	s.want(s.api("GET /issues/"+job.issue, nil), members{"status": "done"})
+	s.want(s.api("GET /issues/"+job.issue+"/comments", nil), members{`#(body%"Loaded it all.*")#|#`: "1"})
+	s.want(s.api("GET /issues/"+job.issue+"/attachments", nil), members{"#": "1"})
+	s.want(s.api("GET /agents/"+job.agent, nil), members{"spentMonthlyCents": "7"})
+	count, err := os.ReadFile(job.dir + "/count")
+	if s.must(err); string(count) != "ran\n" {
+		s.Errorf("the job's starts are %q", count)
+	}
+	s.mentions(s.manage(binaries, "logs", job.run), "before\nafter\n")
+}
+
+func TestRestarts(t *testing.T) {
+	t.Parallel()
+	binaries := testbed.Binaries(t, "1.0.0")
+	s := newServer(t, "authenticated")
+	s.signUp()
+	s.company = s.api("POST /companies", object{"name": "Example Co"}).Get("id").Str
+	s.manage(binaries, "paperclip", "install")
+
+	t.Cleanup(func() {
+		left, _ := s.cli(binaries, "ps", "--json")
+		for _, run := range slices.Repeat(gjson.Get(left, "#.id").Array(), 2) { // Once for the run, and once for its delivery.
+			_, _ = s.cli(binaries, "stop", "--kill", run.Str)
+		}
+	})
+
+	steady := s.startSurvivor("no restart")
+	s.release(steady)
+	s.settles(steady.agent, steady.issue, "done", 1)
+	s.want(s.api("GET /agents/"+steady.agent, nil), members{"spentMonthlyCents": "7"})
+	s.want(s.listed(binaries, steady.run), members{"state": "ended", "delivery": ""})
+
+	for _, how := range []string{"SIGTERM", "SIGKILL", "hot"} {
+		if !t.Run(how, func(t *testing.T) { server{t, s.state}.restartsUnder(binaries, how) }) {
+			return
+		}
+	}
+	t.Run("draining", func(t *testing.T) { server{t, s.state}.drains() })
+	t.Run("for good", func(t *testing.T) { server{t, s.state}.neverReturns(binaries) })
+}
+
+func (s server) restartsUnder(binaries, how string) {
+	early, late := s.startSurvivor(how+" early"), s.startSurvivor(how+" late", object{"sandbox": true})
+	_, ordinary := s.startDaemon("wait")
+	if how == "hot" {
+		intent, _ := json.Marshal(object{"version": 1, "requestedAt": time.Now().UTC(), "previousServerPid": s.process.Process.Pid})
+		s.must(os.WriteFile(s.path("instances/default/hot-restart-intent.json"), intent, 0o644))
+	}
+	s.stop(map[bool]syscall.Signal{true: syscall.SIGKILL, false: syscall.SIGTERM}[how == "SIGKILL"])
+	testbed.Until(s, "the ordinary run to stop", func() bool { return !testbed.AnyAlive(ordinary...) })
+	s.release(early)
+	testbed.Until(s, "the job to end", func() bool { return s.listed(binaries, early.run).Get("state").Str == "delivering" })
+	s.want(s.listed(binaries, late.run), members{"state": "running", "delivery": "pending"})
+
+	s.start("authenticated")
+	s.isDelivered(binaries, early)
+	wake, _ := s.try("POST /agents/"+late.agent+"/wakeup", object{"reason": "again", "payload": object{"issueId": late.issue}})
+	s.Logf("a second wake gave %.300s; the task is %s", wake.Raw, s.api("GET /issues/"+late.issue, nil).Get("status"))
+	s.release(late)
+	s.isDelivered(binaries, late)
+	for _, job := range []survivor{early, late} {
+		s.Logf("%s", s.api("GET /companies/:company/heartbeat-runs?agentId="+job.agent, nil).Get("#.[status,errorCode,contextSnapshot.wakeReason]"))
+	}
+}
+
+func (s server) drains() {
+	job := s.startSurvivor("drained", object{"surviveRestart": false})
+	s.want(s.api("POST /instance/task-drain", object{"ttlMs": 600_000}), members{})
+	defer s.api("DELETE /instance/task-drain", nil)
+	s.want(s.api("GET /instance/task-drain", nil), members{"quiescent": "false"})
+	s.release(job)
+	testbed.Until(s, "the server to be quiescent", func() bool { return s.api("GET /instance/task-drain", nil).Get("quiescent").Bool() })
+	s.want(s.ended(job.run), members{"status": "succeeded"})
+}
+
+func (s server) neverReturns(binaries string) {
+	job := s.startSurvivor("abandoned")
+	s.stop(syscall.SIGKILL)
+	s.release(job)
+	testbed.Until(s, "the job to end", func() bool { return s.listed(binaries, job.run).Get("state").Str == "delivering" })
+	host := int(s.listed(binaries, job.run).Get("hostPid").Int())
+	s.manage(binaries, "stop", job.run)
+	testbed.Until(s, "the host to end", func() bool { return !testbed.AnyAlive(host) })
+	s.mentions(s.manage(binaries, "ps", "--all"), "succeeded, delivery failed", "The delivery of "+job.run+" failed: an operator stopped it")
+}

@@ -1,0 +1,98 @@
+package task
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+)
+
+// fields are this package's config keys, for an adapter that does not list them itself.
+var fields = []shared.Field{
+	{Key: "closeIssueOnSuccess", Label: "Close the task on success", Type: "toggle", Hint: "Mark the task done after a successful run, if nothing is pending."},
+	{Key: "runOn", Label: "Run on", Type: "text", Hint: "The wakes that start a run: any of task, comment, timer and manual."},
+	{Key: "safeToRepeat", Label: "Safe to repeat", Type: "toggle", Hint: "A second attempt does no harm, so a failure puts no hold on the task."},
+	{Key: "surviveRestart", Label: "Survive a restart", Type: "toggle", Hint: "Keep the run going when Paperclip stops. Needs a timeout."},
+	{Key: "timeoutSec", Label: "Timeout (sec)", Type: "number", Hint: "Stop the run after this long. 0 means never."},
+}
+
+// isPaperclipKey reports whether Paperclip itself adds the key to agents' configs.
+func isPaperclipKey(key string) bool {
+	return strings.HasPrefix(key, "paperclip") || strings.HasPrefix(key, "instructions") ||
+		slices.Contains([]string{"promptTemplate", "bootstrapPromptTemplate", "workspaceStrategy", "workspaceRuntime"}, key)
+}
+
+// Describe adds this package's keys to the adapter's.
+func (t *Runner) Describe(ctx context.Context) (shared.Description, error) {
+	own, err := t.Adapter.Describe(ctx)
+	all := own
+	for _, field := range fields {
+		if !own.Documents(field.Key) {
+			all.Fields = append(slices.Clip(all.Fields), field)
+			all.ConfigDoc += fmt.Sprintf("\n\n`%s`: %s", field.Key, field.Hint)
+		}
+	}
+	return all, err
+}
+
+// TestEnvironment tests this package's keys too, and says which plugin answered.
+func (t *Runner) TestEnvironment(ctx context.Context, req shared.Request) (shared.Report, error) {
+	settings, problem := readSettings(req.Config)
+	req, _ = t.fit(ctx, req, settings)
+	report, err := t.Adapter.TestEnvironment(ctx, req)
+	if err != nil || t.isProcess.Load() {
+		return report, err
+	}
+	if problem != nil {
+		report.Checks = append(report.Checks, invalid(problem).Report().Checks...)
+	}
+	own, err := t.Adapter.Describe(ctx)
+	report.Checks = append(report.Checks, shared.Check{Code: "adapter_version", Level: shared.LevelInfo, Message: fmt.Sprintf("Tested by %s %s.", own.Type, own.Version)})
+	return report, err
+}
+
+// fit spares another adapter the keys that it knows nothing of, and might refuse: Paperclip's and this package's. It
+// returns the timeout if that is for this package to keep.
+func (t *Runner) fit(ctx context.Context, req shared.Request, s settings) (_ shared.Request, timeout time.Duration) {
+	if t.isProcess.Load() {
+		return req, 0
+	}
+	own, err := t.Adapter.Describe(ctx)
+	config := gjson.ParseBytes(req.Config)
+	if t.isProcess.Store(own.Type == "process"); err != nil || own.Type == "process" || !config.IsObject() {
+		return req, 0 // The adapter says what is wrong.
+	}
+	var kept []string
+	for name, value := range config.ForEach {
+		switch key := name.Str; {
+		case key == "env" && isFromPaperclip(value) && !own.Documents(key):
+			req.RunEnv = withVariables(req.RunEnv, value)
+		case own.Documents(key), !isPaperclipKey(key) && !slices.ContainsFunc(fields, func(f shared.Field) bool { return f.Key == key }):
+			kept = append(kept, name.Raw+":"+value.Raw)
+		}
+	}
+	if req.Config = []byte("{" + strings.Join(kept, ",") + "}"); own.Documents("timeoutSec") {
+		return req, 0
+	}
+	return req, s.timeout
+}
+
+// isFromPaperclip recognises an env as Paperclip passes it, which puts variables of its own into every config.
+func isFromPaperclip(env gjson.Result) bool {
+	return env.Raw == "{}" || strings.Contains(env.Raw, `"PAPERCLIP_`)
+}
+
+func withVariables(runEnv map[string]string, env gjson.Result) map[string]string {
+	all := map[string]string{}
+	for name, value := range env.Map() {
+		all[name] = value.String()
+	}
+	maps.Copy(all, runEnv)
+	return all
+}

@@ -1,0 +1,5 @@
+//go:build !linux
+
+package paths
+
+func hasNoLinks(string) bool { return false }
