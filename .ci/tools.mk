@@ -10,6 +10,9 @@ TEMPORAL = $(CACHE)/temporalio-cli
 PAPERCLIP = $(CACHE)/paperclipai@2026.916.1
 BUBBLEWRAP = $(CACHE)/bubblewrap
 SANDBOX_RUNTIME = $(CACHE)/sandbox-runtime@0.0.84
+GUESTS = $(CACHE)/linux-6.1-amd64 $(CACHE)/linux-6.1-arm64 $(CACHE)/linux-6.12-amd64
+BUSYBOXES = $(CACHE)/busybox-amd64 $(CACHE)/busybox-arm64
+WINE = $(CACHE)/wine-10
 
 $(APIDIFF): PACKAGES = golang.org/x/exp/cmd
 $(BUF): PACKAGES = github.com/bufbuild/buf/cmd
@@ -30,6 +33,15 @@ $(SANDBOX_RUNTIME): SCOPE = @anthropic-ai/
 $(PAPERCLIP) $(SANDBOX_RUNTIME): | $(NODE)
 	PATH=$(NODE)/bin:"$$PATH" npm install --no-audit --no-fund --prefix $@.partial $(SCOPE)$(@F)
 	mv $@.partial $@
+
+$(CACHE)/linux-6.1-amd64: DEBS = bookworm amd64 linux-image-cloud-amd64@
+$(CACHE)/linux-6.1-arm64: DEBS = bookworm arm64 linux-image-cloud-arm64@
+$(CACHE)/linux-6.12-amd64: DEBS = trixie amd64 linux-image-cloud-amd64@
+$(CACHE)/busybox-amd64: DEBS = bookworm amd64 busybox-static
+$(CACHE)/busybox-arm64: DEBS = bookworm arm64 busybox-static
+$(WINE): DEBS = trixie amd64 wine64+ dash+
+$(GUESTS) $(BUSYBOXES) $(WINE): | cache
+	.ci/unpack-debs $@ $(DEBS)
 
 %/node_modules: %/package-lock.json
 	cd $* && npm ci --no-audit --no-fund --ignore-scripts

@@ -41,7 +41,7 @@ func filled[T any]() (value T) {
 			for i := range v.NumField() {
 				fill(v.Field(i))
 			}
-		case reflect.Chan:
+		case reflect.Chan, reflect.Interface: // Kill and Stdin cross as messages of their own.
 		default:
 			v.Set(reflect.ValueOf(next).Convert(v.Type()))
 		}

@@ -113,8 +113,13 @@ func (s server) restartsUnder(binaries, how string) {
 
 	s.start("authenticated")
 	s.isDelivered(binaries, early)
-	wake, _ := s.try("POST /agents/"+late.agent+"/wakeup", object{"reason": "again", "payload": object{"issueId": late.issue}})
-	s.Logf("a second wake gave %.300s; the task is %s", wake.Raw, s.api("GET /issues/"+late.issue, nil).Get("status"))
+	wake := s.api("POST /agents/"+late.agent+"/wakeup", object{"reason": "again", "payload": object{"issueId": late.issue}})
+	if how == "SIGTERM" {
+		s.want(wake, members{"status": "skipped", "reason": "execution_reconciliation_required"})
+		s.want(s.api("GET /heartbeat-runs/"+late.run, nil), members{"status": "interrupted"})
+	} else if again := wake.Get("id").Str; again != "" {
+		s.mentions(s.ended(again).Get("resultJson.summary").Str, "has outlived a restart")
+	}
 	s.release(late)
 	s.isDelivered(binaries, late)
 	for _, job := range []survivor{early, late} {

@@ -75,6 +75,12 @@ func IsUnreachable(err error) bool {
 	return ok && failure.Op == "dial"
 }
 
+// isNotYetHeld recognises how Paperclip refuses a run that it has lost, until it has put a hold on the run's task.
+func isNotYetHeld(err error) bool {
+	refusal, answered := errors.AsType[*Error](err)
+	return answered && refusal.Status == http.StatusConflict && strings.Contains(refusal.message, "ownership conflict")
+}
+
 // httpClient follows no redirect, which would turn a write into a read that seems to succeed.
 var httpClient = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 
@@ -139,7 +145,7 @@ func (c Client) send(ctx context.Context, r request) (gjson.Result, error) {
 			return answer, err
 		}
 	}
-	for c.Persist != nil && mayRepeat() && c.Persist(ctx) {
+	for c.Persist != nil && (mayRepeat() || isNotYetHeld(err)) && c.Persist(ctx) {
 		answer, err = c.attempt(ctx, r)
 	}
 	return answer, err

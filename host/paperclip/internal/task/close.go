@@ -47,7 +47,8 @@ func (r *run) isInProgress(issue gjson.Result) bool {
 	status, assignee := issue.Get("status").Str, issue.Get("assigneeAgentId")
 	resumed := r.wake.kind == wakeAwaited && status == r.wake.taskStatus && slices.Contains(waitingStatuses, shared.TaskStatus(status)) &&
 		issue.Get("executionState.status").Str != "pending" // Or the agent is the task's reviewer.
-	return (status == "in_progress" || resumed) && (!assignee.Exists() || assignee.Str == r.req.Agent.ID)
+	held := r.late && status == string(shared.TaskBlocked) // Paperclip blocks the task of a run that it has lost.
+	return (status == "in_progress" || resumed || held) && (!assignee.Exists() || assignee.Str == r.req.Agent.ID)
 }
 
 // pending returns the status in which the task would wait, if it has something to wait for.

@@ -36,18 +36,17 @@ func (d *delivery) isGone() bool {
 // persist waits for a Paperclip that has died, or is about to, to come back.
 func (d *delivery) persist(ctx context.Context) bool {
 	pause, gone := deliveryPause, (<-chan struct{})(nil)
-	if !d.isGone() {
+	if !d.late {
 		pause, gone = dyingTime, d.gone
 	}
 	select {
 	case <-time.After(pause):
 	case <-gone:
+		d.ticket.Detach()
+		d.late = true
 	case <-ctx.Done():
 	}
-	if d.isGone() {
-		d.ticket.Detach()
-	}
-	return d.isGone() && ctx.Err() == nil
+	return d.late && ctx.Err() == nil
 }
 
 // settle does what any run's end does to its task.
