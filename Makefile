@@ -1,4 +1,4 @@
-VERSION ?= 0.1.0-dev
+VERSION ?= $(shell sed -n 's/^const development = "\(.*\)"/\1/p' cmd/internal/release/release.go)
 TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 # Tools and test servers live outside the checkout, where the unprivileged user of the test server can read them.
 CACHE ?= /var/tmp/paperclip-process-adapter-$(shell id -u)
@@ -13,7 +13,7 @@ HOST = bin/adapter-host --dir bin/demo-adapters
 include .ci/tools.mk
 
 .DEFAULT_GOAL := build
-.PHONY: build package dist demo test e2e soak bench fuzz lint generate check-dist clean
+.PHONY: build package dist demo test e2e platforms soak bench fuzz lint generate check-dist clean
 
 build:
 	$(GO_BUILD) -o bin/ ./cmd/...
@@ -40,6 +40,9 @@ e2e: $(PAPERCLIP) $(TEMPORAL) .ci/node_modules
 	PAPERCLIP_PREFIX=$(PAPERCLIP) PATH=$(NODE)/bin:"$$PATH" $(GO_TEST) -tags e2e -parallel 6 -v ./host/paperclip/e2e
 	cd examples/temporal && PATH=$(TEMPORAL)/bin:"$$PATH" $(GO_TEST) ./...
 
+platforms: $(GUESTS) $(BUSYBOXES) $(WINE)
+	PLATFORMS_CACHE=$(CACHE) go test -count=1 -timeout 20m -tags platforms -v ./host/platforms
+
 soak:
 	go test -count=1 -timeout 30m -v -run TestSoak ./host -soak.runs 20000 -soak.peak 500
 
@@ -56,7 +59,7 @@ fuzz:
 
 lint: $(GOLANGCI_LINT) $(BUF) .ci/node_modules examples/node-host/node_modules
 	for target in $(TARGETS); do GOOS=$${target%/*} GOARCH=$${target#*/} go vet ./... || exit; done
-	$(GOLANGCI_LINT) run --build-tags e2e ./...
+	$(GOLANGCI_LINT) run --build-tags e2e,platforms ./...
 	$(GOLANGCI_LINT) run --build-tags portable ./plugin/...
 	cd examples/temporal && go vet ./... && $(GOLANGCI_LINT) run ./...
 	.ci/node_modules/.bin/tsc -p .ci/tsconfig.json

@@ -5,11 +5,12 @@ import (
 	"os"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/cmd/internal/cli"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/cmd/internal/release"
 )
 
-// version is set by the linker.
-var version = "0.0.0-dev"
+// version may be set by the linker.
+var version string
 
 func main() {
-	os.Exit(cli.Main(version))
+	os.Exit(cli.Main(release.Version(version)))
 }

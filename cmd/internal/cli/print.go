@@ -67,8 +67,11 @@ func (p *textPrinter) result(result shared.Result, elapsed time.Duration) error 
 	}
 	if !result.NotStarted {
 		fmt.Fprintf(&report, " in %.2fs", elapsed.Seconds())
-		if result.CPU > 0 || result.PeakMemoryBytes > 0 {
-			fmt.Fprintf(&report, ", CPU %.2fs, peak memory %.1f MB", result.CPU.Seconds(), float64(result.PeakMemoryBytes)/(1<<20))
+		if result.CPU > 0 {
+			fmt.Fprintf(&report, ", CPU %.2fs", result.CPU.Seconds())
+		}
+		if result.PeakMemoryBytes > 0 {
+			fmt.Fprintf(&report, ", peak memory %.1f MB", float64(result.PeakMemoryBytes)/(1<<20))
 		}
 	}
 	line := func(label, text string) {

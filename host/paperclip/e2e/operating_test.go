@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"os/exec"
+	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -57,7 +60,8 @@ func (s server) showsAPausedOverride(binaries string) {
 }
 
 func (s server) findsAndStopsARun(binaries string) {
-	agent := s.hireAs("Slow loader", shell(`trap 'echo cleaned; exit' TERM; echo "half way" > $PAPERCLIP_PROGRESS_FILE; sleep 999 & wait`), nil)
+	agent := s.hireAs("Slow loader", shell(`mkdir started || exit; trap 'echo cleaned; exit' TERM
+		echo "half way" > $PAPERCLIP_PROGRESS_FILE; sleep 999 & wait`, object{"cwd": s.mkdir("jobs/slow")}), nil)
 	issue := s.assign(agent, "Load slowly")
 	var listed gjson.Result
 	testbed.Until(s, "the run's progress", func() bool {
@@ -69,5 +73,25 @@ func (s server) findsAndStopsARun(binaries string) {
 	s.manage(binaries, "stop", listed.Get("id").Str[:8])
 	s.want(s.nthRun(agent, 1), members{"status": "failed", "errorCode": "cancelled", "resultJson.stdout": "cleaned\n"})
 	s.comments(issue, "an operator stopped it")
-	s.settles(agent, issue, "blocked", 1)
+	s.reaches(issue, "blocked")
+	// Paperclip's sweep for stranded tasks can see a new one before its first wake, and add a second.
+	for _, later := range s.runsOf(agent)[1:] {
+		s.want(s.ended(later), members{"contextSnapshot.source": "issue.assigned_todo_liveness_dispatch"})
+	}
+}
+
+func (s server) followsTheManual(binaries string) {
+	dir := s.mkdir("first-agent")
+	env := append(os.Environ(), "PATH="+binaries+":"+os.Getenv("PATH"), "PAPERCLIP_HOME="+s.home, "PAPERCLIP_API_URL="+s.url, "COMPANY="+s.company,
+		"EMAIL=admin@example.test", "PASSWORD="+s.secret)
+	s.mentions(testbed.FollowPage(s, "../../../docs/recipes.md", &exec.Cmd{Dir: dir, Env: env}, "sh server"), "in use")
+
+	// The first steps run as whoever runs the test, who may not be the server's user.
+	testbed.FollowPage(s, "../../../docs/tutorial.md", &exec.Cmd{Dir: dir, Env: append(slices.Clone(env), "PAPERCLIP_HOME="+testbed.Dir(s))}, "sh")
+	s.must(os.Remove(dir + "/matches.txt"))
+	output := testbed.FollowPage(s, "../../../docs/tutorial.md", &exec.Cmd{Dir: dir, Env: append(env, "PAPERCLIP_API_KEY="+s.key)}, "sh server")
+	issue := gjson.Get(output[strings.Index(output, "{"):], "id").Str
+	s.reaches(issue, "done")
+	s.comments(issue, "Found 2 orders.")
+	s.want(s.api("GET /issues/"+issue+"/attachments", nil), members{"0.originalFilename": "matches.txt"})
 }

@@ -197,7 +197,7 @@ func (s server) takesLongThread() {
 
 func (s server) testsEnvironment() {
 	for status, config := range map[string]object{
-		"pass": {"command": "sh", "sandbox": true, "cwd": s.path("jobs/new")},
+		"pass": {"command": "sh", "sandbox": true, "inheritEnv": false, "cwd": s.path("jobs/new")},
 		"warn": {"command": "sh", "timeoutSecs": 5},
 		"fail": {"command": "no-such-tool"},
 	} {

@@ -86,7 +86,7 @@ func TestRestarts(t *testing.T) {
 	steady := s.startSurvivor("no restart")
 	s.release(steady)
 	s.settles(steady.agent, steady.issue, "done", 1)
-	s.want(s.api("GET /agents/"+steady.agent, nil), members{"spentMonthlyCents": "7"})
+	testbed.Until(s, "the bill", func() bool { return s.api("GET /agents/"+steady.agent, nil).Get("spentMonthlyCents").Int() == 7 })
 	s.want(s.listed(binaries, steady.run), members{"state": "ended", "delivery": ""})
 
 	for _, how := range []string{"SIGTERM", "SIGKILL", "hot"} {
@@ -122,9 +122,6 @@ func (s server) restartsUnder(binaries, how string) {
 	}
 	s.release(late)
 	s.isDelivered(binaries, late)
-	for _, job := range []survivor{early, late} {
-		s.Logf("%s", s.api("GET /companies/:company/heartbeat-runs?agentId="+job.agent, nil).Get("#.[status,errorCode,contextSnapshot.wakeReason]"))
-	}
 }
 
 func (s server) drains() {

@@ -24,6 +24,7 @@ func TestTasks(t *testing.T) {
 	s.company = s.api("POST /companies", object{"name": "Example Co"}).Get("id").Str
 	s.manage(binaries, "paperclip", "install")
 	t.Run("a remote environment", func(t *testing.T) { server{t, s.state}.refusesRemoteEnvironment() })
+	t.Run("the manual", func(t *testing.T) { server{t, s.state}.followsTheManual(binaries) })
 	t.Run("a sandbox in a worktree", func(t *testing.T) { server{t, s.state}.commitsInWorktree() })
 	for name, test := range map[string]func(server){
 		"a routine's variables and webhook": server.getsParameters,

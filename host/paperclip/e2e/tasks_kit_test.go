@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"crypto/rand"
 	"fmt"
 	"io"
 	"net/http"
@@ -20,7 +19,7 @@ import (
 
 // signUp makes the first user of an authenticated server its admin, and takes that user's key and cookie.
 func (s server) signUp() {
-	body := `{"name":"Admin","email":"admin@example.test","password":"` + rand.Text() + `"}`
+	body := `{"name":"Admin","email":"admin@example.test","password":"` + s.secret + `"}`
 	request, err := http.NewRequest(http.MethodPost, s.url+"/api/auth/sign-up/email", strings.NewReader(body))
 	s.must(err)
 	request.Header = http.Header{"Content-Type": {"application/json"}, "Origin": {s.url}}
@@ -75,7 +74,7 @@ func (s server) settles(agent, issue, status string, runs int) {
 	var now string
 	defer func() {
 		if s.Failed() {
-			s.Logf("the task is %s, after the runs %s", now, all.Get("#.[status,contextSnapshot.wakeReason,error]"))
+			s.Logf("the task is %s, after the runs %s", now, all.Get("#.[status,contextSnapshot.wakeReason,contextSnapshot.source,invocationSource,createdAt,startedAt,finishedAt,error]"))
 		}
 	}()
 	testbed.Until(s, "the task to be "+status, func() bool {

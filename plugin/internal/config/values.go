@@ -3,6 +3,7 @@ package config
 import (
 	"fmt"
 	"math"
+	"runtime"
 	"strconv"
 	"strings"
 	"time"
@@ -160,7 +161,15 @@ func words(key string, value gjson.Result) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	split, err := shellquote.Split(strings.ReplaceAll(text, "\r\n", "\n"))
+	text = strings.ReplaceAll(text, "\r\n", "\n")
+	if runtime.GOOS == "windows" {
+		// There a backslash parts a path, and escapes only a quote. NUL stands in for it, since Text has refused that.
+		text = strings.NewReplacer(`\"`, `\"`, `\`, "\x00").Replace(text)
+	}
+	split, err := shellquote.Split(text)
+	for i := range split {
+		split[i] = strings.ReplaceAll(split[i], "\x00", `\`)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%s cannot be split into words (%s); close the quote, or use an array", key, strings.ToLower(err.Error()))
 	}

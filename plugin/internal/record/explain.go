@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
+	"runtime"
 	"strconv"
 	"strings"
 	"syscall"
@@ -96,6 +98,9 @@ func explainExit(plan resolve.Plan, outcome job.Outcome, claimed shared.Result, 
 		return overLimit(plan.Config.Limits, limit)
 	}
 	problem := fault.New(shared.CodeExitNonzero, "Process exited with code %d", status.Code)
+	if code := uint32(status.Code); runtime.GOOS == "windows" && code > math.MaxInt32 {
+		problem.Message = fmt.Sprintf("Process exited with code 0x%08X", code) // A crash, which is looked up by that spelling.
+	}
 	if status.Signal != 0 {
 		problem = fault.New(shared.CodeKilledBySignal, "Process was killed by signal %s", job.SignalName(status.Signal))
 	}

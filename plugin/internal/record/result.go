@@ -137,7 +137,7 @@ func (r *Record) details(reported map[string]json.RawMessage, outcome job.Outcom
 	}
 	details["adapterVersion"] = r.version
 	details["cpuSec"] = math.Round(outcome.CPU.Seconds()*1000) / 1000
-	details["peakMemoryMB"] = math.Round(float64(outcome.PeakMemory)/megabyte*10) / 10
+	setIf(outcome.PeakMemory > 0, "peakMemoryMB", math.Round(float64(outcome.PeakMemory)/megabyte*10)/10)
 	signal := 0
 	if outcome.Status != nil {
 		signal = int(outcome.Status.Signal)

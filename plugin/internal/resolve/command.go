@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -23,6 +24,8 @@ type Program struct {
 	// execPath and args are for exec. They name the shell when File is a script without a shebang.
 	execPath string
 	args     []string
+	// verbatim is true when args are quoted for a Windows command line already.
+	verbatim bool
 }
 
 // files lists all that must be readable for the program to start.
@@ -46,6 +49,9 @@ func resolveProgram(cfg config.Config, pol policy.Policy, search lookup.Search, 
 		}
 	}
 	file, problem := search.Find(name)
+	if problem != nil && cfg.Shell != config.NoShell && runtime.GOOS == "windows" {
+		problem.Remedy(`Set "shell" to "cmd" or "pwsh", or install that shell; Git for Windows has sh and bash.`)
+	}
 	if problem != nil {
 		return Program{}, problem
 	}
@@ -62,11 +68,15 @@ func resolveProgram(cfg config.Config, pol policy.Policy, search lookup.Search, 
 	case problem != nil:
 		return Program{}, problem.Under(fault.CheckCommandUnresolvable)
 	case needsShell:
-		return Program{file, interpreters, lookup.Shell, append([]string{"sh", file}, args...)}, nil
+		return Program{File: file, interpreters: interpreters, execPath: lookup.Shell, args: append([]string{"sh", file}, args...)}, nil
 	case strings.HasPrefix(name, "~"):
 		name = file
 	}
-	return Program{file, interpreters, file, append([]string{name}, args...)}, nil
+	program := Program{File: file, interpreters: interpreters, execPath: file, args: append([]string{name}, args...)}
+	if runtime.GOOS == "windows" {
+		return throughCmd(program)
+	}
+	return program, nil
 }
 
 // InspectBinary says why the system would refuse the program. It is too slow for every run.

@@ -16,7 +16,10 @@ import (
 
 var (
 	// basicVariables pass even when inheritEnv is false.
-	basicVariables = []string{"PATH", "HOME", "USER", "LANG", "LC_*", "TZ", "TMPDIR"}
+	basicVariables = append([]string{"PATH", "HOME", "USER", "LANG", "LC_*", "TZ", "TMPDIR"}, map[string][]string{"windows": {
+		"TEMP", "TMP", "USERNAME", "USERPROFILE", "HOMEDRIVE", "HOMEPATH", "APPDATA", "LOCALAPPDATA", "PROGRAMDATA",
+		"PATHEXT", "COMSPEC", "WINDIR", "SYSTEMROOT", "SYSTEMDRIVE",
+	}}[runtime.GOOS]...)
 	// serverVariables are the PAPERCLIP_* that describe the server, not some earlier run.
 	serverVariables = []string{"PAPERCLIP_RUNTIME_API_URL", "PAPERCLIP_LISTEN_HOST", "PAPERCLIP_LISTEN_PORT"}
 	// copiedCredentials are those of its own that Paperclip copies into a config's env.

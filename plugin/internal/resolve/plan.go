@@ -124,7 +124,7 @@ func resolveJob(plan Plan, in Input, machine Machine) Plan {
 	plan.Job = job.Job{
 		Dir: dir, Timeout: cfg.Timeout, IdleTimeout: cfg.IdleTimeout, Grace: cfg.Grace, Limits: limits.run,
 		Command: job.Command{
-			Path: plan.Program.execPath, Args: plan.Program.args, Env: env.list(), Cwd: plan.Cwd.Real, Verbatim: cfg.Shell == config.ShellCmd,
+			Path: plan.Program.execPath, Args: plan.Program.args, Env: env.list(), Cwd: plan.Cwd.Real, Verbatim: plan.Program.verbatim,
 			Terminal: cfg.TTY, User: user, Sandbox: grants.spec, OpenFiles: limits.openFiles, FileBytes: limits.fileBytes,
 		},
 	}

@@ -26,7 +26,7 @@ func shellCommand(shell config.Shell, line string, args []string) (name string, 
 		return "pwsh", []string{"-NoProfile", "-NonInteractive", "-Command", line}, nil
 	case strings.Contains(strings.TrimSpace(line), "\n"):
 		return "", nil, fault.New(shared.CodeInvalidConfig, "Invalid config: cmd would run only the first line of command.").Remedy("Join the lines with &&.")
-	default: // With /s, cmd takes all between the outer quotes as it is.
-		return "cmd", []string{"/d", "/s", "/c", `"` + strings.TrimSpace(line) + `"`}, nil
+	default:
+		return "cmd", []string{"/d", "/c", strings.TrimSpace(line)}, nil
 	}
 }

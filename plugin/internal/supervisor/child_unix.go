@@ -53,8 +53,9 @@ func (m *meter) measure(memoryLimit int64) tree.Usage {
 
 func (m *meter) totals() tree.Usage {
 	totals := tree.Usage{CPU: max(m.reaped.CPU, m.sampled.CPU), Memory: max(m.reaped.Memory, m.sampled.Memory)}
-	// The kernel counts a child's size before exec, which is this program's. Below that, a sample knows better.
-	if m.sampled.Memory > 0 && m.reaped.Memory <= tree.OwnPeakSize() {
+	// The kernel counts a child's size before exec, which is this program's or a like helper's. Up to that, only a sample
+	// can tell.
+	if m.reaped.Memory <= tree.OwnPeakSize()*5/4 {
 		totals.Memory = m.sampled.Memory
 	}
 	return totals

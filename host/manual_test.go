@@ -1,0 +1,19 @@
+//go:build linux
+
+package host_test
+
+import (
+	"os"
+	"os/exec"
+	"testing"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/testbed"
+)
+
+func TestTheManualsCommands(t *testing.T) {
+	path := testbed.Binaries(t, "1.0.0") + ":" + os.Getenv("PATH")
+	for page, dir := range map[string]string{"tutorial": testbed.Dir(t), "recipes": ".."} {
+		env := append(os.Environ(), "PATH="+path, "HOME="+testbed.Dir(t), "PAPERCLIP_HOME="+testbed.Dir(t))
+		testbed.FollowPage(t, "../docs/"+page+".md", &exec.Cmd{Dir: dir, Env: env}, "sh")
+	}
+}
