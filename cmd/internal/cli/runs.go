@@ -98,7 +98,7 @@ func (g *globals) logsCommand() *cobra.Command {
 				}
 			})
 			if ctx.Err() != nil { // Whoever was reading has had enough.
-				return nil //nolint:nilerr // That is no failure.
+				return nil
 			}
 			return err
 		}),

@@ -90,7 +90,8 @@ func (s server) followsTheManual(binaries string) {
 	testbed.FollowPage(s, "../../../docs/tutorial.md", &exec.Cmd{Dir: dir, Env: append(slices.Clone(env), "PAPERCLIP_HOME="+testbed.Dir(s))}, "sh")
 	s.must(os.Remove(dir + "/matches.txt"))
 	output := testbed.FollowPage(s, "../../../docs/tutorial.md", &exec.Cmd{Dir: dir, Env: append(env, "PAPERCLIP_API_KEY="+s.key)}, "sh server")
-	issue := gjson.Get(output[strings.Index(output, "{"):], "id").Str
+	_, created, _ := strings.Cut(output, "{")
+	issue := gjson.Get("{"+created, "id").Str
 	s.reaches(issue, "done")
 	s.comments(issue, "Found 2 orders.")
 	s.want(s.api("GET /issues/"+issue+"/attachments", nil), members{"0.originalFilename": "matches.txt"})

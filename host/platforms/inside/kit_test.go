@@ -111,12 +111,11 @@ func newKit(t *testing.T) kit {
 	return k
 }
 
-func (k kit) write(name, text string) string {
+func (k kit) write(name, text string) {
 	path := filepath.Join(k.work, name)
 	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(text), 0o755)); err != nil {
 		k.Fatal(err)
 	}
-	return path
 }
 
 func acting(args ...string) object {

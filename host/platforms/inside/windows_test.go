@@ -56,7 +56,8 @@ func TestBatchFiles(t *testing.T) {
 		k.run(object{"command": "./" + filepath.ToSlash(name), "args": []string{"a b", "c"}}).gives("").prints("a b-c\n")
 	}
 	k.run(object{"command": "./job.cmd", "args": []string{"a&b"}}).gives(shared.CodeInvalidConfig)
-	k.run(object{"command": k.write(`%OS%\s.bat`, "")}).gives(shared.CodeInvalidConfig, "expand")
+	k.write(`%OS%\s.bat`, "")
+	k.run(object{"command": `%OS%\s.bat`}).gives(shared.CodeInvalidConfig, "expand")
 }
 
 func TestShells(t *testing.T) {

@@ -19,7 +19,7 @@ func LinksOf(path string) (links []Link) {
 		var name string
 		name, rest, _ = strings.Cut(rest, "/")
 		next := filepath.Join(reached, name)
-		target, err := "", error(os.ErrInvalid)
+		target, err := "", os.ErrInvalid
 		if name != "" {
 			target, err = os.Readlink(next)
 		}

@@ -66,7 +66,7 @@ func resolveSandbox(in sandboxInput) (_ sandboxGrants, findings fault.Findings) 
 	read, links, readFindings := readablePaths(in, write, othersWrite)
 	findings.Add(readFindings)
 	findings.Fail(protectHost(write, in.machine.AdaptersDir))
-	spec.Read, spec.Write, spec.Links = append(read, git.read...), append(write, paths.Grants([]string{in.dir.Path}, nil)...), links
+	spec.Read, spec.Write, spec.Links = slices.Concat(read, git.read), slices.Concat(write, paths.Grants([]string{in.dir.Path}, nil)), links
 
 	fences, fenceFindings := resolveFences(in, *spec, support, git.readOnly)
 	findings.Add(fenceFindings)

@@ -32,7 +32,7 @@ func Spawn(kind job.Helper, files []uintptr) (pid int, err error) {
 	}
 	files = append(files, slices.Repeat(files[:1], reservedDescriptors)...)
 	// Its threads wait in system calls, and must not wait for each other too.
-	env := append(ipc.HelperEnv()[1:], "GOMAXPROCS=3")
+	env := append([]string{"GOMAXPROCS=3"}, ipc.HelperEnv()...) // Of two values, Go takes the first.
 	return syscall.ForkExec(ipc.SelfPath, ipc.Init.Args(), &syscall.ProcAttr{Env: env, Files: files, Sys: sys})
 }
 
