@@ -1,5 +1,6 @@
 // Measures the adapter package against Paperclip's built-in process adapter, in turns, in one Node host. Linux only.
 // usage: node bench.mjs PACKAGE_DIR PAPERCLIP_PREFIX [MEASURE ...]
+// With AGAINST=PACKAGE_DIR, another build of the package, packed under another type, takes the built-in's place.
 import { randomBytes, randomUUID } from "node:crypto";
 import { readdirSync, readFileSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -15,7 +16,9 @@ const load = (...parts) => import(pathToFileURL(resolve(...parts)).href);
 /** @type {Adapter} */
 const ours = (await load(packageDir, "index.mjs")).createServerAdapter();
 /** @type {Adapter} */
-const builtIn = (await load(prefix, "node_modules/@paperclipai/server/dist/adapters/process/index.js")).processAdapter;
+const builtIn = process.env.AGAINST
+  ? (await load(process.env.AGAINST, "index.mjs")).createServerAdapter()
+  : (await load(prefix, "node_modules/@paperclipai/server/dist/adapters/process/index.js")).processAdapter;
 
 const MIB = 1 << 20;
 // A Paperclip server that has just started is larger than this.
