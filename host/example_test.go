@@ -28,7 +28,9 @@ func Example() {
 }
 
 func ExampleResultOf() {
-	h, _ := host.New(host.Options{Dir: "no-such-directory"})
+	empty, _ := os.MkdirTemp("", "adapters")
+	defer os.RemoveAll(empty)
+	h, _ := host.New(host.Options{Dir: empty})
 	defer h.Close()
 	_, err := h.Adapter("process").Execute(context.Background(), shared.Request{}, nil)
 	result := host.ResultOf(err)

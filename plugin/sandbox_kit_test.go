@@ -29,6 +29,11 @@ func needsLandlock(t *testing.T) {
 	}
 }
 
+type fixedSupport probe.Support
+
+func (s fixedSupport) Get() probe.Support { return probe.Support(s) }
+func (fixedSupport) Forget()              {}
+
 // newBox returns a kit whose adapter sees this machine with an older Landlock, or without namespaces.
 func newBox(t *testing.T, abi int, namespaces bool) *kit {
 	t.Helper()
@@ -41,7 +46,7 @@ func newBox(t *testing.T, abi int, namespaces bool) *kit {
 		support.NoNamespaces = "the test has none"
 	}
 	k := newKit(t)
-	k.adapter.support = func() probe.Support { return support }
+	k.adapter.support = fixedSupport(support)
 	return k
 }
 
@@ -49,7 +54,7 @@ const newestABI = math.MaxInt
 
 func inNamespaces(t *testing.T) *kit { return newBox(t, newestABI, true) }
 
-func (k *kit) kernel() sandbox.Kernel { return k.adapter.support().Kernel }
+func (k *kit) kernel() sandbox.Kernel { return k.adapter.support.Get().Kernel }
 
 // onEachKernel runs a test of the basic sandbox with every Landlock ABI at which it works differently, from oldest up to
 // this kernel's.

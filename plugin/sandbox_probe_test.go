@@ -12,8 +12,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
-
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/probe"
 )
 
 // underFilter executes its arguments under a seccomp filter that gives one system call an action, and allows the rest.
@@ -71,9 +69,9 @@ func TestSandboxOnRestrictedMachines(t *testing.T) {
 
 func TestSandboxWarnsOfAGuardThatCannotSee(t *testing.T) {
 	k := newBox(t, newestABI, false)
-	support := k.adapter.support()
+	support := k.adapter.support.Get()
 	support.Blind = true
-	k.adapter.support = func() probe.Support { return support }
+	k.adapter.support = fixedSupport(support)
 	status, lines := k.check(shell("true", sandboxed, object{"inheritEnv": false}))
 	equal(t, "the status", status, "warn")
 	contains(t, "the test", lines, "ptrace_scope", "chmod")

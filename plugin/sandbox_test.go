@@ -14,7 +14,6 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/probe"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
@@ -102,7 +101,7 @@ print(r.build_opener(r.ProxyHandler({})).open(sys.argv[1]).read().decode())' "$1
 
 func TestSandboxFailsClosed(t *testing.T) {
 	k := newKit(t)
-	k.adapter.support = func() probe.Support { return probe.Support{} }
+	k.adapter.support = fixedSupport{}
 	k.refuses(shell("true", sandboxed), shared.CodeSandboxUnavailable)
 }
 
