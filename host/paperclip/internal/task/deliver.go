@@ -67,7 +67,12 @@ func (d *delivery) settle(ctx context.Context, files []shared.Attachment) (handO
 
 // wasRecorded waits to see whether Paperclip took the result, or was shutting down and dropped it.
 func (d *delivery) wasRecorded(ctx context.Context) bool {
-	for pause := handoverPollInterval; ; pause = min(2*pause, deliveryPause) {
+	for {
+		select {
+		case <-time.After(recordingTime):
+		case <-d.gone:
+		case <-ctx.Done():
+		}
 		wasGone := d.isGone()
 		row, err := d.server.Call(ctx, http.MethodGet, nil, "heartbeat-runs", d.req.RunID)
 		switch status := row.Get("status").Str; {
@@ -82,7 +87,6 @@ func (d *delivery) wasRecorded(ctx context.Context) bool {
 		case status != "running":
 			return true
 		}
-		time.Sleep(pause)
 	}
 }
 

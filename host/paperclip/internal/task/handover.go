@@ -9,8 +9,10 @@ import (
 )
 
 const (
-	handoverTimeout      = 30 * time.Second
-	handoverPollInterval = 25 * time.Millisecond
+	handoverTimeout = 30 * time.Second
+	// recordingTime is how long Paperclip is left alone with a result. A call with the run's token locks the task and
+	// the run, recording locks them in the other order, and Paperclip fails the run that loses such a deadlock.
+	recordingTime = 2 * time.Second
 )
 
 // afterRun calls handOver once Paperclip has recorded the run's end. On a task with a review stage, "done" passes the
@@ -30,10 +32,10 @@ func (r *run) afterRun(ctx context.Context, handOver func(context.Context) error
 
 func (r *run) awaitEnd(ctx context.Context) (status string, err error) {
 	for {
+		time.Sleep(recordingTime)
 		row, err := r.server.Call(ctx, http.MethodGet, nil, "heartbeat-runs", r.req.RunID)
 		if status := row.Get("status").Str; err != nil || status != "running" {
 			return status, err
 		}
-		time.Sleep(handoverPollInterval)
 	}
 }

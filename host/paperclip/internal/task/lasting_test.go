@@ -27,11 +27,12 @@ func TestMain(m *testing.M) { os.Exit(testbed.Main(m)) }
 // restarted is a host with the real plugin, and a server that records the writes it gets.
 type restarted struct {
 	*testing.T
-	host    *host.Host
-	work    string
-	server  *httptest.Server
-	answers sync.Map // "METHOD PATH" → a JSON body or an HTTP status
-	writes  chan string
+	host     *host.Host
+	work     string
+	server   *httptest.Server
+	answers  sync.Map // "METHOD PATH" → a JSON body or an HTTP status
+	calledAt sync.Map // "METHOD PATH" → the first time
+	writes   chan string
 }
 
 func newRestarted(t *testing.T) *restarted {
@@ -44,6 +45,7 @@ func newRestarted(t *testing.T) *restarted {
 	r.answers.Store("GET /issues/t", `{"status":"in_progress"}`)
 	r.server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		call := req.Method + " " + strings.TrimPrefix(req.URL.Path, "/api")
+		r.calledAt.LoadOrStore(call, time.Now())
 		if req.Method != http.MethodGet {
 			r.writes <- call
 		}
@@ -102,6 +104,16 @@ func TestOnlyAResultThatPaperclipDroppedIsDelivered(t *testing.T) {
 	r.answers.Store("GET /heartbeat-runs/r", `{"status":"interrupted"}`)
 	r.execute("r", billedJob, "made-up-token", nil)
 	r.want("delivered", attach, setStatus, bill, comment)
+}
+
+func TestPaperclipIsLeftAloneWhileItRecordsAResult(t *testing.T) {
+	r := newRestarted(t)
+	r.execute("r", "true", "made-up-token", nil)
+	closedAt, _ := r.calledAt.Load(setStatus)
+	askedAt, _ := r.calledAt.Load("GET /heartbeat-runs/r")
+	if pause := askedAt.(time.Time).Sub(closedAt.(time.Time)); pause < recordingTime {
+		t.Errorf("the run's token was used %v after the result", pause)
+	}
 }
 
 func TestACallThatMayHaveWorkedIsNotRepeated(t *testing.T) {
