@@ -21,6 +21,14 @@ func shell(line string, more ...object) object {
 	return config
 }
 
+// portable is shell in the keys that the built-in adapter knows too.
+func portable(line string, more ...object) object {
+	config := shell(line, more...)
+	config["command"], config["args"] = "sh", []string{"-c", line}
+	delete(config, "shell")
+	return config
+}
+
 func (s server) hire(config object) (agent string) {
 	s.Helper()
 	return s.hireAs("Agent "+rand.Text()[:6], config, nil)
@@ -91,7 +99,7 @@ func (s server) log(run, stream string) (text string) {
 // startDaemon starts a run whose command prints "pids", its own pid and a detached child's, and then does the rest.
 func (s server) startDaemon(rest string) (run string, pids []int) {
 	s.Helper()
-	run = s.wake(s.hire(shell("setsid sleep 999 & echo pids $$ $!; "+rest, object{"graceSec": 1})))
+	run = s.wake(s.hire(portable("setsid sleep 999 > /dev/null 2>&1 & echo pids $$ $!; "+rest, object{"graceSec": 1})))
 	testbed.Until(s, "the command to start", func() bool {
 		_, printed, _ := strings.Cut(s.log(run, "stdout"), "pids")
 		pids = testbed.PIDs(printed)

@@ -64,11 +64,22 @@ try {
   const { resultJson } = await api(`/heartbeat-runs/${page.url().split("/").at(-1)}`);
   assert.deepEqual(resultJson.adapterWarnings, ["Could not attach orders-all.csv: the run has no task."]);
 
-  const body = JSON.stringify({ adapterConfig: { commandLine: "", command: "python3", args: "--stored" } });
-  await fetch(`${url}/api/agents/${agentId}`, { method: "PATCH", headers: { "content-type": "application/json" }, body });
-  await page.goto(`${url}/${issuePrefix}/agents/${agentId}/runtime`);
+  const patch = async (changes) => {
+    const response = await fetch(`${url}/api/agents/${agentId}`, { method: "PATCH", headers: { "content-type": "application/json" }, body: JSON.stringify(changes) });
+    assert.ok(response.ok);
+    await page.goto(`${url}/${issuePrefix}/agents/${agentId}/runtime`);
+  };
+  await patch({ adapterConfig: { commandLine: "", command: "python3", args: "--stored" } });
   await click("Advanced");
   assert.equal(await field("Arguments").inputValue(), "--stored");
+
+  await patch({ adapterConfig: { sandbox: { network: "none" } } });
+  assert.equal(await field("Sandbox").getAttribute("aria-checked"), "false");
+
+  await patch({ adapterType: "process", adapterConfig: { command: "true" } });
+  await page.getByText("Advanced Run Policy").waitFor();
+  assert.equal(await page.getByText("Command line", { exact: true }).count(), 0);
+  await patch({ adapterType: "process_plugin" });
 } catch (error) {
   await page.screenshot({ path: `${screenshots}/failure.png` });
   throw error;

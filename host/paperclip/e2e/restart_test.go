@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"os"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -14,6 +15,9 @@ import (
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/testbed"
 )
+
+// runLease is how long after a server's death the next one takes its runs for live.
+const runLease = time.Minute
 
 // survivor is a job with surviveRestart that waits to be let go.
 type survivor struct{ agent, issue, run, dir string }
@@ -89,7 +93,7 @@ func TestRestarts(t *testing.T) {
 	testbed.Until(s, "the bill", func() bool { return s.api("GET /agents/"+steady.agent, nil).Get("spentMonthlyCents").Int() == 7 })
 	s.want(s.listed(binaries, steady.run), members{"state": "ended", "delivery": ""})
 
-	for _, how := range []string{"SIGTERM", "SIGKILL", "hot"} {
+	for _, how := range []string{"SIGTERM", "SIGKILL", "SIGKILL for a while", "hot"} {
 		if !t.Run(how, func(t *testing.T) { server{t, s.state}.restartsUnder(binaries, how) }) {
 			return
 		}
@@ -101,16 +105,20 @@ func TestRestarts(t *testing.T) {
 func (s server) restartsUnder(binaries, how string) {
 	early, late := s.startSurvivor(how+" early"), s.startSurvivor(how+" late", object{"sandbox": true})
 	_, ordinary := s.startDaemon("wait")
+	stopped := s.startSurvivor(how+" stopped", object{"surviveRestart": false})
 	if how == "hot" {
 		intent, _ := json.Marshal(object{"version": 1, "requestedAt": time.Now().UTC(), "previousServerPid": s.process.Process.Pid})
 		s.must(os.WriteFile(s.path("instances/default/hot-restart-intent.json"), intent, 0o644))
 	}
-	s.stop(map[bool]syscall.Signal{true: syscall.SIGKILL, false: syscall.SIGTERM}[how == "SIGKILL"])
+	s.stop(map[bool]syscall.Signal{true: syscall.SIGKILL, false: syscall.SIGTERM}[strings.HasPrefix(how, "SIGKILL")])
 	testbed.Until(s, "the ordinary run to stop", func() bool { return !testbed.AnyAlive(ordinary...) })
 	s.release(early)
 	testbed.Until(s, "the job to end", func() bool { return s.listed(binaries, early.run).Get("state").Str == "delivering" })
 	s.want(s.listed(binaries, late.run), members{"state": "running", "delivery": "pending"})
 
+	if how == "SIGKILL for a while" {
+		time.Sleep(runLease)
+	}
 	s.start("authenticated")
 	s.isDelivered(binaries, early)
 	wake := s.api("POST /agents/"+late.agent+"/wakeup", object{"reason": "again", "payload": object{"issueId": late.issue}})
@@ -122,6 +130,17 @@ func (s server) restartsUnder(binaries, how string) {
 	}
 	s.release(late)
 	s.isDelivered(binaries, late)
+	if how == "SIGKILL" || how == "hot" {
+		return
+	}
+	if how != "SIGTERM" {
+		s.want(s.ended(late.run), members{"errorCode": "process_lost"})
+	}
+	s.want(s.api("GET /issues/"+late.issue, nil), members{"executionBlocker.runId": late.run})
+	s.reaches(stopped.issue, "blocked")
+	s.liftHold(stopped.agent, stopped.issue, stopped.run)
+	s.release(stopped)
+	s.reaches(stopped.issue, "done")
 }
 
 func (s server) drains() {

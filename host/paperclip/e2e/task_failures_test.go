@@ -5,6 +5,7 @@ package e2e
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"time"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/testbed"
@@ -59,15 +60,20 @@ func (s server) holdsOnlyUnsafeFailures() {
 		if safe { // As the Retry button does.
 			s.api("POST /agents/"+agent+"/wakeup", object{"source": "on_demand", "triggerDetail": "manual", "reason": "retry_failed_run", "failedRunId": failed})
 		} else {
-			s.api("POST /issues/"+issue+"/recovery-actions/resolve", object{
-				"actionId": hold.Get("recoveryActionId").Str, "outcome": "restored", "sourceIssueStatus": "todo",
-				"executionReconciliation": object{
-					"runId": failed, "providerStopped": true, "actionOutcome": "not_performed", "outcomeEvidence": "The job failed before it wrote anything.",
-				},
-			})
+			s.liftHold(agent, issue, failed)
 		}
 		s.reaches(issue, "done")
 	}
+}
+
+// liftHold shows that a task is held, and follows the manual to release it.
+func (s server) liftHold(agent, issue, run string) {
+	s.Helper()
+	s.want(s.api("POST /agents/"+agent+"/wakeup", object{"reason": "again", "payload": object{"issueId": issue}}), members{"status": "skipped"})
+	hold := s.api("GET /issues/"+issue, nil).Get("executionBlocker")
+	s.want(hold, members{"runId": run})
+	env := append(os.Environ(), "PAPERCLIP_API_URL="+s.url, "PAPERCLIP_API_KEY="+s.key, "TASK="+issue, "RUN="+run, "ACTION="+hold.Get("recoveryActionId").Str)
+	testbed.FollowPage(s, "../../../docs/troubleshooting.md", &exec.Cmd{Env: env}, "sh server")
 }
 
 func (s server) isNotSteered() {

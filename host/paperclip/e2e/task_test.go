@@ -13,6 +13,8 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/testbed"
 )
 
@@ -238,16 +240,20 @@ func (s server) withholdsGitVariables() {
 }
 
 func (s server) refusesRemoteEnvironment() {
+	run := s.runRemotely()
+	s.want(run, members{"status": "failed", "errorCode": "invalid_config", "resultJson.stdout": ""})
+	s.mentions(run.Get("error").Str, "environment is remote")
+}
+
+func (s server) runRemotely() gjson.Result {
 	// Paperclip prepares the environment through ssh first. This one runs its command here, and dials nothing.
 	s.must(os.WriteFile(filepath.Join(s.mkdir("bin"), "ssh"), []byte("#!/bin/sh\nfor last; do :; done\nexec sh -c \"$last\"\n"), 0o755))
 	environment := s.api("POST /companies/:company/environments", object{
-		"name": "Remote", "driver": "ssh", "config": object{"host": "127.0.0.1", "username": "job", "remoteWorkspacePath": s.mkdir("remote")},
+		"name": "Remote " + s.Name(), "driver": "ssh", "config": object{"host": "127.0.0.1", "username": "job", "remoteWorkspacePath": s.mkdir("remote")},
 	}).Get("id").Str
 	s.api("PATCH /instance/settings", object{"defaultEnvironmentId": environment})
 	defer s.api("PATCH /instance/settings", object{"defaultEnvironmentId": nil})
-	run := s.run(shell("echo ran"))
-	s.want(run, members{"status": "failed", "errorCode": "invalid_config", "resultJson.stdout": ""})
-	s.mentions(run.Get("error").Str, "environment is remote")
+	return s.run(portable("echo ran"))
 }
 
 func (s server) billsAgentCLI() {

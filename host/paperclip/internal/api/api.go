@@ -75,10 +75,12 @@ func IsUnreachable(err error) bool {
 	return ok && failure.Op == "dial"
 }
 
-// isNotYetHeld recognises how Paperclip refuses a run that it has lost, until it has put a hold on the run's task.
-func isNotYetHeld(err error) bool {
+// isBeingLost recognises how Paperclip refuses a lost run, without effect: at the moment when it marks the run so, and
+// until it has put a hold on the run's task.
+func isBeingLost(err error) bool {
 	refusal, answered := errors.AsType[*Error](err)
-	return answered && refusal.Status == http.StatusConflict && strings.Contains(refusal.message, "ownership conflict")
+	return answered && (refusal.Status == http.StatusForbidden && strings.Contains(refusal.message, "this agent's active run") ||
+		refusal.Status == http.StatusConflict && strings.Contains(refusal.message, "ownership conflict"))
 }
 
 // httpClient follows no redirect, which would turn a write into a read that seems to succeed.
@@ -145,7 +147,7 @@ func (c Client) send(ctx context.Context, r request) (gjson.Result, error) {
 			return answer, err
 		}
 	}
-	for c.Persist != nil && (mayRepeat() || isNotYetHeld(err)) && c.Persist(ctx) {
+	for c.Persist != nil && (mayRepeat() || isBeingLost(err)) && c.Persist(ctx) {
 		answer, err = c.attempt(ctx, r)
 	}
 	return answer, err

@@ -31,6 +31,7 @@ type restarted struct {
 	work     string
 	server   *httptest.Server
 	answers  sync.Map // "METHOD PATH" → a JSON body or an HTTP status
+	refusals sync.Map // "METHOD PATH" → a function that answers the next such call
 	calledAt sync.Map // "METHOD PATH" → the first time
 	writes   chan string
 }
@@ -50,6 +51,10 @@ func newRestarted(t *testing.T) *restarted {
 			r.writes <- call
 		}
 		answer, _ := r.answers.Load(call)
+		if refusal, refuses := r.refusals.LoadAndDelete(call); refuses {
+			refusal.(func(http.ResponseWriter))(w)
+			return
+		}
 		if status, isStatus := answer.(int); isStatus {
 			w.WriteHeader(status)
 		}
@@ -121,6 +126,17 @@ func TestACallThatMayHaveWorkedIsNotRepeated(t *testing.T) {
 	r.answers.Store(bill, http.StatusBadGateway)
 	r.execute("r", billedJob, "made-up-token", closed)
 	r.want("failedCould not bill the cost of 100 cents", attach, bill, comment, setStatus)
+}
+
+func TestACallIsRepeatedThatWasRefusedWhileTheRunWasBeingLost(t *testing.T) {
+	r := newRestarted(t)
+	refuse := func(call string, status int, message string) {
+		r.refusals.Store(call, func(w http.ResponseWriter) { http.Error(w, fmt.Sprintf(`{"error":%q}`, message), status) })
+	}
+	refuse(bill, http.StatusForbidden, "Credential acquisition requires this agent's active run")
+	refuse(setStatus, http.StatusConflict, "Issue run ownership conflict")
+	r.execute("r", billedJob, "made-up-token", closed)
+	r.want("delivered", attach, bill, bill, comment, setStatus, setStatus)
 }
 
 func TestDeliveryEndsWithTheToken(t *testing.T) {
