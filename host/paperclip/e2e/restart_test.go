@@ -35,7 +35,7 @@ func (s server) startSurvivor(name string, more ...object) survivor {
 		if len(runs) > 0 {
 			job.run = runs[0]
 		}
-		return job.run != "" && s.log(job.run, "stdout") != ""
+		return job.run != "" && strings.Contains(s.log(job.run, "stdout"), "before\n")
 	})
 	return job
 }
