@@ -53,6 +53,7 @@ func (k *kit) keeps(path string, released, current gjson.Result) {
 		for key, value := range released.Map() {
 			k.keeps(path+"."+key, value, current.Map()[key])
 		}
+	case name == "peakMemoryMB" && !current.Exists() && released.Num > 0: // The release gave a tiny command its supervisor's size.
 	case name == "cpuSec" || name == "peakMemoryMB" || name == "adapterVersion":
 		if current.Type != released.Type {
 			k.Errorf("%s is %s, and was %s", path, current.Raw, released.Raw)

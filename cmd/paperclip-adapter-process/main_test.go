@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/cmd/internal/release"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/adaptertest"
@@ -22,7 +23,7 @@ func TestConformance(t *testing.T) {
 	if output, err := exec.Command("go", "build", "-o", binary).CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
-	adapter := plugin.New(version)
+	adapter := plugin.New(release.Version(version))
 	defer adapter.Close()
 	adaptertest.Run(t, adaptertest.Suite{
 		Adapter: adapter, Binary: binary,

@@ -137,7 +137,8 @@ func (r *Record) details(reported map[string]json.RawMessage, outcome job.Outcom
 	}
 	details["adapterVersion"] = r.version
 	details["cpuSec"] = math.Round(outcome.CPU.Seconds()*1000) / 1000
-	setIf(outcome.PeakMemory > 0, "peakMemoryMB", math.Round(float64(outcome.PeakMemory)/megabyte*10)/10)
+	neverRan := outcome.Reason == 0
+	setIf(outcome.PeakMemory > 0 || neverRan, "peakMemoryMB", math.Round(float64(outcome.PeakMemory)/megabyte*10)/10)
 	signal := 0
 	if outcome.Status != nil {
 		signal = int(outcome.Status.Signal)
