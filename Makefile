@@ -33,8 +33,7 @@ demo: build
 
 test: $(APIDIFF) examples/node-host/node_modules
 	.ci/check-api $(APIDIFF) $(RELEASE)
-	RAPID_SEED=1 $(GO_TEST) -p 1 ./...
-	RAPID_SEED=1 $(GO_TEST) -tags portable ./plugin
+	.ci/test
 
 e2e: $(PAPERCLIP) $(TEMPORAL) .ci/node_modules
 	PAPERCLIP_PREFIX=$(PAPERCLIP) PATH=$(NODE)/bin:"$$PATH" $(GO_TEST) -tags e2e -parallel 6 -v ./host/paperclip/e2e

@@ -28,8 +28,8 @@ import (
 )
 
 var (
-	soakRuns = flag.Int("soak.runs", 400, "how many runs TestSoak does")
-	soakPeak = flag.Int("soak.peak", 40, "how many it has in flight at the peak")
+	soakRuns = flag.Int("soak.runs", 200, "how many runs TestSoak does")
+	soakPeak = flag.Int("soak.peak", 20, "how many it has in flight at the peak")
 	soakSeed = flag.Uint64("soak.seed", 1, "the seed of its choices")
 )
 

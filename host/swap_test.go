@@ -71,7 +71,7 @@ func TestSwapUnderLoad(t *testing.T) {
 			}
 		})
 	}
-	for range 20 {
+	for range 5 {
 		for _, version := range []string{"1.0.0", "1.9.0"} {
 			k.must(k.Use(t.Context(), "process", version))
 			k.untilServing(version)

@@ -2,14 +2,14 @@
 package testbed
 
 import (
+	"cmp"
+	"crypto/sha256"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime/debug"
 	"slices"
-	"strings"
-	"sync"
 	"testing"
 )
 
@@ -22,10 +22,7 @@ const (
 	HostPackage   = Module + "/cmd/adapter-host"
 )
 
-var (
-	scratch string
-	builds  sync.Map // arguments → func() (string, error)
-)
+var scratch string
 
 // Main runs a package's tests, and fails if a program that they started found a data race.
 func Main(m *testing.M) int {
@@ -58,31 +55,25 @@ func Build(t testing.TB, pkg string, settings ...string) string {
 	for _, setting := range settings {
 		flags += " -X " + setting
 	}
-	build, _ := builds.LoadOrStore(pkg+flags, sync.OnceValues(func() (string, error) { return compile(pkg, flags) }))
-	path, err := build.(func() (string, error))()
-	if err != nil {
-		t.Fatal(err)
+	command := []string{"env", "CGO_ENABLED=0", "go", "build"}
+	if HasRaceDetector() {
+		command = []string{"go", "build", "-race"}
 	}
-	return path
+	return filepath.Join(buildOnce(t, `"$@" -o "$dir/" `+pkg, append(command, flags)...), filepath.Base(pkg))
 }
 
-func compile(pkg, flags string) (string, error) {
-	dir, err := os.MkdirTemp(scratch, "build")
-	if err != nil {
-		return "", err
-	}
-	path := filepath.Join(dir, filepath.Base(pkg))
-	cmd := exec.Command("go", "build", flags, "-o", path)
-	if HasRaceDetector() {
-		cmd.Args = append(cmd.Args, "-race")
-	} else {
-		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
-	}
-	cmd.Args = append(cmd.Args, pkg)
+// buildOnce returns a directory that a shell script has filled as $dir. Test processes that have the same
+// TESTBED_BUILDS share it.
+func buildOnce(t testing.TB, script string, args ...string) string {
+	t.Helper()
+	dir := filepath.Join(cmp.Or(os.Getenv("TESTBED_BUILDS"), scratch), fmt.Sprintf("build-%.6x", sha256.Sum256(fmt.Append(nil, script, args))))
+	script = `[ -e "$dir.done" ] && exit; umask 022; mkdir -p "$dir"; ` + script + `; touch "$dir.done"`
+	cmd := exec.Command("flock", append([]string{"--close", dir + ".lock", "sh", "-ec", script, "sh"}, args...)...)
+	cmd.Env = append(os.Environ(), "dir="+dir, "TMPDIR="+scratch, "MAKEFLAGS=")
 	if output, err := cmd.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("%s: %w\n%s", strings.Join(cmd.Args, " "), err, output)
+		t.Fatalf("%s %q: %v\n%s", script, args, err, output)
 	}
-	return path, os.Chmod(path, 0o755)
+	return dir
 }
 
 // HasRaceDetector reports whether the test was built with -race.

@@ -2,12 +2,8 @@ package testbed
 
 import (
 	_ "embed"
-	"fmt"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 )
 
@@ -20,21 +16,8 @@ const ReleasedVersion = "0.1.0-dev"
 // Released returns a directory with both programs of the released commit, which the checkout's history must have.
 func Released(t testing.TB) string {
 	t.Helper()
-	dir, err := buildReleased()
-	if err != nil {
-		t.Fatal(err)
-	}
-	return dir
+	const script = `cd "$(git rev-parse --show-toplevel)"
+		git archive -o "$dir/source.tar" "$1" || { echo "A shallow clone lacks the released commit."; exit 1; }
+		cd "$dir"; tar -xf source.tar; make build VERSION="$2"`
+	return filepath.Join(buildOnce(t, script, strings.TrimSpace(releasedCommit), ReleasedVersion), "bin")
 }
-
-var buildReleased = sync.OnceValues(func() (string, error) {
-	const script = `set -e; mkdir "$1"; cd "$(git rev-parse --show-toplevel)"
-		git archive -o "$1/source.tar" "$0"; cd "$1"; tar -xf source.tar; make build VERSION="$2"`
-	dir := filepath.Join(scratch, "released")
-	cmd := exec.Command("sh", "-c", "umask 022; "+script, strings.TrimSpace(releasedCommit), dir, ReleasedVersion)
-	cmd.Env = append(os.Environ(), "TMPDIR="+scratch, "MAKEFLAGS=")
-	if output, err := cmd.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("building the released commit, which a shallow clone lacks: %w\n%s", err, output)
-	}
-	return filepath.Join(dir, "bin"), nil
-})
