@@ -62,7 +62,7 @@ func overWire[M proto.Message](t *testing.T, message M) M {
 
 func same(t *testing.T, sent, received any) {
 	t.Helper()
-	if diff := cmp.Diff(sent, received); diff != "" {
+	if diff := cmp.Diff(sent, received, cmp.Comparer(bytes.Equal)); diff != "" {
 		t.Errorf("-sent +received:\n%s", diff)
 	}
 }

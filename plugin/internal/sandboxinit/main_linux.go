@@ -25,7 +25,7 @@ func Main() {
 	if supervisor == nil {
 		return
 	}
-	runtime.LockOSThread() // The main thread stays out of the sandbox.
+	runtime.LockOSThread() // This is usually the main thread, which no other job may have.
 	if failure := serve(supervisor); failure != nil {
 		_ = supervisor.Send(job.HelperReport{Failure: failure})
 	}

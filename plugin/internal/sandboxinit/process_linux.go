@@ -21,13 +21,20 @@ type thread chan func()
 
 func newThread() thread {
 	t := make(thread, 1)
-	go func() {
-		runtime.LockOSThread()
-		for work := range t {
-			work()
-		}
-	}()
+	go t.serve()
 	return t
+}
+
+func (t thread) serve() {
+	runtime.LockOSThread()
+	// The kernel judges a signal to this process by its main thread, which must so stay out of the sandbox.
+	if unix.Gettid() == unix.Getpid() {
+		go t.serve()
+		select {}
+	}
+	for work := range t {
+		work()
+	}
 }
 
 func (t thread) do(work func()) {
