@@ -5,9 +5,9 @@ cd "$(dirname "$0")/.."
 work=$(mktemp -d)
 trap 'exec 3>&-; wait; rm -rf "$work"' EXIT
 
-go build -o "$work/" ./cmd/adapter-host ./examples/go-host
+go build -ldflags -w -o "$work/" ./cmd/adapter-host ./examples/go-host
 for version in 1.0.0 1.1.0; do
-  go build -ldflags "-X main.version=$version" -o "$work/$version" ./cmd/paperclip-adapter-process
+  go build -ldflags "-w -X main.version=$version" -o "$work/$version" ./cmd/paperclip-adapter-process
 done
 manage() {
   echo "\$ adapter-host $*"

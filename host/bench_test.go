@@ -169,7 +169,7 @@ func BenchmarkSecretIn30MiBOfContext(b *testing.B) {
 }
 
 func BenchmarkColdRunWithTenVersions(b *testing.B) {
-	dir, cli := testbed.Dir(b), testbed.Build(b, testbed.HostPackage)
+	dir, cli := testbed.Dir(b), testbed.Host(b)
 	for minor := range 10 {
 		bareRun(b, cli, "--dir", dir, "install", testbed.Plugin(b, fmt.Sprintf("1.%d.0", minor)))()
 	}

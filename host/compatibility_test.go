@@ -88,7 +88,7 @@ func TestReleasedAndCurrentProgramsMix(t *testing.T) {
 	released := outcomes(releasedHost(t))
 	k.mentions(released[0].Get("resultJson.stdout").Str, "one two plain *** input job")
 
-	current := testbed.Build(t, testbed.HostPackage)
+	current := testbed.Host(t)
 	for _, mix := range []struct{ host, plugin, version string }{
 		{current, releasedPlugin(t), testbed.ReleasedVersion},
 		{releasedHost(t), testbed.Plugin(t, "1.0.0"), "1.0.0"},
@@ -115,7 +115,7 @@ func TestReleasedDirectoryOpensWhole(t *testing.T) {
 	if len(released) != 2 || !released[1].Get("pinned").Bool() {
 		t.Fatalf("the released host lists %v", released)
 	}
-	for i, plugin := range gjson.Parse(k.cli(testbed.Build(t, testbed.HostPackage), "list", "--json")).Array() {
+	for i, plugin := range gjson.Parse(k.cli(testbed.Host(t), "list", "--json")).Array() {
 		k.keeps("list", released[i], plugin)
 	}
 	for _, version := range []string{testbed.ReleasedVersion, "1.0.0"} {
@@ -133,7 +133,7 @@ func TestReleasedFlagsAreKept(t *testing.T) {
 	k := newKit(t, host.Options{})
 	for _, command := range []string{"run", "check", "list", "install", "use", "serve", "paperclip install", "paperclip uninstall", "paperclip pack"} {
 		args := append(strings.Fields(command), "--help")
-		released, current := k.cli(releasedHost(t), args...), k.cli(testbed.Build(t, testbed.HostPackage), args...)
+		released, current := k.cli(releasedHost(t), args...), k.cli(testbed.Host(t), args...)
 		k.mentions(released, "adapter-host "+command)
 		_, flags, _ := strings.Cut(released, "Flags:")
 		k.mentions(flags, "--help")

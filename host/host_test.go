@@ -149,7 +149,7 @@ func TestSupervisorKeepsTheSlotOfADeadPlugin(t *testing.T) {
 func TestDeathOfHost(t *testing.T) {
 	k := withPlugin(t, host.Options{})
 	line := `trap 'seq 100000; touch cleaned; exit' TERM; setsid sleep 999 & echo $$ $!; wait`
-	cli := exec.Command(testbed.Build(t, testbed.HostPackage), "--dir", k.dir, "run", "--", "sh", "-c", line)
+	cli := exec.Command(testbed.Host(t), "--dir", k.dir, "run", "--", "sh", "-c", line)
 	cli.Dir = k.work
 	stdout, _ := cli.StdoutPipe()
 	k.must(cli.Start())

@@ -131,7 +131,7 @@ func TestAStuckFollowerSlowsNoRun(t *testing.T) {
 
 func TestARunOfAKilledHostIsLost(t *testing.T) {
 	k := withPlugin(t, host.Options{})
-	cli := exec.Command(testbed.Build(t, testbed.HostPackage, "main.version=1.0.0"), "--dir", k.dir, "run", "--run-id", "doomed", "--", "sleep", "999")
+	cli := exec.Command(testbed.Host(t), "--dir", k.dir, "run", "--run-id", "doomed", "--", "sleep", "999")
 	k.must(cli.Start())
 	testbed.Until(t, "the run", func() bool { runs := k.runsOf(k.Host, false); return len(runs) == 1 && runs[0].PID != 0 })
 	pid := k.runsOf(k.Host, false)[0].PID
@@ -173,7 +173,7 @@ func TestNoTroubleWithTheJournalFailsARun(t *testing.T) {
 func TestRunsAreTheOwnersAlone(t *testing.T) {
 	k := withPlugin(t, host.Options{})
 	k.must(os.Mkdir(k.dir+"/runs", 0o755))
-	cli := testbed.Build(t, testbed.HostPackage, "main.version=1.0.0")
+	cli := testbed.Host(t)
 	config, _ := json.Marshal(map[string]any{"command": cli, "args": []string{"--dir", k.dir, "ps", "--all", "--json"}, "sandbox.read": k.dir})
 	result := k.execute(t.Context(), shared.Request{RunID: "itself", Config: config, BaseDir: k.work}, nil)
 	if result.NotStarted || strings.Contains(gjson.GetBytes(result.ResultJSON, "stdout").Str, "itself") {

@@ -20,6 +20,9 @@ import (
 )
 
 func speaking(t *testing.T, pkg, protocols string) string {
+	if protocols == "1" { // This spares two builds.
+		return testbed.Build(t, pkg, "main.version=1.0.0")
+	}
 	return testbed.Build(t, pkg, "main.version=2.0.0", testbed.Module+"/shared/transport.protocols="+protocols)
 }
 

@@ -20,7 +20,7 @@ func TestMain(m *testing.M) {
 func TestConformance(t *testing.T) {
 	t.Setenv(shared.EnvAdaptersDir, t.TempDir())
 	binary := filepath.Join(t.TempDir(), "plugin")
-	if output, err := exec.Command("go", "build", "-o", binary).CombinedOutput(); err != nil {
+	if output, err := exec.Command("go", "build", "-ldflags=-w", "-o", binary).CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
 	adapter := plugin.New(release.Version(version))

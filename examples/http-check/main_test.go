@@ -13,7 +13,7 @@ import (
 
 func TestConformance(t *testing.T) {
 	binary := filepath.Join(t.TempDir(), "http-check")
-	if output, err := exec.Command("go", "build", "-o", binary).CombinedOutput(); err != nil {
+	if output, err := exec.Command("go", "build", "-ldflags=-w", "-o", binary).CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
 	routes := http.NewServeMux()

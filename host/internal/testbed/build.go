@@ -114,3 +114,9 @@ func Binaries(t testing.TB, version string) string {
 	Copy(t, Build(t, HostPackage, "main.version="+version), dir)
 	return dir
 }
+
+// Host returns adapter-host.
+func Host(t testing.TB) string {
+	t.Helper()
+	return Build(t, HostPackage, "main.version=1.0.0")
+}
