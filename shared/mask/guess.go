@@ -16,6 +16,8 @@ var (
 	pathWords = []string{"PWD", "CREDENTIAL", "CREDENTIALS", "CREDS"}
 	// weakWords name ordinary things too, as in SORT_KEY.
 	weakWords = []string{"KEY", "KEYS", "AUTH", "TOKENS"}
+	// stems rule out most names quickly. Each word above holds one.
+	stems = []string{"PASS", "PW", "PAT", "SECRET", "TOKEN", "KEY", "BEARER", "AUTH", "JWT", "CRED"}
 	// keyKinds make KEY a credential whatever its value.
 	keyKinds = []string{"API", "SECRET", "ACCESS", "PRIVATE", "ACCOUNT", "AUTH", "ENCRYPTION", "SIGNING", "MASTER", "LICENSE", "CLIENT", "APP"}
 	// descriptions say something about a secret, as in TOKEN_URL.
@@ -27,10 +29,11 @@ var (
 
 // LooksSecret guesses from the whole words of a name, such as DB_PASS or clientSecret, whether its value is a secret.
 func LooksSecret(name, value string) bool {
-	words := wordsOf(name)
-	if len(words) == 0 || value == "" {
+	upper := strings.ToUpper(name)
+	if value == "" || !slices.ContainsFunc(stems, func(stem string) bool { return strings.Contains(upper, stem) }) {
 		return false
 	}
+	words := wordsOf(name)
 	switch last := words[len(words)-1]; {
 	case isSecretWord(last):
 		return true
@@ -80,6 +83,9 @@ var (
 
 // isPath tells a path from base64, which also has slashes, by its dots or its few capitals.
 func isPath(value string) bool {
+	if !strings.ContainsAny(value, `/\`) {
+		return false
+	}
 	capitals := 0
 	for _, r := range value {
 		if unicode.IsUpper(r) {

@@ -2,6 +2,7 @@ package mask
 
 import (
 	"maps"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -49,5 +50,13 @@ func TestFieldsOfADeclaredSecretAreDeclaredAndItsPasswordIsAGuess(t *testing.T) 
 	const text = "service_account made-up-Key warehouse"
 	if all, declared := m.Text(text), m.Declared().Text(text); all != "service_account *** ***" || declared != "service_account *** warehouse" {
 		t.Errorf("got %q, and without guesses %q", all, declared)
+	}
+}
+
+func TestEveryWordOfASecretHoldsAStem(t *testing.T) {
+	for _, word := range slices.Concat(secretEndings, secretWords, pathWords, weakWords) {
+		if !slices.ContainsFunc(stems, func(stem string) bool { return strings.Contains(word, stem) }) {
+			t.Errorf("%s would never be looked at", word)
+		}
 	}
 }

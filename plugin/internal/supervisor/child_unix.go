@@ -55,10 +55,21 @@ func (m *meter) totals() tree.Usage {
 	totals := tree.Usage{CPU: max(m.reaped.CPU, m.sampled.CPU), Memory: max(m.reaped.Memory, m.sampled.Memory)}
 	// The kernel counts a child's size before exec, which is this program's or a like helper's. Up to that, only a sample
 	// can tell.
-	if m.reaped.Memory <= tree.OwnPeakSize()*5/4 {
+	if isWithinOwnSize(m.reaped.Memory) {
 		totals.Memory = m.sampled.Memory
 	}
 	return totals
+}
+
+// ownPeakSize only grows, so it is read again only when the old figure does not settle a question.
+var ownPeakSize int64
+
+func isWithinOwnSize(bytes int64) bool {
+	isWithin := func() bool { return bytes <= ownPeakSize*5/4 }
+	if !isWithin() {
+		ownPeakSize = tree.OwnPeakSize()
+	}
+	return isWithin()
 }
 
 // directChild is a command that is a child of this process.
