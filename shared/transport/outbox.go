@@ -7,8 +7,8 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/transport/internal/pb"
 )
 
-// holdTime is how long the invocation and spawned messages wait to be batched with the next. Waking the host costs more
-// than a short run's messages do.
+// holdTime is how long the invocation waits to be batched with the next message, which usually says that the command has
+// started. The host then deals with both while the command runs.
 const holdTime = 5 * time.Millisecond
 
 // outbox sends one run's messages in order.
@@ -29,7 +29,7 @@ func (o *outbox) send(message *pb.ExecuteResponse) {
 		return
 	}
 	o.held, o.closed = append(o.held, message), message.GetResult() != nil
-	if message.GetInvocation() == nil && message.GetSpawned() == nil {
+	if message.GetInvocation() == nil {
 		o.sendHeld()
 	} else if o.timer == nil {
 		o.timer = time.AfterFunc(holdTime, o.flush)

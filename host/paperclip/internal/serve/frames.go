@@ -50,7 +50,7 @@ func readFrame(in *bufio.Reader) (f frame, err error) {
 
 var errBadHeader = errors.New(`a frame must start with the line "KIND ID LENGTH"; serve is for the Paperclip bridge to call`)
 
-// holdTime is how long a meta or spawn frame waits to be batched with the next, so that Node is woken once for both.
+// holdTime is how long a meta frame waits to be batched with the next, so that Node is woken once for both.
 const holdTime = time.Millisecond
 
 // frameWriter writes whole frames from many goroutines.
@@ -66,7 +66,7 @@ func (w *frameWriter) write(kind string, id uint64, payload []byte) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.buffer = append(fmt.Appendf(w.buffer, "%s %d %d\n", kind, id, len(payload)), payload...)
-	if kind != "meta" && kind != "spawn" {
+	if kind != "meta" {
 		w.writeHeld()
 	} else if w.timer == nil {
 		w.timer = time.AfterFunc(holdTime, func() {
