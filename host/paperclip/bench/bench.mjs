@@ -134,7 +134,7 @@ const measures = {
   },
 
   throughput: () =>
-    compare("Runs a second, 16 at once", 5, async (adapter) => {
+    compare("Runs a second, 16 at once", 15, async (adapter) => {
       const each = 40;
       const elapsed = await time(() =>
         atOnce(16, async () => {
