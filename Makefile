@@ -42,8 +42,9 @@ e2e: $(PAPERCLIP) $(TEMPORAL) .ci/node_modules
 platforms: $(GUESTS) $(BUSYBOXES) $(WINE)
 	PLATFORMS_CACHE=$(CACHE) go test -count=1 -timeout 20m -tags platforms -v ./host/platforms
 
+SOAK_RUNS ?= 200000
 soak:
-	go test -count=1 -timeout 30m -v -run TestSoak ./host -soak.runs 20000 -soak.peak 500
+	go test -count=1 -timeout 2h -v -run TestSoak ./host -soak.runs $(SOAK_RUNS) -soak.peak 500
 
 bench: package $(PAPERCLIP) $(BUBBLEWRAP) $(SANDBOX_RUNTIME)
 	for measures in "latency throughput stall logs" latency-in-large-host concurrent flood flood-built-in; do \

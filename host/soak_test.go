@@ -50,6 +50,7 @@ var soakKinds = []soakKind{
 	{"yes | head -c 1000000", "", ""},
 	{"chmod u+r ran && ! ls /var/log", `,"sandbox":true,"limits":{"processes":8}`, ""},
 	{`setsid sleep 999 & bash -c "read word < /dev/tcp/localhost/$PORT && ! read word < /dev/tcp/127.0.0.2/$PORT"`, `,"sandbox":{"network":["localhost:$PORT"]}`, ""},
+	{`echo half > "$PAPERCLIP_PROGRESS_FILE"; echo $DB_PASS; echo '{"summary":"Loaded.","attachments":["report"]}' > "$PAPERCLIP_RESULT_FILE"`, `,"env":{"DB_PASS":"made-up-password"}`, ""},
 	{"setsid sleep 999 & wait", `,"timeoutSec":0.2,"tty":true,"sandbox":{"network":"none"}`, shared.CodeTimeout},
 }
 
@@ -149,6 +150,7 @@ func (s *soak) disturb(random *rand.Rand, tally map[string]int) {
 func TestSoak(t *testing.T) {
 	s := &soak{kit: withPlugin(t, host.Options{}), outcomes: map[shared.ErrorCode]int{}}
 	s.install("1.9.0")
+	s.must(os.WriteFile(s.work+"/report", []byte("rows\n"), 0o644))
 	s.port = serveLoopback(t, func(conn net.Conn) { _, _ = conn.Write([]byte("word\n")) })
 	// Two runs at once leave the two supervisors that a plugin keeps warm.
 	warmUp := func() {

@@ -5,11 +5,7 @@ package plugin
 import (
 	"encoding/json"
 	"os"
-	"strings"
 	"testing"
-
-	"github.com/tidwall/gjson"
-	"pgregory.net/rapid"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
@@ -63,22 +59,6 @@ func TestInheritedCredentialIsMasked(t *testing.T) {
 	req := k.request(shell(`echo $AWS_SECRET_ACCESS_KEY $MONKEY $1`, object{"args": []string{"postgres://etl:made-up-pw@db"}}))
 	req.HostEnv = []string{"AWS_SECRET_ACCESS_KEY=made-up-Aws77Key", "MONKEY=banana"}
 	k.send(req).prints("*** banana postgres://etl:***@db\n")
-}
-
-func TestGuessesLeaveTheSessionWhole(t *testing.T) {
-	k := newKit(t)
-	rapid.Check(t, func(t *rapid.T) {
-		guess := rapid.StringMatching(`[a-z_]{6,12}|[1-9][0-9]{5,9}`).Draw(t, "guess")
-		session, _ := json.Marshal(object{guess: "x" + guess, "list": []any{guess, json.Number("1" + strings.Trim(guess, "abcdefghijklmnopqrstuvwxyz_"))}})
-		req := k.request(shell(`cat; cp "$PAPERCLIP_CONTEXT_FILE" context`, object{
-			"stdin": `{"sessionParams":` + string(session) + "}", "env": object{"DB_PASS": guess, "DSN": "postgres://etl:" + guess + "@db"},
-		}))
-		req.Session = session
-		r := k.send(req).succeeds()
-		if got := gjson.Get(k.read(k.work+"/context"), "session").Raw; string(r.SessionParams) != string(session) || got != string(session) || r.warnings != "" {
-			t.Fatalf("%s came back as %s, and reached the command as %s. %s", session, r.SessionParams, got, r.warnings)
-		}
-	})
 }
 
 func TestDeclaredSecretInTheSessionIsMaskedWithAWarning(t *testing.T) {

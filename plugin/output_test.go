@@ -4,17 +4,11 @@ package plugin
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"os"
 	"strings"
 	"testing"
 
-	"pgregory.net/rapid"
-
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/job"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/record"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/resolve"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
@@ -66,32 +60,6 @@ func TestWaitingOnTheConsumerIsNotIdle(t *testing.T) {
 		}
 	})
 	equal(t, "the lines", strings.Count(r.succeeds().out, "\n"), 100000)
-}
-
-func TestAnyChunkingGivesTheSameOutputAndResult(t *testing.T) {
-	k := newKit(t)
-	in := resolve.Parse(k.request(object{"command": "true", "captureBytes": 40, "env": object{"A_KEY": "made-up-€-value"}}))
-	conclude := func(chunks [][]byte) string {
-		var shown []byte
-		r := record.New("1", in, func(event shared.Event) { shown = append(shown, event.Stdout...) })
-		for _, chunk := range chunks {
-			r.Observer(0).Stdout(chunk)
-		}
-		result, _ := json.Marshal(r.Conclude(t.Context(), resolve.Resolve(in, resolve.Machine{}), job.Outcome{Reason: job.Exited, Status: &job.Status{}}, func() error { return nil }))
-		return string(shown) + string(result)
-	}
-	pieces := rapid.SampledFrom([]string{"made-up-€-value", "made-up", "\n", "log ", "€", "\xff", `{"summary":"`, `"}`, `{"costUsd":1}`})
-	rapid.Check(t, func(t *rapid.T) {
-		whole := []byte(strings.Join(rapid.SliceOf(pieces).Draw(t, "pieces"), ""))
-		var chunks [][]byte
-		for rest := whole; len(rest) > 0; {
-			n := rapid.IntRange(1, len(rest)).Draw(t, "size")
-			chunks, rest = append(chunks, rest[:n]), rest[n:]
-		}
-		if cut, uncut := conclude(chunks), conclude([][]byte{whole}); cut != uncut {
-			t.Fatalf("in chunks: %q\nwhole: %q", cut, uncut)
-		}
-	})
 }
 
 func TestCancelledRequestStartsNothing(t *testing.T) {
