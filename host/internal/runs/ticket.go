@@ -2,6 +2,7 @@ package runs
 
 import (
 	"context"
+	"strings"
 	"sync"
 )
 
@@ -66,13 +67,16 @@ func (t *Ticket) Detach() {
 	})
 }
 
+// asSentences puts joined errors on one line.
+var asSentences = strings.NewReplacer(".\n", ". ", "\n", ". ")
+
 // Close takes how the delivery went, if there was one.
 func (t *Ticket) Close(failure error) {
 	e := t.update(func(e *Entry) {
 		switch e.State = Ended; {
 		case e.Delivery == "":
 		case failure != nil:
-			e.Delivery, e.DeliveryError = Failed, shorten(failure.Error())
+			e.Delivery, e.DeliveryError = Failed, shorten(asSentences.Replace(failure.Error()))
 		default:
 			e.Delivery = Delivered
 		}
