@@ -26,10 +26,13 @@ func TestGuessesLeaveTheSessionWhole(t *testing.T) {
 			"env": map[string]string{"DB_PASS": guess, "DSN": "postgres://etl:" + guess + "@db"},
 		})
 		r := k.execute(k.Context(), shared.Request{Config: config, Session: session, BaseDir: k.work}, nil)
+		if r.ErrorCode != "" || r.ExitCode == nil || *r.ExitCode != 0 || r.Signal != "" || r.TimedOut {
+			t.Fatalf("the run failed with %s: %s", r.ErrorCode, r.ErrorMessage)
+		}
 		context, _ := os.ReadFile(k.work + "/context")
 		got, warnings := gjson.GetBytes(context, "session").Raw, gjson.GetBytes(r.ResultJSON, "adapterWarnings").Raw
-		if r.ErrorCode != "" || string(r.SessionParams) != string(session) || got != string(session) || warnings != "" {
-			t.Fatalf("%s came back as %s, and reached the command as %s. %s%s", session, r.SessionParams, got, r.ErrorMessage, warnings)
+		if string(r.SessionParams) != string(session) || got != string(session) || warnings != "" {
+			t.Fatalf("%s came back as %s, and reached the command as %s. %s", session, r.SessionParams, got, warnings)
 		}
 	})
 }
