@@ -144,3 +144,12 @@ func TestReleasedFlagsAreKept(t *testing.T) {
 		}
 	}
 }
+
+func TestReleasedPluginGetsNoTimerSlackToPassOn(t *testing.T) {
+	k := newKit(t, host.Options{})
+	testbed.Copy(t, releasedPlugin(t), k.dir)
+	const script = `echo 5000000 > /proc/self/timerslack_ns; exec "$0" run --dir "$1" -- cat /proc/self/timerslack_ns`
+	if slack, err := exec.Command("sh", "-c", script, testbed.Host(t), k.dir).Output(); string(slack) != "50000\n" {
+		t.Errorf("the command's slack is %q, %v", slack, err)
+	}
+}

@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/job"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
@@ -195,6 +196,7 @@ func TestCommandStartsClean(t *testing.T) {
 for s in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP, signal.SIGTTOU, 34): signal.signal(s, signal.SIG_IGN)
 signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGUSR1, signal.SIGALRM})
 os.dup2(2, 42)
+os.write(os.open("/proc/self/timerslack_ns", os.O_WRONLY), b"5000000")
 os.execve(sys.argv[1], sys.argv[1:], dict(os.environ, DIRTY="1"))`
 		if output, err := exec.Command("python3", "-c", dirty, os.Args[0], "-test.run=^TestCommandStartsClean$").CombinedOutput(); err != nil {
 			t.Fatalf("%v\n%s", err, output)
@@ -206,6 +208,10 @@ os.execve(sys.argv[1], sys.argv[1:], dict(os.environ, DIRTY="1"))`
 		k.run(object{"command": "grep", "args": "-E ^Sig(Blk|Ign) /proc/self/status", "limits": limits}).
 			prints("SigBlk:\t0000000000000000\nSigIgn:\t0000000000000000\n")
 		k.run(object{"command": "ls", "args": "/proc/self/fd", "limits": limits}).prints("0\n1\n2\n3\n")
+		k.run(object{"command": "cat", "args": "/proc/self/timerslack_ns", "limits": limits}).prints("50000\n")
+	}
+	if machine.Get().ABI > 0 && job.CanConfine {
+		k.run(object{"command": "cat", "args": "/proc/self/timerslack_ns", "sandbox": true}).prints("50000\n")
 	}
 }
 

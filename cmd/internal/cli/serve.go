@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"net"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/cmd/internal/tune"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip"
 )
@@ -23,22 +25,25 @@ When stdin ends, the runs in flight are cancelled, but for those with surviveRes
 		Args:              exactly(0),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: g.withHost(func(ctx context.Context, h *host.Host, _ []string) error {
-			in, err := openStdin()
-			if err != nil {
+			in, inErr := asSocket(os.Stdin)
+			out, outErr := asSocket(os.Stdout)
+			if err := cmp.Or(inErr, outErr); err != nil {
 				return err
 			}
-			return paperclip.Serve(ctx, h.Adapter(adapterType), in, os.Stdout)
+			tune.RelaxTimers()
+			tune.Narrow() // Node, at the other end, has one thread too.
+			return paperclip.Serve(ctx, h.Adapter(adapterType), in, out)
 		}),
 	}
 	cmd.Flags().StringVar(&adapterType, "type", "process", "the `type` of the plugin to serve")
 	return cmd
 }
 
-// openStdin reads a socket as one, which lets the Go runtime sleep while it waits. Node's pipes are sockets.
-func openStdin() (io.Reader, error) {
+// asSocket uses a socket as one, so that waiting for it holds no thread. Node's pipes are sockets.
+func asSocket(stream *os.File) (io.ReadWriter, error) {
 	// FileConn would leave any other kind of file non-blocking.
-	if info, err := os.Stdin.Stat(); err == nil && info.Mode()&os.ModeSocket != 0 {
-		return net.FileConn(os.Stdin)
+	if info, err := stream.Stat(); err == nil && info.Mode()&os.ModeSocket != 0 {
+		return net.FileConn(stream)
 	}
-	return os.Stdin, nil
+	return stream, nil
 }

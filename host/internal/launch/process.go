@@ -113,7 +113,7 @@ func (p *process) spawn(cmd *exec.Cmd) error {
 	if p.killed {
 		return context.Canceled
 	}
-	err := cmd.Start()
+	err := start(cmd)
 	if err == nil {
 		p.cmd = cmd
 	}

@@ -54,5 +54,5 @@ func become(command job.Command, supervisor *ipc.Channel) *job.StartFailure {
 	if err := LowerLimits(command); err != nil {
 		return job.FailedAt(job.StageConfine, err)
 	}
-	return job.FailedAt(job.StageExec, ipc.RetryWhileBusy(func() error { return syscall.Exec(command.Path, command.Args, command.Env) }))
+	return job.FailedAt(job.StageExec, ipc.StartCommand(func() error { return syscall.Exec(command.Path, command.Args, command.Env) }))
 }

@@ -18,8 +18,10 @@ var SelfPath = func() string {
 	return path
 }()
 
-// RetryWhileBusy outlasts the moment in which a file that was just written is still open in some forked child.
-func RetryWhileBusy(execute func() error) error {
+// StartCommand calls the function that executes a run's command. It outlasts the moment in which a file that was just
+// written is still open in some forked child.
+func StartCommand(execute func() error) error {
+	defer useUsualSlack()()
 	for pause := time.Millisecond; ; pause *= 2 {
 		if err := execute(); !errors.Is(err, syscall.ETXTBSY) || pause > 256*time.Millisecond {
 			return err

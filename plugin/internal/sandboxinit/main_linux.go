@@ -136,7 +136,7 @@ func launch(command job.Command) (pid int, failure *job.StartFailure) {
 	if err := confine.LowerLimits(command); err != nil {
 		return 0, job.FailedAt(job.StageConfine, err)
 	}
-	err := ipc.RetryWhileBusy(func() (err error) {
+	err := ipc.StartCommand(func() (err error) {
 		pid, err = syscall.ForkExec(command.Path, command.Args, &syscall.ProcAttr{
 			Dir: command.Cwd, Env: command.Env, Files: []uintptr{0, 1, 2},
 			Sys: &syscall.SysProcAttr{Setsid: true, Setctty: command.Terminal, Ctty: unix.Stdout},

@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"os"
+	"runtime"
 	"slices"
 	"syscall"
 
@@ -47,6 +48,7 @@ func (c children) followConfine(h *helper, command job.Command) (launched, *job.
 // guard answers a sandbox's seccomp notifications. Should it fail to, closing the listener fails the calls.
 func guard(listener int, command job.Command, helpers map[int]bool) {
 	defer unix.Close(listener)
+	runtime.GOMAXPROCS(2) // It waits in a system call, and the watch must not wait for it.
 	_ = command.User.Do(func() {
 		sandbox.Guard(listener, *command.Sandbox, func(target int) error { return checkTarget(target, helpers) })
 	})

@@ -101,7 +101,7 @@ func (s *supervisor) launch(j *job.Job, input, output []int) (launched, *job.Sta
 		return s.spares.launch(command, stdio)
 	}
 	var pid int
-	err = ipc.RetryWhileBusy(func() (err error) {
+	err = ipc.StartCommand(func() (err error) {
 		pid, err = syscall.ForkExec(command.Path, command.Args, &syscall.ProcAttr{
 			Dir: command.Cwd, Env: command.Env, Files: []uintptr{uintptr(stdio[0]), uintptr(stdio[1]), uintptr(stdio[2])},
 			Sys: &syscall.SysProcAttr{Setsid: true, Setctty: command.Terminal, Ctty: unix.Stdout},

@@ -1,0 +1,6 @@
+//go:build !linux
+
+package tune
+
+// RelaxTimers does nothing on this system.
+func RelaxTimers() {}

@@ -1,0 +1,5 @@
+//go:build !linux
+
+package ipc
+
+func useUsualSlack() (restore func()) { return func() {} }
