@@ -4,11 +4,16 @@ package plugin
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
+	"os/exec"
 	"runtime"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 
@@ -157,4 +162,27 @@ func TestSandboxHasItsOwnTmp(t *testing.T) {
 	k.must(err)
 	equal(t, "the error, the attachments and whether the machine has the file", fmt.Sprint(result.ErrorMessage, attached, exists(name)), "[own\n work\n] false")
 	k.sh("test ! -e "+name, sandboxed).succeeds()
+}
+
+func TestIdleSupervisorGivesUpWhatASandboxNeeded(t *testing.T) {
+	k := inNamespaces(t)
+	server := httptest.NewServer(http.NotFoundHandler())
+	defer server.Close()
+	address := server.Listener.Addr().String()
+	// Each supervisor has the same few pipes of its own.
+	mostHeld := func() (most int) {
+		for _, supervisor := range procfs.OwnChildren() {
+			listing, _ := exec.Command("ls", "-l", procfs.Path(supervisor, "fd")).Output()
+			most = max(most, strings.Count(string(listing), "pipe:")+strings.Count(string(listing), "mountinfo"))
+		}
+		return most
+	}
+	k.sh("true").succeeds()
+	before := mostHeld()
+	k.sh("curl -s http://"+address, object{"sandbox.network": address}).prints("404 page not found\n")
+	for deadline, poll := time.Now().Add(time.Minute), time.Tick(200*time.Millisecond); mostHeld() > before; <-poll {
+		if time.Now().After(deadline) {
+			t.Fatalf("a supervisor holds %d pipes and mount tables, and had %d", mostHeld(), before)
+		}
+	}
 }

@@ -83,6 +83,8 @@ func serve(plugin *ipc.Channel) {
 			s.children.reap(nil)
 		case <-wanted.Done():
 			return
+		case <-s.spares.allExpired:
+			s.spares.release()
 		case <-s.stops: // It crossed its run's outcome.
 		case a := <-s.assignments:
 			if last := s.report(a.Job, s.run(a)); last {

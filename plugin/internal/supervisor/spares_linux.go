@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
+	"runtime/debug"
 	"slices"
 	"syscall"
 	"time"
@@ -38,6 +40,8 @@ type spares struct {
 	inDemand bool
 	// mountTable tells when the machine's mounts have changed. It is 0 until it is needed.
 	mountTable int
+	// allExpired fires when the last spare has ended.
+	allExpired <-chan time.Time
 }
 
 // prepare starts helpers for the next runs, which are likely to be like the last.
@@ -58,6 +62,17 @@ func (s *spares) prepare(kind job.Helper) {
 			s.waiting = append(s.waiting, h)
 		}
 	}
+	s.allExpired = time.After(spareLifetime)
+}
+
+// release gives up what only confined runs need, once allExpired has fired.
+func (s *spares) release() {
+	s.discardStale()
+	_ = unix.Close(s.mountTable)
+	s.mountTable = 0
+	// Go keeps the pipes through which a relay spliced until the second collection, and an idle process has none.
+	runtime.GC()
+	debug.FreeOSMemory()
 }
 
 // discardStale ends the spares that are too old, or whose mounts are. A helper exits when its channel closes.

@@ -4,12 +4,18 @@ package supervisor
 
 import (
 	"errors"
+	"time"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/job"
 )
 
 // spares has nothing to hold: this system confines no command.
-type spares struct{ children children }
+type spares struct {
+	children   children
+	allExpired <-chan time.Time
+}
+
+func (*spares) release() {}
 
 func (*spares) prepare(job.Helper) {}
 
