@@ -24,8 +24,9 @@ var readBuffers = sync.Pool{New: func() any { return new([readBytes]byte) }}
 
 // output carries a run's two streams to its observer. A blocked observer blocks the pipes, and so the command.
 type output struct {
-	readEnds, writeEnds [2]*os.File
-	limit               int64
+	pipes
+	spare sparePipes
+	limit int64
 	// overLimit gets a value when the limit is passed.
 	overLimit chan struct{}
 	progress  chan string
@@ -46,22 +47,18 @@ type output struct {
 	total int64
 }
 
-func newOutput(j *job.Job) (*output, error) {
-	o := &output{limit: j.Limits.OutputBytes, overLimit: make(chan struct{}, 1), progress: make(chan string, 1), onOutput: func() {}}
-	open, what := os.Pipe, "the output pipes"
-	if j.Command.Terminal {
-		open, what = openTerminal, "a terminal"
-	}
-	for i := range o.readEnds {
-		var err error
-		if o.readEnds[i], o.writeEnds[i], err = open(); err != nil {
-			o.close()
-			return nil, fmt.Errorf("creating %s: %w", what, err)
+func newOutput(j *job.Job, spare sparePipes) (o *output, err error) {
+	o = &output{spare: spare, limit: j.Limits.OutputBytes, overLimit: make(chan struct{}, 1), progress: make(chan string, 1), onOutput: func() {}}
+	if !j.Command.Terminal {
+		if o.pipes, err = spare.take(); err != nil {
+			return nil, fmt.Errorf("creating the output pipes: %w", err)
 		}
+		return o, nil
 	}
-	if j.Command.Terminal {
-		o.stopTyping = typeEndOfInput(o.readEnds[0], o.writeEnds[0])
+	if o.pipes, err = openPipes(openTerminal); err != nil {
+		return nil, fmt.Errorf("creating a terminal: %w", err)
 	}
+	o.stopTyping = typeEndOfInput(o.readEnds[0], o.writeEnds[0])
 	return o, nil
 }
 
@@ -80,6 +77,7 @@ func (o *output) start(spawned Spawned, observer Observer) {
 			o.deliver(func() { observer.Spawned(spawned) })
 		}
 		o.pumps.Go(func() {
+			o.spare.refill()
 			for line := range o.progress {
 				observer.Progress(line)
 			}
@@ -99,6 +97,7 @@ func (o *output) offerProgress(line string) {
 }
 
 func (o *output) pump(pipe *os.File, observe func([]byte)) {
+	defer pipe.Close() // The pipes usually end before the outcome comes, so the result need not wait for this.
 	pooled := readBuffers.Get().(*[readBytes]byte)
 	defer readBuffers.Put(pooled)
 	buffer := pooled[:]
@@ -169,15 +168,7 @@ func (o *output) finish(outcome *job.Outcome) {
 }
 
 func (o *output) close() {
-	closeFiles(o.readEnds[:])
+	o.pipes.close()
 	closeFiles(o.activity)
 	closeFiles(o.input)
-	closeFiles(o.writeEnds[:])
-}
-
-// closeFiles ignores nil and closed files.
-func closeFiles(files []*os.File) {
-	for _, file := range files {
-		_ = file.Close()
-	}
 }

@@ -27,6 +27,7 @@ const (
 type Pool struct {
 	logger hclog.Logger
 	stderr stderrRelay
+	pipes  sparePipes
 	// handoff passes a freed supervisor to a waiting run; starting bounds how many start at once. Together they let a
 	// burst of short runs share a few supervisors.
 	handoff  chan *supervisor
@@ -41,7 +42,7 @@ type Pool struct {
 
 // New returns a pool whose first supervisor is on its way.
 func New(logger hclog.Logger) *Pool {
-	p := &Pool{logger: logger, handoff: make(chan *supervisor), starting: make(chan struct{}, runtime.GOMAXPROCS(0))}
+	p := &Pool{logger: logger, pipes: make(sparePipes, 1), handoff: make(chan *supervisor), starting: make(chan struct{}, runtime.GOMAXPROCS(0))}
 	p.alive.Go(func() {
 		if s, _ := p.acquire(context.Background()); s != nil {
 			p.release(s)
@@ -58,6 +59,7 @@ func (p *Pool) Close() {
 	p.mu.Unlock()
 	p.alive.Wait()
 	p.stderr.close()
+	p.pipes.close()
 }
 
 func (p *Pool) acquire(ctx context.Context) (*supervisor, *job.StartFailure) {

@@ -20,6 +20,8 @@ const StuckMargin = tree.KillWait
 type Pool struct {
 	logger hclog.Logger
 	alive  sync.WaitGroup
+	// pipes has no room here.
+	pipes sparePipes
 }
 
 // New returns a pool.

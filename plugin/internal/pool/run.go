@@ -41,7 +41,7 @@ type Spawned struct{ PID, Supervisor int }
 // Files that the command left in its private directory are there until cleanUp, which must be called. It waits only
 // briefly, so that a large directory does not hold up the verdict.
 func (p *Pool) Do(ctx context.Context, run Run) (outcome job.Outcome, cleanUp func() error) {
-	out, err := newOutput(run.Job)
+	out, err := newOutput(run.Job, p.pipes)
 	if err == nil && run.Input != nil {
 		err = out.feed(io.MultiReader(run.Job.Dir.Stdin(), run.Input), run.InputFailed)
 	}

@@ -42,14 +42,25 @@ type File struct {
 }
 
 // NewFile returns a file of the parts.
-func NewFile(name string, parts ...[]byte) File { return File{name, parts} }
+func NewFile(name string, parts ...[]byte) File {
+	const cheapToCopy = 64 << 10 // A copy of this much takes less time than a further write.
+	if file := (File{name, parts}); file.size() > cheapToCopy {
+		return file
+	}
+	return File{name, [][]byte{slices.Concat(parts...)}}
+}
+
+func (f File) size() (total int) {
+	for _, part := range f.Parts {
+		total += len(part)
+	}
+	return total
+}
 
 // Size adds up the files.
 func (d Dir) Size() (total int) {
 	for _, file := range d.Files {
-		for _, part := range file.Parts {
-			total += len(part)
-		}
+		total += file.size()
 	}
 	return total
 }
