@@ -54,7 +54,7 @@ func (d *delivery) settle(ctx context.Context, files []shared.Attachment) (handO
 	if d.isGone() {
 		d.ticket.Detach()
 		// A server that is still starting could fail a call that cannot be repeated.
-		_, _ = d.server.Call(ctx, http.MethodGet, nil, "heartbeat-runs", d.req.RunID)
+		_, _ = fetchRun(ctx, d.server)
 	}
 	for _, file := range files {
 		d.upload(ctx, file)
@@ -65,8 +65,9 @@ func (d *delivery) settle(ctx context.Context, files []shared.Attachment) (handO
 	return d.run.settle(ctx, d.result)
 }
 
-// wasRecorded waits to see whether Paperclip took the result, or was shutting down and dropped it.
-func (d *delivery) wasRecorded(ctx context.Context) bool {
+// awaitRecord waits to see whether Paperclip took the result, or was shutting down and dropped it. The status is that of a
+// run that it recorded, or empty if that could not be learned.
+func (d *delivery) awaitRecord(ctx context.Context) (status string, dropped bool) {
 	for {
 		select {
 		case <-time.After(recordingTime):
@@ -74,18 +75,18 @@ func (d *delivery) wasRecorded(ctx context.Context) bool {
 		case <-ctx.Done():
 		}
 		wasGone := d.isGone()
-		row, err := d.server.Call(ctx, http.MethodGet, nil, "heartbeat-runs", d.req.RunID)
+		row, err := fetchRun(ctx, d.server)
 		switch status := row.Get("status").Str; {
 		case err != nil:
 			// Delivering blind could bill twice.
 			if d.isGone() {
 				d.failed("Could not learn whether Paperclip recorded the run: %v.", err)
 			}
-			return true
+			return "", false
 		case status == "interrupted", row.Get("errorCode").Str == "process_lost", status == "running" && wasGone:
-			return false
+			return "", true
 		case status != "running":
-			return true
+			return status, false
 		}
 	}
 }

@@ -6,6 +6,10 @@ import (
 	"net/http"
 	"os"
 	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/api"
 )
 
 const (
@@ -16,11 +20,14 @@ const (
 )
 
 // afterRun calls handOver once Paperclip has recorded the run's end. On a task with a review stage, "done" passes the
-// task to the reviewer, and Paperclip would first cancel the run that asks for it.
-func (r *run) afterRun(ctx context.Context, handOver func(context.Context) error) {
+// task to the reviewer, and Paperclip would first cancel the run that asks for it. status is the run's, if it is known.
+func (r *run) afterRun(ctx context.Context, status string, handOver func(context.Context) error) {
 	ctx, cancel := context.WithTimeout(ctx, handoverTimeout)
 	defer cancel()
-	status, err := r.awaitEnd(ctx)
+	var err error
+	if status == "" {
+		status, err = r.awaitEnd(ctx)
+	}
 	if status == "succeeded" {
 		err = handOver(ctx)
 	}
@@ -33,9 +40,14 @@ func (r *run) afterRun(ctx context.Context, handOver func(context.Context) error
 func (r *run) awaitEnd(ctx context.Context) (status string, err error) {
 	for {
 		time.Sleep(recordingTime)
-		row, err := r.server.Call(ctx, http.MethodGet, nil, "heartbeat-runs", r.req.RunID)
+		row, err := fetchRun(ctx, r.server)
 		if status := row.Get("status").Str; err != nil || status != "running" {
 			return status, err
 		}
 	}
+}
+
+// fetchRun returns Paperclip's row for the run whose token the client has.
+func fetchRun(ctx context.Context, server api.Client) (gjson.Result, error) {
+	return server.Call(ctx, http.MethodGet, nil, "heartbeat-runs", server.RunID)
 }

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/http"
 	"strings"
 	"time"
 
@@ -84,10 +83,10 @@ func (t *Runner) executeLasting(ctx context.Context, r *run, gone <-chan struct{
 	t.finishing.Go(func() {
 		defer finish()
 		defer context.AfterFunc(cmp.Or(t.Stopped, context.Background()), func() { giveUp(context.Cause(t.Stopped)) })()
-		if !d.wasRecorded(lasting) {
+		if status, dropped := d.awaitRecord(lasting); dropped {
 			d.report(lasting, handOver)
 		} else if handOver != nil {
-			r.afterRun(lasting, handOver)
+			r.afterRun(lasting, status, handOver)
 		}
 	})
 	return outcome
@@ -96,7 +95,7 @@ func (t *Runner) executeLasting(ctx context.Context, r *run, gone <-chan struct{
 // awaitCancel returns when ctx ends, or Paperclip shows the run as cancelled. It can no longer say so itself.
 func awaitCancel(ctx context.Context, server api.Client) error {
 	for server.Retries = false; ctx.Err() == nil; {
-		if row, _ := server.Call(ctx, http.MethodGet, nil, "heartbeat-runs", server.RunID); row.Get("status").Str == "cancelled" {
+		if row, _ := fetchRun(ctx, server); row.Get("status").Str == "cancelled" {
 			break
 		}
 		select {

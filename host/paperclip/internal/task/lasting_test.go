@@ -31,7 +31,7 @@ type restarted struct {
 	work     string
 	server   *httptest.Server
 	answers  sync.Map // "METHOD PATH" → a JSON body or an HTTP status
-	refusals sync.Map // "METHOD PATH" → a function that answers the next such call
+	nextOnly sync.Map // "METHOD PATH" → a function that answers the next such call
 	calledAt sync.Map // "METHOD PATH" → the first time
 	writes   chan string
 }
@@ -51,8 +51,8 @@ func newRestarted(t *testing.T) *restarted {
 			r.writes <- call
 		}
 		answer, _ := r.answers.Load(call)
-		if refusal, refuses := r.refusals.LoadAndDelete(call); refuses {
-			refusal.(func(http.ResponseWriter))(w)
+		if special, found := r.nextOnly.LoadAndDelete(call); found {
+			special.(func(http.ResponseWriter))(w)
 			return
 		}
 		if status, isStatus := answer.(int); isStatus {
@@ -121,6 +121,15 @@ func TestPaperclipIsLeftAloneWhileItRecordsAResult(t *testing.T) {
 	}
 }
 
+func TestOneLookAtTheRunServesAHandoverToo(t *testing.T) {
+	r := newRestarted(t)
+	r.answers.Store("GET /issues/t", `{"status":"in_progress","executionPolicy":{"stages":[{}]}}`)
+	r.answers.Store("GET /heartbeat-runs/r", http.StatusNotFound)
+	r.nextOnly.Store("GET /heartbeat-runs/r", func(w http.ResponseWriter) { fmt.Fprint(w, `{"status":"succeeded"}`) })
+	r.execute("r", "true", "made-up-token", nil)
+	r.want("", setStatus, setStatus)
+}
+
 func TestACallThatMayHaveWorkedIsNotRepeated(t *testing.T) {
 	r := newRestarted(t)
 	r.answers.Store(bill, http.StatusBadGateway)
@@ -131,7 +140,7 @@ func TestACallThatMayHaveWorkedIsNotRepeated(t *testing.T) {
 func TestACallIsRepeatedThatWasRefusedWhileTheRunWasBeingLost(t *testing.T) {
 	r := newRestarted(t)
 	refuse := func(call string, status int, message string) {
-		r.refusals.Store(call, func(w http.ResponseWriter) { http.Error(w, fmt.Sprintf(`{"error":%q}`, message), status) })
+		r.nextOnly.Store(call, func(w http.ResponseWriter) { http.Error(w, fmt.Sprintf(`{"error":%q}`, message), status) })
 	}
 	refuse(bill, http.StatusForbidden, "Credential acquisition requires this agent's active run")
 	refuse(setStatus, http.StatusConflict, "Issue run ownership conflict")

@@ -80,7 +80,7 @@ func (t *Runner) Execute(ctx context.Context, req shared.Request, sink shared.Si
 	result := t.execute(ctx, r, func(file shared.Attachment) { r.upload(ctx, file) })
 	if ctx.Err() == nil {
 		if handOver := r.settle(ctx, result); handOver != nil {
-			t.finishing.Go(func() { r.afterRun(context.WithoutCancel(ctx), handOver) })
+			t.finishing.Go(func() { r.afterRun(context.WithoutCancel(ctx), "", handOver) })
 		}
 	}
 	return r.present(ctx, result)
