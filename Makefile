@@ -33,7 +33,7 @@ demo: build
 
 test: $(APIDIFF) examples/node-host/node_modules
 	.ci/check-api $(APIDIFF) $(RELEASE)
-	.ci/test
+	.ci/test $(CACHE)/test-builds
 
 e2e: $(PAPERCLIP) $(TEMPORAL) .ci/node_modules
 	PAPERCLIP_PREFIX=$(PAPERCLIP) PATH=$(NODE)/bin:"$$PATH" $(GO_TEST) -tags e2e -parallel 6 -v ./host/paperclip/e2e

@@ -26,6 +26,7 @@ func TestExhaustedDescriptorsFailClearlyAndThenRecover(t *testing.T) {
 				limits[p.PID] = limit
 			}
 		}
+		k.run(`{"command":"true"}`) // It takes the pipes that were made ahead.
 		k.want(k.run(`{"command":"true"}`), shared.CodeSpawnFailed, "too many open files", "ulimit -n")
 		for pid, limit := range limits {
 			_ = unix.Prlimit(pid, unix.RLIMIT_NOFILE, &limit, nil)

@@ -119,7 +119,7 @@ func (k *kit) tries(confinement any, adjust func(*shared.Request), guards ...gua
 		sandbox any
 		want    string
 	}{{confinement, want}, {false, wantFree}} {
-		req := k.request(object{"command": "python3", "args": "-", "stdin": script, "sandbox": attempt.sandbox})
+		req := k.request(object{"command": "python3", "args": "-S -", "stdin": script, "sandbox": attempt.sandbox})
 		if adjust != nil {
 			adjust(&req)
 		}

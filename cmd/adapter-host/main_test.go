@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -23,8 +24,8 @@ func TestScripts(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	bin := t.TempDir()
-	build := exec.Command("go", "build", "-o", bin, "-ldflags=-s -w -X main.version=1.2.3")
+	bin := filepath.Join(cmp.Or(os.Getenv("TESTBED_BUILDS"), t.TempDir()), "scripts")
+	build := exec.Command("go", "build", "-o", bin+"/", "-ldflags=-s -w -X main.version=1.2.3")
 	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		build.Args = append(build.Args, "-race")
 	}

@@ -21,7 +21,12 @@ func TestBridge(t *testing.T) {
 		t.Fatal(err)
 	}
 	tests, _ := filepath.Abs("bridge/index.test.mjs")
-	cmd := exec.Command("sh", "-c", `npm pack --offline --silent ./source && tar xzf ./*.tgz && rm -r source && node --test-reporter=spec "$0"`, tests)
+	// Compressing the binaries would take as long as the tests, so they travel empty and are filled again.
+	const script = `cp -r source/bin whole; truncate -s 0 source/bin/*
+		npm pack --offline --silent ./source; tar xzf ./*.tgz; rm -r source
+		for program in package/bin/*; do cat "whole/${program##*/}" > "$program"; done
+		node --test-reporter=spec "$0"`
+	cmd := exec.Command("sh", "-ec", script, tests)
 	cmd.Dir, cmd.Env = dir, append(os.Environ(), "PACKAGE_DIR="+filepath.Join(dir, "package"))
 	output, err := cmd.CombinedOutput()
 	if t.Logf("%s", output); err != nil {

@@ -63,10 +63,13 @@ func Build(t testing.TB, pkg string, settings ...string) string {
 }
 
 // buildOnce returns a directory that a shell script has filled as $dir. Test processes that have the same
-// TESTBED_BUILDS share it.
+// TESTBED_BUILDS share it, and it may hold what the script left in an earlier run.
 func buildOnce(t testing.TB, script string, args ...string) string {
 	t.Helper()
 	dir := filepath.Join(cmp.Or(os.Getenv("TESTBED_BUILDS"), scratch), fmt.Sprintf("build-%.6x", sha256.Sum256(fmt.Append(nil, script, args))))
+	if _, err := os.Stat(dir + ".done"); err == nil {
+		return dir
+	}
 	script = `[ -e "$dir.done" ] && exit; umask 022; mkdir -p "$dir"; ` + script + `; touch "$dir.done"`
 	cmd := exec.Command("flock", append([]string{"--close", dir + ".lock", "sh", "-ec", script, "sh"}, args...)...)
 	cmd.Env = append(os.Environ(), "dir="+dir, "TMPDIR="+scratch, "MAKEFLAGS=")

@@ -4,6 +4,7 @@ import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import fs from "node:fs";
 import http from "node:http";
+import { resolve } from "node:path";
 import { test } from "node:test";
 import { setTimeout as tick } from "node:timers/promises";
 
@@ -214,7 +215,7 @@ test("Node exits when it is idle, and takes its runs along when it is killed", a
 });
 
 test("a package without its binaries fails clearly", async () => {
-  const broken = `${packageDir}/../broken`;
+  const broken = resolve(packageDir, "../broken");
   fs.cpSync(packageDir, broken, { recursive: true, filter: (path) => !/bin$|resume$/.test(path) });
   const using = await load(broken);
   const r = await run("true", { using });

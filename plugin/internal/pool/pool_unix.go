@@ -32,7 +32,9 @@ type Pool struct {
 	// burst of short runs share a few supervisors.
 	handoff  chan *supervisor
 	starting chan struct{}
-	alive    sync.WaitGroup
+	// warming closes once the first supervisor is up. It is sooner than any that a run could start.
+	warming chan struct{}
+	alive   sync.WaitGroup
 
 	mu      sync.Mutex
 	idle    []*supervisor // oldest first
@@ -43,8 +45,10 @@ type Pool struct {
 // New returns a pool whose first supervisor is on its way.
 func New(logger hclog.Logger) *Pool {
 	p := &Pool{logger: logger, pipes: make(sparePipes, 1), handoff: make(chan *supervisor), starting: make(chan struct{}, runtime.GOMAXPROCS(0))}
+	p.warming = make(chan struct{})
 	p.alive.Go(func() {
-		if s, _ := p.acquire(context.Background()); s != nil {
+		defer close(p.warming)
+		if s, err := p.start(); err == nil { // Otherwise the first run says why not.
 			p.release(s)
 		}
 	})
@@ -63,6 +67,11 @@ func (p *Pool) Close() {
 }
 
 func (p *Pool) acquire(ctx context.Context) (*supervisor, *job.StartFailure) {
+	select {
+	case <-p.warming:
+	case <-ctx.Done():
+		return nil, &job.StartFailure{Stage: job.StageCancelled}
+	}
 	if s := p.takeIdle(); s != nil {
 		return s, nil
 	}
