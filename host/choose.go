@@ -1,10 +1,13 @@
 package host
 
 import (
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/hashicorp/go-version"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/launch"
 )
 
 // maxRetryWait is how long a run waits for another attempt at a plugin that would not start.
@@ -41,21 +44,21 @@ func choose(s situation) choice {
 	identifying := slices.ContainsFunc(possible, func(c *candidate) bool {
 		return c.release == nil && c.failures == 0 && c.launching() && !c.fallback && s.now.Sub(c.launchingSince) < identifyWait
 	})
-	var launch []*candidate
+	var toLaunch []*candidate
 	if best == nil && !identifying {
-		best, launch = bestOf(possible, true), unidentifiedFallbacks(possible)
+		best, toLaunch = bestOf(possible, true), unidentifiedFallbacks(possible)
 	}
 	switch {
 	case best != nil && best.running == nil:
-		return choice{serve: current, launch: append(launch, best)}
+		return choice{serve: current, launch: append(toLaunch, best)}
 	case identifying && (current == nil || best == nil):
 		return choice{serve: current}
 	case best != nil:
-		return choice{serve: best.running, launch: launch}
+		return choice{serve: best.running, launch: toLaunch}
 	}
-	launch = append(launch, s.retries(possible)...)
-	if len(launch) > 0 || slices.ContainsFunc(possible, func(c *candidate) bool { return c.launching() && c.failures == 0 }) {
-		return choice{serve: current, launch: launch}
+	toLaunch = append(toLaunch, s.retries(possible)...)
+	if len(toLaunch) > 0 || slices.ContainsFunc(possible, func(c *candidate) bool { return c.launching() && c.failures == 0 }) {
+		return choice{serve: current, launch: toLaunch}
 	}
 	return choice{noneWorks: true}
 }
@@ -90,14 +93,20 @@ func isOverwritten(old *candidate, candidates []*candidate) bool {
 	})
 }
 
-// retries lists the failed candidates that get another attempt for a waiting caller. One that is known to be the right
-// plugin gets several, in case it was killed as it started.
+// retries lists the failed candidates that get another attempt for a waiting caller.
 func (s situation) retries(possible []*candidate) (due []*candidate) {
 	for _, c := range possible {
-		deserving := c.failedAt.Before(s.waitingSince) || c.release != nil && c.failedAt.Before(s.waitingSince.Add(time.Second))
+		deserving := c.failedAt.Before(s.waitingSince) || s.mayHaveBeenKilled(c)
 		if c.failures > 0 && c.Problem == nil && deserving && c.untilDue(true, s.now) <= maxRetryWait {
 			due = append(due, c)
 		}
 	}
 	return due
+}
+
+// mayHaveBeenKilled gives one that is known to be the right plugin a second of attempts, and a few however slow they are.
+func (s situation) mayHaveBeenKilled(c *candidate) bool {
+	const few = 3
+	_, needsMending := errors.AsType[launch.SetupError](c.failure)
+	return c.release != nil && (c.failedAt.Before(s.waitingSince.Add(time.Second)) || c.failures <= few && !needsMending)
 }

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-version"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/launch"
 )
 
 // candidateOf reads "PATH VERSION TRAIT...", where the version "?" is unknown.
@@ -35,6 +37,10 @@ func candidateOf(text string, now time.Time) *candidate {
 			c.failure, c.failures, c.failedAt = errors.New("failed"), 1, now.Add(-time.Minute)
 		case "failed-now":
 			c.failure, c.failures, c.failedAt = errors.New("failed"), 1, now
+		case "killed-late":
+			c.failure, c.failures, c.failedAt = errors.New("killed"), 2, now.Add(time.Second)
+		case "timed-out":
+			c.failure, c.failures, c.failedAt = launch.SetupError("no handshake"), 1, now.Add(time.Second)
 		case "failed-often":
 			c.failure, c.failures, c.failedAt = errors.New("failed"), 9, now
 		default:
@@ -69,7 +75,9 @@ func TestChoose(t *testing.T) {
 		{"an earlier failure is retried", "", "a ? failed-before", "launch a"},
 		{"an unknown file only once", "", "a ? failed-now", "none"},
 		{"a known one again", "", "a 1.0.0 failed-now", "launch a"},
-		{"but not after a long backoff", "", "a 1.0.0 failed-often", "none"},
+		{"also on a slow machine", "", "a 1.0.0 killed-late", "launch a"},
+		{"but not for another timeout", "", "a 1.0.0 timed-out", "none"},
+		{"nor after a long backoff", "", "a 1.0.0 failed-often", "none"},
 	} {
 		now := time.Now()
 		s := situation{adapterType: "process", waitingSince: now, now: now}
@@ -95,8 +103,8 @@ func (c choice) String() string {
 	if c.serve != nil {
 		words = append(words, "serve", c.serve.candidate.Path)
 	}
-	for _, launch := range c.launch {
-		words = append(words, "launch", launch.Path)
+	for _, file := range c.launch {
+		words = append(words, "launch", file.Path)
 	}
 	switch {
 	case c.noneWorks:
