@@ -156,7 +156,7 @@ func (a *hostedAdapter) execute(ctx context.Context, req shared.Request, unresol
 	})
 	if errors.Is(err, transport.ErrLost) {
 		result, err = seen.lostResult(asked, seen.awaitStop(req.Kill)), nil
-		result.ErrorMessage = mask.New(append([]string{req.AuthToken}, req.Secrets...)...).Text(result.ErrorMessage) // It quotes the plugin's log.
+		result.ErrorMessage = mask.ForRequest(req).Text(result.ErrorMessage) // It quotes the plugin's log.
 	}
 	switch {
 	case err == nil:

@@ -18,13 +18,6 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
-func withOddPlugin(t *testing.T, options host.Options) *kit {
-	k := newKit(t, options)
-	_, err := k.Install(t.Context(), testbed.Build(t, oddPlugin))
-	k.must(err)
-	return k
-}
-
 func TestResultHasTypedFiguresFromAnyRelease(t *testing.T) {
 	k := newKit(t, host.Options{})
 	for _, plugin := range []string{releasedPlugin(t), testbed.Plugin(t, "1.0.0")} {

@@ -126,9 +126,7 @@ func TestDeathOfPluginOrSupervisor(t *testing.T) {
 func TestSupervisorKeepsTheSlotOfADeadPlugin(t *testing.T) {
 	k := withPlugin(t, host.Options{})
 	k.write("policy.json", []byte(`{"maxConcurrentRuns":1}`))
-	other, err := host.New(host.Options{Dir: k.dir})
-	k.must(err)
-	defer other.Close()
+	other := k.otherHost()
 	k.must(syscall.Mkfifo(k.work+"/resume", 0o600))
 	req := shared.Request{BaseDir: k.work, Config: []byte(`{"shell":true,"graceSec":9999,"command":"trap 'cat resume; rm busy; exit' TERM; touch busy; echo $$; while :; do sleep 0.05; done"}`)}
 	k.want(k.execute(t.Context(), req, func(out string) {
@@ -204,10 +202,8 @@ func TestFrozenPluginIsReplaced(t *testing.T) {
 }
 
 func TestMisbehavingPlugin(t *testing.T) {
-	k := newKit(t, host.Options{FallbackDir: testbed.Dir(t)})
-	_, err := k.Install(t.Context(), testbed.Build(t, oddPlugin))
-	k.must(err)
-	_, err = k.Adapter("process").Execute(t.Context(), shared.Request{Config: []byte(`"panic"`), AuthToken: "made-up-token"}, nil)
+	k := withOddPlugin(t, host.Options{FallbackDir: testbed.Dir(t)})
+	_, err := k.Adapter("process").Execute(t.Context(), shared.Request{Config: []byte(`"panic"`), AuthToken: "made-up-token"}, nil)
 	if err == nil || !strings.Contains(err.Error(), "panicked") || strings.Contains(err.Error(), "made-up") {
 		t.Errorf("a panic gave the error %v", err)
 	}
@@ -236,9 +232,7 @@ func TestConfinementIsNeverServedByAPluginThatLacksIt(t *testing.T) {
 func TestRunLimitSpansHosts(t *testing.T) {
 	k := withPlugin(t, host.Options{})
 	k.write("policy.json", []byte(`{"maxConcurrentRuns":1}`))
-	other, err := host.New(host.Options{Dir: k.dir})
-	k.must(err)
-	defer other.Close()
+	other := k.otherHost()
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	k.execute(ctx, k.shell("echo up; sleep 999"), func(string) {

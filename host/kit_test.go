@@ -55,6 +55,21 @@ func withPlugin(t *testing.T, options host.Options) *kit {
 	return k
 }
 
+func withOddPlugin(t *testing.T, options host.Options) *kit {
+	k := newKit(t, options)
+	_, err := k.Install(t.Context(), testbed.Build(t, oddPlugin))
+	k.must(err)
+	return k
+}
+
+// otherHost is a second host of the kit's directory.
+func (k *kit) otherHost() *host.Host {
+	h, err := host.New(host.Options{Dir: k.dir})
+	k.must(err)
+	k.Cleanup(h.Close)
+	return h
+}
+
 func (k *kit) must(err error) {
 	k.Helper()
 	if err != nil {

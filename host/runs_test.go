@@ -21,14 +21,6 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
-// observer is another host of the kit's directory.
-func (k *kit) observer() *host.Host {
-	h, err := host.New(host.Options{Dir: k.dir})
-	k.must(err)
-	k.Cleanup(h.Close)
-	return h
-}
-
 func (k *kit) runsOf(h *host.Host, all bool) []host.Run {
 	k.Helper()
 	runs, err := h.Runs(k.Context(), all)
@@ -56,7 +48,7 @@ func (k *kit) logsOf(h *host.Host, id string) (text string) {
 
 func TestAnotherHostSeesFollowsAndStopsARun(t *testing.T) {
 	k := withPlugin(t, host.Options{})
-	other := k.observer()
+	other := k.otherHost()
 	req := k.shell(`trap 'echo cleaned; exit' TERM; echo "half $PAPERCLIP_API_KEY" > $PAPERCLIP_PROGRESS_FILE
 		python3 -c 'import time; b = b"x" * (60 << 20); print("up made-up-token"); time.sleep(999)' & wait`)
 	req.Config = bytes.Replace(req.Config, []byte("0.2"), []byte("9999"), 1)
@@ -122,7 +114,7 @@ func TestAStuckFollowerSlowsNoRun(t *testing.T) {
 		k.must(os.WriteFile(k.work+"/go", nil, 0))
 		k.want(<-result, "")
 	})
-	k.must(k.observer().Logs(t.Context(), "flood", true, func(event shared.Event) {
+	k.must(k.otherHost().Logs(t.Context(), "flood", true, func(event shared.Event) {
 		finish()
 		warnings += event.Warning
 	}))

@@ -4,8 +4,6 @@ package plugin
 
 import (
 	"fmt"
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"os/exec"
 	"runtime"
@@ -166,9 +164,7 @@ func TestSandboxHasItsOwnTmp(t *testing.T) {
 
 func TestIdleSupervisorGivesUpWhatASandboxNeeded(t *testing.T) {
 	k := inNamespaces(t)
-	server := httptest.NewServer(http.NotFoundHandler())
-	defer server.Close()
-	address := server.Listener.Addr().String()
+	address := fmt.Sprint("127.0.0.1:", k.greet("127.0.0.1:0"))
 	// Each supervisor has the same few pipes of its own.
 	mostHeld := func() (most int) {
 		for _, supervisor := range procfs.OwnChildren() {
@@ -179,7 +175,7 @@ func TestIdleSupervisorGivesUpWhatASandboxNeeded(t *testing.T) {
 	}
 	k.sh("true").succeeds()
 	before := mostHeld()
-	k.sh("curl -s http://"+address, object{"sandbox.network": address}).prints("404 page not found\n")
+	k.sh("curl -s --noproxy '*' http://"+address, object{"sandbox.network": address}).prints("hello\n")
 	for deadline, poll := time.Now().Add(time.Minute), time.Tick(200*time.Millisecond); mostHeld() > before; <-poll {
 		if time.Now().After(deadline) {
 			t.Fatalf("a supervisor holds %d pipes and mount tables, and had %d", mostHeld(), before)

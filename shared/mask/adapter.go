@@ -14,7 +14,8 @@ func Adapter(inner shared.Adapter) shared.Adapter { return masking{inner} }
 
 type masking struct{ inner shared.Adapter }
 
-func forRequest(req shared.Request) *Masker {
+// ForRequest returns a masker for the request's Secrets and AuthToken.
+func ForRequest(req shared.Request) *Masker {
 	return New(append([]string{req.AuthToken}, req.Secrets...)...)
 }
 
@@ -25,7 +26,7 @@ func (a masking) Describe(ctx context.Context) (shared.Description, error) {
 }
 
 func (a masking) TestEnvironment(ctx context.Context, req shared.Request) (shared.Report, error) {
-	m := forRequest(req)
+	m := ForRequest(req)
 	report, err := a.inner.TestEnvironment(ctx, req)
 	report.Checks = slices.Clone(report.Checks)
 	for i, check := range report.Checks {
@@ -35,7 +36,7 @@ func (a masking) TestEnvironment(ctx context.Context, req shared.Request) (share
 }
 
 func (a masking) Execute(ctx context.Context, req shared.Request, sink shared.Sink) (shared.Result, error) {
-	m := forRequest(req)
+	m := ForRequest(req)
 	stdout, stderr := m.Stream(), m.Stream()
 	send := func(event shared.Event, out, errOut []byte) {
 		if event.Stdout, event.Stderr = out, errOut; !isEmpty(event) {

@@ -56,9 +56,9 @@ func printRuns(runs []host.Run) error {
 	fmt.Fprintln(table, "RUN\tAGENT\tTASK\tSTATE\tAGE\tCPU\tMEMORY\tCOMMAND\tPROGRESS")
 	var failures strings.Builder
 	for _, run := range runs {
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%v\t%.1fs\t%.0f MB\t%s\t%s\n",
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%v\t%.1fs\t%s\t%s\t%s\n",
 			oneLine(run.ID), cell(cmp.Or(run.AgentName, run.AgentID), 24), cell(cmp.Or(run.Task, run.TaskID), 36), stateOf(run),
-			time.Since(run.StartedAt).Round(time.Second), run.CPUSec, float64(run.MemoryBytes)/(1<<20), cell(run.Command, 48), cell(run.Progress, 60))
+			time.Since(run.StartedAt).Round(time.Second), run.CPUSec, memoryOf(run), cell(run.Command, 48), cell(run.Progress, 60))
 		if run.DeliveryError != "" {
 			fmt.Fprintf(&failures, "\nThe delivery of %s failed: %s", oneLine(run.ID), oneLine(run.DeliveryError))
 		}
@@ -67,6 +67,13 @@ func printRuns(runs []host.Run) error {
 		fmt.Fprintln(table, &failures)
 	}
 	return table.Flush()
+}
+
+func memoryOf(run host.Run) string {
+	if run.MemoryBytes == 0 {
+		return "-"
+	}
+	return fmt.Sprintf("%.0f MB", float64(run.MemoryBytes)/(1<<20))
 }
 
 func stateOf(run host.Run) string {

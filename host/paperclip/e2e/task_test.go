@@ -41,7 +41,8 @@ func TestTasks(t *testing.T) {
 		"the summary is posted":             server.postsAnySummary,
 		"the script sets the status":        server.setsStatus,
 		"closing spares what is pending":    server.closesCarefully,
-		"a review stage":                    server.passesToReviewer,
+		"a review stage":                    func(s server) { s.passesToReviewer(false) },
+		"a review stage, surviving":         func(s server) { s.passesToReviewer(true) },
 		"the server's git variables":        server.withholdsGitVariables,
 		"a failed run's attachments":        server.attachesAfterFailure,
 		"an answer counts once":             server.answersOnce,
@@ -216,11 +217,11 @@ r.urlopen(r.Request(f"{e['PAPERCLIP_API_URL']}/api/issues/{e['PAPERCLIP_TASK_ID'
 	s.settles(agent, s.assign(agent, "Put it off"), "backlog", 1)
 }
 
-func (s server) passesToReviewer() {
-	dir := s.mkdir("jobs/review")
-	agent := s.hire(shell("echo ran >> count; echo Ready for review.", object{"closeIssueOnSuccess": true, "cwd": dir}))
+func (s server) passesToReviewer(survives bool) {
+	dir := s.mkdir(fmt.Sprint("jobs/review-", survives))
+	agent := s.hire(shell("echo ran >> count; echo Ready for review.", object{"closeIssueOnSuccess": true, "cwd": dir, "surviveRestart": survives, "timeoutSec": 600}))
 	issue := s.api("POST /companies/:company/issues", object{
-		"title": "Load with a review", "status": "todo", "assigneeAgentId": agent,
+		"title": fmt.Sprint("Load with a review, surviving: ", survives), "status": "todo", "assigneeAgentId": agent,
 		"executionPolicy": object{"stages": []object{{"type": "review", "participants": []object{{"type": "user", "userId": s.user}}}}},
 	}).Get("id").Str
 	s.want(s.nthRun(agent, 1), members{"status": "succeeded"})

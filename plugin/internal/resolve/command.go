@@ -11,7 +11,6 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/config"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/fault"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/lookup"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/paths"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/policy"
 )
 
@@ -31,10 +30,6 @@ type Program struct {
 // files lists all that must be readable for the program to start.
 func (p Program) files() []string {
 	return append([]string{p.File}, p.interpreters...)
-}
-
-func lookupSearch(home string, cwd Cwd, env environment) lookup.Search {
-	return lookup.Search{Anchors: paths.Anchors{Home: home, Base: cwd.Path}, Path: env.values["PATH"]}
 }
 
 func resolveProgram(cfg config.Config, pol policy.Policy, search lookup.Search, configured map[string]string, hostPath string) (Program, *fault.Fault) {

@@ -11,6 +11,7 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/identity"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/job"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/lookup"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/paths"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/policy"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/probe"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
@@ -98,7 +99,8 @@ func resolveJob(plan Plan, in Input, machine Machine) Plan {
 	if lookup.HasVariable(configured["PATH"]) {
 		plan.Warn("env.PATH is %q, and nothing in env is expanded. Write the directories out.", configured["PATH"])
 	}
-	plan.Program, problem = resolveProgram(cfg, pol, lookupSearch(inherited.home, plan.Cwd, env), configured, inherited.path)
+	search := lookup.Search{Anchors: paths.Anchors{Home: inherited.home, Base: plan.Cwd.Path}, Path: env.values["PATH"]}
+	plan.Program, problem = resolveProgram(cfg, pol, search, configured, inherited.path)
 	if plan.Fail(problem); plan.Failed() {
 		return plan
 	}

@@ -11,7 +11,7 @@ import (
 
 // maskerFor hides what the host names, and what looks the part among the command's variables and arguments.
 func maskerFor(req shared.Request, cfg config.Config, inherited map[string]string) *mask.Masker {
-	return mask.New(append([]string{req.AuthToken}, req.Secrets...)...).WithGuesses(func(yield func(name, value string) bool) {
+	return mask.ForRequest(req).WithGuesses(func(yield func(name, value string) bool) {
 		for _, variables := range []map[string]string{inherited, cfg.Env} {
 			for name, value := range variables {
 				yield(name, value)

@@ -11,7 +11,7 @@ import (
 )
 
 // shellCommand returns the program and the arguments that run a line. The arguments are never spliced into it.
-func shellCommand(shell config.Shell, line string, args []string) (name string, _ []string, _ *fault.Fault) {
+func shellCommand(shell config.Shell, line string, args []string) (string, []string, *fault.Fault) {
 	line = strings.ReplaceAll(line, "\r\n", "\n") // A form's text area ends its lines with CRLF.
 	switch {
 	case shell == config.ShellSh: // The word after the line becomes $0.

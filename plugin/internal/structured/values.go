@@ -33,13 +33,10 @@ func typed[T any](r *reader, key string, value any, wanted string) T {
 	return result
 }
 
-func (r *reader) text(key string, value any) string {
-	return r.masker.Text(typed[string](r, key, value, "a string"))
-}
-
 // prose is text for a person, who reads it outside a terminal.
 func (r *reader) prose(key string, value any) string {
-	return r.masker.Text(plaintext.Of(r.text(key, value)))
+	masked := r.masker.Text(typed[string](r, key, value, "a string"))
+	return r.masker.Text(plaintext.Of(masked)) // Removing control sequences can join the halves of a secret.
 }
 
 func (r *reader) name(key string, value any) string { return r.identifier(key, value, r.masker) }

@@ -10,10 +10,8 @@ import (
 // Paperclip stores what it is given in Postgres, which takes neither NUL nor half a surrogate pair, and a failed write
 // wedges the agent. Everything that goes to the bridge passes through this file.
 
-const (
-	// Paperclip drops the middle of a log chunk of more than 64 Ki characters.
-	maxChunkBytes = 64 << 10
-)
+// Paperclip drops the middle of a log chunk of more than 64 Ki characters.
+const maxChunkBytes = 64 << 10
 
 // textStream turns bytes that are cut anywhere into chunks of storable text.
 type textStream struct {

@@ -162,7 +162,7 @@ func (r *run) call(ctx context.Context, method string, body any, below ...string
 }
 
 func (r *run) masked(text string) string {
-	return mask.New(append([]string{r.req.AuthToken}, r.req.Secrets...)...).Text(text)
+	return mask.ForRequest(r.req).Text(text)
 }
 
 func (r *run) warn(format string, args ...any) {
