@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"runtime"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -136,17 +135,7 @@ func launch(command job.Command) (pid int, failure *job.StartFailure) {
 	if err := confine.LowerLimits(command); err != nil {
 		return 0, job.FailedAt(job.StageConfine, err)
 	}
-	err := ipc.StartCommand(func() (err error) {
-		pid, err = syscall.ForkExec(command.Path, command.Args, &syscall.ProcAttr{
-			Dir: command.Cwd, Env: command.Env, Files: []uintptr{0, 1, 2},
-			Sys: &syscall.SysProcAttr{Setsid: true, Setctty: command.Terminal, Ctty: unix.Stdout},
-		})
-		return err
-	})
-	if err != nil {
-		return 0, job.FailedAt(job.StageExec, err)
-	}
-	return pid, nil
+	return command.Spawn(unix.Stdin, unix.Stdout, unix.Stderr)
 }
 
 // reopenNullInput swaps the machine's null device for the read-only one, whose mode root cannot change.

@@ -10,7 +10,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/ipc"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/job"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/rundir"
 )
@@ -100,16 +99,9 @@ func (s *supervisor) launch(j *job.Job, input, output []int) (launched, *job.Sta
 	if command.IsConfined() {
 		return s.spares.launch(command, stdio)
 	}
-	var pid int
-	err = ipc.StartCommand(func() (err error) {
-		pid, err = syscall.ForkExec(command.Path, command.Args, &syscall.ProcAttr{
-			Dir: command.Cwd, Env: command.Env, Files: []uintptr{uintptr(stdio[0]), uintptr(stdio[1]), uintptr(stdio[2])},
-			Sys: &syscall.SysProcAttr{Setsid: true, Setctty: command.Terminal, Ctty: unix.Stdout},
-		})
-		return err
-	})
-	if err != nil {
-		return launched{}, job.FailedAt(job.StageExec, err)
+	pid, failure := command.Spawn(stdio[0], stdio[1], stdio[2])
+	if failure != nil {
+		return launched{}, failure
 	}
 	return launched{pid: pid, child: s.children.adopt(pid)}, nil
 }
