@@ -22,7 +22,9 @@ func Narrow() (processors int) {
 
 // WidenOnOverlap narrows this process, and gives it all its processors back while runs of inner overlap.
 func WidenOnOverlap(inner shared.Adapter) shared.Adapter {
-	return &widening{Adapter: inner, processors: Narrow()}
+	w := &widening{Adapter: inner, processors: Narrow()}
+	w.narrowing = time.AfterFunc(wideTime, w.narrow)
+	return w
 }
 
 type widening struct {
@@ -46,8 +48,6 @@ func (w *widening) count(change int) {
 	switch w.running += change; {
 	case w.running == 2 && change > 0:
 		runtime.GOMAXPROCS(w.processors)
-	case w.running == 1 && change < 0 && w.narrowing == nil:
-		w.narrowing = time.AfterFunc(wideTime, w.narrow)
 	case w.running == 1 && change < 0:
 		w.narrowing.Reset(wideTime)
 	}
