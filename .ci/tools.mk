@@ -29,9 +29,11 @@ $(NODE) $(TEMPORAL) $(BUBBLEWRAP): | cache
 	@command -v micromamba > /dev/null || { echo "Installing $(CONDA_PACKAGE) needs micromamba." >&2; exit 1; }
 	micromamba create -y -q -p $@ -c conda-forge $(CONDA_PACKAGE) || { rm -rf $@; exit 1; }
 
+# Neither package has a lock file. The date pins their dependencies, which are at times published half.
+NPM_BEFORE = 2026-12-15
 $(SANDBOX_RUNTIME): SCOPE = @anthropic-ai/
 $(PAPERCLIP) $(SANDBOX_RUNTIME): | $(NODE)
-	PATH=$(NODE)/bin:"$$PATH" npm install --no-audit --no-fund --prefix $@.partial $(SCOPE)$(@F)
+	PATH=$(NODE)/bin:"$$PATH" npm install --no-audit --no-fund --before $(NPM_BEFORE) --prefix $@.partial $(SCOPE)$(@F)
 	mv $@.partial $@
 
 $(CACHE)/linux-6.1-amd64: DEBS = bookworm amd64 linux-image-cloud-amd64@
