@@ -54,7 +54,7 @@ bench: package $(PAPERCLIP) $(BUBBLEWRAP) $(SANDBOX_RUNTIME)
 
 FUZZTIME ?= 3m
 fuzz:
-	for package in shared/mask plugin/internal/config plugin/internal/structured plugin/internal/cause cmd/internal/cli; do \
+	for package in shared/mask plugin/internal/request/config plugin/internal/report/structured plugin/internal/report/cause cmd/internal/cli; do \
 		go test -run '^$$' -fuzz . -fuzztime $(FUZZTIME) ./$$package || exit; done
 
 lint: $(GOLANGCI_LINT) $(BUF) .ci/node_modules examples/node-host/node_modules

@@ -4,10 +4,10 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/fault"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/policy"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/resolve"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/slot"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/fault"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/policy"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/resolve"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/run/slot"
 )
 
 // admit resolves the request and waits for its turn. It returns a plan with a slot, or a plan with a fault.

@@ -17,8 +17,8 @@ import (
 	"github.com/tidwall/gjson"
 	"go.uber.org/goleak"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/job"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/logging"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/run/job"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/run/logging"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 

@@ -13,8 +13,8 @@ import (
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/probe"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/sandbox"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/sandbox/probe"
 )
 
 var (

@@ -15,7 +15,7 @@ import (
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/procfs"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/run/procfs"
 )
 
 // processesIn lists the processes whose working directory is dir.

@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/procfs"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/run/procfs"
 )
 
 // caller is a sandboxed thread that waits in a system call.

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/paths"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/paths"
 )
 
 // maxAttributeBytes is the kernel's limit on an extended attribute, and on a list of their names.

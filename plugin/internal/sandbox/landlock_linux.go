@@ -11,9 +11,9 @@ import (
 	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
 	"golang.org/x/sys/unix"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/endpoint"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/paths"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/procfs"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/gateway/endpoint"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/paths"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/run/procfs"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/paths"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/paths"
 )
 
 // change is a call that sets a file's mode, owner or times. Landlock allows those anywhere, which would let a command

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/paths"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/paths"
 )
 
 // listenIfUnix lets a command under a list of ports listen on a Unix socket. On a TCP socket, listen would bind a port.

@@ -1,0 +1,135 @@
+// Package record is what a run tells its host: events as they happen, and then the result. Everything passes through
+// it, and is masked on the way.
+package record
+
+import (
+	"bytes"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/report/structured"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/resolve"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/run/job"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/run/pool"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/mask"
+)
+
+const (
+	maxSummaryBytes = 16 << 10
+	maxMessageBytes = 4 << 10
+	maxShownValue   = 512
+	maxShownArgs    = 512
+)
+
+// Record follows one run.
+type Record struct {
+	version      string
+	masker       *mask.Masker
+	secrets      []string
+	captureBytes int
+	warnings     []string
+
+	mu             sync.Mutex // one call of sink at a time
+	sink           shared.Sink
+	stdout, stderr capture
+	// rawStdout is searched for a result before masking, which could damage the JSON.
+	rawStdout   tail
+	stdoutLines int
+}
+
+// capture is one output stream after masking.
+type capture struct {
+	mask *mask.Stream
+	tail
+}
+
+// New starts the record of a run by the adapter's release version.
+func New(version string, in resolve.Input, sink shared.Sink) *Record {
+	r := &Record{
+		version: version, masker: in.Masker, secrets: in.Secrets, captureBytes: in.Config.CaptureBytes,
+		sink: sink, rawStdout: tail{limit: structured.SearchBytes + 1},
+	}
+	for _, c := range []*capture{&r.stdout, &r.stderr} {
+		*c = capture{r.masker.Stream(), tail{limit: max(r.captureBytes, maxSummaryBytes)}}
+	}
+	return r
+}
+
+// ForDisplay masks a message, and only then cuts it, so that no part of a secret is left.
+func ForDisplay(masker *mask.Masker, message string) string {
+	return head(masker.Text(message), maxMessageBytes)
+}
+
+func (r *Record) forDisplay(message string) string { return ForDisplay(r.masker, message) }
+
+func (r *Record) send(event shared.Event) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.sink.Send(event)
+}
+
+// Warn sends a warning, and keeps it for the result.
+func (r *Record) Warn(warning string) {
+	warning = r.forDisplay(warning)
+	r.warnings = append(r.warnings, warning)
+	r.send(shared.Event{Warning: warning})
+}
+
+func (r *Record) warnAll(warnings []string) {
+	for _, warning := range warnings {
+		r.Warn(warning)
+	}
+}
+
+// Announce reports the plan's warnings, and what is about to run.
+func (r *Record) Announce(plan resolve.Plan) {
+	r.warnAll(plan.Warnings)
+	command := plan.Job.Command
+	invocation := &shared.Invocation{
+		Command: r.forDisplay(command.Path), Cwd: r.forDisplay(plan.Cwd.Path), Args: []string{}, Env: make(map[string]string, len(plan.OwnEnv)),
+	}
+	// A million arguments would not fit a message, and nobody reads them.
+	for _, arg := range command.Args[1:min(len(command.Args), 1+maxShownArgs)] {
+		invocation.Args = append(invocation.Args, r.forDisplay(arg))
+	}
+	for name, value := range plan.OwnEnv {
+		// Here the name gives a secret away, so one too short for the masker is hidden as well.
+		if value != "" && (mask.LooksSecret(name, value) || slices.Contains(r.secrets, value)) {
+			value = mask.Mark
+		}
+		invocation.Env[r.masker.Text(name)] = head(r.masker.Text(value), maxShownValue)
+	}
+	r.send(shared.Event{Invocation: invocation})
+}
+
+// Observer takes the events of a job with that grace period.
+func (r *Record) Observer(grace time.Duration) pool.Observer {
+	return pool.Observer{
+		Spawned: func(s pool.Spawned) {
+			r.send(shared.Event{Spawned: &shared.Spawned{
+				PID: s.PID, Group: job.GroupOf(s.PID), StartedAt: time.Now().UTC(), Supervisor: s.Supervisor, StopTimeout: grace + pool.StuckMargin,
+			}})
+		},
+		Stdout: func(data []byte) {
+			r.rawStdout.write(data)
+			r.stdoutLines += bytes.Count(data, []byte("\n"))
+			r.pass(r.stdout.mask.Next(data), nil)
+		},
+		Progress: r.progress,
+		Stderr:   func(data []byte) { r.pass(nil, r.stderr.mask.Next(data)) },
+	}
+}
+
+// pass keeps and sends masked output.
+func (r *Record) pass(stdout, stderr []byte) {
+	if len(stdout) > 0 {
+		r.stdout.write(stdout)
+		r.send(shared.Event{Stdout: stdout})
+	}
+	if len(stderr) > 0 {
+		r.stderr.write(stderr)
+		r.send(shared.Event{Stderr: stderr})
+	}
+}

@@ -1,0 +1,41 @@
+package record
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/resolve"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/run/job"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+)
+
+func TestAnyChunkingGivesTheSameOutputAndResult(t *testing.T) {
+	in := resolve.Parse(shared.Request{
+		Config: []byte(`{"command":"true","captureBytes":40,"env":{"A_KEY":"made-up-€-value"}}`), BaseDir: t.TempDir(), AuthToken: "made-up-run-token",
+	})
+	plan := resolve.Resolve(in, resolve.Machine{})
+	conclude := func(chunks [][]byte) string {
+		var shown []byte
+		r := New("1", in, func(event shared.Event) { shown = append(shown, event.Stdout...) })
+		for _, chunk := range chunks {
+			r.Observer(0).Stdout(chunk)
+		}
+		result, _ := json.Marshal(r.Conclude(t.Context(), plan, job.Outcome{Reason: job.Exited, Status: &job.Status{}}, func() error { return nil }))
+		return string(shown) + string(result)
+	}
+	pieces := rapid.SampledFrom([]string{"made-up-€-value", "made-up", "\n", "log ", "€", "\xff", `{"summary":"`, `"}`, `{"costUsd":1}`})
+	rapid.Check(t, func(t *rapid.T) {
+		whole := []byte(strings.Join(rapid.SliceOf(pieces).Draw(t, "pieces"), ""))
+		var chunks [][]byte
+		for rest := whole; len(rest) > 0; {
+			n := rapid.IntRange(1, len(rest)).Draw(t, "size")
+			chunks, rest = append(chunks, rest[:n]), rest[n:]
+		}
+		if cut, uncut := conclude(chunks), conclude([][]byte{whole}); cut != uncut {
+			t.Fatalf("in chunks: %q\nwhole: %q", cut, uncut)
+		}
+	})
+}

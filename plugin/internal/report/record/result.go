@@ -1,0 +1,155 @@
+package record
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"math"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/gateway/relay"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/report/structured"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/fault"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/resolve"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/run/job"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/run/rundir"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/sandbox"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+)
+
+const megabyte = 1 << 20
+
+// Refuse is the result of a plan that has a fault.
+func (r *Record) Refuse(plan resolve.Plan) shared.Result {
+	r.warnAll(plan.Warnings)
+	return r.refusal(plan.Faults[0])
+}
+
+func (r *Record) refusal(problem *fault.Fault) shared.Result {
+	result := shared.Refusal(problem.Code, r.forDisplay(problem.String()))
+	result.ResultJSON, result.AdapterVersion = r.details(nil, job.Outcome{}, nil), r.version
+	return result
+}
+
+// Conclude joins what was observed with what the command reported. The report can fail a run, never rescue one.
+// It calls cleanUp when it needs the private directory no more.
+func (r *Record) Conclude(ctx context.Context, plan resolve.Plan, outcome job.Outcome, cleanUp func() error) shared.Result {
+	if outcome.Failure != nil {
+		return r.refusal(explainStart(ctx, plan, outcome.Failure))
+	}
+	r.pass(r.stdout.mask.Flush(), r.stderr.mask.Flush())
+	if outcome.Survivors {
+		r.Warn("A process of this run could not be killed: it is stuck in the kernel, or belongs to another user.")
+	}
+	if outcome.Network.Unsent {
+		r.Warn(fmt.Sprintf("A connection was cut %v after the command had ended, with data that its host had not taken yet.", relay.FlushWait))
+	}
+	report, stdout := r.readReport(outcome.Result, plan.Config.ResultFromFileOnly), ""
+	if report == nil {
+		report, stdout = &structured.Report{}, r.plain(&r.stdout)
+	}
+	if outcome.Reason != job.Cancelled {
+		r.attach(plan, report.Attachments)
+	}
+	if err := cleanUp(); err != nil {
+		r.Warn(fmt.Sprintf("The run's private directory %s could not be removed: %v.", plan.Job.Dir.Path, err))
+	}
+	claimed := report.Result
+
+	result := claimed
+	result.Summary = head(claimed.Summary, maxSummaryBytes)
+	result.ExitCode, result.Signal = nil, ""
+	if status := outcome.Status; status != nil && status.Signal != 0 {
+		result.Signal = shared.Signal(job.SignalName(status.Signal))
+	} else if status != nil {
+		result.ExitCode = &status.Code
+	}
+	result.TimedOut = outcome.Reason == job.TimedOut || outcome.Reason == job.Idle
+	if problem := explainEnd(ctx, plan, outcome, claimed, r.clues); problem != nil {
+		result.ErrorCode, result.ErrorMessage = problem.Code, r.forDisplay(problem.String())
+	}
+	if result.Summary == "" {
+		result.Summary = fallbackSummary(result.ErrorMessage, stdout)
+	}
+	if result.ErrorCode == shared.CodeReportedFailure && claimed.ExitCode != nil {
+		result.ExitCode = claimed.ExitCode
+	}
+	result.Duration, result.CPU, result.PeakMemoryBytes, result.AdapterVersion = outcome.Duration, outcome.CPU, outcome.PeakMemory, r.version
+	result.ResultJSON = r.details(report.Details, outcome, plan.Job.Command.Sandbox)
+	return result
+}
+
+// readReport takes the result file, else a result object in stdout, else nil.
+func (r *Record) readReport(file rundir.Result, fileOnly bool) *structured.Report {
+	if file.Problem != "" {
+		r.Warn(fmt.Sprintf("Ignoring the result file, which %s.", file.Problem))
+	}
+	if file.Deleted {
+		r.Warn("The run's private directory was deleted or emptied while it ran, so a result in PAPERCLIP_RESULT_FILE, even a failure, is lost. Keep clean-up jobs away from paperclip-run-* in the host's TMPDIR.")
+	}
+	if file.TooLarge {
+		r.Warn("Ignoring the result file, which is over the limit of 1 MiB.")
+	}
+	if len(bytes.TrimSpace(file.Data)) > 0 {
+		if report := r.parseReport("the result file", file.Data); report != nil {
+			return report
+		}
+	}
+	if fileOnly {
+		return nil
+	}
+	data, cut := r.rawStdout.last(r.rawStdout.limit)
+	document, warning := structured.Find(structured.Stdout{Data: data, Cut: cut, LinesBefore: r.stdoutLines - bytes.Count(data, []byte("\n"))})
+	if warning != "" {
+		r.Warn(warning)
+	}
+	if document == nil {
+		return nil
+	}
+	return r.parseReport("the result in stdout", document)
+}
+
+func (r *Record) parseReport(source string, document []byte) *structured.Report {
+	report, err := structured.Parse(document, r.masker)
+	if err != nil {
+		r.Warn(fmt.Sprintf("Ignoring %s, which %v.", source, err))
+		return nil
+	}
+	r.warnAll(report.Warnings)
+	return report
+}
+
+// details builds resultJson: the adapter's own keys, over those that the command reported.
+func (r *Record) details(reported map[string]json.RawMessage, outcome job.Outcome, box *sandbox.Spec) json.RawMessage {
+	details := map[string]any{}
+	for key, value := range reported {
+		details[key] = value
+	}
+	setIf := func(applies bool, key string, value any) {
+		if delete(details, key); applies {
+			details[key] = value
+		}
+	}
+	for name, stream := range map[string]*capture{"stdout": &r.stdout, "stderr": &r.stderr} {
+		text, cut := stream.text(r.captureBytes)
+		details[name] = text
+		setIf(cut, name+"Truncated", true)
+	}
+	details["adapterVersion"] = r.version
+	details["cpuSec"] = math.Round(outcome.CPU.Seconds()*1000) / 1000
+	neverRan := outcome.Reason == 0
+	setIf(outcome.PeakMemory > 0 || neverRan, "peakMemoryMB", math.Round(float64(outcome.PeakMemory)/megabyte*10)/10)
+	signal := 0
+	if outcome.Status != nil {
+		signal = int(outcome.Status.Signal)
+	}
+	setIf(signal != 0, "signalNumber", signal)
+	if box != nil {
+		details["sandbox"] = box.Name()
+	}
+	if len(r.warnings) > 0 {
+		details["adapterWarnings"] = r.warnings
+	}
+	encoded, _ := json.Marshal(details) // It holds only JSON values.
+	return encoded
+}

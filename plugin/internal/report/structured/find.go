@@ -1,0 +1,109 @@
+// Package structured reads the result that a command reports as JSON. The command is not trusted: every step here
+// takes time in proportion to its input, and every field is checked.
+package structured
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"sync"
+	"unicode/utf8"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/report/plaintext"
+)
+
+// SearchBytes is how much of the end of stdout is searched for a result.
+const SearchBytes = 1 << 20
+
+// markers are the keys that tell a result from other JSON.
+var markers = []string{"summary", "costUsd", "resultJson", "errorMessage", "exitCode", "sessionParams", "sessionId"}
+
+// Stdout is the end of a command's output.
+type Stdout struct {
+	Data []byte
+	// Cut is true when Data begins in the middle of the output, after LinesBefore line breaks.
+	Cut         bool
+	LinesBefore int
+}
+
+// Find returns the command's own last result, or else one made from the output of an agent CLI or a model API, or nil.
+// The warning is about a later line that was meant as a result and is not JSON.
+func Find(stdout Stdout) (document []byte, warning string) {
+	text := plaintext.WithoutSequences(stdout.Data)
+	if !stdout.Cut {
+		text = bytes.TrimPrefix(text, []byte("\uFEFF"))
+	}
+	var others []gjson.Result // last first
+	for o := range objects(text, stdout.Cut) {
+		if !o.valid {
+			if warning == "" && isMeantAsResult(o.text) {
+				warning = explainBroken(text[:o.start], o.text, stdout.LinesBefore)
+			}
+			continue
+		}
+		finite, _ := withoutNonFinite(o.text)
+		switch object := gjson.ParseBytes(finite); {
+		case isResult(object) && !isLogRecord(object):
+			return o.text, warning
+		case mayBeReply(object):
+			others = append(others, object)
+		}
+	}
+	if document := readReply(others); document != nil {
+		return document, warning
+	}
+	// Many an API's reply has such a usage, so by itself it displaces nothing.
+	for _, object := range others {
+		if hasTokenCounts(object.Get("usage")) && !isLogRecord(object) {
+			return []byte(object.Raw), warning
+		}
+	}
+	return nil, warning
+}
+
+func isResult(object gjson.Result) bool {
+	for key, value := range object.ForEach {
+		if slices.Contains(markers, key.Str) || isTaskMarker(key.Str, value) ||
+			key.Str == "usage" && hasAny(value, "inputTokens", "outputTokens", "cachedInputTokens") {
+			return true
+		}
+	}
+	return false
+}
+
+func hasAny(object gjson.Result, paths ...string) bool {
+	return slices.ContainsFunc(paths, func(path string) bool { return object.Get(path).Exists() })
+}
+
+var brokenPatterns = sync.OnceValues(func() (marker, log *regexp.Regexp) {
+	const keyStart, keyEnd = `[{,]\s*["'“]?`, `["'”]?\s*:`
+	return regexp.MustCompile(keyStart + `(summary|costUsd|resultJson|errorMessage|exitCode|sessionParams|taskStatus|subtasks)` + keyEnd),
+		regexp.MustCompile(keyStart + `@?(level|levelname|severity|msg)` + keyEnd)
+})
+
+// isMeantAsResult also knows a dictionary as Python and Node print it.
+func isMeantAsResult(text []byte) bool {
+	marker, log := brokenPatterns()
+	return bytes.IndexByte(text, ':') >= 0 && marker.Match(text) && !log.Match(text)
+}
+
+func explainBroken(before, text []byte, linesBefore int) string {
+	finite, _ := withoutNonFinite(text)
+	err := json.Unmarshal(finite, new(json.RawMessage))
+	line, column := position(finite, err)
+	return fmt.Sprintf("Ignoring what looks like a result in stdout, because it is not valid JSON at line %d, column %d: %v.",
+		linesBefore+bytes.Count(before, []byte("\n"))+line, column, err)
+}
+
+// position returns where in a document a syntax error is.
+func position(document []byte, err error) (line, column int) {
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		document = document[:min(max(int(syntax.Offset)-1, 0), len(document))]
+	}
+	return 1 + bytes.Count(document, []byte("\n")), 1 + utf8.RuneCount(document[bytes.LastIndexByte(document, '\n')+1:])
+}

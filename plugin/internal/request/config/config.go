@@ -1,0 +1,137 @@
+// Package config reads the process adapter's JSON configuration. fields.go declares every key, once.
+package config
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/fault"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+)
+
+// DefaultGrace is the time between SIGTERM and SIGKILL when the config names none.
+const DefaultGrace = 15 * time.Second
+
+const (
+	defaultCaptureBytes = 24 << 10
+	maxCaptureBytes     = 4 << 20
+)
+
+// Shell is what runs a command that is a line.
+type Shell string
+
+// The shells.
+const (
+	NoShell   Shell = ""
+	ShellSh   Shell = "sh"
+	ShellBash Shell = "bash"
+	ShellPwsh Shell = "pwsh"
+	ShellCmd  Shell = "cmd"
+)
+
+// Config is a parsed configuration, with its defaults filled in.
+type Config struct {
+	Command   string
+	Args      []string
+	ExtraArgs []string
+	Shell     Shell
+	Cwd       string
+	Stdin     string
+	TTY       bool
+	// commandLine has been split into Command and Args.
+	commandLine string
+
+	TaskOnStdin    bool
+	SurviveRestart bool
+	Attachments    []string
+
+	Env map[string]string
+
+	Timeout, Grace, IdleTimeout time.Duration
+	CaptureBytes                int
+	// ResultFromFileOnly is true when stdout is not searched for a result.
+	ResultFromFileOnly bool
+
+	Confinement
+}
+
+// Parse reads as much of the configuration as it can, so that a caller can report every fault and still learn the secrets.
+func Parse(document []byte) (Config, fault.Findings) {
+	config := Config{Grace: DefaultGrace, CaptureBytes: defaultCaptureBytes}
+	var findings fault.Findings
+	if len(bytes.TrimSpace(document)) == 0 {
+		return config, findings
+	}
+	root := gjson.ParseBytes(document)
+	if !json.Valid(document) || !root.IsObject() {
+		findings.Fail(fault.New(shared.CodeInvalidConfig, "The config is not a JSON object."))
+		return config, findings
+	}
+	var seen []string
+	for name, value := range root.ForEach {
+		key := name.Str
+		index := slices.IndexFunc(fields, func(f field) bool { return f.key == key })
+		var err error
+		switch {
+		case index >= 0 && slices.Contains(seen, key):
+			err = fmt.Errorf("%s is set twice; keep one", key)
+		case index >= 0:
+			seen = append(seen, key)
+			err = fields[index].set(&config, value)
+		case strings.HasPrefix(key, "sandbox.") || strings.HasPrefix(key, "limits."):
+			err = UnknownKey(key, keys())
+		case expectsConfinement(key, value):
+			err = fmt.Errorf("%s is not a key of this adapter, so the command would run unconfined; use sandbox", key)
+		case !isPaperclipKey(key) && len(findings.Warnings) < maxWarnings:
+			findings.Warn("Ignoring %v.", UnknownKey(key, keys()))
+		}
+		if err != nil {
+			findings.Fail(fault.New(shared.CodeInvalidConfig, "Invalid config: %v.", err))
+		}
+	}
+	if err := config.splitCommandLine(); err != nil {
+		findings.Fail(fault.New(shared.CodeInvalidConfig, "Invalid config: %v.", err))
+	}
+	if config.SurviveRestart && config.Timeout == 0 {
+		findings.Fail(fault.New(shared.CodeInvalidConfig, "Invalid config: surviveRestart needs timeoutSec, so that a run that nobody watches ends."))
+	}
+	if config.SandboxOff && config.Sandbox != nil {
+		config.Sandbox = nil
+		findings.Warn("sandbox is false, so the sandbox.* keys do nothing.")
+	}
+	return config, findings
+}
+
+func (c *Config) splitCommandLine() error {
+	switch {
+	case strings.TrimSpace(c.commandLine) == "":
+		return nil
+	case c.Command != "":
+		return errors.New("both commandLine and command are set; keep one (the form has command under Advanced)")
+	case c.Shell != NoShell:
+		c.Command = c.commandLine
+		return nil
+	}
+	split, err := words("commandLine", gjson.Result{Type: gjson.String, Str: c.commandLine})
+	if len(split) > 0 {
+		c.Command, c.Args = split[0], append(split[1:], c.Args...)
+	}
+	return err
+}
+
+// maxWarnings keeps a config of a million unknown keys from becoming a million log lines.
+const maxWarnings = 20
+
+// isPaperclipKey reports whether Paperclip itself adds the key to agents' configs.
+func isPaperclipKey(key string) bool {
+	return strings.HasPrefix(key, "paperclip") || strings.HasPrefix(key, "instructions") || slices.Contains([]string{
+		"promptTemplate", "bootstrapPromptTemplate", "workspaceStrategy", "workspaceRuntime", "$schema",
+	}, key)
+}

@@ -1,0 +1,106 @@
+package resolve
+
+import (
+	"cmp"
+	"maps"
+	"os"
+	"path"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/config"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/lookup"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/sandbox/identity"
+)
+
+var (
+	// basicVariables pass even when inheritEnv is false.
+	basicVariables = append([]string{"PATH", "HOME", "USER", "LANG", "LC_*", "TZ", "TMPDIR"}, map[string][]string{"windows": {
+		"TEMP", "TMP", "USERNAME", "USERPROFILE", "HOMEDRIVE", "HOMEPATH", "APPDATA", "LOCALAPPDATA", "PROGRAMDATA",
+		"PATHEXT", "COMSPEC", "WINDIR", "SYSTEMROOT", "SYSTEMDRIVE",
+	}}[runtime.GOOS]...)
+	// serverVariables are the PAPERCLIP_* that describe the server, not some earlier run.
+	serverVariables = []string{"PAPERCLIP_RUNTIME_API_URL", "PAPERCLIP_LISTEN_HOST", "PAPERCLIP_LISTEN_PORT"}
+	// copiedCredentials are those of its own that Paperclip copies into a config's env.
+	copiedCredentials = []string{"GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "PAPERCLIP_GIT_TOKEN", "SSH_AUTH_SOCK"}
+	// nestingVariables make a command think that it runs inside the tool that started the host.
+	nestingVariables = []string{
+		"PLUGIN_CLIENT_CERT", "PLUGIN_MIN_PORT", "PLUGIN_MAX_PORT", "PLUGIN_PROTOCOL_VERSIONS", "PLUGIN_MULTIPLEX_GRPC",
+		"PLUGIN_UNIX_SOCKET_DIR", "PLUGIN_UNIX_SOCKET_GROUP",
+		"PAPERCLIPAI_CMD", "CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_SESSION", "CLAUDE_CODE_PARENT_SESSION",
+	}
+)
+
+// inheritance is what a run takes from its host and its user's account.
+type inheritance struct {
+	values map[string]string
+	// home and path stay the host's whatever the config sets.
+	home, path string
+}
+
+// inherit takes the variables that the config lets pass, and the policy's bound on them.
+func inherit(passed map[string]string, bound *config.Inheritance, user *identity.User) inheritance {
+	values := maps.Clone(passed)
+	if bound != nil {
+		maps.DeleteFunc(values, func(name, _ string) bool { return !isInherited(name, bound) })
+	}
+	if _, set := values["PYTHONUNBUFFERED"]; !set {
+		values["PYTHONUNBUFFERED"] = "1"
+	}
+	if user != nil {
+		values["HOME"], values["USER"], values["LOGNAME"] = user.Home, user.Name, user.Name
+	}
+	home := values["HOME"]
+	if home == "" && user == nil {
+		home, _ = os.UserHomeDir()
+	}
+	return inheritance{values: values, home: home, path: cmp.Or(values["PATH"], lookup.DefaultPath)}
+}
+
+func inheritedValues(hostEnv []string, cfg config.Config) map[string]string {
+	if len(hostEnv) == 0 {
+		hostEnv = os.Environ()
+	}
+	values := make(map[string]string, len(hostEnv)+32)
+	for _, entry := range hostEnv {
+		name, value, isPair := strings.Cut(entry, "=")
+		if name = canonical(name); isPair && name != "" && !strings.Contains(entry, "\x00") && isInherited(name, cfg.Inherit) {
+			values[name] = value
+		}
+	}
+	return values
+}
+
+func isInherited(name string, rule *config.Inheritance) bool {
+	if strings.HasPrefix(name, "PAPERCLIP_") && !slices.Contains(serverVariables, name) || slices.Contains(nestingVariables, name) {
+		return false
+	}
+	matches := func(glob string) bool {
+		matched, _ := path.Match(canonical(glob), name)
+		return matched
+	}
+	return rule == nil || rule.All || slices.ContainsFunc(basicVariables, matches) || slices.ContainsFunc(rule.Globs, matches)
+}
+
+// withoutCopies keeps a policy's bound from being passed by way of the config's env.
+func withoutCopies(env map[string]string, hostEnv []string, bound *config.Inheritance) map[string]string {
+	if bound == nil || bound.All {
+		return env
+	}
+	env = maps.Clone(env)
+	for _, name := range copiedCredentials {
+		if slices.Contains(hostEnv, name+"="+env[name]) && !isInherited(name, bound) {
+			delete(env, name)
+		}
+	}
+	return env
+}
+
+// canonical spells a name as the system compares it.
+func canonical(name string) string {
+	if runtime.GOOS == "windows" {
+		return strings.ToUpper(name)
+	}
+	return name
+}

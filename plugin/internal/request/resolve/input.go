@@ -1,0 +1,42 @@
+package resolve
+
+import (
+	"strings"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/config"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/fault"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/mask"
+)
+
+// Input is a parsed request. It is the same under any policy.
+type Input struct {
+	shared.Request
+	// Config is as the agent has it, before the policy.
+	Config config.Config
+	Masker *mask.Masker
+	// inherited holds the host's variables that pass.
+	inherited map[string]string
+	// unusable is true when the findings leave nothing to resolve.
+	unusable bool
+	fault.Findings
+}
+
+// Parse reads a request's config, and learns its secrets.
+func Parse(req shared.Request) Input {
+	in := Input{Request: req}
+	if refusal, refused := req.Oversized(); refused {
+		in.Masker, in.unusable = mask.New(), true
+		in.Fail(fault.New(refusal.ErrorCode, "%s", refusal.ErrorMessage))
+		return in
+	}
+	in.Config, in.Findings = config.Parse(req.Config)
+	in.inherited = inheritedValues(req.HostEnv, in.Config)
+	in.Masker = maskerFor(req, in.Config, in.inherited)
+	if in.unusable = in.Failed(); !in.unusable && strings.TrimSpace(in.Config.Command) == "" {
+		in.Config.Command = ""
+		in.Fail(fault.New(shared.CodeInvalidConfig, "The config has no command.").
+			Remedy(`Set command to the program to run, such as "python3", or commandLine to the program and its arguments.`).Under(fault.CheckCommandMissing))
+	}
+	return in
+}

@@ -1,0 +1,134 @@
+// Package resolve turns a request into a job. Each step is a function from values to values, and none changes anything
+// on disk. The environment test and a real run both start from the plan, so they cannot disagree.
+package resolve
+
+import (
+	"runtime"
+	"slices"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/config"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/fault"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/lookup"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/paths"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/policy"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/run/job"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/sandbox/identity"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/sandbox/probe"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+)
+
+// Machine is what the plugin knows of its surroundings.
+type Machine struct {
+	// AdaptersDir is empty when there is none, and so no policy.
+	AdaptersDir string
+	// Support is called only for a sandboxed run.
+	Support func() probe.Support
+	// Nameserver is the address that sandboxes' names are looked up at, or empty for the system's.
+	Nameserver string
+}
+
+// Plan is a resolved request. With faults, it has what could be worked out in spite of them.
+type Plan struct {
+	// Config is the one in force, after the policy.
+	Config config.Config
+	Policy policy.Policy
+	User   *identity.User
+	// Home is what "~/" stands for.
+	Home    string
+	Cwd     Cwd
+	Program Program
+	// OwnEnv holds the variables that are set for this run rather than inherited.
+	OwnEnv map[string]string
+	// MissingDirs are to be created just before the run.
+	MissingDirs []string
+	Job         job.Job
+	env         environment
+	fault.Findings
+}
+
+// Resolve applies the policy as it is now.
+func Resolve(in Input, machine Machine) Plan {
+	plan := Plan{Config: in.Config, Findings: in.Findings.Clone()} //nolint:staticcheck // in.Clone would read as a copy of the input.
+	if in.unusable {
+		return plan
+	}
+	var problem *fault.Fault
+	if plan.Policy, problem = policy.Load(machine.AdaptersDir); plan.Fail(problem) {
+		return plan
+	}
+	if plan.Config, problem = plan.Policy.Tighten(in.Config); plan.Fail(problem) {
+		return plan
+	}
+	user, problem := resolveUser(plan.Config.User)
+	if plan.Fail(problem) {
+		return plan
+	}
+	plan.User = user
+	// Files are looked at with the user's permissions.
+	if err := user.Do(func() { plan = resolveJob(plan, in, machine) }); err != nil {
+		plan.Fail(fault.New(shared.CodeSandboxUnavailable, "The plugin cannot act as user %s: %v.", user.Name, err).Under(fault.CheckUser))
+	}
+	return plan
+}
+
+// InheritedSecrets names the host's variables that would reach the command and look like credentials.
+func (p Plan) InheritedSecrets() []string { return p.env.inheritedSecrets() }
+
+// resolveJob completes a plan that has its config, policy and user.
+func resolveJob(plan Plan, in Input, machine Machine) Plan {
+	cfg, pol, user := plan.Config, plan.Policy, plan.User
+	limits, problem := resolveLimits(cfg.Limits)
+	plan.Fail(problem)
+	context, problem := readContext(in)
+	plan.Fail(problem)
+	task, taskFindings := resolveTask(in, context.members)
+	plan.Add(taskFindings)
+	dir := resolveDir(in, cfg, user, context, task)
+
+	inherited := inherit(in.inherited, pol.Inherit, user)
+	plan.Home = inherited.home
+	plan.Cwd, problem = resolveCwd(cfg, pol, in.BaseDir, inherited.home)
+	plan.Fail(problem)
+	configured := withoutCopies(configuredVariables(cfg, pol, user), in.HostEnv, pol.Inherit)
+	env := layerEnvironment(inherited, configured, runVariables(in.Request, context.members, task, dir, plan.Cwd), tempDir(dir))
+	if cfg.TTY {
+		if env = env.onTerminal(); runtime.GOOS == "windows" {
+			plan.Fail(fault.New(shared.CodeInvalidConfig, "Invalid config: tty is not available on Windows.").Remedy("Remove it."))
+		}
+	}
+	if lookup.HasVariable(configured["PATH"]) {
+		plan.Warn("env.PATH is %q, and nothing in env is expanded. Write the directories out.", configured["PATH"])
+	}
+	search := lookup.Search{Anchors: paths.Anchors{Home: inherited.home, Base: plan.Cwd.Path}, Path: env.values["PATH"]}
+	plan.Program, problem = resolveProgram(cfg, pol, search, configured, inherited.path)
+	if plan.Fail(problem); plan.Failed() {
+		return plan
+	}
+
+	var grants sandboxGrants
+	if cfg.Sandbox != nil {
+		var findings fault.Findings
+		grants, findings = resolveSandbox(sandboxInput{
+			wanted: *cfg.Sandbox, policy: pol, machine: machine, apiURL: in.APIURL,
+			inherited: inherited, env: env, cwd: plan.Cwd, protected: in.Protected, limits: limits.run, program: plan.Program, dir: dir,
+		})
+		if plan.Add(findings); plan.Failed() {
+			return plan
+		}
+		env, dir = grants.env, grants.dir
+	}
+	env, problem = fitEnvironment(env, plan.Program)
+	plan.Fail(problem.Under(fault.CheckTooLarge))
+	plan.Add(task.checkFitted(env))
+
+	plan.OwnEnv, plan.MissingDirs = env.ownValues(), slices.Concat(plan.Cwd.missing(), grants.missingDirs)
+	plan.env = env
+	plan.Job = job.Job{
+		Dir: dir, Timeout: cfg.Timeout, IdleTimeout: cfg.IdleTimeout, Grace: cfg.Grace, Limits: limits.run,
+		Command: job.Command{
+			Path: plan.Program.execPath, Args: plan.Program.args, Env: env.list(), Cwd: plan.Cwd.Real, Verbatim: plan.Program.verbatim,
+			Terminal: cfg.TTY, User: user, Sandbox: grants.spec, OpenFiles: limits.openFiles, FileBytes: limits.fileBytes,
+		},
+	}
+	return plan
+}

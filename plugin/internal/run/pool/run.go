@@ -1,0 +1,79 @@
+// Package pool is the plugin's side of a run. It hands the job to a supervisor, carries the output, which goes from the
+// command's pipes straight to the plugin, and cleans up after a supervisor that dies.
+package pool
+
+import (
+	"context"
+	"io"
+	"sync"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/run/job"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/run/rundir"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/run/slot"
+)
+
+// Run is a job that has its turn.
+type Run struct {
+	Job *job.Job
+	// Slot is released as soon as the job's processes are gone, whether or not the observer has their output.
+	Slot *slot.Slot
+	// Kill, once closed, skips the grace period.
+	Kill     <-chan struct{}
+	Observer Observer
+	// Input, unless nil, follows the job's own text on stdin. After InputFailed, the command never sees its end.
+	Input       io.Reader
+	InputFailed func(error)
+}
+
+// Observer follows a run. Its functions may block. Spawned comes first; the others may overlap.
+type Observer struct {
+	Spawned        func(Spawned)
+	Stdout, Stderr func(data []byte)
+	// Progress gets the newest line. While it blocks, older ones are dropped.
+	Progress func(line string)
+}
+
+// Spawned identifies a started command, and its supervisor if that is a process.
+type Spawned struct{ PID, Supervisor int }
+
+// Do returns when no process of the job is left and the observer has all its output. Cancelling ctx stops the job.
+//
+// Files that the command left in its private directory are there until cleanUp, which must be called. It waits only
+// briefly, so that a large directory does not hold up the verdict.
+func (p *Pool) Do(ctx context.Context, run Run) (outcome job.Outcome, cleanUp func() error) {
+	out, err := newOutput(run.Job, p.pipes)
+	if err == nil && run.Input != nil {
+		err = out.feed(io.MultiReader(run.Job.Dir.Stdin(), run.Input), run.InputFailed)
+	}
+	if err != nil {
+		run.Slot.Release()
+		return job.Outcome{Failure: job.FailedAt(job.StageSetup, err)}, func() error { return nil }
+	}
+	outcome, dirGone := p.supervise(ctx, run, out)
+	run.Slot.Release()
+	if !outcome.DirLeft {
+		dirGone()
+	}
+	out.finish(&outcome)
+	return outcome, sync.OnceValue(func() error {
+		if !outcome.DirLeft {
+			return nil
+		}
+		return p.removeDir(run.Job.Dir, dirGone)
+	})
+}
+
+func (p *Pool) removeDir(dir rundir.Dir, afterwards func()) error {
+	pending, err := dir.RemoveSoon()
+	if pending == nil {
+		afterwards()
+		return err
+	}
+	p.alive.Go(func() {
+		defer afterwards()
+		if err := <-pending; err != nil {
+			p.logger.Warn("a run's private directory could not be removed", "path", dir.Path, "error", err)
+		}
+	})
+	return nil
+}

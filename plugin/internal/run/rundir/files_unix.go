@@ -1,0 +1,110 @@
+//go:build unix
+
+package rundir
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/paths"
+)
+
+// openWithoutLinks opens a file for reading, unless it or the directory is a symlink, or it has another name elsewhere.
+func (d Dir) openWithoutLinks(name string) (*os.File, error) {
+	const flags = unix.O_RDONLY | unix.O_NOFOLLOW | unix.O_NONBLOCK | unix.O_NOCTTY | unix.O_CLOEXEC
+	dirFD, err := d.open()
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(dirFD)
+	fd, err := unix.Openat(dirFD, name, flags, 0)
+	if err != nil {
+		return nil, err
+	}
+	var stat unix.Stat_t
+	if err := unix.Fstat(fd, &stat); err != nil || stat.Nlink != 1 {
+		_ = unix.Close(fd)
+		return nil, errors.New("it is a hard link")
+	}
+	return os.NewFile(uintptr(fd), name), nil
+}
+
+// openFile is os.OpenFile without the five system calls in which that finds out that a file cannot be polled.
+func openFile(path string, flag int) (*os.File, error) {
+	fd, err := unix.Open(path, flag|unix.O_CLOEXEC, 0o600)
+	if err != nil {
+		return nil, &os.PathError{Op: "open", Path: path, Err: err}
+	}
+	return os.NewFile(uintptr(fd), path), nil
+}
+
+func (d Dir) open() (fd int, err error) {
+	return unix.Open(d.Path, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+}
+
+// Pin holds the directory open. Removing it then leaves the slow part, freeing its disk block, until unpin.
+func (d Dir) Pin() (unpin func()) {
+	fd, err := d.open()
+	if err != nil {
+		return func() {}
+	}
+	return func() { _ = unix.Close(fd) }
+}
+
+// removeKnownEntries removes a directory that holds only what is expected there, and reports whether it did.
+func (d Dir) removeKnownEntries() bool {
+	dir, err := d.open()
+	if err != nil {
+		return false
+	}
+	defer unix.Close(dir)
+	for _, file := range d.Files {
+		_ = unix.Unlinkat(dir, file.Name, 0)
+	}
+	budget := maxEmptyDirs
+	for _, name := range d.Dirs {
+		if !strings.Contains(name, "/") {
+			d.removeIfBare(dir, name, &budget)
+		}
+	}
+	if unix.Rmdir(d.Path) == nil {
+		return true
+	}
+	_, _ = unix.Unlinkat(dir, ResultName, 0), unix.Unlinkat(dir, ProgressName, 0)
+	return unix.Rmdir(d.Path) == nil
+}
+
+const (
+	// maxEmptyDirs bounds the work that a verdict waits for.
+	maxEmptyDirs = 32
+	unpinDelay   = 5 * time.Millisecond
+)
+
+// removeIfBare removes a tree that has only directories and the known links, as a sandbox's mount points and home leave it.
+func (d Dir) removeIfBare(parent int, path string, budget *int) (removed bool) {
+	name := filepath.Base(path)
+	if slices.ContainsFunc(d.Links, func(link paths.Link) bool { return link.Path == path }) {
+		return unix.Unlinkat(parent, name, 0) == nil
+	}
+	if *budget--; *budget < 0 {
+		return false
+	}
+	fd, err := unix.Openat(parent, name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return false
+	}
+	dir := os.NewFile(uintptr(fd), path)
+	defer time.AfterFunc(unpinDelay, func() { _ = dir.Close() }) // As with Pin.
+	if unix.Unlinkat(parent, name, unix.AT_REMOVEDIR) == nil {
+		return true
+	}
+	entries, _ := dir.Readdirnames(maxEmptyDirs)
+	return !slices.ContainsFunc(entries, func(entry string) bool { return !d.removeIfBare(fd, filepath.Join(path, entry), budget) }) &&
+		unix.Unlinkat(parent, name, unix.AT_REMOVEDIR) == nil
+}

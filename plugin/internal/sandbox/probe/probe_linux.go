@@ -1,0 +1,140 @@
+package probe
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/paths"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/run/ipc"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/run/job"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/sandbox"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/sandbox/sandboxinit"
+)
+
+const timeout = 30 * time.Second
+
+// ask takes the helper's last word. Before each step that could kill it, the helper says what that would mean.
+func ask() Support {
+	failed := func(err error) Support {
+		return Support{Obstacle: fmt.Sprintf("the machine cannot be examined (%v)", err), Remedy: "Check the host's memory and process limits."}
+	}
+	own, theirs, err := ipc.NewChannel()
+	if err != nil {
+		return failed(err)
+	}
+	defer own.Close()
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, ipc.SelfPath)
+	cmd.Args, cmd.Env, cmd.Dir, cmd.ExtraFiles = ipc.Probe.Args(), ipc.HelperEnv(), "/", []*os.File{theirs}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	err = cmd.Start()
+	if _ = theirs.Close(); err != nil {
+		return failed(err)
+	}
+	var last Support
+	for next := (Support{}); own.Receive(&next) == nil; next = (Support{}) {
+		last = next
+	}
+	if err := cmd.Wait(); err != nil && (cmd.ProcessState == nil || cmd.ProcessState.Sys().(syscall.WaitStatus).Signal() != unix.SIGSYS) {
+		return failed(err)
+	}
+	return last
+}
+
+// Main takes over the process if it was started as this helper. Otherwise it returns at once.
+func Main() {
+	if plugin := ipc.Probe.Adopt(); plugin != nil {
+		_ = unix.Setrlimit(unix.RLIMIT_CORE, &unix.Rlimit{})
+		say := func(support Support) { _ = plugin.Send(support) }
+		say(examine(say))
+		os.Exit(0)
+	}
+}
+
+func examine(ifKilled func(Support)) (found Support) {
+	ifKilled(Support{
+		Obstacle: "a system call filter on the host forbids Landlock or seccomp",
+		Remedy:   "Under systemd, add @sandbox and @mount to SystemCallFilter.",
+	})
+	if found.ABI = sandbox.KernelABI(); found.ABI == 0 {
+		return found
+	}
+	if _, err := paths.OpenWithoutLinks(unix.AT_FDCWD, "/", 0); err != nil {
+		return Support{
+			Obstacle: fmt.Sprintf("the host may not use openat2 (%v)", err),
+			Remedy:   "Under systemd, turn off RestrictSUIDSGID, which DynamicUser implies.",
+		}
+	}
+	if sandbox.IsIntercepted() {
+		return Support{
+			Obstacle: "a container or another sandbox already intercepts the host's system calls, and Linux lets only one do so",
+			Remedy:   "Run the host outside it, or remove sandbox.",
+		}
+	}
+	found.Blind, found.NoNamespaces = isBlind(false), "a system call filter forbids them"
+	ifKilled(found)
+	if err := tryNamespaces(found.ABI); err != nil {
+		found.NoNamespaces = err.Error()
+	} else {
+		found.Namespaces, found.NoNamespaces, found.Blind = true, "", isBlind(true)
+	}
+	ifKilled(found)
+	found.Borrows = !found.Blind && canBorrow()
+	return found
+}
+
+// tryNamespaces goes through a whole start, of a command that does not exist.
+func tryNamespaces(abi int) error {
+	command := job.Command{Path: "/absent", Cwd: "/", Sandbox: &sandbox.Spec{Kernel: sandbox.Kernel{ABI: abi, Namespaces: true}}}
+	own, theirs, err := ipc.NewChannel()
+	if err != nil {
+		return err
+	}
+	pid, err := sandboxinit.Spawn(command.Helper(), []uintptr{0, 1, 2, theirs.Fd()})
+	if _ = theirs.Close(); errors.Is(err, unix.ENOSPC) {
+		return errors.New("user.max_user_namespaces or a like limit allows no more")
+	} else if err != nil {
+		return fmt.Errorf("creating them: %w", err)
+	}
+	defer func() { _, _ = syscall.Wait4(pid, nil, 0, nil) }()
+	defer own.Close()
+	// Should these fail, the report says why.
+	_, _ = own.Send(job.HelperOrder{Helper: command.Helper()}), own.Send(job.HelperOrder{Command: &command}, 0, 1, 2)
+	var report job.HelperReport
+	for report.Failure == nil {
+		if own.Receive(&report) != nil {
+			return errors.New("a system call filter forbids mounting in them")
+		}
+	}
+	if report.Failure.Stage != job.StageExec {
+		return errors.New(report.Failure.Text)
+	}
+	return nil
+}
+
+// isBlind applies Yama's rule to a guard. The init process of a user namespace has every capability there.
+func isBlind(inNamespace bool) bool {
+	const adminOnly, nobody = "2", "3"
+	setting, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope")
+	scope := strings.TrimSpace(string(setting))
+	var held [2]unix.CapUserData
+	_ = unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &held[0])
+	return scope == nobody || scope == adminOnly && !inNamespace && held[0].Effective&(1<<unix.CAP_SYS_PTRACE) == 0
+}
+
+func canBorrow() bool {
+	self, err := unix.PidfdOpen(os.Getpid(), 0)
+	if err == nil {
+		_, err = unix.PidfdGetfd(self, unix.Stdin, 0)
+	}
+	return err == nil
+}
