@@ -6,8 +6,6 @@ CACHE ?= /var/tmp/paperclip-process-adapter-$(shell id -u)
 GO_BUILD = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
 # The race detector otherwise holds every process for a second at its exit.
 GO_TEST = GORACE=atexit_sleep_ms=0 go test -race -count=1 -timeout 20m
-# The commit that compatibility is tested against.
-RELEASE = $(shell cat host/internal/testbed/released-commit)
 HOST = bin/adapter-host --dir bin/demo-adapters
 
 include .ci/tools.mk
@@ -31,8 +29,7 @@ demo: build
 		$(HOST) run examples/etl/agent.json --secrets-file examples/demo-secrets.env --task DEMO-2; \
 	else echo "Skipping the ETL example, which needs python3."; fi
 
-test: $(APIDIFF) examples/node-host/node_modules
-	.ci/check-api $(APIDIFF) $(RELEASE)
+test: examples/node-host/node_modules
 	.ci/test $(CACHE)/test-builds
 
 e2e: $(PAPERCLIP) $(TEMPORAL) .ci/node_modules

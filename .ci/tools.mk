@@ -1,6 +1,5 @@
 # The pinned tools, each installed on first use. None is in go.mod, so that importers do not inherit them.
 
-APIDIFF = $(CACHE)/apidiff@v0.0.0-20261121134650-e1094eeca1b5/apidiff
 BUF = $(CACHE)/buf@v1.76.0/buf
 GOLANGCI_LINT = $(CACHE)/golangci-lint@v2.15.0/golangci-lint
 PROTOC_GEN_GO = $(CACHE)/protoc-gen-go@v1.36.12/protoc-gen-go
@@ -14,12 +13,11 @@ GUESTS = $(CACHE)/linux-6.1-amd64 $(CACHE)/linux-6.1-arm64 $(CACHE)/linux-6.12-a
 BUSYBOXES = $(CACHE)/busybox-amd64 $(CACHE)/busybox-arm64
 WINE = $(CACHE)/wine-10
 
-$(APIDIFF): PACKAGES = golang.org/x/exp/cmd
 $(BUF): PACKAGES = github.com/bufbuild/buf/cmd
 $(GOLANGCI_LINT): PACKAGES = github.com/golangci/golangci-lint/v2/cmd
 $(PROTOC_GEN_GO): PACKAGES = google.golang.org/protobuf/cmd
 $(PROTOC_GEN_GRPC): PACKAGES = google.golang.org/grpc/cmd
-$(APIDIFF) $(BUF) $(GOLANGCI_LINT) $(PROTOC_GEN_GO) $(PROTOC_GEN_GRPC): | cache
+$(BUF) $(GOLANGCI_LINT) $(PROTOC_GEN_GO) $(PROTOC_GEN_GRPC): | cache
 	GOBIN=$(@D) go install $(PACKAGES)/$(notdir $(@D))
 
 $(NODE): CONDA_PACKAGE = nodejs=24

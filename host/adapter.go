@@ -138,14 +138,14 @@ func (a *hostedAdapter) execute(ctx context.Context, req shared.Request, unresol
 		return shared.Refusal(shared.CodeInvalidConfig, unresolved[0]), nil
 	}
 	var asked *instance
-	var seen witness
+	var tail outputTail
 	started := time.Now()
 	err = a.withPlugin(ctx, transport.ErrNotSent, func(plugin *instance) (err error) {
 		var refused bool
 		if result, refused = refuses(plugin.Description, req); !refused {
 			started = time.Now()
 			result, err = plugin.Adapter.Execute(ctx, req, func(event shared.Event) {
-				seen.note(event)
+				tail.note(event)
 				sink.Send(event)
 			})
 		}
@@ -155,7 +155,7 @@ func (a *hostedAdapter) execute(ctx context.Context, req shared.Request, unresol
 		return err
 	})
 	if errors.Is(err, transport.ErrLost) {
-		result, err = seen.lostResult(asked, seen.awaitStop(req.Kill)), nil
+		result, err = tail.lostResult(asked, tail.awaitStop(req.Kill)), nil
 		result.ErrorMessage = mask.ForRequest(req).Text(result.ErrorMessage) // It quotes the plugin's log.
 	}
 	switch {

@@ -92,7 +92,7 @@ func (c *candidate) untilDue(runWaiting bool, now time.Time) time.Duration {
 func (c *candidate) fail(err error) {
 	c.failures++
 	c.failedAt = time.Now()
-	if _, lasting := errors.AsType[launch.UnfitError](err); lasting {
+	if _, permanent := errors.AsType[launch.UnfitError](err); permanent {
 		c.Problem = err
 	} else {
 		c.failure = err

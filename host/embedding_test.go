@@ -20,7 +20,7 @@ import (
 
 func TestResultHasTypedFiguresFromAnyRelease(t *testing.T) {
 	k := newKit(t, host.Options{})
-	for _, plugin := range []string{releasedPlugin(t), testbed.Plugin(t, "1.0.0")} {
+	for _, plugin := range []string{testbed.Last.Plugin(t), testbed.Plugin(t, "1.0.0")} {
 		installed, err := k.Install(t.Context(), plugin)
 		k.must(err)
 		k.untilServing(installed.Version)

@@ -17,8 +17,8 @@ const (
 	supervisorPollInterval = 20 * time.Millisecond
 )
 
-// witness keeps what the host has seen of a run, to make the result that a dead plugin cannot.
-type witness struct {
+// outputTail keeps the end of a run's output, and who supervises it, to make the result that a dead plugin cannot.
+type outputTail struct {
 	stdout, stderr recentBytes
 	spawned        shared.Spawned
 }
@@ -36,21 +36,21 @@ func (r *recentBytes) add(data []byte) {
 	r.data = append(r.data, data[max(0, len(data)-keptOutputBytes):]...)
 }
 
-func (w *witness) note(event shared.Event) {
-	w.stdout.add(event.Stdout)
-	w.stderr.add(event.Stderr)
+func (t *outputTail) note(event shared.Event) {
+	t.stdout.add(event.Stdout)
+	t.stderr.add(event.Stderr)
 	if event.Spawned != nil {
-		w.spawned = *event.Spawned
+		t.spawned = *event.Spawned
 	}
 }
 
 // awaitStop waits for the supervisor that outlives the plugin, so that the caller's next run cannot overlap this one.
 // It reports whether the work is known to have stopped.
-func (w *witness) awaitStop(kill <-chan struct{}) bool {
-	if w.spawned.Supervisor == 0 {
+func (t *outputTail) awaitStop(kill <-chan struct{}) bool {
+	if t.spawned.Supervisor == 0 {
 		return false
 	}
-	for deadline := time.After(w.spawned.StopTimeout); launch.IsAlive(w.spawned.Supervisor); {
+	for deadline := time.After(t.spawned.StopTimeout); launch.IsAlive(t.spawned.Supervisor); {
 		select {
 		case <-time.After(supervisorPollInterval):
 		case <-deadline:
@@ -62,7 +62,7 @@ func (w *witness) awaitStop(kill <-chan struct{}) bool {
 	return true
 }
 
-func (w *witness) lostResult(plugin *instance, stopped bool) shared.Result {
+func (t *outputTail) lostResult(plugin *instance, stopped bool) shared.Result {
 	how := "the connection broke"
 	select {
 	case <-plugin.Exited():
@@ -70,7 +70,7 @@ func (w *witness) lostResult(plugin *instance, stopped bool) shared.Result {
 	case <-time.After(endingWait):
 	}
 	details := map[string]any{"adapterVersion": plugin.Description.Version}
-	for name, stream := range map[string]recentBytes{"stdout": w.stdout, "stderr": w.stderr} {
+	for name, stream := range map[string]recentBytes{"stdout": t.stdout, "stderr": t.stderr} {
 		details[name] = strings.ToValidUTF8(string(stream.data[max(0, len(stream.data)-keptOutputBytes):]), "\uFFFD")
 		if stream.total > keptOutputBytes {
 			details[name+"Truncated"] = true

@@ -8,22 +8,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
-// complete adds to a plugin's result what the host knows, and what an older plugin has only in ResultJSON.
+// complete adds to a plugin's result what the host knows, and an adapter need not report.
 func complete(result shared.Result, version string, elapsed time.Duration) shared.Result {
-	if result.AdapterVersion != "" {
-		return result
-	}
-	result.AdapterVersion = version
+	result.AdapterVersion = cmp.Or(result.AdapterVersion, version)
 	if !result.NotStarted {
-		details := gjson.GetManyBytes(result.ResultJSON, "cpuSec", "peakMemoryMB")
 		result.Duration = cmp.Or(result.Duration, elapsed)
-		result.CPU = cmp.Or(result.CPU, time.Duration(details[0].Num*float64(time.Second)))
-		result.PeakMemoryBytes = cmp.Or(result.PeakMemoryBytes, int64(details[1].Num*(1<<20)))
 	}
 	return result
 }

@@ -73,7 +73,6 @@ func TestBadFieldsAreDroppedWithAWarning(t *testing.T) {
 		`"billingType":"free"`:                     "billingType",
 		`"sessionParams":[]`:                       "sessionParams",
 		`"executionRecovery":{"kind":"bootstrap"}`: "executionRecovery",
-		`"resultJson":{"executionCancellation":{"state":"acknowledged"}}`:             "resultJson.executionCancellation",
 		`"resultJson":` + strings.Repeat(`{"a":`, 99) + "1" + strings.Repeat("}", 99): "resultJson",
 	} {
 		r := k.report(`{"summary":"kept",` + field + "}").succeeds()

@@ -21,11 +21,6 @@ func Serve(ctx context.Context, adapter shared.Adapter, in io.Reader, out io.Wri
 	return serve.Serve(ctx, adapter, in, out)
 }
 
-// Pack writes a self-contained adapter package of the type "process" to dir. binDir holds the two binaries.
-func Pack(ctx context.Context, binDir, dir string) error {
-	return Installation{Type: "process"}.Pack(ctx, binDir, dir)
-}
-
 // Installation names a Paperclip server on this machine, and the adapter's place in it.
 type Installation struct {
 	// URL is the server's, such as http://127.0.0.1:3100.

@@ -15,7 +15,7 @@ func TestVersionOfAModule(t *testing.T) {
 			t.Errorf("%q gave %q, want %q", module, got, want)
 		}
 	}
-	if !version.Must(version.NewSemver(Version(""))).GreaterThan(version.Must(version.NewSemver("0.1.0-dev"))) {
+	if !version.Must(version.NewSemver(Version(""))).GreaterThan(version.Must(version.NewSemver("0.2.0-dev"))) {
 		t.Errorf("a default build, %s, would not upgrade the last release", Version(""))
 	}
 }

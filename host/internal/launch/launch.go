@@ -125,7 +125,7 @@ func (p *Plugin) connect(ctx context.Context) error {
 	}
 	p.Adapter, p.Protocol = dispensed.(shared.Adapter), p.client.NegotiatedVersion()
 	if p.Description, err = p.Adapter.Describe(ctx); !slices.Contains(p.Description.Capabilities, shared.CapabilityMasking) {
-		p.Adapter = mask.Adapter(p.Adapter) // It was built on another SDK, or on an older one.
+		p.Adapter = mask.Adapter(p.Adapter) // It was built on another SDK.
 	}
 	return err
 }

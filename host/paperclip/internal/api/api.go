@@ -63,8 +63,8 @@ func StatusOf(err error) int {
 	return 0
 }
 
-// IsPassing reports whether the same call could succeed later.
-func IsPassing(err error) bool {
+// IsTransient reports whether the same call could succeed later.
+func IsTransient(err error) bool {
 	status := StatusOf(err)
 	return err != nil && (status == 0 || status >= http.StatusInternalServerError || status == http.StatusTooManyRequests)
 }
@@ -134,7 +134,7 @@ func (c Client) Upload(ctx context.Context, name, contentType string, data []byt
 
 func (c Client) send(ctx context.Context, r request) (gjson.Result, error) {
 	answer, err := c.attempt(ctx, r)
-	mayRepeat := func() bool { return c.Retries && IsPassing(err) && (r.repeatable || IsUnreachable(err)) }
+	mayRepeat := func() bool { return c.Retries && IsTransient(err) && (r.repeatable || IsUnreachable(err)) }
 	for _, pause := range retryPauses {
 		// A server that let one deadline pass is not given another.
 		if !mayRepeat() || errors.Is(err, context.DeadlineExceeded) {

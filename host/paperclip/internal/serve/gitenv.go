@@ -8,13 +8,9 @@ import (
 	"slices"
 
 	"github.com/tidwall/gjson"
-)
 
-// copiedVariables are those of its own that Paperclip copies into a config's env.
-var copiedVariables = []string{
-	"GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "PAPERCLIP_GIT_TOKEN", "GH_CONFIG_DIR",
-	"GIT_CONFIG_*", "GIT_AUTHOR_*", "GIT_COMMITTER_*", "GIT_ASKPASS", "SSH_ASKPASS", "SSH_AUTH_SOCK", "GIT_SSH_COMMAND", "GIT_SSH",
-}
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/agentconfig"
+)
 
 // withoutCopiedVariables applies a config's inheritEnv to what Paperclip has copied into its env. ownNames are the
 // variables that the agent's stored config sets.
@@ -29,7 +25,7 @@ func withoutCopiedVariables(config, serverEnv, ownNames gjson.Result) json.RawMe
 		return json.RawMessage(config.Raw) // The adapter says what is wrong with it, if anything is.
 	}
 	maps.DeleteFunc(env, func(name string, value json.RawMessage) bool {
-		isCopy := matchesAny(copiedVariables, name) && server[name].Exists() && server[name].Str == gjson.ParseBytes(value).Str
+		isCopy := agentconfig.IsGitVariable(name) && server[name].Exists() && server[name].Str == gjson.ParseBytes(value).Str
 		return isCopy && !slices.Contains(textsOf(ownNames), name) && !matchesAny(kept, name)
 	})
 	members["env"], _ = json.Marshal(env) // Both were parsed from JSON.

@@ -11,31 +11,19 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/agentconfig"
 )
-
-// fields are this package's config keys, for an adapter that does not list them itself.
-var fields = []shared.Field{
-	{Key: "closeIssueOnSuccess", Label: "Close the task on success", Type: "toggle", Hint: "Mark the task done after a successful run, if nothing is pending."},
-	{Key: "runOn", Label: "Run on", Type: "text", Hint: "The wakes that start a run: any of task, comment, timer and manual."},
-	{Key: "safeToRepeat", Label: "Safe to repeat", Type: "toggle", Hint: "A second attempt does no harm, so a failure puts no hold on the task."},
-	{Key: "surviveRestart", Label: "Survive a restart", Type: "toggle", Hint: "Keep the run going when Paperclip stops. Needs a timeout."},
-	{Key: "timeoutSec", Label: "Timeout (sec)", Type: "number", Hint: "Stop the run after this long. 0 means never."},
-}
-
-// isPaperclipKey reports whether Paperclip itself adds the key to agents' configs.
-func isPaperclipKey(key string) bool {
-	return strings.HasPrefix(key, "paperclip") || strings.HasPrefix(key, "instructions") ||
-		slices.Contains([]string{"promptTemplate", "bootstrapPromptTemplate", "workspaceStrategy", "workspaceRuntime"}, key)
-}
 
 // Describe adds this package's keys to the adapter's.
 func (t *Runner) Describe(ctx context.Context) (shared.Description, error) {
 	own, err := t.Adapter.Describe(ctx)
 	all := own
-	for _, field := range fields {
+	for _, key := range agentconfig.TaskKeys() {
+		field := key.Field
+		field.Hint = strings.ReplaceAll(key.Hint, "`", "")
 		if !own.Documents(field.Key) {
 			all.Fields = append(slices.Clip(all.Fields), field)
-			all.ConfigDoc += fmt.Sprintf("\n\n`%s`: %s", field.Key, field.Hint)
+			all.ConfigDoc += fmt.Sprintf("\n\n`%s`: %s", key.Key, key.Hint)
 		}
 	}
 	return all, err
@@ -44,7 +32,7 @@ func (t *Runner) Describe(ctx context.Context) (shared.Description, error) {
 // TestEnvironment tests this package's keys too, and says which plugin answered.
 func (t *Runner) TestEnvironment(ctx context.Context, req shared.Request) (shared.Report, error) {
 	settings, problem := readSettings(req.Config)
-	req, _ = t.fit(ctx, req, settings)
+	req, _ = t.forAdapter(ctx, req, settings)
 	report, err := t.Adapter.TestEnvironment(ctx, req)
 	if err != nil || t.isProcess.Load() {
 		return report, err
@@ -57,9 +45,9 @@ func (t *Runner) TestEnvironment(ctx context.Context, req shared.Request) (share
 	return report, err
 }
 
-// fit spares another adapter the keys that it knows nothing of, and might refuse: Paperclip's and this package's. It
+// forAdapter spares another adapter the keys that it knows nothing of, and might refuse: Paperclip's and this package's. It
 // returns the timeout if that is for this package to keep.
-func (t *Runner) fit(ctx context.Context, req shared.Request, s settings) (_ shared.Request, timeout time.Duration) {
+func (t *Runner) forAdapter(ctx context.Context, req shared.Request, s settings) (_ shared.Request, timeout time.Duration) {
 	if t.isProcess.Load() {
 		return req, 0
 	}
@@ -73,7 +61,7 @@ func (t *Runner) fit(ctx context.Context, req shared.Request, s settings) (_ sha
 		switch key := name.Str; {
 		case key == "env" && isFromPaperclip(value) && !own.Documents(key):
 			req.RunEnv = withVariables(req.RunEnv, value)
-		case own.Documents(key), !isPaperclipKey(key) && !slices.ContainsFunc(fields, func(f shared.Field) bool { return f.Key == key }):
+		case own.Documents(key), !agentconfig.IsPaperclipKey(key) && !slices.ContainsFunc(agentconfig.TaskKeys(), func(k agentconfig.Key) bool { return k.Key == key }):
 			kept = append(kept, name.Raw+":"+value.Raw)
 		}
 	}

@@ -27,7 +27,7 @@ func (r *run) fetchParams(ctx context.Context) (json.RawMessage, error) {
 	}
 	issue, err := r.call(ctx, http.MethodGet, nil)
 	switch {
-	case err != nil && !isRoutine && (api.IsUnreachable(err) || !api.IsPassing(err)):
+	case err != nil && !isRoutine && (api.IsUnreachable(err) || !api.IsTransient(err)):
 		// An agent that never reaches the API must still be able to do plain tasks.
 		r.warn("Could not ask whether this task has parameters from a routine, so the run gets none: %v.", err)
 		return nil, nil

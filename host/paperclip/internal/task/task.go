@@ -98,11 +98,11 @@ func skipped(why string) shared.Result {
 }
 
 func (t *Runner) execute(ctx context.Context, r *run, attach func(shared.Attachment)) shared.Result {
-	req, timeout := t.fit(ctx, r.req, r.settings)
+	req, timeout := t.forAdapter(ctx, r.req, r.settings)
 	var err error
 	if req.Params, err = r.fetchParams(ctx); err != nil && ctx.Err() == nil {
 		refusal := shared.Refusal(shared.CodeSpawnFailed, r.masked(fmt.Sprintf("The command was not started, because the routine's parameters could not be fetched: %v.", err)))
-		if api.IsPassing(err) && !errors.Is(err, errTriggerGone) {
+		if api.IsTransient(err) && !errors.Is(err, errTriggerGone) {
 			refusal.ErrorFamily = familyTransient
 		}
 		return refusal

@@ -114,7 +114,7 @@ func (r *reader) read(fields map[string]any) {
 		case "attachments":
 			r.Attachments = r.paths(key, value)
 		case "resultJson":
-			r.Details = r.details(value)
+			_ = json.Unmarshal(r.masker.JSON(r.object(key, value)), &r.Details)
 		case "executionRecovery", "executionCancellation", "nativeFinalization", "runtimeServices":
 			r.drop(key, "only the adapter may set it")
 		}
@@ -133,23 +133,4 @@ func (r *reader) session(key string, value any) json.RawMessage {
 		r.Warnings = append(r.Warnings, "sessionParams held a secret, which is masked, so the next run gets *** in its place.")
 	}
 	return masked
-}
-
-// hostKeys of resultJson steer Paperclip. A host filters those, but one of release 0.1 leaves this list to the plugin.
-var hostKeys = []string{
-	"executionCancellation", "executionRecovery", "startupCancellation", "nativeCancellation", "conversationContinuation",
-	"conversationReset", "configurationIncomplete", "workspaceValidation", "queuedCommentInterruptQueueId",
-	"recoveredExecutionFailure", "unmanagedBackgroundTask", "nativeResult", "finalizationPhase", "finalizationReasonCode",
-}
-
-func (r *reader) details(value any) (details map[string]json.RawMessage) {
-	_ = json.Unmarshal(r.masker.JSON(r.object("resultJson", value)), &details)
-	for key := range details {
-		// A host strips NUL, which must not turn a harmless key into one of these.
-		if name := strings.ReplaceAll(key, "\x00", ""); slices.Contains(hostKeys, name) {
-			r.drop("resultJson."+name, "only the adapter may set it")
-			delete(details, key)
-		}
-	}
-	return details
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/fault"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/agentconfig"
 )
 
 // DefaultGrace is the time between SIGTERM and SIGKILL when the config names none.
@@ -89,7 +90,7 @@ func Parse(document []byte) (Config, fault.Findings) {
 			err = UnknownKey(key, keys())
 		case expectsConfinement(key, value):
 			err = fmt.Errorf("%s is not a key of this adapter, so the command would run unconfined; use sandbox", key)
-		case !isPaperclipKey(key) && len(findings.Warnings) < maxWarnings:
+		case !agentconfig.IsPaperclipKey(key) && key != "$schema" && len(findings.Warnings) < maxWarnings:
 			findings.Warn("Ignoring %v.", UnknownKey(key, keys()))
 		}
 		if err != nil {
@@ -99,9 +100,11 @@ func Parse(document []byte) (Config, fault.Findings) {
 	if err := config.splitCommandLine(); err != nil {
 		findings.Fail(fault.New(shared.CodeInvalidConfig, "Invalid config: %v.", err))
 	}
-	if config.SurviveRestart && config.Timeout == 0 {
-		findings.Fail(fault.New(shared.CodeInvalidConfig, "Invalid config: surviveRestart needs timeoutSec, so that a run that nobody watches ends."))
+	task, err := agentconfig.ReadTask(document)
+	if err != nil {
+		findings.Fail(fault.New(shared.CodeInvalidConfig, "Invalid config: %v.", err))
 	}
+	config.Timeout, config.SurviveRestart = task.Timeout, task.SurviveRestart
 	if config.SandboxOff && config.Sandbox != nil {
 		config.Sandbox = nil
 		findings.Warn("sandbox is false, so the sandbox.* keys do nothing.")
@@ -128,10 +131,3 @@ func (c *Config) splitCommandLine() error {
 
 // maxWarnings keeps a config of a million unknown keys from becoming a million log lines.
 const maxWarnings = 20
-
-// isPaperclipKey reports whether Paperclip itself adds the key to agents' configs.
-func isPaperclipKey(key string) bool {
-	return strings.HasPrefix(key, "paperclip") || strings.HasPrefix(key, "instructions") || slices.Contains([]string{
-		"promptTemplate", "bootstrapPromptTemplate", "workspaceStrategy", "workspaceRuntime", "$schema",
-	}, key)
-}

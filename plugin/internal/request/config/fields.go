@@ -76,10 +76,6 @@ var runFields = []field{
 		doc:  "Give the command a pseudo-terminal, for a program that buffers its output or will not run without one. Not on Windows.",
 		read: into(func(c *Config) *bool { return &c.TTY }, boolean),
 	}, {
-		key: "timeoutSec", accepts: "seconds", fallback: "0", label: "Timeout (sec)", input: "number",
-		doc:  "Stop the run after this long. 0 means never.",
-		read: into(func(c *Config) *time.Duration { return &c.Timeout }, Seconds),
-	}, {
 		key: "graceSec", accepts: "seconds", fallback: "15", label: "Grace period (sec)", input: "number",
 		doc:  "The time between SIGTERM and SIGKILL. 0 kills at once.",
 		read: into(func(c *Config) *time.Duration { return &c.Grace }, Seconds),
@@ -105,7 +101,7 @@ var runFields = []field{
 	},
 }
 
-var fields = slices.Concat(runFields, taskFields, confinementFields())
+var fields = slices.Concat(runFields, taskFields(), confinementFields())
 
 func keys() []string {
 	names := make([]string, len(fields))

@@ -12,6 +12,7 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/config"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/lookup"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/sandbox/identity"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/agentconfig"
 )
 
 var (
@@ -22,8 +23,6 @@ var (
 	}}[runtime.GOOS]...)
 	// serverVariables are the PAPERCLIP_* that describe the server, not some earlier run.
 	serverVariables = []string{"PAPERCLIP_RUNTIME_API_URL", "PAPERCLIP_LISTEN_HOST", "PAPERCLIP_LISTEN_PORT"}
-	// copiedCredentials are those of its own that Paperclip copies into a config's env.
-	copiedCredentials = []string{"GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "PAPERCLIP_GIT_TOKEN", "SSH_AUTH_SOCK"}
 	// nestingVariables make a command think that it runs inside the tool that started the host.
 	nestingVariables = []string{
 		"PLUGIN_CLIENT_CERT", "PLUGIN_MIN_PORT", "PLUGIN_MAX_PORT", "PLUGIN_PROTOCOL_VERSIONS", "PLUGIN_MULTIPLEX_GRPC",
@@ -89,11 +88,9 @@ func withoutCopies(env map[string]string, hostEnv []string, bound *config.Inheri
 		return env
 	}
 	env = maps.Clone(env)
-	for _, name := range copiedCredentials {
-		if slices.Contains(hostEnv, name+"="+env[name]) && !isInherited(name, bound) {
-			delete(env, name)
-		}
-	}
+	maps.DeleteFunc(env, func(name, value string) bool {
+		return agentconfig.IsGitVariable(name) && slices.Contains(hostEnv, name+"="+value) && !isInherited(name, bound)
+	})
 	return env
 }
 

@@ -117,9 +117,9 @@ func resolveJob(plan Plan, in Input, machine Machine) Plan {
 		}
 		env, dir = grants.env, grants.dir
 	}
-	env, problem = fitEnvironment(env, plan.Program)
+	env, problem = withinExecLimits(env, plan.Program)
 	plan.Fail(problem.Under(fault.CheckTooLarge))
-	plan.Add(task.checkFitted(env))
+	plan.Add(task.warnOfDropped(env))
 
 	plan.OwnEnv, plan.MissingDirs = env.ownValues(), slices.Concat(plan.Cwd.missing(), grants.missingDirs)
 	plan.env = env

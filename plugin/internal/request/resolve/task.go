@@ -100,8 +100,8 @@ func variableRune(r rune) rune {
 	return '_'
 }
 
-// checkFitted warns of the parameters that the environment had no room for, which a script would take for unset.
-func (t task) checkFitted(env environment) (findings fault.Findings) {
+// warnOfDropped warns of the parameters that the environment had no room for, which a script would take for unset.
+func (t task) warnOfDropped(env environment) (findings fault.Findings) {
 	var dropped []string
 	for name := range t.variables {
 		if _, set := env.values[name]; !set && strings.HasPrefix(name, paramPrefix) {

@@ -14,37 +14,35 @@ const canLock = true
 
 // lockAny takes a byte that no other run has, without counting. It returns nil if the directory cannot be locked.
 func lockAny(dir string) *os.File {
-	file, err := open(dir)
-	if err != nil {
-		return nil
-	}
-	if setLock(file, unix.F_RDLCK, math.MaxInt32+rand.Int64N(1<<62)) != nil {
-		_ = file.Close()
-		return nil
-	}
+	file, _ := lock(dir)
 	return file
 }
 
-// lockWithin takes a byte if fewer than limit are taken, and otherwise returns nil. It takes one of the first limit
-// bytes, which are all that release 0.1 looks at.
+// lockWithin takes a byte if fewer than limit are taken, and otherwise returns nil.
 func lockWithin(dir string, limit int) (*os.File, error) {
+	file, err := lock(dir)
+	if err != nil {
+		return nil, err
+	}
+	// Counting after locking makes two rivals see each other.
+	others, err := countOthers(file, 0, math.MaxInt64)
+	if err == nil && others < limit {
+		return file, nil
+	}
+	_ = file.Close()
+	return nil, err
+}
+
+func lock(dir string) (*os.File, error) {
 	file, err := open(dir)
 	if err != nil {
 		return nil, err
 	}
-	claimed := false
-	for offset := int64(0); offset < int64(limit) && !claimed && err == nil; offset++ {
-		claimed, err = claim(file, offset)
+	if err := unix.FcntlFlock(file.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_RDLCK, Start: rand.Int64N(1 << 62), Len: 1}); err != nil {
+		_ = file.Close()
+		return nil, err
 	}
-	if claimed {
-		// Counting after claiming makes two rivals see each other.
-		var others int
-		if others, err = countOthers(file, 0, math.MaxInt64); err == nil && others < limit {
-			return file, nil
-		}
-	}
-	_ = file.Close()
-	return nil, err
+	return file, nil
 }
 
 // open is os.Open without the system calls in which that finds out that a directory cannot be polled.
@@ -54,21 +52,6 @@ func open(dir string) (*os.File, error) {
 		return nil, err
 	}
 	return os.NewFile(uintptr(fd), dir), nil
-}
-
-func setLock(file *os.File, kind int16, offset int64) error {
-	return unix.FcntlFlock(file.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: kind, Start: offset, Len: 1})
-}
-
-// claim keeps its lock only if nobody else has one on the byte.
-func claim(file *os.File, offset int64) (bool, error) {
-	if err := setLock(file, unix.F_RDLCK, offset); err != nil {
-		return false, err
-	}
-	if rivals, err := countOthers(file, offset, offset+1); err != nil || rivals == 0 {
-		return err == nil, err
-	}
-	return false, setLock(file, unix.F_UNLCK, offset)
 }
 
 // countOthers counts the locks from start up to end. The kernel names any one of them, which splits the range in two.

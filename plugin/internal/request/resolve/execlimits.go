@@ -11,8 +11,8 @@ import (
 // perString is what the system counts beyond a string's bytes: its terminator and a pointer to it.
 const perString = 9
 
-// fitEnvironment leaves out the optional variables that the system cannot take, or names a value that does not fit.
-func fitEnvironment(env environment, program Program) (environment, *fault.Fault) {
+// withinExecLimits leaves out the optional variables that the system cannot take, or names a value that does not fit.
+func withinExecLimits(env environment, program Program) (environment, *fault.Fault) {
 	maxString, maxTotal := ExecLimits()
 	total := len(program.execPath) + perString
 	for _, arg := range program.args {

@@ -1,0 +1,142 @@
+package agentconfig
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+)
+
+// Wake is a reason to start a command, as runOn names it.
+type Wake string
+
+// The wakes.
+const (
+	WakeTask    Wake = "task"
+	WakeComment Wake = "comment"
+	WakeTimer   Wake = "timer"
+	WakeManual  Wake = "manual"
+)
+
+// Task holds the keys that a Paperclip host carries out, whichever adapter the config is for.
+type Task struct {
+	// CloseOnSuccess is nil when the key is not set.
+	CloseOnSuccess *bool
+	// RunOn is nil when the key is not set.
+	RunOn                        []Wake
+	SafeToRepeat, SurviveRestart bool
+	Timeout                      time.Duration
+}
+
+// Key declares one key of a Task. Its Hint is Markdown.
+type Key struct {
+	shared.Field
+	// Accepts and Default are for the manual.
+	Accepts, Default string
+	read             func(*Task, gjson.Result) (wanted string)
+}
+
+// TaskKeys returns the keys of a Task, in the order of a form.
+func TaskKeys() []Key { return slices.Clone(taskKeys) }
+
+var taskKeys = []Key{{
+	Field:   shared.Field{Key: "timeoutSec", Label: "Timeout (sec)", Type: "number", Hint: "Stop the run after this long. 0 means never."},
+	Accepts: "seconds", Default: "0", read: readTimeout,
+}, {
+	Field: shared.Field{
+		Key: "closeIssueOnSuccess", Label: "Close the task on success", Type: "toggle",
+		Hint: "Mark the Paperclip task done after a successful run, if it is still in progress with nothing pending.",
+	},
+	Accepts: "boolean", Default: "`false`", read: flag(func(t *Task, on bool) { t.CloseOnSuccess = &on }),
+}, {
+	Field: shared.Field{
+		Key: "runOn", Label: "Run on", Type: "text",
+		Hint: "The wakes that start the command: any of `task`, `comment`, `timer` and `manual`. As text, with commas between.",
+	},
+	Accepts: "list of wakes", Default: "all", read: readWakes,
+}, {
+	Field: shared.Field{
+		Key: "safeToRepeat", Label: "Safe to repeat", Type: "toggle",
+		Hint: "A second attempt does no harm. A failure then puts no hold on the task, and exit status 75 is retried.",
+	},
+	Accepts: "boolean", Default: "`false`", read: flag(func(t *Task, on bool) { t.SafeToRepeat = on }),
+}, {
+	Field: shared.Field{
+		Key: "surviveRestart", Label: "Survive a restart", Type: "toggle",
+		Hint: "Keep the run going when Paperclip stops, and deliver its result when Paperclip is back. Needs `timeoutSec`.",
+	},
+	Accepts: "boolean", Default: "`false`", read: flag(func(t *Task, on bool) { t.SurviveRestart = on }),
+}}
+
+// ReadTask reads a config's task keys, and ignores the others. With an error, it still returns those that are right.
+func ReadTask(config []byte) (task Task, err error) {
+	for name, value := range gjson.ParseBytes(config).ForEach {
+		index := slices.IndexFunc(taskKeys, func(k Key) bool { return k.Key == name.Str })
+		if index < 0 || value.Type == gjson.Null || value.Raw == `""` {
+			continue
+		}
+		if wanted := taskKeys[index].read(&task, value); wanted != "" {
+			err = cmp.Or(err, fmt.Errorf("%s is %.200s, but must be %s", taskKeys[index].Key, value.Raw, wanted))
+		}
+	}
+	if err == nil && task.SurviveRestart && task.Timeout == 0 {
+		err = errors.New("surviveRestart needs timeoutSec, so that a run that nobody watches ends")
+	}
+	return task, err
+}
+
+func flag(set func(*Task, bool)) func(*Task, gjson.Result) string {
+	return func(t *Task, value gjson.Result) string {
+		text := value.String()
+		if text != "true" && text != "false" {
+			return "true or false"
+		}
+		set(t, text == "true")
+		return ""
+	}
+}
+
+func readTimeout(t *Task, value gjson.Result) (wanted string) {
+	// A century, so that adding two durations cannot overflow.
+	const longestSec = 100 * 365 * 24 * 3600
+	seconds := value.Num
+	if value.Type != gjson.Number {
+		var err error
+		if seconds, err = strconv.ParseFloat(strings.TrimSpace(value.Str), 64); err != nil || math.IsInf(seconds, 0) {
+			seconds = -1
+		}
+	}
+	if !(seconds >= 0) {
+		return "a number of seconds, 0 or more"
+	}
+	// Rounding up keeps a tiny timeout from becoming none.
+	t.Timeout = time.Duration(math.Ceil(min(seconds, longestSec) * float64(time.Second)))
+	return ""
+}
+
+func readWakes(t *Task, value gjson.Result) (wanted string) {
+	const list = "a list of task, comment, timer and manual"
+	if value.IsArray() {
+		t.RunOn = []Wake{}
+	}
+	for _, item := range value.Array() {
+		if item.Str == "" {
+			return list
+		}
+		for name := range strings.FieldsSeq(strings.ReplaceAll(strings.ToLower(item.Str), ",", " ")) {
+			if !slices.Contains([]Wake{WakeTask, WakeComment, WakeTimer, WakeManual}, Wake(name)) {
+				return list
+			}
+			t.RunOn = append(t.RunOn, Wake(name))
+		}
+	}
+	return ""
+}
