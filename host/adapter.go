@@ -111,7 +111,7 @@ func (a *hostedAdapter) Execute(ctx context.Context, req shared.Request, sink sh
 	req.Kill = killed.Done()
 
 	req, unresolved := a.host.prepare(ctx, a.adapterType, req)
-	entry := a.host.runs.Begin(ctx, a.adapterType, req, func(withoutGrace bool) {
+	entry := a.host.runs.Begin(a.adapterType, req, func(withoutGrace bool) {
 		if cancel(runs.ErrStopped); withoutGrace {
 			kill()
 		}

@@ -65,5 +65,5 @@ func (h *Host) Stop(ctx context.Context, id string, kill bool) (Run, error) {
 	return Run(run), err
 }
 
-// Registry is how this module's Paperclip side finds the list of runs behind an adapter.
-func (a *hostedAdapter) Registry() *runs.Registry { return a.host.runs }
+// Registry is for package paperclip, which keeps a run listed while it is delivered.
+func (h *Host) Registry() *runs.Registry { return h.runs }

@@ -50,7 +50,7 @@ func TestSummaryIsStdoutWithoutAResult(t *testing.T) {
 
 func TestEveryReportedFieldIsUsed(t *testing.T) {
 	const fields = `"errorFamily":"provider_quota","errorMeta":{"a":1},"retryNotBefore":"2030-01-31T09:00:00Z","summary":"loaded",` +
-		`"question":{"prompt":"?"},"usage":{"inputTokens":3,"outputTokens":2,"cachedInputTokens":1},"usageBasis":"session_cumulative",` +
+		`"question":{"choices":[{"key":"y"}],"prompt":"?"},"usage":{"inputTokens":3,"outputTokens":2,"cachedInputTokens":1},"usageBasis":"session_cumulative",` +
 		`"costUsd":0,"cacheAdjustedCostUsd":0.25,"provider":"p","biller":"b","model":"m","billingType":"api",` +
 		`"sessionId":"s","sessionDisplayId":"d","sessionParams":{"id":12345678901234567890},"clearSession":true`
 	r := newKit(t).report("start\n{" + fields + `,"resultJson":{"rows":5,"stdout":"forged","stdoutTruncated":true}}` + "\nbye\n").succeeds()
@@ -64,10 +64,9 @@ func TestBadFieldsAreDroppedWithAWarning(t *testing.T) {
 	k := newKit(t)
 	for field, name := range map[string]string{
 		`"costUsd":-1`:                             "costUsd",
-		`"costUsd":"0.5"`:                          "costUsd",
+		`"costUsd":"free"`:                         "costUsd",
 		`"costUsd":1e999`:                          "costUsd",
-		`"exitCode":1.5`:                           "exitCode",
-		`"errorMessage":5`:                         "errorMessage",
+		`"exitCode":"n/a"`:                         "exitCode",
 		`"usage":{"inputTokens":2147483648}`:       "usage.inputTokens",
 		`"usage":{"tokens":5}`:                     "usage",
 		`"billingType":"free"`:                     "billingType",
@@ -76,7 +75,7 @@ func TestBadFieldsAreDroppedWithAWarning(t *testing.T) {
 		`"resultJson":` + strings.Repeat(`{"a":`, 99) + "1" + strings.Repeat("}", 99): "resultJson",
 	} {
 		r := k.report(`{"summary":"kept",` + field + "}").succeeds()
-		contains(t, "the warnings", r.warnings, "Dropped "+name)
+		contains(t, "what is left out", strings.Join(r.LeftOut, " "), "Dropped "+name)
 		encoded, _ := json.Marshal(r.Result)
 		equal(t, "the summary", r.Summary, "kept")
 		equal(t, "whether "+name+" is kept", name != "exitCode" && name != "resultJson" && gjson.GetBytes(encoded, name).Exists(), false)
@@ -103,7 +102,6 @@ func TestResultFileWinsAndIsNotTrusted(t *testing.T) {
 		return k.sh(`f=$PAPERCLIP_RESULT_FILE; echo '{"summary":"from stdout"}'; ` + action)
 	}
 	equal(t, "the summary", with(`printf '\357\273\277{"summary":"from file"}\r\n' > "$f"`).succeeds().Summary, "from file")
-	equal(t, "the warnings", with(`: > "$f"`).succeeds().warnings, "")
 	for action, mention := range map[string]string{
 		`echo '{"summary":' > "$f"`: "not valid JSON",
 		`echo '{} {}' > "$f"`:       "exactly one JSON object",
@@ -114,9 +112,8 @@ func TestResultFileWinsAndIsNotTrusted(t *testing.T) {
 		`ln outside "$f"`:           "hard link",
 		`cp outside result.json; d=$(dirname "$f"); rm -r "$d"; ln -s "$PWD" "$d"`: "not a regular file",
 	} {
-		r := with(action).succeeds()
+		r := with(action).fails(shared.CodeInvalidResult, mention)
 		equal(t, "the summary after "+action, r.Summary, "from stdout")
-		contains(t, "the warnings after "+action, r.warnings, mention)
 	}
 	equal(t, "the file outside", k.read(k.work+"/outside"), `{"summary":"outside"}`)
 	with(`truncate -s 100G "$f"`).fails(shared.CodeLimitExceeded, "1 MiB")

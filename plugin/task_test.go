@@ -22,11 +22,11 @@ func (k *kit) withTask(config any, context, params string) shared.Request {
 
 func TestTaskArrivesAsText(t *testing.T) {
 	k := newKit(t)
-	req := k.withTask(shell(`echo "$PAPERCLIP_TASK_TITLE|$PAPERCLIP_ANSWER"; cat - "$PAPERCLIP_TASK_FILE"`, object{"stdin": "Do it.", "taskOnStdin": true}),
+	req := k.withTask(shell(`echo "$PAPERCLIP_TASK_TITLE|$PAPERCLIP_ANSWER|$PAPERCLIP_OUTCOME|$PAPERCLIP_ANSWER_TEXT|$PAPERCLIP_ATTEMPT"; cat - "$PAPERCLIP_TASK_FILE"`, object{"stdin": "Do it.", "taskOnStdin": true}),
 		`{"paperclipIssue":{"title":"Load $(orders)","description":"Use made-up-run-token."},"paperclipWakeComment":{"body":"Only the EU."}}`, "")
-	req.Answer = shared.Answer{Key: "yes", Text: "But be quick."}
+	req.Answer = shared.Answer{Key: "yes", Text: "But be quick.", Outcome: shared.OutcomeAnswered}
 	const task = "# Load $(orders)\n\nUse ***.\n\n## Comment\n\nOnly the EU.\n\n## Answer\n\nyes\n\nBut be quick.\n"
-	k.send(req).prints("Load $(orders)|yes\nDo it.\n" + task + task)
+	k.send(req).prints("Load $(orders)|yes|answered|But be quick.|1\nDo it.\n" + task + task)
 	k.sh(`echo "${PAPERCLIP_TASK_FILE-none}"; cat`, object{"taskOnStdin": true}).prints("none\n")
 }
 
@@ -99,8 +99,56 @@ func TestQuestionSubtasksAndStatusAreAResult(t *testing.T) {
 	}
 	const data = `{"question":"Why?","attachments":[{"text":"hi"}],"subtasks":[1],"taskStatus":"COMPLETED"}`
 	equal(t, "the summary of other JSON", k.report(data).Summary, data)
-	contains(t, "the warnings", k.report(`{"summary":"s","subtasks":[{"title":"a"},{}],"taskStatus":"open","attachments":[5]}`).warnings,
-		"Dropped subtasks", "Dropped taskStatus", "of attachments")
+	own := k.report(`{"summary":"s","question":"Why?","attachments":[{"text":"hi"}],"subtasks":3,"taskStatus":{"open":2}}`).succeeds()
+	equal(t, "the warnings about a script's own keys", own.warnings, "")
+}
+
+func TestResultThatCannotBeHonouredFailsAndKeepsItsCost(t *testing.T) {
+	k := newKit(t)
+	question := func(prompt, key string) string {
+		return fmt.Sprintf(`"question":{"prompt":"%s","choices":[{"key":"%s"}]}`, prompt, key)
+	}
+	for field, named := range map[string]string{
+		`"subtasks":[{"title":"a"},{"title":" "}]`:                                "subtasks[1] has no title",
+		`"subtasks":[{"title":"a"},"b"]`:                                          "subtasks[1] must be like",
+		`"subtasks":{"title":"a"}`:                                                "subtasks must be a list",
+		`"subtasks":[` + strings.Repeat(`{"title":"a"},`, 500) + `{"title":"a"}]`: "501 entries",
+		`"taskStatus":"open"`:                                                     `taskStatus is "open"`,
+		`"attachments":["a",5]`:                                                   "attachments must be",
+		`"exitCode":1.5`:                                                          "exitCode must be",
+		question(strings.Repeat("x", 4001), "y"):                                  "4001 characters",
+		question(strings.Repeat("😀", 2001), "y"):                                  "4002 characters",
+		question("?", `y\u0000`):                                                  "without NUL",
+	} {
+		r := k.report(`{"summary":"Kept.","costUsd":0.5,`+field+`}`).fails(shared.CodeInvalidResult, named)
+		if r.CostUSD == nil || r.Summary != "Kept." || r.Question != nil || r.Subtasks != nil || r.TaskStatus != "" {
+			t.Errorf("%.100s gave %+v", field, r.Result)
+		}
+	}
+	k.report(`{'summary': 'Split', 'subtasks': [{'title': 'a'}]}`).fails(shared.CodeInvalidResult, "line 1, column 2")
+	for content, named := range map[string]string{"": "is empty", "[]": "one JSON object", `{"subtasks":3}`: "subtasks", `{"costUsd":1.2`: "not valid JSON"} {
+		r := k.sh(`echo '{"costUsd":0.5}'; cat > "$PAPERCLIP_RESULT_FILE"`, object{"stdin": content}).fails(shared.CodeInvalidResult, named)
+		if r.CostUSD != nil && *r.CostUSD != 0.5 {
+			t.Errorf("%q cost %v", content, *r.CostUSD)
+		}
+	}
+	torn := k.sh(`printf '{"costUsd":2,"summary":"Loa' > "$PAPERCLIP_RESULT_FILE"`).fails(shared.CodeInvalidResult)
+	equal(t, "the cost in a torn file", *torn.CostUSD, 2)
+	contains(t, "what is left out", fmt.Sprint(k.sh(`: > "$PAPERCLIP_RESULT_FILE"; exit 3`).fails(shared.CodeExitNonzero).LeftOut), "is empty")
+}
+
+func TestResultIsReadAsItIsMeant(t *testing.T) {
+	k := newKit(t)
+	for text, want := range map[string]shared.TaskStatus{"Blocked": shared.TaskBlocked, "in-review": shared.TaskInReview, "In Review": shared.TaskInReview, " DONE": shared.TaskDone} {
+		equal(t, text, k.report(`{"taskStatus":"`+text+`"}`).succeeds().TaskStatus, want)
+	}
+	for _, field := range []string{`"exitCode":"2"`, `"errorMessage":true`, `"errorMessage":{"code":5}`, `"errorMessage":["bad row"]`, `"timedOut":"true"`} {
+		k.report(`{"summary":"s",` + field + `}`).fails(shared.CodeReportedFailure)
+	}
+	for _, field := range []string{`"exitCode":"0"`, `"errorMessage":false`, `"errorMessage":null`, `"errorMessage":" "`, `"errorMessage":[]`, `"subtasks":[]`} {
+		k.report(`{"summary":"s",` + field + `}`).succeeds()
+	}
+	equal(t, "a quoted cost", *k.report(`{"costUsd":"0.25"}`).CostUSD, 0.25)
 }
 
 func TestTaskKeys(t *testing.T) {

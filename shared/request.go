@@ -25,6 +25,8 @@ type Request struct {
 	Params json.RawMessage
 	// Answer is set in the run that an answer woke.
 	Answer Answer
+	// Attempt numbers the tries at the same work, from 1. 0 counts as 1.
+	Attempt int
 
 	// Stdin, unless nil, is streamed to the work as it reads. If reading it fails, the run is cancelled. A Read that is
 	// blocked when the run ends is left to return by itself.

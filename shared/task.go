@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf16"
 )
 
 // MaxAttachmentBytes is the most that one Attachment may hold.
@@ -48,27 +49,72 @@ type Choice struct {
 	Label string `json:"label"`
 }
 
-// Answer is what a person replied to the previous run's Question. The zero value is none.
+// Answer is what a person replied to the previous run's Question or TaskStatus. The zero value is none.
 type Answer struct {
-	Key string
-	// Text is the reply as prose, if there is more to it than the key.
-	Text string
+	Key string `json:"key,omitempty"`
+	// Text is the reply as prose, or the reason for a rejection.
+	Text    string  `json:"text,omitempty"`
+	Outcome Outcome `json:"outcome,omitempty"`
 }
+
+// Outcome is the kind of an Answer.
+type Outcome string
+
+// A Question is answered. A request for confirmation is accepted or rejected.
+const (
+	OutcomeAnswered Outcome = "answered"
+	OutcomeAccepted Outcome = "accepted"
+	OutcomeRejected Outcome = "rejected"
+)
+
+// Paperclip's limits on a question. It counts characters as UTF-16 does.
+const maxPrompt, maxKey, maxLabel, maxChoices = 4000, 160, 1000, 129
+
+const maxSubtasks = 500
+
+func length(text string) int { return len(utf16.Encode([]rune(strings.TrimSpace(text)))) }
 
 // ParseQuestion reads a Result.Question, or says why it cannot be asked. A choice without a label shows its key.
 func ParseQuestion(document json.RawMessage) (Question, error) {
 	var q Question
-	if json.Unmarshal(document, &q) != nil || strings.TrimSpace(q.Prompt) == "" || len(q.Choices) == 0 {
+	switch {
+	case json.Unmarshal(document, &q) != nil || length(q.Prompt) == 0 || len(q.Choices) == 0:
 		return Question{}, errors.New(`it must be like {"prompt": "Overwrite?", "choices": [{"key": "yes", "label": "Yes"}]}`)
+	case length(q.Prompt) > maxPrompt:
+		return Question{}, fmt.Errorf("its prompt has %d characters, and Paperclip takes %d", length(q.Prompt), maxPrompt)
+	case len(q.Choices) > maxChoices:
+		return Question{}, fmt.Errorf("it has %d choices, and Paperclip takes %d", len(q.Choices), maxChoices)
 	}
 	var keys []string
 	for i, choice := range q.Choices {
-		if choice.Key == "" || choice.Key != strings.TrimSpace(choice.Key) || slices.Contains(keys, choice.Key) {
-			return Question{}, fmt.Errorf("choice %d needs a key of its own, without spaces around it", i+1)
-		}
-		if keys = append(keys, choice.Key); strings.TrimSpace(choice.Label) == "" {
+		switch {
+		case choice.Key == "" || choice.Key != strings.TrimSpace(choice.Key) || strings.Contains(choice.Key, "\x00") || slices.Contains(keys, choice.Key):
+			return Question{}, fmt.Errorf("choice %d needs a key of its own, without NUL or spaces around it", i+1)
+		case length(choice.Key) > maxKey || length(choice.Label) > maxLabel:
+			return Question{}, fmt.Errorf("choice %d is too long: Paperclip takes %d characters for a key and %d for a label", i+1, maxKey, maxLabel)
+		case length(choice.Label) == 0:
 			q.Choices[i].Label = choice.Key
 		}
+		keys = append(keys, choice.Key)
 	}
 	return q, nil
+}
+
+// CheckTask names the first of Question, Subtasks and TaskStatus that cannot be carried out, and says why.
+func (r Result) CheckTask() error {
+	if _, err := ParseQuestion(r.Question); r.Question != nil && err != nil {
+		return fmt.Errorf("question cannot be asked: %w", err)
+	}
+	if len(r.Subtasks) > maxSubtasks {
+		return fmt.Errorf("subtasks has %d entries, and may have %d", len(r.Subtasks), maxSubtasks)
+	}
+	for i, subtask := range r.Subtasks {
+		if length(subtask.Title) == 0 {
+			return fmt.Errorf("subtasks[%d] has no title", i)
+		}
+	}
+	if !slices.Contains([]TaskStatus{"", TaskDone, TaskInReview, TaskBlocked}, r.TaskStatus) {
+		return fmt.Errorf("taskStatus is %.100q, but must be done, in_review or blocked", r.TaskStatus)
+	}
+	return nil
 }

@@ -13,7 +13,7 @@ import (
 func ExampleServe() {
 	h, _ := host.New(host.Options{})
 	defer h.Close()
-	err := paperclip.Serve(context.Background(), h.Adapter("process"), strings.NewReader("dance 7 0\n"), os.Stdout)
+	err := paperclip.Serve(context.Background(), h, "process", strings.NewReader("dance 7 0\n"), os.Stdout)
 	fmt.Println(";", err)
 	// Output:
 	// error 7 20

@@ -7,9 +7,9 @@ import (
 	_ "embed"
 	"io"
 
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/install"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/serve"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
 //go:embed bridge/index.mjs
@@ -17,8 +17,9 @@ var bridgeSource string
 
 // Serve answers the bridge's frames, which docs/bridge.md specifies, until in ends or ctx is done. Then it cancels the
 // runs in flight and waits for them. Runs with surviveRestart outlast the end of in.
-func Serve(ctx context.Context, adapter shared.Adapter, in io.Reader, out io.Writer) error {
-	return serve.Serve(ctx, adapter, in, out)
+// It also finishes the deliveries that dead hosts of the directory have left.
+func Serve(ctx context.Context, h *host.Host, adapterType string, in io.Reader, out io.Writer) error {
+	return serve.Serve(ctx, h.Adapter(adapterType), h.Registry(), in, out)
 }
 
 // Installation names a Paperclip server on this machine, and the adapter's place in it.

@@ -53,9 +53,9 @@ var taskKeys = []Key{{
 }, {
 	Field: shared.Field{
 		Key: "closeIssueOnSuccess", Label: "Close the task on success", Type: "toggle",
-		Hint: "Mark the Paperclip task done after a successful run, if it is still in progress with nothing pending.",
+		Hint: "Mark the Paperclip task done after a successful run, if it is still in progress with nothing pending. When this is not set, that happens unless the command itself commented on the task or changed it.",
 	},
-	Accepts: "boolean", Default: "`false`", read: flag(func(t *Task, on bool) { t.CloseOnSuccess = &on }),
+	Accepts: "boolean", Default: "not set", read: flag(func(t *Task, on bool) { t.CloseOnSuccess = &on }),
 }, {
 	Field: shared.Field{
 		Key: "runOn", Label: "Run on", Type: "text",

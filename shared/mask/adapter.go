@@ -87,6 +87,10 @@ func (m *Masker) result(r shared.Result) shared.Result {
 	} {
 		*text = m.Text(*text)
 	}
+	r.LeftOut = slices.Clone(r.LeftOut)
+	for i, sentence := range r.LeftOut {
+		r.LeftOut[i] = m.Text(sentence)
+	}
 	r.Subtasks = slices.Clone(r.Subtasks)
 	for i, s := range r.Subtasks {
 		r.Subtasks[i] = shared.Subtask{Title: m.Text(s.Title), Description: m.Text(s.Description), AssigneeAgentID: m.Text(s.AssigneeAgentID)}

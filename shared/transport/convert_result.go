@@ -36,6 +36,7 @@ func encodeResult(r shared.Result) *pb.ExecuteResponse {
 		PeakMemoryBytes:      r.PeakMemoryBytes,
 		AdapterVersion:       text(r.AdapterVersion),
 		TaskStatus:           text(string(r.TaskStatus)),
+		LeftOut:              convertAll(r.LeftOut, text),
 		Subtasks: convertAll(r.Subtasks, func(s shared.Subtask) *pb.Subtask {
 			return &pb.Subtask{Title: text(s.Title), Description: text(s.Description), AssigneeAgentId: text(s.AssigneeAgentID)}
 		}),
@@ -78,6 +79,7 @@ func decodeResult(r *pb.Result) shared.Result {
 		PeakMemoryBytes:      r.GetPeakMemoryBytes(),
 		AdapterVersion:       r.GetAdapterVersion(),
 		TaskStatus:           shared.TaskStatus(r.GetTaskStatus()),
+		LeftOut:              r.GetLeftOut(),
 		Subtasks: convertAll(r.GetSubtasks(), func(s *pb.Subtask) shared.Subtask {
 			return shared.Subtask{Title: s.GetTitle(), Description: s.GetDescription(), AssigneeAgentID: s.GetAssigneeAgentId()}
 		}),

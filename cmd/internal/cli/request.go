@@ -118,7 +118,10 @@ func (f *requestFlags) complete(ctx context.Context, req *shared.Request) (err e
 	if req.Params, err = f.text.payload(); err != nil {
 		return err
 	}
-	req.Answer.Key = f.text.answer
+	if req.Answer, err = f.text.reply(); err != nil {
+		return err
+	}
+	req.Attempt = f.text.attempt
 	req.Context, err = f.runContext()
 	return err
 }

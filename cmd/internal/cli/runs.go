@@ -83,6 +83,8 @@ func stateOf(run host.Run) string {
 	}
 	if run.Delivery != "" {
 		state += map[string]string{"pending": ", delivery pending", "delivered": ", delivered", "failed": ", delivery failed"}[run.Delivery]
+	} else if run.State == "delivering" {
+		state += ", delivering"
 	}
 	return state
 }

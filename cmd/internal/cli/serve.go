@@ -32,7 +32,7 @@ When stdin ends, the runs in flight are cancelled, but for those with surviveRes
 			}
 			tune.RelaxTimers()
 			tune.Narrow() // Node, at the other end, has one thread too.
-			return paperclip.Serve(ctx, h.Adapter(adapterType), in, out)
+			return paperclip.Serve(ctx, h, adapterType, in, out)
 		}),
 	}
 	cmd.Flags().StringVar(&adapterType, "type", "process", "the `type` of the plugin to serve")

@@ -14,8 +14,10 @@ import (
 
 // taskFlags supply the task that Paperclip would.
 type taskFlags struct {
-	title, description, answer string
-	params                     []string
+	title, description string
+	answer             shared.Answer
+	attempt            int
+	params             []string
 }
 
 func (f *taskFlags) register(cmd *cobra.Command) {
@@ -23,7 +25,24 @@ func (f *taskFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&f.title, "task-title", "", "the task's `title`")
 	flags.StringVar(&f.description, "task-description", "", "the task's description, as Markdown `text`")
 	flags.StringArrayVar(&f.params, "param", nil, "a routine's variable, as `NAME=VALUE`; may be repeated")
-	flags.StringVar(&f.answer, "answer", "", "the `key` of the answer to the previous run's question")
+	flags.StringVar(&f.answer.Key, "answer", "", "the `key` of the answer to the previous run's question")
+	flags.StringVar(&f.answer.Text, "answer-text", "", "a typed answer, or the reason for a rejection, as `text`")
+	flags.StringVar((*string)(&f.answer.Outcome), "outcome", "", "how a person replied: answered, accepted or rejected (default answered, with an answer)")
+	flags.IntVar(&f.attempt, "attempt", 1, "the `number` of this try at the same work")
+}
+
+func (f *taskFlags) reply() (shared.Answer, error) {
+	answer := f.answer
+	switch answer.Outcome = shared.Outcome(strings.ToLower(string(answer.Outcome))); answer.Outcome {
+	case shared.OutcomeAnswered, shared.OutcomeAccepted, shared.OutcomeRejected:
+	case "":
+		if answer != (shared.Answer{}) {
+			answer.Outcome = shared.OutcomeAnswered
+		}
+	default:
+		return answer, fmt.Errorf("--outcome is %q, but must be answered, accepted or rejected", f.answer.Outcome)
+	}
+	return answer, nil
 }
 
 // payload returns the parameters as a routine's trigger has them, or nil.

@@ -74,7 +74,16 @@ func (r *Registry) gather(ctx context.Context, all bool) (map[key]record, error)
 			found[live.key()] = live
 		}
 	}
-	return found, errors.Join(failures...)
+	return withoutReplaced(found), errors.Join(failures...)
+}
+
+func withoutReplaced(records map[key]record) map[key]record {
+	for _, run := range slices.Collect(maps.Values(records)) {
+		if run.Replaces != nil {
+			delete(records, *run.Replaces)
+		}
+	}
+	return records
 }
 
 // recent reads the journal, and settles what a dead host left open.

@@ -78,13 +78,6 @@ func (r *Registry) publish() bool {
 	return unusable == nil
 }
 
-// Unpublished says why other hosts cannot see this one's runs, or returns nil. It knows from the first run on.
-func (r *Registry) Unpublished() error {
-	r.control.mu.Lock()
-	defer r.control.mu.Unlock()
-	return r.control.problem
-}
-
 func (c *control) closeListener() {
 	if c.listener != nil {
 		_, _ = c.listener.Close(), os.Remove(c.path)

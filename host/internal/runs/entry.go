@@ -20,7 +20,8 @@ type Entry struct {
 	output  output
 	stop    func(kill bool)
 	// holds counts the run itself and its ticket. The entry is listed until both are done.
-	holds int
+	holds      int
+	isFollowed bool
 	// changed, unless nil, is closed at the next output or change of state.
 	changed chan struct{}
 }
@@ -57,7 +58,7 @@ func (e *Entry) End(result shared.Result) {
 	if result.ExitCode != nil {
 		e.ExitCode = new(*result.ExitCode)
 	}
-	if e.Delivery == Pending {
+	if e.isFollowed {
 		e.State = Delivering
 	}
 	run := e.Run

@@ -34,7 +34,7 @@ func TestJournalIsBoundedAndKeepsTheNewest(t *testing.T) {
 	}
 	r.journal.flush()
 	kept := readJournal(r.dir)
-	if _, hasNewest := kept[key{number: count - 1}]; !hasNewest || len(kept) > count/2 {
+	if _, hasNewest := kept[key{Number: count - 1}]; !hasNewest || len(kept) > count/2 {
 		t.Errorf("%d records are kept, the newest among them: %v", len(kept), hasNewest)
 	}
 }

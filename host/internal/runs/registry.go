@@ -2,7 +2,6 @@ package runs
 
 import (
 	"cmp"
-	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -36,12 +35,15 @@ type Registry struct {
 	mu      sync.Mutex
 	count   int
 	entries map[int]*Entry
+	// tickets wait for their runs to begin.
+	tickets map[string]*Ticket
 }
 
 // New returns a registry, which touches the directory at its first run.
 func New(dir store.Dir, logger hclog.Logger) *Registry {
 	r := &Registry{
-		dir: runsDir(dir.Runs()), name: fmt.Sprint(os.Getpid(), "-", strings.ToLower(rand.Text()[:6])), logger: logger, entries: map[int]*Entry{},
+		dir: runsDir(dir.Runs()), name: fmt.Sprint(os.Getpid(), "-", strings.ToLower(rand.Text()[:6])), logger: logger,
+		entries: map[int]*Entry{}, tickets: map[string]*Ticket{},
 	}
 	r.journal.dir, r.journal.ready = r.dir, r.publish
 	return r
@@ -54,26 +56,43 @@ func (r *Registry) Close() {
 }
 
 // Begin adds a run. stop is to cancel it, or to kill it. The caller must call End.
-func (r *Registry) Begin(ctx context.Context, adapterType string, req shared.Request, stop func(kill bool)) *Entry {
-	r.control.first.Do(func() {
-		_ = store.MakeDir(filepath.Dir(string(r.dir))) // publish says what is wrong.
-		r.publish()
-	})
-	e := &Entry{registry: r, stop: stop, holds: 1}
-	e.Version, e.Host = formatVersion, r.name
-	e.Run = describe(adapterType, req)
+func (r *Registry) Begin(adapterType string, req shared.Request, stop func(kill bool)) *Entry {
+	e := &Entry{stop: stop, record: record{Run: describe(adapterType, req)}}
+	r.add(e, req.RunID)
+	r.logger.Info("run started", "run", e.ID, "type", adapterType, "agent", e.AgentID, "task", e.TaskID)
+	return e
+}
+
+func (r *Registry) add(e *Entry, runID string) {
+	r.join()
+	e.registry, e.holds, e.Version, e.Host = r, 1, formatVersion, r.name
 	r.mu.Lock()
 	r.count++
 	e.Number = r.count
-	if ticket, _ := ctx.Value(ticketKey{}).(*Ticket); ticket != nil {
+	if ticket := r.tickets[runID]; ticket != nil {
+		delete(r.tickets, runID)
 		ticket.bind(e)
 	}
 	started := e.record
 	r.entries[e.Number] = e
 	r.mu.Unlock()
 	r.journal.add(started)
-	r.logger.Info("run started", "run", e.ID, "type", adapterType, "agent", e.AgentID, "task", e.TaskID)
-	return e
+}
+
+func (r *Registry) join() {
+	r.control.first.Do(func() {
+		_ = store.MakeDir(filepath.Dir(string(r.dir))) // publish says what is wrong.
+		r.publish()
+	})
+}
+
+// Dir is the path of runs/, which may not exist.
+func (r *Registry) Dir() string { return string(r.dir) }
+
+// PrivateDir returns Dir once it exists, and only this user can enter it.
+func (r *Registry) PrivateDir() (string, error) {
+	_ = store.MakeDir(filepath.Dir(r.Dir())) // prepare says what is wrong.
+	return r.Dir(), r.dir.prepare()
 }
 
 func describe(adapterType string, req shared.Request) Run {

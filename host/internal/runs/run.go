@@ -4,6 +4,8 @@
 //	HOST.sock          each live host answers there
 //	journal.jsonl      a line for each change of a run, and journal.old.jsonl before it
 //
+// Its subdirectories belong to the task layer.
+//
 // Nothing here can fail a run or hold one up.
 package runs
 
@@ -68,14 +70,16 @@ type record struct {
 	// Output is the end of a finished run's, after Skipped bytes.
 	Output  []chunk `json:"output,omitempty"`
 	Skipped int64   `json:"skipped,omitempty"`
+	// Replaces is a dead host's record of the same run.
+	Replaces *key `json:"replaces,omitempty"`
 }
 
 // formatVersion is that of a record, and of a request to a host.
 const formatVersion = 1
 
 type key struct {
-	host   string
-	number int
+	Host   string `json:"host"`
+	Number int    `json:"number"`
 }
 
 func (r record) key() key { return key{r.Host, r.Number} }

@@ -1,26 +1,53 @@
 package runs
 
 import (
-	"context"
-	"strings"
+	"cmp"
+	"os"
 	"sync"
+	"time"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
-// Ticket lets whoever asks for a run keep it listed after its end, while its result is delivered.
+// Ticket keeps a run listed after its end, while its result is delivered.
 type Ticket struct {
-	abandon func()
+	registry *Registry
+	runID    string
+	stop     func(isDelivering bool)
 
 	mu       sync.Mutex
 	entry    *Entry
 	detached bool
 }
 
-type ticketKey struct{}
+// Follow returns a ticket for the next run of that id, and calls stop when an operator stops it. The caller must call Close.
+func (r *Registry) Follow(runID string, stop func(isDelivering bool)) *Ticket {
+	t := &Ticket{registry: r, runID: runID, stop: stop}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.tickets[runID] = t
+	return t
+}
 
-// WithTicket returns a context for one run. Stopping that run after its end calls abandon. The caller must call Close.
-func WithTicket(ctx context.Context, abandon func()) (context.Context, *Ticket) {
-	t := &Ticket{abandon: abandon}
-	return context.WithValue(ctx, ticketKey{}, t), t
+// Resume lists as delivering a run that a dead host has left, in place of that host's record of it.
+func (r *Registry) Resume(run Run, result shared.Result, stop func(isDelivering bool)) *Ticket {
+	run.StartedAt = time.Now().UTC()
+	e := &Entry{stop: func(bool) {}, record: record{Run: run}}
+	for _, past := range oldestFirst(withoutReplaced(readJournal(r.dir))) {
+		if past.ID == run.ID {
+			e.record, e.Replaces = past, new(past.key())
+		}
+	}
+	for _, c := range e.Output {
+		e.output.add(c.Stderr, c.Data)
+	}
+	e.output.total += e.Skipped
+	e.Output, e.HostPID, e.State, e.Delivery, e.DeliveryError = nil, os.Getpid(), Delivering, "", ""
+	e.EndedAt, e.ErrorCode, e.ErrorMessage = cmp.Or(e.EndedAt, run.StartedAt), result.ErrorCode, shorten(result.ErrorMessage)
+	t := r.Follow(run.ID, stop)
+	r.add(e, run.ID)
+	e.release()
+	return t
 }
 
 func (t *Ticket) bind(e *Entry) {
@@ -29,13 +56,14 @@ func (t *Ticket) bind(e *Entry) {
 	stopRun := e.stop
 	e.stop = func(kill bool) {
 		e.mu.Lock()
-		delivering := e.State == Delivering
+		isDelivering := e.State == Delivering
 		e.mu.Unlock()
-		if stopRun(kill); delivering {
-			t.abandon()
-		}
+		t.stop(isDelivering)
+		stopRun(kill)
 	}
-	if t.entry, e.holds = e, e.holds+1; t.detached {
+	t.entry, e.isFollowed = e, true
+	e.holds++
+	if t.detached {
 		e.Delivery = Pending
 	}
 }
@@ -57,26 +85,22 @@ func (t *Ticket) Detach() {
 	t.detached = true
 	t.mu.Unlock()
 	t.update(func(e *Entry) {
-		if e.Delivery != "" || e.holds == 0 {
-			return
-		}
-		if e.Delivery = Pending; e.State == Ended {
-			e.State = Delivering
-		}
+		e.Delivery = Pending
 		e.save()
 	})
 }
 
-// asSentences puts joined errors on one line.
-var asSentences = strings.NewReplacer(".\n", ". ", "\n", ". ")
-
-// Close takes how the delivery went, if there was one.
-func (t *Ticket) Close(failure error) {
+// Close takes the run's result as its delivery has left it, and what of that delivery failed.
+func (t *Ticket) Close(result shared.Result, failure string) {
+	t.registry.mu.Lock()
+	delete(t.registry.tickets, t.runID)
+	t.registry.mu.Unlock()
 	e := t.update(func(e *Entry) {
 		switch e.State = Ended; {
 		case e.Delivery == "":
-		case failure != nil:
-			e.Delivery, e.DeliveryError = Failed, shorten(asSentences.Replace(failure.Error()))
+			e.ErrorCode, e.ErrorMessage = shared.ErrorCode(shorten(string(result.ErrorCode))), shorten(result.ErrorMessage)
+		case failure != "":
+			e.Delivery, e.DeliveryError = Failed, shorten(failure)
 		default:
 			e.Delivery = Delivered
 		}

@@ -34,8 +34,12 @@ func WriteFile(path string, content io.Reader, mode fs.FileMode) error {
 	}
 	if err = os.Rename(staged, path); err != nil {
 		_ = os.Remove(staged)
+		return err
 	}
-	return err
+	if dir, err := os.Open(filepath.Dir(path)); err == nil {
+		_, _ = dir.Sync(), dir.Close() // Not every system can sync a directory.
+	}
+	return nil
 }
 
 // MakeDir ignores the umask, because the host that reads the directory may run as another user.

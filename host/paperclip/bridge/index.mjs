@@ -185,7 +185,8 @@ class Child {
   usable = true;
 
   /** @param {Settings} settings */
-  constructor({ adaptersDir, plugin }) {
+  constructor(settings) {
+    const { adaptersDir, plugin } = settings;
     const args = ["serve", ...(adaptersDir ? ["--dir", adaptersDir] : []), ...(plugin ? ["--type", plugin] : [])];
     // In its own session it outlives a signal to Paperclip's group, and cleans up when its input ends.
     const child = spawn(HOST, args, { detached: true, windowsHide: true });
@@ -193,6 +194,7 @@ class Child {
     child.on("error", (error) => this.#end(child.pid ? "error" : "unstarted", `${HOST} could not be started: ${error.message}`));
     child.on("exit", () => (this.usable = false));
     child.on("close", (code, signal) => {
+      if (child.pid && (this.#calls.size > 0 || !this.#retired)) finishDeliveries(settings);
       // Before a clean exit it answers every call that it began.
       this.#end(code === 0 ? "unstarted" : "error", `adapter-host ended (${signal ?? `exit status ${code}`}). ${this.#stderr}`.trim());
     });
@@ -203,6 +205,7 @@ class Child {
       this.#stderr = (this.#stderr + text).slice(-KEPT_STDERR_CHARS);
       console.warn(text.trimEnd());
     });
+    this.#holdNode("unref");
   }
 
   /**
@@ -270,6 +273,18 @@ class Child {
   #holdNode(how) {
     this.#process[how]();
     for (const pipe of this.#process.stdio ?? []) /** @type {import("node:net").Socket | null} */ (pipe)?.[how]();
+  }
+}
+
+/**
+ * Starts a child that finishes what a dead one left undelivered, and then exits.
+ * @param {Settings} settings
+ */
+function finishDeliveries(settings) {
+  try {
+    new Child(settings).retire();
+  } catch {
+    // The next call starts a child that does the same, or says what is wrong.
   }
 }
 
@@ -390,6 +405,7 @@ export function createServerAdapter() {
   const bridges = (newest[NEWEST] ??= new Map());
   bridges.get(settings.type)?.supersede();
   bridges.set(settings.type, bridge);
+  finishDeliveries(settings);
 
   const adapter = {
     type: settings.type,

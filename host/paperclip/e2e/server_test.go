@@ -49,7 +49,9 @@ type state struct {
 	// secret signs tokens and sessions, across restarts too.
 	secret string
 	// user and cookie are those of whoever signed up.
-	user, cookie       string
+	user, cookie string
+	// env has further variables for the server.
+	env                []string
 	port, databasePort int
 	process            *exec.Cmd
 	exited             chan struct{}
@@ -64,7 +66,7 @@ func freePort(t *testing.T) int {
 	return listener.Addr().(*net.TCPAddr).Port
 }
 
-func newServer(t *testing.T, mode string) server {
+func newServer(t *testing.T, mode string, prepare ...func(server)) server {
 	home, err := os.MkdirTemp("", "paperclip")
 	s := server{t, &state{home: home, secret: rand.Text() + rand.Text(), port: freePort(t), databasePort: freePort(t)}}
 	s.must(err)
@@ -78,6 +80,9 @@ func newServer(t *testing.T, mode string) server {
 		}
 		s.must(os.RemoveAll(home))
 	})
+	for _, step := range prepare {
+		step(s)
+	}
 	s.start(mode)
 	return s
 }
@@ -129,6 +134,7 @@ func (s server) start(mode string) {
 		"GH_TOKEN=" + serverGitValue, "PAPERCLIP_GIT_TOKEN=" + serverGitValue, "SSH_AUTH_SOCK=" + serverGitValue, "HEARTBEAT_SCHEDULER_INTERVAL_MS=10000",
 		"PAPERCLIP_TELEMETRY_DISABLED=1", "DO_NOT_TRACK=1", "PAPERCLIP_UPDATE_CHECK=0", "PAPERCLIP_ANNOUNCEMENTS_ENABLED=false", "npm_config_offline=true",
 	}
+	cmd.Env = append(cmd.Env, s.env...)
 	if os.Geteuid() == 0 {
 		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
 	}
@@ -178,7 +184,7 @@ func (s server) send(call string, body []byte, headers members) ([]byte, error) 
 	for name, value := range headers {
 		request.Header.Set(name, value)
 	}
-	response, err := http.DefaultClient.Do(request)
+	response, err := (&http.Client{Timeout: 90 * time.Second}).Do(request)
 	if err != nil {
 		return nil, err
 	}

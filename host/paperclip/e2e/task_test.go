@@ -47,6 +47,16 @@ func TestTasks(t *testing.T) {
 		"a failed run's attachments":        server.attachesAfterFailure,
 		"an answer counts once":             server.answersOnce,
 		"an agent CLI is billed":            server.billsAgentCLI,
+		"a success closes its task":         server.closesByDefault,
+		"a join has every summary":          server.joinsWithEverySummary,
+		"many sub-tasks":                    server.startsManySubtasksTogether,
+		"all sub-tasks or none":             server.makesAllSubtasksOrNone,
+		"none of many sub-tasks":            server.startsNoneOfManySubtasks,
+		"stuck sub-tasks":                   server.waitsForStuckSubtasks,
+		"endless delegation":                server.endsEndlessDelegation,
+		"a script reviews":                  server.reviews,
+		"a withdrawn question":              server.runsNothingForAWithdrawnQuestion,
+		"the last retry":                    server.failsAfterItsLastRetry,
 		"a result cannot steer":             server.isNotSteered,
 	} {
 		t.Run(name, func(t *testing.T) {

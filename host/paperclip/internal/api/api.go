@@ -5,13 +5,10 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"mime"
 	"mime/multipart"
-	"net"
 	"net/http"
 	"net/textproto"
 	"net/url"
@@ -19,79 +16,34 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/storable"
 )
 
 const (
-	defaultTimeout   = 30 * time.Second
+	callTimeout      = 30 * time.Second
 	maxResponseBytes = 64 << 20
-	// slowestUpload, in bytes a second, extends the deadline of a large request.
+	// slowestUpload is in bytes a second.
 	slowestUpload = 256 << 10
 )
 
-// retryPauses come between the attempts of a client that retries.
-var retryPauses = []time.Duration{250 * time.Millisecond, time.Second}
+// Object is a JSON object.
+type Object = map[string]any
 
 // Client is a server, and who calls it.
 type Client struct {
 	URL, Key string
 	// RunID is set when Key is a run's token.
 	RunID string
-	// Timeout bounds each attempt. 0 means 30 seconds.
-	Timeout time.Duration
-	// Retries makes further attempts after a passing failure, where that cannot double a call's effect.
-	Retries bool
-	// Persist, unless nil, is asked for each attempt after those. It pauses, and reports whether to make it.
-	Persist func(context.Context) bool
+	// Transport is nil for the default one.
+	Transport http.RoundTripper
 }
-
-// Error is an answer other than success.
-type Error struct {
-	call    string
-	Status  int
-	message string
-}
-
-func (e *Error) Error() string {
-	return fmt.Sprintf("%s answered %d: %s", e.call, e.Status, e.message)
-}
-
-// StatusOf returns the HTTP status of an error, or 0 if the server did not answer.
-func StatusOf(err error) int {
-	if refusal, answered := errors.AsType[*Error](err); answered {
-		return refusal.Status
-	}
-	return 0
-}
-
-// IsTransient reports whether the same call could succeed later.
-func IsTransient(err error) bool {
-	status := StatusOf(err)
-	return err != nil && (status == 0 || status >= http.StatusInternalServerError || status == http.StatusTooManyRequests)
-}
-
-// IsUnreachable reports whether no connection was made, so that the call cannot have had an effect.
-func IsUnreachable(err error) bool {
-	failure, ok := errors.AsType[*net.OpError](err)
-	return ok && failure.Op == "dial"
-}
-
-// isBeingLost recognises how Paperclip refuses a lost run, without effect: at the moment when it marks the run so, and
-// until it has put a hold on the run's task.
-func isBeingLost(err error) bool {
-	refusal, answered := errors.AsType[*Error](err)
-	return answered && (refusal.Status == http.StatusForbidden && strings.Contains(refusal.message, "this agent's active run") ||
-		refusal.Status == http.StatusConflict && strings.Contains(refusal.message, "ownership conflict"))
-}
-
-// httpClient follows no redirect, which would turn a write into a read that seems to succeed.
-var httpClient = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 
 // request is one call.
 type request struct {
 	method, path, contentType string
-	body                      []byte
-	// repeatable is true when doing it twice has the effect of doing it once.
-	repeatable bool
+	body                      io.Reader
+	size                      int64
 }
 
 func pathOf(segments []string) string {
@@ -106,61 +58,67 @@ func pathOf(segments []string) string {
 func (c Client) Call(ctx context.Context, method string, body any, segments ...string) (gjson.Result, error) {
 	r := request{method: method, path: pathOf(segments), contentType: "application/json"}
 	if body != nil {
-		r.body, _ = json.Marshal(body) // Callers pass plain values.
+		encoded, _ := storable.JSON(body) // Callers pass plain values.
+		r.body, r.size = bytes.NewReader(encoded), int64(len(encoded))
 	}
-	r.repeatable = method != http.MethodPost || gjson.GetBytes(r.body, "idempotencyKey").Exists()
 	return c.send(ctx, r)
 }
 
-// List gets up to limit rows.
-func (c Client) List(ctx context.Context, limit int, segments ...string) (gjson.Result, error) {
-	return c.send(ctx, request{method: http.MethodGet, path: fmt.Sprint(pathOf(segments), "?limit=", limit), repeatable: true})
+// Get returns what is at the path made of the segments.
+func (c Client) Get(ctx context.Context, segments ...string) (gjson.Result, error) {
+	return c.Call(ctx, http.MethodGet, nil, segments...)
 }
 
-// Upload posts a file as the form field "file".
-func (c Client) Upload(ctx context.Context, name, contentType string, data []byte, segments ...string) error {
-	var body bytes.Buffer
-	form := multipart.NewWriter(&body)
+// List is Get with a query.
+func (c Client) List(ctx context.Context, query url.Values, segments ...string) (gjson.Result, error) {
+	return c.send(ctx, request{method: http.MethodGet, path: pathOf(segments) + "?" + query.Encode()})
+}
+
+// TimeToUpload is how much longer than another call an upload may take.
+func TimeToUpload(size int64) time.Duration { return time.Duration(size/slowestUpload) * time.Second }
+
+// Upload streams size bytes as the form field "file".
+func (c Client) Upload(ctx context.Context, name, contentType string, content io.Reader, size int64, segments ...string) error {
+	var frame bytes.Buffer
+	form := multipart.NewWriter(&frame)
 	// FormatMediaType encodes what would otherwise end the header, and gives nothing for a type that is none.
-	part, _ := form.CreatePart(textproto.MIMEHeader{
+	_, _ = form.CreatePart(textproto.MIMEHeader{ // A buffer takes everything.
 		"Content-Disposition": {mime.FormatMediaType("form-data", map[string]string{"name": "file", "filename": name})},
 		"Content-Type":        {cmp.Or(mime.FormatMediaType(contentType, nil), "application/octet-stream")},
 	})
-	_, _ = part.Write(data) // A buffer takes everything.
+	headLength := frame.Len()
 	_ = form.Close()
-	_, err := c.send(ctx, request{method: http.MethodPost, path: pathOf(segments), contentType: form.FormDataContentType(), body: body.Bytes()})
+	head, tail := frame.Bytes()[:headLength], frame.Bytes()[headLength:]
+	_, err := c.send(ctx, request{
+		method: http.MethodPost, path: pathOf(segments), contentType: form.FormDataContentType(),
+		body: io.MultiReader(bytes.NewReader(head), content, bytes.NewReader(tail)), size: int64(frame.Len()) + size,
+	})
 	return err
 }
 
 func (c Client) send(ctx context.Context, r request) (gjson.Result, error) {
-	answer, err := c.attempt(ctx, r)
-	mayRepeat := func() bool { return c.Retries && IsTransient(err) && (r.repeatable || IsUnreachable(err)) }
-	for _, pause := range retryPauses {
-		// A server that let one deadline pass is not given another.
-		if !mayRepeat() || errors.Is(err, context.DeadlineExceeded) {
-			break
-		}
-		select {
-		case <-time.After(pause):
-			answer, err = c.attempt(ctx, r)
-		case <-ctx.Done():
-			return answer, err
-		}
-	}
-	for c.Persist != nil && (mayRepeat() || isBeingLost(err)) && c.Persist(ctx) {
-		answer, err = c.attempt(ctx, r)
-	}
-	return answer, err
-}
-
-func (c Client) attempt(ctx context.Context, r request) (gjson.Result, error) {
-	ctx, cancel := context.WithTimeout(ctx, cmp.Or(c.Timeout, defaultTimeout)+time.Duration(len(r.body)/slowestUpload)*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout+TimeToUpload(r.size))
 	defer cancel()
-	base := strings.TrimSuffix(strings.TrimRight(c.URL, "/"), "/api")
-	request, err := http.NewRequestWithContext(ctx, r.method, base+r.path, bytes.NewReader(r.body))
+	response, err := c.open(ctx, r)
 	if err != nil {
 		return gjson.Result{}, err
 	}
+	defer response.Body.Close()
+	data, err := io.ReadAll(io.LimitReader(response.Body, maxResponseBytes))
+	if err != nil {
+		return gjson.Result{}, Transient(fmt.Errorf("the answer to %s %s was cut short: %w", r.method, r.path, err))
+	}
+	return gjson.ParseBytes(data), nil
+}
+
+// open returns a response that is a success.
+func (c Client) open(ctx context.Context, r request) (*http.Response, error) {
+	base := strings.TrimSuffix(strings.TrimRight(c.URL, "/"), "/api")
+	request, err := http.NewRequestWithContext(ctx, r.method, base+r.path, r.body)
+	if err != nil {
+		return nil, err
+	}
+	request.ContentLength = r.size
 	request.Close = true // Calls are rare, and an idle connection would outlive them.
 	for name, value := range map[string]string{"Content-Type": r.contentType, "X-Paperclip-Run-Id": c.RunID} {
 		if value != "" {
@@ -170,19 +128,15 @@ func (c Client) attempt(ctx context.Context, r request) (gjson.Result, error) {
 	if c.Key != "" {
 		request.Header.Set("Authorization", "Bearer "+c.Key)
 	}
-	response, err := httpClient.Do(request)
+	// A redirect would turn a write into a read that seems to succeed.
+	client := http.Client{Transport: c.Transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	response, err := client.Do(request)
 	if err != nil {
-		return gjson.Result{}, err
+		return nil, Transient(err)
 	}
-	defer response.Body.Close()
-	data, err := io.ReadAll(io.LimitReader(response.Body, maxResponseBytes))
-	answer := gjson.ParseBytes(data)
 	if response.StatusCode/100 != 2 {
-		message := cmp.Or(answer.Get("error").Str, http.StatusText(response.StatusCode))
-		if detail := answer.Get("details.0"); detail.Get("message").Exists() {
-			message += fmt.Sprintf(" (%s: %s)", detail.Get("path|@reverse|0"), detail.Get("message"))
-		}
-		return answer, &Error{r.method + " " + r.path, response.StatusCode, message}
+		defer response.Body.Close()
+		return nil, refusalOf(r.method+" "+r.path, response)
 	}
-	return answer, err
+	return response, nil
 }

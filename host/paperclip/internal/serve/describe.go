@@ -20,6 +20,8 @@ const onlyIfArgsAreSet = `{"visibleWhen":{"key":"args","notValues":[""]}}`
 type formField struct {
 	shared.Field
 	Meta json.RawMessage `json:"meta,omitempty"`
+	// Default is shown, and not saved.
+	Default bool `json:"default,omitempty"`
 }
 
 type description struct {
@@ -35,9 +37,9 @@ func describe(ctx context.Context, tasks *task.Runner) (out description, err err
 	for _, field := range described.Fields {
 		switch {
 		case field.Key == "args" && described.Type == "process":
-			out.Schema.Fields = append(out.Schema.Fields, formField{field, []byte(onlyIfArgsAreSet)})
+			out.Schema.Fields = append(out.Schema.Fields, formField{Field: field, Meta: []byte(onlyIfArgsAreSet)})
 		case !slices.Contains(formHas, field.Key):
-			out.Schema.Fields = append(out.Schema.Fields, formField{Field: field})
+			out.Schema.Fields = append(out.Schema.Fields, formField{Field: field, Default: field.Key == "closeIssueOnSuccess"})
 		}
 	}
 	return out, err

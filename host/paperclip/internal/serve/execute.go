@@ -9,6 +9,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/storable"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
@@ -35,9 +36,9 @@ func (c *call) execute(ctx context.Context, f frame) (executionResult, error) {
 		log.warn("The task's text is too large for a request, so the run gets only the start of it, and none of the thread.")
 	}
 	c.lasts = task.SurvivesRestart(in.Config) && c.outlive()
-	outcome := c.tasks.Execute(ctx, in.Request, log.take, c.watched.Done())
-	if outcome.Delivered {
-		return executionResult{}, errors.New("the run outlived its bridge, and has reported through the API")
+	outcome := c.tasks.Execute(ctx, c.watched, in.Request, log.take)
+	if outcome.Outlived {
+		return executionResult{}, errors.New("the run outlived its bridge, and reports through the API")
 	}
 	return forPaperclip(ctx, outcome), nil
 }
@@ -59,7 +60,7 @@ func forPaperclip(ctx context.Context, outcome task.Outcome) executionResult {
 		out.ExitCode = new(int(int32(*out.ExitCode))) // Windows exit codes are unsigned.
 	}
 	// Replacing NUL makes text longer.
-	if summary := strings.Map(storableRune, out.Summary); len(summary) > maxSummaryBytes {
+	if summary := strings.Map(storable.Rune, out.Summary); len(summary) > maxSummaryBytes {
 		out.Summary = strings.ToValidUTF8(summary[:maxSummaryBytes], "")
 	}
 	// After losing the plugin, nobody can vouch that the command has stopped.

@@ -15,6 +15,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/runs"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/storable"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
@@ -57,17 +59,18 @@ type call struct {
 
 // Serve works until in ends or ctx is done. Then it cancels the runs in flight, and returns once every call that it
 // began has its answer. A run with surviveRestart is cancelled only by ctx.
-func Serve(ctx context.Context, adapter shared.Adapter, in io.Reader, out io.Writer) error {
-	runs, stopRuns := context.WithCancelCause(context.WithoutCancel(ctx))
+func Serve(ctx context.Context, adapter shared.Adapter, registry *runs.Registry, in io.Reader, out io.Writer) error {
+	alive, stopRuns := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer stopRuns(nil)
 	defer context.AfterFunc(ctx, func() { stopRuns(errShutdown) })()
 	bridgeAlive, loseBridge := context.WithCancelCause(context.Background())
 	defer loseBridge(errShutdown)
 	s := &server{
-		bridgeAlive: bridgeAlive, tasks: task.Runner{Adapter: adapter, Died: bridgeAlive.Done(), Stopped: runs},
+		bridgeAlive: bridgeAlive, tasks: task.Runner{Adapter: adapter, Runs: registry, Connected: bridgeAlive, Alive: alive},
 		out: frameWriter{out: out}, calls: map[uint64]*call{}, quiet: time.AfterFunc(quietPeriod, debug.FreeOSMemory),
 	}
 	defer s.quiet.Stop()
+	s.tasks.Resume()
 	// Never touched, this takes no memory. It makes the collector wait for more than a few runs' garbage.
 	defer runtime.KeepAlive(make([]byte, 8<<20))
 	ended := make(chan error, 1)
@@ -79,14 +82,14 @@ func Serve(ctx context.Context, adapter shared.Adapter, in io.Reader, out io.Wri
 				ended <- err
 				return
 			}
-			s.dispatch(runs, f)
+			s.dispatch(alive, f)
 		}
 	}()
 	var err error
 	select {
 	case err = <-ended:
 		loseBridge(errShutdown)
-	case <-runs.Done():
+	case <-alive.Done():
 	}
 	s.mu.Lock()
 	for _, c := range s.calls {
@@ -167,7 +170,7 @@ func (c *call) answer(ctx context.Context, f frame) {
 }
 
 func (c *call) send(kind string, value any) error {
-	payload, err := storableJSON(value)
+	payload, err := storable.JSON(value)
 	if err == nil {
 		c.out.write(kind, c.id, payload)
 	}

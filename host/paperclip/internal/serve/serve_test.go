@@ -8,8 +8,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/hashicorp/go-hclog"
 	"github.com/tidwall/gjson"
 
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/runs"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/store"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
@@ -39,7 +42,9 @@ func newPeer(ctx context.Context, t *testing.T, adapter adapterFunc) peer {
 	inRead, inWrite := io.Pipe()
 	outRead, outWrite := io.Pipe()
 	served := make(chan error)
-	go func() { served <- Serve(ctx, adapter, inRead, outWrite) }()
+	go func() {
+		served <- Serve(ctx, adapter, runs.New(store.Dir(t.TempDir()), hclog.NewNullLogger()), inRead, outWrite)
+	}()
 	t.Cleanup(func() {
 		_, _ = inWrite.Close(), outRead.Close()
 		if err := <-served; err != nil {

@@ -31,7 +31,7 @@ func (t *Runner) Describe(ctx context.Context) (shared.Description, error) {
 
 // TestEnvironment tests this package's keys too, and says which plugin answered.
 func (t *Runner) TestEnvironment(ctx context.Context, req shared.Request) (shared.Report, error) {
-	settings, problem := readSettings(req.Config)
+	settings, problem := agentconfig.ReadTask(req.Config)
 	req, _ = t.forAdapter(ctx, req, settings)
 	report, err := t.Adapter.TestEnvironment(ctx, req)
 	if err != nil || t.isProcess.Load() {
@@ -47,7 +47,7 @@ func (t *Runner) TestEnvironment(ctx context.Context, req shared.Request) (share
 
 // forAdapter spares another adapter the keys that it knows nothing of, and might refuse: Paperclip's and this package's. It
 // returns the timeout if that is for this package to keep.
-func (t *Runner) forAdapter(ctx context.Context, req shared.Request, s settings) (_ shared.Request, timeout time.Duration) {
+func (t *Runner) forAdapter(ctx context.Context, req shared.Request, s agentconfig.Task) (_ shared.Request, timeout time.Duration) {
 	if t.isProcess.Load() {
 		return req, 0
 	}
@@ -68,7 +68,7 @@ func (t *Runner) forAdapter(ctx context.Context, req shared.Request, s settings)
 	if req.Config = []byte("{" + strings.Join(kept, ",") + "}"); own.Documents("timeoutSec") {
 		return req, 0
 	}
-	return req, s.timeout
+	return req, s.Timeout
 }
 
 // isFromPaperclip recognises an env as Paperclip passes it, which puts variables of its own into every config.

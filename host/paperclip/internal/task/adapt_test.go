@@ -10,8 +10,9 @@ import (
 
 // foreign is an adapter of another type, which runs until it is cancelled.
 type foreign struct {
-	stub
-	doc string
+	shared.Adapter
+	requests []shared.Request
+	doc      string
 }
 
 func (f *foreign) Describe(context.Context) (shared.Description, error) {
@@ -32,7 +33,7 @@ func TestAnotherAdapterGetsOnlyItsOwnKeys(t *testing.T) {
 		"`env` and `timeoutSec`": `{"url":"u","typo":1,"timeoutSec":0.01,"env":{"PAPERCLIP_TMPDIR":"/t"}} map[] cancelled`,
 	} {
 		adapter := &foreign{doc: doc}
-		outcome := (&Runner{Adapter: adapter}).Execute(t.Context(), shared.Request{Config: []byte(config)}, nil, nil)
+		outcome := (&Runner{Adapter: adapter}).Execute(t.Context(), t.Context(), shared.Request{Config: []byte(config)}, nil)
 		if got := fmt.Sprintf("%s %v %s", adapter.requests[0].Config, adapter.requests[0].RunEnv, outcome.ErrorCode); got != want {
 			t.Errorf("with the doc %q: %s", doc, got)
 		}

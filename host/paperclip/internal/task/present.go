@@ -1,69 +1,63 @@
 package task
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"slices"
-	"strings"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/runs"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/api"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task/plan"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task/record"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
-const (
-	// exitTempFail is EX_TEMPFAIL of sysexits.h.
-	exitTempFail    = 75
-	familyTransient = "transient_upstream"
-	maxCommentBytes = 20 << 10
-)
-
-// present leaves it to this package alone to steer Paperclip.
-func (r *run) present(ctx context.Context, result shared.Result) Outcome {
-	details := detailsOf(result.ResultJSON)
+// present makes the result that Paperclip records. It leaves it to this package alone to steer Paperclip.
+func (w *wake) present(ctx context.Context, run *record.Run) Outcome {
+	planned := plan.For(run)
+	out := w.withRetry(run, planned.Retries)
+	details := detailsOf(out.ResultJSON)
 	for _, key := range details.dropSteering() {
-		r.warn("Dropped resultJson.%s from the result: Paperclip would take it for an instruction.", key)
+		w.warn(fmt.Sprintf("Dropped resultJson.%s from the result: Paperclip would take it for an instruction.", key))
 	}
-	if slices.Contains(steeringCodes, result.ErrorCode) {
-		r.warn("Replaced the error code %s: Paperclip would take it for an instruction.", result.ErrorCode)
-		result.ErrorCode = shared.CodeReportedFailure
+	if slices.Contains(steeringCodes, out.ErrorCode) {
+		w.warn(fmt.Sprintf("Replaced the error code %s: Paperclip would take it for an instruction.", out.ErrorCode))
+		out.ErrorCode = shared.CodeReportedFailure
 	}
-	out := r.withRetry(result)
 	// Paperclip itself stores neither.
-	for key, value := range map[string]json.RawMessage{"errorMeta": result.ErrorMeta, "question": result.Question} {
+	for key, value := range map[string]json.RawMessage{"errorMeta": out.ErrorMeta, "question": out.Question} {
 		if json.Valid(value) {
 			details[key] = value
 		}
 	}
-	if _, own := details["finalResponse"]; !own && r.wake.taskID != "" && (result.ErrorCode != shared.CodeCancelled || ctx.Err() == nil) {
-		details.set("finalResponse", object{"final": true, "text": commentOn(result)})
+	// The command's own final response may not hide what went wrong.
+	_, hasOwn := details["finalResponse"]
+	hasOwn = hasOwn && out.ErrorCode == "" && len(out.LeftOut) == 0
+	if !hasOwn && run.TaskID != "" && (out.ErrorCode != shared.CodeCancelled || ctx.Err() == nil) {
+		details.set("finalResponse", api.Object{"final": true, "text": planned.Comment})
 	}
-	details.addWarnings(r.warnings)
+	details.addWarnings(w.warnings)
 	out.ResultJSON, _ = json.Marshal(details) // Its members are valid JSON.
 	return out
 }
 
-func (r *run) withRetry(result shared.Result) Outcome {
-	failed := result.ErrorCode != "" && result.ErrorCode != shared.CodeCancelled
-	isStopped := result.ErrorCode == shared.CodeCancelled && strings.Contains(result.ErrorMessage, runs.ErrStopped.Error())
-	asksForRetry := result.ExitCode != nil && *result.ExitCode == exitTempFail
+// withRetry speaks Paperclip's language: it retries a repeatable failure that has a family, and holds any that is not repeatable.
+func (w *wake) withRetry(run *record.Run, retries bool) Outcome {
+	out := Outcome{Result: *run.Result}
+	family := plan.AsksForRetry(out.Result)
+	failed := out.ErrorCode != "" && out.ErrorCode != shared.CodeCancelled
+	out.Repeatable = out.NotStarted || failed && (run.SafeToRepeat || run.Skip != nil)
 	switch {
-	case result.NotStarted || !failed:
-		return Outcome{Result: result, Repeatable: result.NotStarted && !isStopped}
-	case !r.settings.safeToRepeat && (asksForRetry || result.ErrorFamily != ""):
-		r.warn(`This failure is not retried. If a second attempt does no harm, set "safeToRepeat": true.`)
-	case asksForRetry:
-		result.ErrorFamily = cmp.Or(result.ErrorFamily, familyTransient)
+	case retries, run.Skip != nil:
+		out.ErrorFamily = family
+	case !out.Repeatable && family != "" && !run.Late:
+		w.warn(`This failure is not retried. If a second attempt does no harm, set "safeToRepeat": true.`)
+	case family != "":
+		out.ErrorFamily = ""
 	}
-	return Outcome{Result: result, Repeatable: r.settings.safeToRepeat}
-}
-
-// commentOn is what the task is told. Left to itself, Paperclip drops a summary that opens like narration, says nothing
-// of a failure's cause, and runs a job again that said nothing.
-func commentOn(result shared.Result) string {
-	text := strings.TrimSpace(result.Summary)
-	if !strings.Contains(text, result.ErrorMessage) {
-		text = strings.TrimSpace(result.ErrorMessage + "\n\n" + text)
+	// A reviewer cannot block its task. Paperclip's hold does.
+	if run.View != nil && run.View.IsReviewer && !retries && run.Skip == nil {
+		out.Repeatable = false
 	}
-	return cmp.Or(strings.ToValidUTF8(text[:min(len(text), maxCommentBytes)], ""), "The run succeeded, with no summary.")
+	return out
 }

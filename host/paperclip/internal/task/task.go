@@ -1,39 +1,39 @@
-// Package task makes a run of any adapter a Paperclip task. It decides which wakes run, brings in the parameters and an
-// answer, and takes out files, questions, sub-tasks, the status and the request for a retry. It knows nothing of
-// processes. A call to Paperclip that fails leaves a warning, and never changes the result.
+// Package task makes a run of any adapter a Paperclip task, in three steps: gather, plan and deliver. It knows nothing of
+// processes. docs/architecture.md tells how they fit together.
 package task
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"sync"
 	"sync/atomic"
-	"time"
-
-	"github.com/tidwall/gjson"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/api"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/runs"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task/gather"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task/issue"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task/record"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/agentconfig"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/mask"
 )
-
-const callTimeout = 10 * time.Second
 
 // Runner runs tasks on an adapter. It is safe for concurrent use.
 type Runner struct {
 	Adapter shared.Adapter
-
-	// These are for the work that runs have left after their results: Died closes when Paperclip has, and Stopped ends
-	// when that work is to be given up. Either may be nil.
-	Died    <-chan struct{}
-	Stopped context.Context
+	Runs    *runs.Registry
+	// Connected ends when Paperclip has died, and Alive when this host is to stop.
+	Connected, Alive context.Context
+	// Transport is nil for the default one.
+	Transport http.RoundTripper
 
 	// isProcess is true once the adapter is known to be the process adapter, which has this package's keys itself.
 	isProcess atomic.Bool
-	// finishing counts the runs that have work left after their result.
+	// finishing counts the deliveries that go on after their calls.
 	finishing sync.WaitGroup
+	fallback  fallback
 }
 
 // Outcome is a result, with what Paperclip is to make of it.
@@ -41,83 +41,117 @@ type Outcome struct {
 	shared.Result
 	// Repeatable is true when running again does no harm, so that a failure needs no hold.
 	Repeatable bool
-	// Delivered is true when Paperclip died first, so that this package has dealt with the result.
-	Delivered bool
+	// Outlived is true when the run went on without Paperclip, and reports through the API.
+	Outlived bool
 }
 
-// run is one wake of an agent.
-type run struct {
+// wake is one call of Paperclip's.
+type wake struct {
+	gather.Wake
+	*Runner
 	req      shared.Request
-	settings settings
-	wake     wake
-	server   api.Client
+	settings agentconfig.Task
+	// invalid is what is wrong with the settings.
+	invalid  error
 	sink     shared.Sink
 	warnings []string
-	// failures are the warnings about calls to Paperclip.
-	failures []error
-	// late is true once Paperclip is known to have lost the run.
-	late bool
+	// watched ends when Paperclip has died, or has let go of the run.
+	watched context.Context
 }
 
-// Execute does one run. It passes on every event but the attachments, which it uploads. gone, which may be nil,
-// closes when Paperclip has died or has let go of the run.
-func (t *Runner) Execute(ctx context.Context, req shared.Request, sink shared.Sink, gone <-chan struct{}) Outcome {
-	settings, err := readSettings(req.Config)
-	if err != nil {
-		return Outcome{Result: invalid(err), Repeatable: true}
+// Execute does one run. It passes on every event but the attachments. ctx ends when Paperclip cancels the run, and watched
+// when Paperclip has died or has let go of it.
+func (t *Runner) Execute(ctx, watched context.Context, req shared.Request, sink shared.Sink) Outcome {
+	w := &wake{Wake: gather.ReadWake(req.Context), Runner: t, req: req, sink: sink, watched: watched}
+	w.settings, w.invalid = agentconfig.ReadTask(req.Config)
+	if req.AuthToken == "" || w.TaskID == "" && !w.settings.SurviveRestart {
+		return w.alone(ctx)
 	}
-	r := &run{
-		req: req, settings: settings, wake: readWake(req.Context), sink: sink,
-		server: api.Client{URL: req.APIURL, Key: req.AuthToken, RunID: req.RunID, Timeout: callTimeout, Retries: true},
+	claim, instead := w.claim(ctx)
+	if instead != nil {
+		return w.present(ctx, &record.Run{TaskID: w.TaskID, Result: instead, Skip: &record.Skip{}})
 	}
-	if why := settings.reasonToSkip(r.wake); why != "" {
-		r.keepStatus(ctx)
-		return r.present(ctx, skipped(why))
-	}
-	if settings.survives {
-		return t.executeLasting(ctx, r, gone)
-	}
-	result := t.execute(ctx, r, func(file shared.Attachment) { r.upload(ctx, file) })
-	if ctx.Err() == nil {
-		if handOver := r.settle(ctx, result); handOver != nil {
-			t.finishing.Go(func() { r.afterRun(context.WithoutCancel(ctx), "", handOver) })
-		}
-	}
-	return r.present(ctx, result)
+	return w.claimed(ctx, claim)
 }
 
-// Wait returns when no run has work left.
-func (t *Runner) Wait() { t.finishing.Wait() }
+// Wait returns when no delivery is under way.
+func (t *Runner) Wait() {
+	t.finishing.Wait()
+	t.fallback.remove()
+}
+
+// SurvivesRestart reports whether a config's runs go on when Paperclip dies.
+func SurvivesRestart(config []byte) bool {
+	settings, _ := agentconfig.ReadTask(config) // Execute says what is wrong.
+	return settings.SurviveRestart
+}
+
+func (w *wake) newRun(decision gather.Decision) *record.Run {
+	run := &record.Run{
+		ID: w.req.RunID, Agent: w.req.Agent, TaskID: w.TaskID, ProjectID: w.ProjectID, APIURL: w.req.APIURL, Token: w.req.AuthToken,
+		CloseOnSuccess: w.settings.CloseOnSuccess, SafeToRepeat: w.settings.SafeToRepeat, Survives: w.settings.SurviveRestart,
+		IsLastTry: w.Retry >= gather.MaxRetries, Standing: decision.Standing, Mark: decision.Mark, Skip: decision.Skip, Result: decision.Result,
+	}
+	switch {
+	case w.invalid != nil && (run.Skip == nil || w.TaskID == "" || w.req.AuthToken == ""):
+		run.Skip, run.Result = nil, new(invalid(w.invalid))
+	case run.Result != nil:
+		run.Result.ErrorMessage = w.masked(run.Result.ErrorMessage)
+	}
+	return run
+}
+
+// alone does a run that has no steps, because it has no task or no token.
+func (w *wake) alone(ctx context.Context) Outcome {
+	decision := gather.Alone(w.Wake, w.settings)
+	run := w.newRun(decision)
+	if run.Result == nil {
+		run.Result = new(w.execute(ctx, decision, w.cannotAttach))
+		w.warnOfUnheard(*run.Result)
+	}
+	return w.present(ctx, run)
+}
+
+func (w *wake) lack() string {
+	if w.TaskID == "" {
+		return "the run has no task"
+	}
+	return "the run has no API token"
+}
+
+func (w *wake) cannotAttach(file shared.Attachment) {
+	w.warn(fmt.Sprintf("Could not attach %s: %s.", file.Name, w.lack()))
+}
+
+func (w *wake) warnOfUnheard(result shared.Result) {
+	closes := w.settings.CloseOnSuccess != nil && *w.settings.CloseOnSuccess && w.TaskID != "" && result.ErrorCode == ""
+	if result.Question != nil || len(result.Subtasks) > 0 || result.TaskStatus != "" || closes {
+		w.warn(fmt.Sprintf("No question, sub-task or change of status is acted on: %s.", w.lack()))
+	}
+}
 
 func invalid(err error) shared.Result {
 	return shared.Refusal(shared.CodeInvalidConfig, fmt.Sprintf("Invalid config: %v.", err))
 }
 
-func skipped(why string) shared.Result {
-	return shared.Result{ExitCode: new(0), Summary: why, ResultJSON: []byte(`{"stdout":"","stderr":"","skipped":true}`)}
-}
+var errTimedOut = errors.New("timeoutSec has passed")
 
-func (t *Runner) execute(ctx context.Context, r *run, attach func(shared.Attachment)) shared.Result {
-	req, timeout := t.forAdapter(ctx, r.req, r.settings)
-	var err error
-	if req.Params, err = r.fetchParams(ctx); err != nil && ctx.Err() == nil {
-		refusal := shared.Refusal(shared.CodeSpawnFailed, r.masked(fmt.Sprintf("The command was not started, because the routine's parameters could not be fetched: %v.", err)))
-		if api.IsTransient(err) && !errors.Is(err, errTriggerGone) {
-			refusal.ErrorFamily = familyTransient
-		}
-		return refusal
-	}
-	req.Answer = r.wake.answer
+// execute calls the adapter.
+func (w *wake) execute(ctx context.Context, decision gather.Decision, attach func(shared.Attachment)) shared.Result {
+	req, timeout := w.forAdapter(ctx, w.req, w.settings)
+	inputs := decision.Standing.Inputs
+	req.Context = issue.Unescape(gather.WithReason(req.Context, inputs.Reason))
+	req.Params, req.Answer, req.Attempt = decision.Params, inputs.Answer, inputs.Attempt
 	if timeout > 0 {
 		var release func()
 		ctx, release = context.WithTimeoutCause(ctx, timeout, errTimedOut)
 		defer release()
 	}
-	result, err := t.Adapter.Execute(ctx, req, func(event shared.Event) {
+	result, err := w.Adapter.Execute(ctx, req, func(event shared.Event) {
 		if event.Attachment != nil {
 			attach(*event.Attachment)
 		} else {
-			r.sink.Send(event)
+			w.sink.Send(event)
 		}
 	})
 	if err != nil {
@@ -126,53 +160,25 @@ func (t *Runner) execute(ctx context.Context, r *run, attach func(shared.Attachm
 	if result.ErrorCode == shared.CodeCancelled && errors.Is(context.Cause(ctx), errTimedOut) {
 		result.ErrorCode, result.ErrorMessage, result.TimedOut = shared.CodeTimeout, fmt.Sprintf("Timed out after %vs.", timeout.Seconds()), true
 	}
+	// Another adapter may not have checked.
+	if err := result.CheckTask(); err != nil {
+		result.Question, result.Subtasks, result.TaskStatus = nil, nil, ""
+		if result.ErrorCode == "" {
+			result.ErrorCode, result.ErrorMessage = shared.CodeInvalidResult, fmt.Sprintf("The result cannot be carried out: %v.", err)
+		}
+	}
 	return result
 }
 
-var errTimedOut = errors.New("timeoutSec has passed")
-
-func (r *run) upload(ctx context.Context, file shared.Attachment) {
-	err := r.unreachable()
-	if err == nil {
-		err = r.server.Upload(ctx, file.Name, file.ContentType, file.Data, "companies", r.req.Agent.CompanyID, "issues", r.wake.taskID, "attachments")
+func (w *wake) masked(text string) string {
+	if text == "" {
+		return "" // A masker is costly to build.
 	}
-	if err != nil {
-		r.failed("Could not attach %s: %v.", file.Name, err)
-	}
+	return mask.ForRequest(w.req).Text(text)
 }
 
-// unreachable says why the run cannot act on a task.
-func (r *run) unreachable() error {
-	switch {
-	case r.wake.taskID == "":
-		return errors.New("the run has no task")
-	case r.req.AuthToken == "":
-		return errors.New("the run has no API token")
-	default:
-		return nil
-	}
-}
-
-// call addresses the run's task, or something beneath it.
-func (r *run) call(ctx context.Context, method string, body any, below ...string) (gjson.Result, error) {
-	if err := r.unreachable(); err != nil {
-		return gjson.Result{}, err
-	}
-	return r.server.Call(ctx, method, body, append([]string{"issues", r.wake.taskID}, below...)...)
-}
-
-func (r *run) masked(text string) string {
-	return mask.ForRequest(r.req).Text(text)
-}
-
-func (r *run) warn(format string, args ...any) {
-	warning := r.masked(fmt.Sprintf(format, args...))
-	r.warnings = append(r.warnings, warning)
-	r.sink.Send(shared.Event{Warning: warning})
-}
-
-// failed warns of a call to Paperclip that did not work.
-func (r *run) failed(format string, args ...any) {
-	r.warn(format, args...)
-	r.failures = append(r.failures, errors.New(r.warnings[len(r.warnings)-1]))
+func (w *wake) warn(warning string) {
+	warning = w.masked(warning)
+	w.warnings = append(w.warnings, warning)
+	w.sink.Send(shared.Event{Warning: warning})
 }

@@ -25,11 +25,11 @@ const (
 
 // Record follows one run.
 type Record struct {
-	version      string
-	masker       *mask.Masker
-	secrets      []string
-	captureBytes int
-	warnings     []string
+	version           string
+	masker            *mask.Masker
+	secrets           []string
+	captureBytes      int
+	warnings, leftOut []string
 
 	mu             sync.Mutex // one call of sink at a time
 	sink           shared.Sink
@@ -75,6 +75,12 @@ func (r *Record) Warn(warning string) {
 	warning = r.forDisplay(warning)
 	r.warnings = append(r.warnings, warning)
 	r.send(shared.Event{Warning: warning})
+}
+
+// leaveOut warns of something that the run asked for or made, and that is dropped.
+func (r *Record) leaveOut(sentence string) {
+	r.Warn(sentence)
+	r.leftOut = append(r.leftOut, r.warnings[len(r.warnings)-1])
 }
 
 func (r *Record) warnAll(warnings []string) {

@@ -1,7 +1,6 @@
 package record
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -12,7 +11,6 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/fault"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/resolve"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/run/job"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/run/rundir"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/sandbox"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
@@ -42,9 +40,10 @@ func (r *Record) Conclude(ctx context.Context, plan resolve.Plan, outcome job.Ou
 		r.Warn("A process of this run could not be killed: it is stuck in the kernel, or belongs to another user.")
 	}
 	if outcome.Network.Unsent {
-		r.Warn(fmt.Sprintf("A connection was cut %v after the command had ended, with data that its host had not taken yet.", relay.FlushWait))
+		r.leaveOut(fmt.Sprintf("A connection was cut %v after the command had ended, with data that its host had not taken yet.", relay.FlushWait))
 	}
-	report, stdout := r.readReport(outcome.Result, plan.Config.ResultFromFileOnly), ""
+	report, invalid := r.readReport(outcome.Result, plan.Config.ResultFromFileOnly)
+	stdout := ""
 	if report == nil {
 		report, stdout = &structured.Report{}, r.plain(&r.stdout)
 	}
@@ -65,9 +64,19 @@ func (r *Record) Conclude(ctx context.Context, plan resolve.Plan, outcome job.Ou
 		result.ExitCode = &status.Code
 	}
 	result.TimedOut = outcome.Reason == job.TimedOut || outcome.Reason == job.Idle
-	if problem := explainEnd(ctx, plan, outcome, claimed, r.clues); problem != nil {
+	problem := explainEnd(ctx, plan, outcome, claimed, r.clues)
+	if invalid != "" {
+		result.Question, result.Subtasks, result.TaskStatus = nil, nil, ""
+		if problem == nil {
+			problem, result.ErrorFamily = fault.New(shared.CodeInvalidResult, "%s", invalid), ""
+		} else {
+			r.leaveOut(invalid)
+		}
+	}
+	if problem != nil {
 		result.ErrorCode, result.ErrorMessage = problem.Code, r.forDisplay(problem.String())
 	}
+	result.LeftOut = r.leftOut
 	if result.Summary == "" {
 		result.Summary = fallbackSummary(result.ErrorMessage, stdout)
 	}
@@ -77,46 +86,6 @@ func (r *Record) Conclude(ctx context.Context, plan resolve.Plan, outcome job.Ou
 	result.Duration, result.CPU, result.PeakMemoryBytes, result.AdapterVersion = outcome.Duration, outcome.CPU, outcome.PeakMemory, r.version
 	result.ResultJSON = r.details(report.Details, outcome, plan.Job.Command.Sandbox)
 	return result
-}
-
-// readReport takes the result file, else a result object in stdout, else nil.
-func (r *Record) readReport(file rundir.Result, fileOnly bool) *structured.Report {
-	if file.Problem != "" {
-		r.Warn(fmt.Sprintf("Ignoring the result file, which %s.", file.Problem))
-	}
-	if file.Deleted {
-		r.Warn("The run's private directory was deleted or emptied while it ran, so a result in PAPERCLIP_RESULT_FILE, even a failure, is lost. Keep clean-up jobs away from paperclip-run-* in the host's TMPDIR.")
-	}
-	if file.TooLarge {
-		r.Warn("Ignoring the result file, which is over the limit of 1 MiB.")
-	}
-	if len(bytes.TrimSpace(file.Data)) > 0 {
-		if report := r.parseReport("the result file", file.Data); report != nil {
-			return report
-		}
-	}
-	if fileOnly {
-		return nil
-	}
-	data, cut := r.rawStdout.last(r.rawStdout.limit)
-	document, warning := structured.Find(structured.Stdout{Data: data, Cut: cut, LinesBefore: r.stdoutLines - bytes.Count(data, []byte("\n"))})
-	if warning != "" {
-		r.Warn(warning)
-	}
-	if document == nil {
-		return nil
-	}
-	return r.parseReport("the result in stdout", document)
-}
-
-func (r *Record) parseReport(source string, document []byte) *structured.Report {
-	report, err := structured.Parse(document, r.masker)
-	if err != nil {
-		r.Warn(fmt.Sprintf("Ignoring %s, which %v.", source, err))
-		return nil
-	}
-	r.warnAll(report.Warnings)
-	return report
 }
 
 // details builds resultJson: the adapter's own keys, over those that the command reported.

@@ -33,5 +33,5 @@ func (r *Record) attach(plan resolve.Plan, reported []string) {
 		file.Name = r.masker.Text(file.Name)
 		r.send(shared.Event{Attachment: &file})
 		return nil
-	}, r.Warn)
+	}, r.leaveOut)
 }

@@ -31,9 +31,17 @@ type Stdout struct {
 	LinesBefore int
 }
 
+// Broken is a line that was meant as a result, and is not JSON.
+type Broken struct {
+	// Problem completes "It ...". It is empty if there is no such line.
+	Problem string
+	// AsksOfTask is true when it is the last of the output, and has a field that acts on the task.
+	AsksOfTask bool
+}
+
 // Find returns the command's own last result, or else one made from the output of an agent CLI or a model API, or nil.
-// The warning is about a later line that was meant as a result and is not JSON.
-func Find(stdout Stdout) (document []byte, warning string) {
+// It also returns a broken one that came later.
+func Find(stdout Stdout) (document []byte, broken Broken) {
 	text := plaintext.WithoutSequences(stdout.Data)
 	if !stdout.Cut {
 		text = bytes.TrimPrefix(text, []byte("\uFEFF"))
@@ -41,29 +49,30 @@ func Find(stdout Stdout) (document []byte, warning string) {
 	var others []gjson.Result // last first
 	for o := range objects(text, stdout.Cut) {
 		if !o.valid {
-			if warning == "" && isMeantAsResult(o.text) {
-				warning = explainBroken(text[:o.start], o.text, stdout.LinesBefore)
+			if broken.Problem == "" && isMeantAsResult(o.text) {
+				broken.Problem = explainBroken(text[:o.start], o.text, stdout.LinesBefore)
+				broken.AsksOfTask = len(bytes.TrimSpace(text[o.start+len(o.text):])) == 0 && brokenPatterns().task.Match(o.text)
 			}
 			continue
 		}
 		finite, _ := withoutNonFinite(o.text)
 		switch object := gjson.ParseBytes(finite); {
 		case isResult(object) && !isLogRecord(object):
-			return o.text, warning
+			return o.text, broken
 		case mayBeReply(object):
 			others = append(others, object)
 		}
 	}
 	if document := readReply(others); document != nil {
-		return document, warning
+		return document, broken
 	}
 	// Many an API's reply has such a usage, so by itself it displaces nothing.
 	for _, object := range others {
 		if hasTokenCounts(object.Get("usage")) && !isLogRecord(object) {
-			return []byte(object.Raw), warning
+			return []byte(object.Raw), broken
 		}
 	}
-	return nil, warning
+	return nil, broken
 }
 
 func isResult(object gjson.Result) bool {
@@ -80,23 +89,24 @@ func hasAny(object gjson.Result, paths ...string) bool {
 	return slices.ContainsFunc(paths, func(path string) bool { return object.Get(path).Exists() })
 }
 
-var brokenPatterns = sync.OnceValues(func() (marker, log *regexp.Regexp) {
+var brokenPatterns = sync.OnceValue(func() (p struct{ marker, task, log *regexp.Regexp }) {
 	const keyStart, keyEnd = `[{,]\s*["'“]?`, `["'”]?\s*:`
-	return regexp.MustCompile(keyStart + `(summary|costUsd|resultJson|errorMessage|exitCode|sessionParams|taskStatus|subtasks)` + keyEnd),
-		regexp.MustCompile(keyStart + `@?(level|levelname|severity|msg)` + keyEnd)
+	p.marker = regexp.MustCompile(keyStart + `(summary|costUsd|resultJson|errorMessage|exitCode|sessionParams|taskStatus|subtasks)` + keyEnd)
+	p.task = regexp.MustCompile(keyStart + `(taskStatus` + keyEnd + `\s*["'“]|(subtasks|question)` + keyEnd + `[\s[]*\{)`)
+	p.log = regexp.MustCompile(keyStart + `@?(level|levelname|severity|msg)` + keyEnd)
+	return p
 })
 
 // isMeantAsResult also knows a dictionary as Python and Node print it.
 func isMeantAsResult(text []byte) bool {
-	marker, log := brokenPatterns()
-	return bytes.IndexByte(text, ':') >= 0 && marker.Match(text) && !log.Match(text)
+	return bytes.IndexByte(text, ':') >= 0 && brokenPatterns().marker.Match(text) && !brokenPatterns().log.Match(text)
 }
 
 func explainBroken(before, text []byte, linesBefore int) string {
 	finite, _ := withoutNonFinite(text)
 	err := json.Unmarshal(finite, new(json.RawMessage))
 	line, column := position(finite, err)
-	return fmt.Sprintf("Ignoring what looks like a result in stdout, because it is not valid JSON at line %d, column %d: %v.",
+	return fmt.Sprintf("is not valid JSON at line %d, column %d (%v)",
 		linesBefore+bytes.Count(before, []byte("\n"))+line, column, err)
 }
 

@@ -91,8 +91,8 @@ func TestLogsAroundAResultChangeNothing(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		want := rapid.SampledFrom([]string{"", result, "{\n \"errorMessage\": \"3 rejected\",\n \"rows\": 5\n}"}).Draw(t, "result")
 		stdout := strings.Join(rapid.SliceOf(log).Draw(t, "before"), "") + want + "\n" + strings.Join(rapid.SliceOf(log).Draw(t, "after"), "")
-		if got, warning := Find(Stdout{Data: []byte(stdout)}); string(got) != want || warning != "" {
-			t.Fatalf("found %q, with the warning %q, in:\n%s", got, warning, stdout)
+		if got, broken := Find(Stdout{Data: []byte(stdout)}); string(got) != want || broken.Problem != "" {
+			t.Fatalf("found %q, with the warning %q, in:\n%s", got, broken.Problem, stdout)
 		}
 	})
 }
@@ -107,8 +107,8 @@ func TestBrokenResultIsLocated(t *testing.T) {
 		"{'rows': 5}\n{oops\nsummary: it":      "",
 		"{'level': 'info', 'summary': 'done'}": "",
 	} {
-		if _, warning := Find(Stdout{Data: []byte(stdout), LinesBefore: 10}); !strings.Contains(warning, want) || (want == "") != (warning == "") {
-			t.Errorf("%q gave the warning %q, want %q", stdout, warning, want)
+		if _, broken := Find(Stdout{Data: []byte(stdout), LinesBefore: 10}); !strings.Contains(broken.Problem, want) || (want == "") != (broken.Problem == "") {
+			t.Errorf("%q gave the warning %q, want %q", stdout, broken.Problem, want)
 		}
 	}
 }
@@ -140,11 +140,12 @@ func FuzzFind(f *testing.F) {
 		if got := find(string(stdout) + "\ndone\n" + result); got != result {
 			t.Fatalf("a result on the last line was missed for %q", got)
 		}
+		Salvage(stdout, masker)
 		object, _ := Find(Stdout{Data: stdout})
 		if object == nil {
 			return
 		}
-		report, err := Parse(object, masker)
+		report, err := Parse(object, Printed, masker)
 		if err != nil {
 			t.Fatalf("%q was found, but %v", object, err)
 		}

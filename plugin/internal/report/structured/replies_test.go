@@ -56,7 +56,7 @@ func TestReplies(t *testing.T) {
 	for stdout, want := range replies {
 		got := ""
 		if document := find("starting\n" + stdout + "\nbye\n"); document != "" {
-			report, err := Parse([]byte(document), mask.New())
+			report, err := Parse([]byte(document), Printed, mask.New())
 			if err != nil || len(report.Warnings) > 0 {
 				t.Fatalf("%s gave %+v, %v", stdout, report, err)
 			}

@@ -5,10 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
-	"math"
 	"slices"
-	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -25,18 +24,32 @@ type Report struct {
 	Details map[string]json.RawMessage
 	// Attachments are paths and globs.
 	Attachments []string
-	// Warnings name the fields that were dropped.
-	Warnings []string
+	// Warnings are about values that were changed, and Dropped about those that were left out.
+	Warnings, Dropped []string
+	// Invalid names a field that is plainly meant and cannot be honoured, and says why.
+	Invalid string
 }
 
-// Parse reads a result object.
-func Parse(document []byte, masker *mask.Masker) (*Report, error) {
+// Source is where a command left its result.
+type Source int
+
+// The sources.
+const (
+	File Source = iota
+	Printed
+)
+
+// Parse reads a result object. Its error completes "The result ...".
+func Parse(document []byte, source Source, masker *mask.Masker) (*Report, error) {
 	document, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), document) // What is not text is not JSON either.
 	document, hadNonFinite := withoutNonFinite(document)
 	decoder := json.NewDecoder(bytes.NewReader(document))
 	decoder.UseNumber()
 	var value any
-	if err := decoder.Decode(&value); err != nil {
+	switch err := decoder.Decode(&value); {
+	case errors.Is(err, io.EOF):
+		return nil, errors.New("is empty")
+	case err != nil:
 		line, column := position(document, err)
 		return nil, fmt.Errorf("is not valid JSON at line %d, column %d (%w)", line, column, err)
 	}
@@ -44,35 +57,57 @@ func Parse(document []byte, masker *mask.Masker) (*Report, error) {
 	if !isObject || decoder.More() {
 		return nil, errors.New("does not hold exactly one JSON object")
 	}
-	r := reader{masker: masker}
+	r := reader{masker: masker, source: source}
 	if hadNonFinite {
 		r.Warnings = append(r.Warnings, "The command's result has NaN or Infinity, which JSON lacks. Each counts as null.")
 	}
 	r.read(fields)
+	r.checkTask()
 	return &r.Report, nil
+}
+
+// Salvage returns the members that are whole at the start of a torn result, or nil. They may hold its cost.
+func Salvage(document []byte, masker *mask.Masker) *Report {
+	decoder := json.NewDecoder(bytes.NewReader(document))
+	if start, _ := decoder.Token(); start != json.Delim('{') {
+		return nil
+	}
+	var end int64
+	for decoder.More() {
+		// A number at the very end may have lost digits.
+		if _, err := decoder.Token(); err != nil || decoder.Decode(new(json.RawMessage)) != nil || decoder.InputOffset() == int64(len(document)) {
+			break
+		}
+		end = decoder.InputOffset()
+	}
+	report, _ := Parse(append(document[:end:end], '}'), File, masker)
+	return report
 }
 
 type reader struct {
 	Report
+	source Source
 	masker *mask.Masker
 }
 
 func (r *reader) read(fields map[string]any) {
 	result := &r.Result
 	for _, key := range slices.Sorted(maps.Keys(fields)) {
-		switch value := fields[key]; key {
+		value := fields[key]
+		if value == nil || r.isOwnKey(key, value) {
+			continue
+		}
+		switch key {
 		case "summary":
 			result.Summary = r.prose(key, value)
 		case "errorMessage":
-			result.ErrorMessage = strings.TrimSpace(r.prose(key, value))
+			result.ErrorMessage = r.errorMessage(value)
 		case "exitCode":
-			if code, ok := r.whole(key, value, math.MinInt32); ok {
-				result.ExitCode = new(int(code))
-			}
+			result.ExitCode = r.exitCode(value)
 		case "signal":
 			result.Signal = shared.Signal(r.name(key, value))
 		case "timedOut":
-			result.TimedOut = typed[bool](r, key, value, "true or false")
+			result.TimedOut = r.flag(key, value)
 		case "errorFamily":
 			result.ErrorFamily = r.choice(key, value, "transient_upstream", "provider_quota", "model_refusal",
 				"refresh_token_reused", "refresh_token_expired", "refresh_token_invalidated")
@@ -104,15 +139,15 @@ func (r *reader) read(fields map[string]any) {
 		case "sessionParams":
 			result.SessionParams = r.session(key, value)
 		case "clearSession":
-			result.ClearSession = typed[bool](r, key, value, "true or false")
+			result.ClearSession = r.flag(key, value)
 		case "question":
-			result.Question = r.masker.JSON(r.object(key, value))
+			result.Question = r.question(value)
 		case "subtasks":
-			result.Subtasks = r.subtasks(key, value)
+			result.Subtasks = r.subtasks(value)
 		case "taskStatus":
-			result.TaskStatus = shared.TaskStatus(r.choice(key, value, taskStatuses...))
+			result.TaskStatus = r.status(value)
 		case "attachments":
-			r.Attachments = r.paths(key, value)
+			r.Attachments = r.paths(value)
 		case "resultJson":
 			_ = json.Unmarshal(r.masker.JSON(r.object(key, value)), &r.Details)
 		case "executionRecovery", "executionCancellation", "nativeFinalization", "runtimeServices":

@@ -2,7 +2,6 @@ package structured
 
 import (
 	"encoding/json"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -11,9 +10,13 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
-const maxSubtasks = 25
+const maxPaths = 100
 
-var taskStatuses = []string{string(shared.TaskDone), string(shared.TaskInReview), string(shared.TaskBlocked)}
+var statusSeparators = strings.NewReplacer("-", "_", " ", "_", "inreview", "in_review")
+
+func statusOf(text string) shared.TaskStatus {
+	return shared.TaskStatus(statusSeparators.Replace(strings.ToLower(strings.TrimSpace(text))))
+}
 
 // isTaskMarker goes by the value's shape too, because other JSON has keys such as "question" and "attachments".
 func isTaskMarker(key string, value gjson.Result) bool {
@@ -25,22 +28,50 @@ func isTaskMarker(key string, value gjson.Result) bool {
 	case "subtasks":
 		return value.Get("0.title").Type == gjson.String
 	case "taskStatus":
-		return slices.Contains(taskStatuses, value.Str)
+		return slices.Contains([]shared.TaskStatus{shared.TaskDone, shared.TaskInReview, shared.TaskBlocked}, statusOf(value.Str))
 	default:
 		return false
 	}
 }
 
-// paths are not masked: they are for opening.
-func (r *reader) paths(key string, value any) (paths []string) {
-	if path, isOne := value.(string); isOne {
-		value = []any{path}
+// isOwnKey recognises a script's own data under the name of a task's field. All that a result file holds is for the adapter.
+func (r *reader) isOwnKey(key string, value any) bool {
+	has := func(value any, members ...string) bool {
+		object, _ := value.(map[string]any)
+		return slices.ContainsFunc(members, func(member string) bool {
+			_, found := object[member]
+			return found
+		})
 	}
-	const most = 100
-	for _, item := range typed[[]any](r, key, value, "a list of paths") {
+	isText := func(value any) bool {
+		_, is := value.(string)
+		return is
+	}
+	list, _ := value.([]any)
+	switch {
+	case r.source == File:
+		return false
+	case key == "question":
+		return !has(value, "prompt", "choices")
+	case key == "subtasks":
+		return !has(value, "title") && !slices.ContainsFunc(list, func(item any) bool { return has(item, "title", "assigneeAgentId") })
+	case key == "attachments":
+		return !isText(value) && !slices.ContainsFunc(list, isText)
+	default:
+		return key == "taskStatus" && !isText(value)
+	}
+}
+
+// paths are not masked: they are for opening.
+func (r *reader) paths(value any) (paths []string) {
+	list, isList := value.([]any)
+	if !isList && value != "" {
+		list = []any{value}
+	}
+	for _, item := range list {
 		path, _ := item.(string)
-		if path == "" || len(paths) == most {
-			r.drop("the rest of "+key, fmt.Sprintf("it must be a list of at most %d paths", most))
+		if path == "" || len(paths) == maxPaths {
+			r.refuse("attachments must be a list of at most %d paths", maxPaths)
 			break
 		}
 		paths = append(paths, path)
@@ -48,16 +79,49 @@ func (r *reader) paths(key string, value any) (paths []string) {
 	return paths
 }
 
-// subtasks takes all or none, because a task that waited for only some would go on too early.
-func (r *reader) subtasks(key string, value any) (subtasks []shared.Subtask) {
-	if value == nil {
+func (r *reader) masked(value any) json.RawMessage {
+	encoded, _ := json.Marshal(value) // It was decoded from JSON.
+	return r.masker.JSON(encoded)
+}
+
+func (r *reader) question(value any) json.RawMessage {
+	if depth(value) > maxDepth {
+		r.refuse("question is nested more than %d levels deep", maxDepth)
 		return nil
 	}
-	encoded, _ := json.Marshal(value) // It was decoded from JSON.
-	err := json.Unmarshal(r.masker.JSON(encoded), &subtasks)
-	if err != nil || len(subtasks) > maxSubtasks || slices.ContainsFunc(subtasks, func(s shared.Subtask) bool { return strings.TrimSpace(s.Title) == "" }) {
-		r.drop(key, fmt.Sprintf("it must be a list of at most %d objects, each with a title", maxSubtasks))
-		return nil
+	return r.masked(value)
+}
+
+func (r *reader) subtasks(value any) []shared.Subtask {
+	list, isList := value.([]any)
+	if !isList {
+		r.refuse("subtasks must be a list")
+	}
+	var subtasks []shared.Subtask
+	for i, item := range list {
+		var subtask shared.Subtask
+		if json.Unmarshal(r.masked(item), &subtask) != nil {
+			r.refuse(`subtasks[%d] must be like {"title": "Check the totals"}, with strings for description and assigneeAgentId`, i)
+		}
+		subtasks = append(subtasks, subtask)
 	}
 	return subtasks
+}
+
+func (r *reader) status(value any) shared.TaskStatus {
+	text, isText := value.(string)
+	if !isText {
+		r.refuse("taskStatus must be done, in_review or blocked")
+	}
+	return statusOf(r.masker.Text(text))
+}
+
+// checkTask keeps all of a task's fields or none, because a task that did only some would go on too early.
+func (r *reader) checkTask() {
+	if err := r.Result.CheckTask(); err != nil {
+		r.refuse("%v", err)
+	}
+	if r.Invalid != "" {
+		r.Result.Question, r.Result.Subtasks, r.Result.TaskStatus = nil, nil, ""
+	}
 }

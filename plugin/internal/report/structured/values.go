@@ -1,6 +1,7 @@
 package structured
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"math"
@@ -21,7 +22,11 @@ const (
 )
 
 func (r *reader) drop(key, why string) {
-	r.Warnings = append(r.Warnings, fmt.Sprintf("Dropped %s from the command's result: %s.", key, why))
+	r.Dropped = append(r.Dropped, fmt.Sprintf("Dropped %s from the command's result: %s.", key, why))
+}
+
+func (r *reader) refuse(format string, args ...any) {
+	r.Invalid = cmp.Or(r.Invalid, fmt.Sprintf(format, args...))
 }
 
 // typed returns the value if it is a T. Null counts as absent.
@@ -69,6 +74,9 @@ func (r *reader) instant(key string, value any) string {
 }
 
 func (r *reader) number(key string, value any, wanted string, valid func(float64) bool) (float64, bool) {
+	if text, isText := value.(string); isText && text != "" { // A shell script quotes everything.
+		value = json.Number(strings.TrimSpace(text))
+	}
 	number := typed[json.Number](r, key, value, wanted)
 	parsed, err := number.Float64()
 	ok := err == nil && valid(parsed)

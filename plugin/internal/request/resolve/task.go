@@ -1,8 +1,10 @@
 package resolve
 
 import (
+	"cmp"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode"
 
@@ -35,6 +37,9 @@ func resolveTask(in Input, context runContext) (t task, findings fault.Findings)
 	t.variables = map[string]string{}
 	setIfUsable(t.variables, "PAPERCLIP_TASK_TITLE", title)
 	setIfUsable(t.variables, "PAPERCLIP_ANSWER", in.Answer.Key)
+	setIfUsable(t.variables, "PAPERCLIP_ANSWER_TEXT", in.Answer.Text)
+	setIfUsable(t.variables, "PAPERCLIP_OUTCOME", string(in.Answer.Outcome))
+	t.variables["PAPERCLIP_ATTEMPT"] = strconv.Itoa(max(in.Attempt, 1))
 
 	params, problem := jsonObject("params", in.Params)
 	if problem != nil {
@@ -47,6 +52,8 @@ func resolveTask(in Input, context runContext) (t task, findings fault.Findings)
 	return t, findings
 }
 
+var verdicts = map[shared.Outcome]string{shared.OutcomeAccepted: "Accepted.", shared.OutcomeRejected: "Rejected."}
+
 func taskMarkdown(title, description, comment string, answer shared.Answer) string {
 	var parts []string
 	add := func(heading, text string) {
@@ -57,7 +64,7 @@ func taskMarkdown(title, description, comment string, answer shared.Answer) stri
 	add("# ", title)
 	add("", description)
 	add("## Comment\n\n", comment)
-	add("## Answer\n\n", answer.Key+"\n\n"+answer.Text)
+	add("## Answer\n\n", cmp.Or(answer.Key, verdicts[answer.Outcome])+"\n\n"+answer.Text)
 	return strings.Join(parts, "\n")
 }
 

@@ -14,6 +14,8 @@ const MaxResultBytes = 1 << 20
 
 // Result is what the command left under ResultName. All is empty if it left nothing.
 type Result struct {
+	// Exists is true when the file was read into Data, which may be empty.
+	Exists   bool
 	Data     []byte
 	TooLarge bool
 	// Deleted is true when there is no file, and the directory was removed or emptied during the run.
@@ -52,6 +54,6 @@ func (d Dir) readResult() Result {
 	case len(data) > MaxResultBytes:
 		return Result{TooLarge: true}
 	default:
-		return Result{Data: data}
+		return Result{Exists: true, Data: data}
 	}
 }

@@ -255,7 +255,11 @@ type Request struct {
 	ProtectedReadOnly [][]byte `protobuf:"bytes,16,rep,name=protected_read_only,json=protectedReadOnly,proto3" json:"protected_read_only,omitempty"`
 	ProtectedHidden   [][]byte `protobuf:"bytes,17,rep,name=protected_hidden,json=protectedHidden,proto3" json:"protected_hidden,omitempty"`
 	// The host has input for the run, and sends it as it is asked. Only for a plugin with the capability "stdin".
-	HasStdin      bool `protobuf:"varint,18,opt,name=has_stdin,json=hasStdin,proto3" json:"has_stdin,omitempty"`
+	HasStdin bool `protobuf:"varint,18,opt,name=has_stdin,json=hasStdin,proto3" json:"has_stdin,omitempty"`
+	// How a person replied: "answered", "accepted", "rejected" or empty.
+	AnswerOutcome string `protobuf:"bytes,19,opt,name=answer_outcome,json=answerOutcome,proto3" json:"answer_outcome,omitempty"`
+	// The number of this try at the same work. 0 counts as 1.
+	Attempt       int32 `protobuf:"varint,20,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -414,6 +418,20 @@ func (x *Request) GetHasStdin() bool {
 		return x.HasStdin
 	}
 	return false
+}
+
+func (x *Request) GetAnswerOutcome() string {
+	if x != nil {
+		return x.AnswerOutcome
+	}
+	return ""
+}
+
+func (x *Request) GetAttempt() int32 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
 }
 
 type Agent struct {
@@ -1333,7 +1351,9 @@ type Result struct {
 	// To be created. The task waits for them.
 	Subtasks []*Subtask `protobuf:"bytes,29,rep,name=subtasks,proto3" json:"subtasks,omitempty"`
 	// "done", "in_review", "blocked" or empty.
-	TaskStatus    string `protobuf:"bytes,30,opt,name=task_status,json=taskStatus,proto3" json:"task_status,omitempty"`
+	TaskStatus string `protobuf:"bytes,30,opt,name=task_status,json=taskStatus,proto3" json:"task_status,omitempty"`
+	// A sentence for each thing that the run asked for or made, and that is missing from this result and its events.
+	LeftOut       []string `protobuf:"bytes,31,rep,name=left_out,json=leftOut,proto3" json:"left_out,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1578,6 +1598,13 @@ func (x *Result) GetTaskStatus() string {
 	return ""
 }
 
+func (x *Result) GetLeftOut() []string {
+	if x != nil {
+		return x.LeftOut
+	}
+	return nil
+}
+
 type Subtask struct {
 	state           protoimpl.MessageState `protogen:"open.v1"`
 	Title           string                 `protobuf:"bytes,1,opt,name=title,proto3" json:"title,omitempty"`
@@ -1716,7 +1743,7 @@ const file_adapter_proto_rawDesc = "" +
 	"\x05label\x18\x02 \x01(\tR\x05label\x12\x12\n" +
 	"\x04type\x18\x03 \x01(\tR\x04type\x12\x12\n" +
 	"\x04hint\x18\x04 \x01(\tR\x04hint\x12\x1a\n" +
-	"\brequired\x18\x05 \x01(\bR\brequired\"\xb6\x05\n" +
+	"\brequired\x18\x05 \x01(\bR\brequired\"\xf7\x05\n" +
 	"\aRequest\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x121\n" +
 	"\x05agent\x18\x02 \x01(\v2\x1b.paperclip.adapter.v1.AgentR\x05agent\x12\x1f\n" +
@@ -1741,7 +1768,9 @@ const file_adapter_proto_rawDesc = "" +
 	"answerText\x12.\n" +
 	"\x13protected_read_only\x18\x10 \x03(\fR\x11protectedReadOnly\x12)\n" +
 	"\x10protected_hidden\x18\x11 \x03(\fR\x0fprotectedHidden\x12\x1b\n" +
-	"\thas_stdin\x18\x12 \x01(\bR\bhasStdin\x1a9\n" +
+	"\thas_stdin\x18\x12 \x01(\bR\bhasStdin\x12%\n" +
+	"\x0eanswer_outcome\x18\x13 \x01(\tR\ranswerOutcome\x12\x18\n" +
+	"\aattempt\x18\x14 \x01(\x05R\aattempt\x1a9\n" +
 	"\vRunEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"J\n" +
@@ -1805,7 +1834,7 @@ const file_adapter_proto_rawDesc = "" +
 	"\x05group\x18\x02 \x01(\x03R\x05group\x12,\n" +
 	"\x12started_unix_nanos\x18\x03 \x01(\x03R\x10startedUnixNanos\x12%\n" +
 	"\x0esupervisor_pid\x18\x04 \x01(\x03R\rsupervisorPid\x12,\n" +
-	"\x12stop_timeout_nanos\x18\x05 \x01(\x03R\x10stopTimeoutNanos\"\x84\t\n" +
+	"\x12stop_timeout_nanos\x18\x05 \x01(\x03R\x10stopTimeoutNanos\"\x9f\t\n" +
 	"\x06Result\x12 \n" +
 	"\texit_code\x18\x01 \x01(\x03H\x00R\bexitCode\x88\x01\x01\x12\x16\n" +
 	"\x06signal\x18\x02 \x01(\tR\x06signal\x12\x1b\n" +
@@ -1843,7 +1872,8 @@ const file_adapter_proto_rawDesc = "" +
 	"\x0fadapter_version\x18\x1c \x01(\tR\x0eadapterVersion\x129\n" +
 	"\bsubtasks\x18\x1d \x03(\v2\x1d.paperclip.adapter.v1.SubtaskR\bsubtasks\x12\x1f\n" +
 	"\vtask_status\x18\x1e \x01(\tR\n" +
-	"taskStatusB\f\n" +
+	"taskStatus\x12\x19\n" +
+	"\bleft_out\x18\x1f \x03(\tR\aleftOutB\f\n" +
 	"\n" +
 	"_exit_codeB\v\n" +
 	"\t_cost_usdB\x1a\n" +

@@ -1,0 +1,53 @@
+//go:build e2e && linux
+
+package e2e
+
+import (
+	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"strings"
+	"sync"
+)
+
+// proxy stands between the adapter and Paperclip. It fails one call in ten before its effect, and one in ten after.
+type proxy struct {
+	mu     sync.Mutex
+	random *rand.Rand
+	// holds has, by task, what to do before its first upload goes through.
+	holds sync.Map
+}
+
+func (p *proxy) install(s server) {
+	target, err := url.Parse(s.url)
+	s.must(err)
+	pass := &httputil.ReverseProxy{
+		Rewrite:      func(r *httputil.ProxyRequest) { r.SetURL(target) },
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) },
+	}
+	listening := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if path := strings.Split(r.URL.Path, "/"); r.Method == http.MethodPost && path[len(path)-1] == "attachments" {
+			if hold, found := p.holds.LoadAndDelete(path[len(path)-2]); found {
+				hold.(func(*http.Request))(r)
+			}
+		}
+		p.mu.Lock()
+		lot := p.random.IntN(20)
+		p.mu.Unlock()
+		switch lot {
+		case 0:
+			w.WriteHeader(http.StatusTooManyRequests)
+		case 1:
+			w.WriteHeader(http.StatusBadGateway)
+		case 2, 3:
+			pass.ServeHTTP(httptest.NewRecorder(), r)
+			w.WriteHeader(http.StatusBadGateway)
+		default:
+			pass.ServeHTTP(w, r)
+		}
+	}))
+	s.Cleanup(listening.Close)
+	s.env = append(s.env, "PAPERCLIP_API_URL="+listening.URL)
+}

@@ -1,0 +1,227 @@
+//go:build e2e && linux
+
+package e2e
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/testbed"
+)
+
+// play is one scenario under way, with an agent of its own.
+type play struct {
+	server
+	scenario
+	proxy                    *proxy
+	dir, agent, helper, task string
+}
+
+const (
+	awaitGo = `until [ -e go ]; do sleep 0.2; done`
+	playJob = `[ "$PAPERCLIP_TASK_TITLE" = Busy ] && { until [ -e free ]; do sleep 0.2; done; exit; }
+		echo "$PAPERCLIP_WAKE_REASON/$PAPERCLIP_ATTEMPT/$PAPERCLIP_OUTCOME" >> starts; ` + awaitGo + `
+		if mkdir first 2> /dev/null; then echo rows > report.txt; cat; else echo Again.; fi`
+)
+
+func newPlay(s server, c scenario, number int, between *proxy) *play {
+	p := &play{server: s, scenario: c, proxy: between, dir: s.mkdir(fmt.Sprint("jobs/", number))}
+	if c.ending == "subtasks" {
+		p.helper = s.hire(shell(`until [ -e help ]; do sleep 0.2; done; echo Helped.`, object{"cwd": p.dir}))
+	}
+	result := `{"summary":"First.","costUsd":0.05,"attachments":["report.txt"]` + strings.ReplaceAll(endings[c.ending], "HELPER", p.helper) + "}"
+	config := shell(playJob, object{"cwd": p.dir, "stdin": result, "safeToRepeat": c.hasKeys || c.ending == "tempfail"})
+	if c.hasKeys {
+		maps.Copy(config, once)
+	}
+	if c.moment == "restart" {
+		config["surviveRestart"], config["timeoutSec"] = true, 1200
+	}
+	p.agent = s.hireAs(fmt.Sprint("Agent ", number), config, object{"heartbeat": object{"maxConcurrentRuns": 1}})
+	s.Cleanup(func() { p.touch("go", "free", "help") })
+	return p
+}
+
+func (p *play) touch(names ...string) {
+	for _, name := range names {
+		p.must(os.WriteFile(filepath.Join(p.dir, name), nil, 0o644))
+	}
+}
+
+func (p *play) starts() []string {
+	text, _ := os.ReadFile(p.dir + "/starts")
+	return strings.Fields(string(text))
+}
+
+func (p *play) create(title string) string {
+	return p.api("POST /companies/:company/issues", object{"title": title, "status": "todo", "assigneeAgentId": p.agent, "allowDuplicate": true}).Get("id").Str
+}
+
+func (p *play) perform(restart func()) {
+	if p.moment == "queued" {
+		p.create("Busy")
+		p.until("the agent to be busy", func() bool { return strings.Contains(p.runs().Raw, `"running"`) })
+	}
+	p.task = p.create("Load the orders")
+	if p.moment != "queued" {
+		p.until("the job to start", func() bool { return len(p.starts()) > 0 })
+	}
+	switch p.moment {
+	case "restart":
+		restart()
+	case "delivering":
+		isHeld, isDone := make(chan struct{}), make(chan struct{})
+		p.proxy.holds.Store(p.task, func(*http.Request) {
+			close(isHeld)
+			<-isDone
+		})
+		p.touch("go")
+		<-isHeld
+		defer p.check()
+		defer close(isDone)
+		p.act()
+		return
+	case "retry":
+		p.touch("go")
+		p.until("a retry", func() bool { return strings.Contains(p.runs().Raw, `"scheduled_retry"`) })
+	case "finished":
+		p.touch("help")
+		fallthrough
+	case "waiting":
+		p.touch("go")
+		p.rests()
+	}
+	p.act()
+	p.check()
+}
+
+func (p *play) act() {
+	task := "/issues/" + p.task
+	switch p.action {
+	case "comment":
+		p.api("POST "+task+"/comments", object{"body": "Why is this so?"})
+	case "cancel":
+		p.api("PATCH "+task, object{"status": "cancelled"})
+	case "move":
+		p.api("PATCH "+task, object{"status": "backlog"})
+	case "reassign":
+		p.api("PATCH "+task, object{"assigneeAgentId": nil, "assigneeUserId": p.user})
+	default:
+		if p.ending == "question" {
+			p.answer(p.task, "yes")
+		} else {
+			p.api("POST "+task+"/interactions/"+p.api("GET "+task+"/interactions", nil).Get("0.id").Str+"/"+p.action, object{"reason": "The totals are off."})
+		}
+	}
+}
+
+// until looks seldom, because many scenarios share the server.
+func (p *play) until(what string, holds func() bool) {
+	p.Helper()
+	testbed.Until(p, what, func() bool {
+		time.Sleep(4 * pollPause)
+		return holds()
+	})
+}
+
+func (p *play) runs() gjson.Result {
+	return p.api("GET /companies/:company/heartbeat-runs?agentId="+p.agent, nil)
+}
+
+// rests waits until nothing is under way for the task, twice in a row, because Paperclip queues some wakes a moment late.
+func (p *play) rests() {
+	p.Helper()
+	_, err := os.Stat(p.dir + "/help")
+	calm := 0
+	p.until("the task to rest", func() bool {
+		deliveries, _ := filepath.Glob(p.path("external-adapters/runs/deliveries/*" + p.task))
+		isBusy := len(deliveries) > 0 || slices.ContainsFunc(p.runs().Array(), isUnderWay) || p.api("GET /agents/"+p.agent, nil).Get("status").Str == "running"
+		if p.helper != "" && err == nil {
+			children := p.api("GET /companies/:company/issues?parentId="+p.task, nil).Raw
+			isBusy = isBusy || strings.Contains(children, `"status":"todo"`) || strings.Contains(children, `"status":"in_progress"`)
+		}
+		if calm++; isBusy {
+			calm = 0
+		}
+		return calm > 2
+	})
+}
+
+// expected returns the status that is true, and how the command should have been started.
+func (p *play) expected() (status string, starts []string) {
+	const first = "issue_assigned/1/"
+	second := map[string]string{"tempfail": "issue_assigned/2/", "subtasks": "issue_children_completed/1/"}[p.ending]
+	status = map[string]string{"failure": "blocked", "invalid": "blocked", "question": "in_review", "review": "in_review"}[p.ending]
+	interferes := p.action == "cancel" || p.action == "move" || p.action == "reassign"
+	switch {
+	case p.action == "accept" && p.ending == "question":
+		status, second = "done", "issue_commented/1/answered"
+	case p.action == "accept":
+		status = "done"
+	case p.action == "reject":
+		second = "issue_commented/1/rejected"
+	case p.moment == "restart" && second != "": // Paperclip holds the task of a run that it lost.
+		status, second = "blocked", ""
+	}
+	if interferes && p.moment != "finished" {
+		second = ""
+	}
+	starts = strings.Fields(first + " " + second)
+	if interferes && p.moment == "queued" {
+		starts = nil
+	}
+	return cmp.Or(map[string]string{"cancel": "cancelled", "move": "backlog"}[p.action], status, "done"), starts
+}
+
+func (p *play) check() {
+	p.touch("go", "free", "help")
+	p.rests()
+	task, comments := p.api("GET /issues/"+p.task, nil), fmt.Sprint(p.api("GET /issues/"+p.task+"/comments", nil).Get("#.body").Value())
+	defer func() {
+		if p.Failed() {
+			p.Logf("runs: %s\nactivity: %s\ncomments: %s", p.runs().Get("#.[status,contextSnapshot.wakeReason,error]|@reverse"),
+				p.api("GET /issues/"+p.task+"/activity", nil).Get("#.[actorType,action,details.status,details.source]|@reverse"), comments)
+		}
+	}()
+	status, starts := p.expected()
+	got := task.Get("status").Str
+	switch {
+	case p.action == "reassign":
+		if task.Get("assigneeUserId").Str != p.user || got == "done" && p.moment != "finished" {
+			p.Errorf("the reassigned task is %s, with %s", got, task.Get("[assigneeUserId,assigneeAgentId]"))
+		}
+	case got == "todo" && status == "blocked" && p.action == "comment" && task.Get("executionBlocker").IsObject():
+		// Paperclip reopens a held task for a comment, and wakes nobody. The page shows the hold.
+	case got != status:
+		p.Errorf("the task is %s, want %s", got, status)
+	case got == "in_review" && !strings.Contains(p.api("GET /issues/"+p.task+"/interactions", nil).Raw, `"pending"`):
+		p.Error("the task is in review, and nobody is asked")
+	}
+	if !slices.Equal(p.starts(), starts) {
+		p.Errorf("the command was started as %q, want %q", p.starts(), starts)
+	}
+	// Paperclip cancels the run of a task that is cancelled or reassigned.
+	if wasCut := (p.action == "cancel" || p.action == "reassign") && (p.moment == "running" || p.moment == "delivering"); wasCut || starts == nil {
+		return
+	}
+	p.mentions(comments, map[string]string{"failure": "ledger is locked", "tempfail": "ledger is locked", "invalid": "subtasks[0]"}[p.ending])
+	if count := strings.Count(comments, "First."); count != 1 {
+		p.Errorf("the summary was posted %d times", count)
+	}
+	if files := p.api("GET /issues/"+p.task+"/attachments", nil).Get("#").Int(); files != 1 && (files > 1 || !strings.Contains(comments, "Could not attach")) {
+		p.Errorf("the task has %d files", files)
+	}
+	p.want(p.api("GET /agents/"+p.agent, nil), members{"spentMonthlyCents": "5"})
+	if children := p.api("GET /companies/:company/issues?parentId="+p.task, nil).Get("#.status").Raw; children != "[]" && children != `["done","done"]` {
+		p.Errorf("the sub-tasks are %s", children)
+	}
+}

@@ -1,0 +1,96 @@
+package task
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task/gather"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task/record"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+)
+
+const (
+	claimPause = 25 * time.Millisecond
+	// claimPatience is how long a wake waits for the task's previous run to be delivered.
+	claimPatience = 5 * time.Minute
+)
+
+// fallback is the store of a host that cannot write to the adapters directory.
+type fallback struct {
+	once sync.Once
+	dir  string
+	err  error
+}
+
+func (f *fallback) open() (record.Store, error) {
+	f.once.Do(func() { f.dir, f.err = os.MkdirTemp("", "paperclip-tasks-") })
+	return record.Store(f.dir), f.err
+}
+
+func (f *fallback) remove() {
+	if f.dir != "" {
+		_ = os.RemoveAll(f.dir)
+	}
+}
+
+func (w *wake) store() (record.Store, error) {
+	dir, err := w.Runs.PrivateDir()
+	if err == nil {
+		return record.Store(dir), nil
+	}
+	w.warn(fmt.Sprintf("What this task is owed will be forgotten when Paperclip restarts, and a second copy of this run could start: %v.", err))
+	return w.fallback.open()
+}
+
+// claim waits until the task's previous run has been delivered. It returns a result if nothing is to run.
+func (w *wake) claim(ctx context.Context) (*record.Claim, *shared.Result) {
+	ctx, cancel := context.WithTimeoutCause(ctx, claimPatience, errors.New("an earlier run of this task has not been delivered yet"))
+	defer cancel()
+	store, err := w.store()
+	for key := record.Key(w.req.Agent.ID, w.TaskID); err == nil; err = context.Cause(ctx) {
+		var claim *record.Claim
+		if claim, err = store.TryClaim(key); err != nil {
+			break
+		}
+		if claim != nil {
+			previous, err := claim.Run()
+			if err != nil {
+				claim.Release()
+				return nil, notStarted(err)
+			}
+			if previous == nil {
+				return claim, nil
+			}
+			w.resume(ctx, claim, previous)
+			continue
+		}
+		switch other, _ := store.Run(key); {
+		case other != nil && other.Late && other.Survives && other.Result == nil:
+			return nil, gather.Skipped(fmt.Sprintf("Nothing was run: run %s has outlived a restart of Paperclip, and will report here when it ends.", other.ID))
+		case w.TaskID == "": // Runs without a task need not take turns.
+			key = record.Key(w.req.Agent.ID, "run-"+w.req.RunID)
+		}
+		pause(ctx, claimPause)
+	}
+	return nil, notStarted(err)
+}
+
+func notStarted(err error) *shared.Result {
+	if errors.Is(err, context.Canceled) {
+		return new(shared.Refusal(shared.CodeCancelled, "Cancelled before the run started."))
+	}
+	result := shared.Refusal(shared.CodeSpawnFailed, fmt.Sprintf("The command was not started: %v.", err))
+	result.ErrorFamily = "transient_upstream"
+	return &result
+}
+
+func pause(ctx context.Context, duration time.Duration) {
+	select {
+	case <-time.After(duration):
+	case <-ctx.Done():
+	}
+}

@@ -1,0 +1,111 @@
+package gather
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task/issue"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/agentconfig"
+)
+
+// The kinds of wake that runOn has no name for.
+const (
+	// wakeAwaited is an answer, an approval, or the end of other tasks.
+	wakeAwaited agentconfig.Wake = "awaited"
+	// wakeFollowUp is Paperclip's reminder of a task that a run left open.
+	wakeFollowUp agentconfig.Wake = "follow-up"
+)
+
+const (
+	reasonAssigned  = "issue_assigned"
+	reasonMoved     = "issue_status_changed"
+	reasonCommented = "issue_commented"
+	reasonJoin      = "issue_children_completed"
+	reasonRetry     = "transient_failure_retry"
+)
+
+// MaxRetries is how often Paperclip retries a run.
+const MaxRetries = 2
+
+var (
+	// orderReasons come only from someone who wants the task done now.
+	orderReasons = []string{
+		"issue_recovery_action_restored", "retry_failed_run", "issue_checked_out",
+		"execution_review_requested", "execution_approval_requested", "execution_changes_requested",
+	}
+	// repeatReasons stand for an earlier wake, of any kind, that came to nothing.
+	repeatReasons = []string{
+		reasonRetry, "process_lost_retry", "provider_quota_recovery", "workspace_busy_retry", "ai_connection_busy_retry", "interaction_continuation_infra_retry",
+	}
+	reasonsByKind = map[agentconfig.Wake][]string{
+		agentconfig.WakeTask: slices.Concat(orderReasons, repeatReasons, []string{
+			reasonAssigned, reasonMoved, "issue_assignment_recovery", "issue_tree_restored", "issue_tree_resumed",
+		}),
+		agentconfig.WakeComment: {reasonCommented, "issue_reopened_via_comment", "issue_comment_mentioned"},
+		agentconfig.WakeTimer:   {"heartbeat_timer", "issue_monitor_due"},
+		wakeAwaited:             {reasonJoin, "issue_blockers_resolved", "approval_approved"},
+		wakeFollowUp: {
+			"missing_issue_comment", "issue_continuation_needed", "run_liveness_continuation", "finish_successful_run_handoff", "issue_unblock_requested",
+		},
+	}
+	kindsBySource = map[string]agentconfig.Wake{"timer": agentconfig.WakeTimer, "assignment": agentconfig.WakeTask, "automation": wakeFollowUp}
+)
+
+// Wake is what a run's context says of its cause.
+type Wake struct {
+	TaskID, ProjectID string
+	// Retry counts Paperclip's retries of a failure, with this one.
+	Retry int
+
+	reason, source string
+	kind           agentconfig.Wake
+	// isOrder is true when a person asked for the task to be done now.
+	isOrder bool
+	// isCheckedOut is true when Paperclip has put the task in progress for this run, so that it is the agent's.
+	isCheckedOut, hasComment bool
+	reopenedFrom             issue.Status
+	// reply is the interaction whose end this is.
+	reply issue.Interaction
+}
+
+// ReadWake takes Paperclip's context.
+func ReadWake(context []byte) Wake {
+	members := gjson.ParseBytes(context).Map()
+	w := Wake{
+		TaskID: cmp.Or(members["taskId"].Str, members["issueId"].Str), ProjectID: members["projectId"].Str,
+		reason: members["wakeReason"].Str, source: members["source"].Str, reopenedFrom: issue.Status(members["reopenedFrom"].Str),
+		isCheckedOut: members["paperclipHarnessCheckedOut"].Bool(), hasComment: members["wakeCommentId"].Str != "",
+	}
+	for _, outcome := range members["executionContinuation"].Get("interactionOutcomes").ForEach {
+		if id := members["interactionId"].Str; id != "" && outcome.Get("id").Str == id {
+			w.reply = issue.ReadInteraction(outcome)
+		}
+	}
+	if w.reason == reasonRetry {
+		w.Retry = int(members["scheduledRetryAttempt"].Int())
+	}
+	// A manual wake has any text for its reason.
+	w.kind = cmp.Or(kindsBySource[members["wakeSource"].Str], agentconfig.WakeManual)
+	for kind, reasons := range reasonsByKind {
+		if slices.Contains(reasons, w.reason) {
+			w.kind = kind
+		}
+	}
+	w.isOrder = slices.Contains(orderReasons, w.reason) || w.kind == agentconfig.WakeTask && members["wakeSource"].Str == "on_demand" && !w.isRepeat()
+	return w
+}
+
+func (w Wake) isRepeat() bool { return slices.Contains(repeatReasons, w.reason) }
+
+// WithReason returns the context with the reason that the command is to see.
+func WithReason(context []byte, reason string) []byte {
+	old := gjson.GetBytes(context, "wakeReason")
+	if !old.Exists() || old.Str == reason {
+		return context
+	}
+	quoted, _ := json.Marshal(reason)
+	return slices.Concat(context[:old.Index], quoted, context[old.Index+len(old.Raw):])
+}
