@@ -13,6 +13,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/agentconfig"
 )
 
 // prepare completes a request with what only the host knows, and lists the secrets that it could not resolve.
@@ -45,9 +46,11 @@ func refuses(plugin shared.Description, req shared.Request) (shared.Result, bool
 	req.Requires = slices.Clip(req.Requires)
 	for key, value := range gjson.ParseBytes(req.Config).ForEach {
 		name, _, _ := strings.Cut(key.Str, ".")
-		confines := name == shared.CapabilitySandbox || name == shared.CapabilityLimits || name == shared.CapabilityUser
-		if confines && value.Type != gjson.Null && value.String() != "" && value.String() != "false" && (plugin.Type == "process" || !plugin.Documents(name)) {
-			req.Requires = append(req.Requires, name)
+		capability := agentconfig.Fold(name)
+		confines := slices.Contains([]string{shared.CapabilitySandbox, shared.CapabilityLimits, shared.CapabilityUser}, capability)
+		isSet := value.Type != gjson.Null && value.String() != "" && !strings.EqualFold(value.String(), "false")
+		if confines && isSet && (plugin.Type == "process" || !plugin.Documents(name)) {
+			req.Requires = append(req.Requires, capability)
 		}
 	}
 	return plugin.Refuses(req)

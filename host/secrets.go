@@ -8,9 +8,8 @@ import (
 	"slices"
 	"unicode/utf8"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/agentconfig"
 )
 
 // SecretRef is a {"type":"secret_ref"} value in a config's env.
@@ -42,7 +41,7 @@ func resolveSecrets(ctx context.Context, resolver SecretResolver, req shared.Req
 	var config []byte
 	copied := 0
 	req.Secrets = slices.Clone(req.Secrets)
-	for name, binding := range gjson.GetBytes(req.Config, "env").ForEach {
+	for name, binding := range agentconfig.Get(req.Config, "env").ForEach {
 		if binding.Get("type").Str != "secret_ref" || !binding.IsObject() {
 			continue
 		}

@@ -5,6 +5,8 @@ package plugin
 import (
 	"fmt"
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -28,7 +30,7 @@ func TestAttachmentsComeFromConfigAndResultAfterAFailureToo(t *testing.T) {
 	files, warnings := k.attached(shell(`mkdir -p out/deep; echo a > out/a.csv; echo b > out/deep/b.csv; echo c > 'c[1].md'; printf '\0d' > d.unknown
 		e=$(dirname "$PAPERCLIP_RESULT_FILE")/e.json; echo 5 > "$e"
 		echo '{"attachments":["c[1].md","out/a.csv","d.unknown","'$e'"]}'; exit 1`, object{"attachments": "out/**/*.csv", "cwd": "odd[dir]"}))
-	equal(t, "the files", files, "a.csv text/csv a|b.csv text/csv b|c[1].md text/markdown c|d.unknown application/octet-stream \x00d|e.json application/json 5|")
+	equal(t, "the files", files, "c[1].md text/markdown c|a.csv text/csv a|d.unknown application/octet-stream \x00d|e.json application/json 5|b.csv text/csv b|")
 	equal(t, "the warnings", warnings, "")
 }
 
@@ -37,7 +39,8 @@ func TestAttachmentThatCannotGoIsLeftOutWithAWarning(t *testing.T) {
 	for line, mention := range map[string]string{
 		`true`:                                   "no such file",
 		`: > f`:                                  "empty",
-		`mkdir f`:                                "not a regular file",
+		`mkdir f`:                                "no file matches",
+		`env | gzip > f`:                         "holds a secret",
 		`mkfifo f`:                               "not a regular file",
 		`ln -s /dev/zero f`:                      "not a regular file",
 		`ln -s /proc/self/environ f`:             "empty",
@@ -71,7 +74,77 @@ func TestUserAttachesOnlyWhatItCouldRead(t *testing.T) {
 	k := newKit(t)
 	k.openToAll()
 	k.must(os.Chmod(k.write("roots.txt", "root's"), 0o600))
-	files, warnings := k.attached(shell("echo mine > mine.txt", object{"user": "nobody", "attachments": "*.txt"}))
+	files, warnings := k.attached(shell(`echo mine > mine.txt; echo '{"attachments":["*.txt"]}'`, object{"user": "nobody"}))
 	equal(t, "the files", files, "mine.txt text/plain mine|")
 	contains(t, "the warnings", warnings, "roots.txt: permission denied")
+}
+
+// names returns those of a run's attachments.
+func (k *kit) names(line string, patterns ...string) string {
+	var names []string
+	files, _ := k.attached(shell(line, object{"attachments": patterns}))
+	for file := range strings.SplitSeq(strings.TrimSuffix(files, "|"), "|") {
+		name, _, _ := strings.Cut(file, " ")
+		names = append(names, name)
+	}
+	return strings.Join(names, " ")
+}
+
+func TestConfigAttachesOnlyWhatThisRunWroteOrMovedThere(t *testing.T) {
+	k := newKit(t)
+	for i := range 25 {
+		k.write(fmt.Sprintf("out/a%d.csv", i), "old")
+	}
+	k.write("staged/deep/moved.csv", "old")
+	k.write("single.csv", "old")
+	equal(t, "the files", k.names("echo new > out/z.csv; printf new > out/a1.csv; mv staged/deep out; mv single.csv out", "out/**/*.csv"), "a1.csv single.csv z.csv moved.csv")
+	equal(t, "the files of a run that wrote none", k.names("exit 1", "out", "out/z.csv"), "")
+	equal(t, "the files that a result names", k.names(`echo '{"attachments":["out/z.*"]}'`), "z.csv")
+}
+
+func TestAttachmentPatterns(t *testing.T) {
+	const tree = `mkdir -p out/.git out/eu out/us far; ln -s ../far out/linked; ln -s .. out/eu/up; : > out/empty.csv
+		echo x | tee out/.env out/.git/config out/total.csv out/eu/day.csv out/us/day.csv out/us/people.csv far/remote.csv`
+	for patterns, want := range map[string]string{
+		"out/**": "eu-day.csv remote.csv total.csv people.csv us-day.csv",
+		"out/us": "day.csv people.csv",
+		"out/**/*.csv !people.csv !out/eu !out/linked/*": "total.csv day.csv",
+		"out/.env out/.g*/*":                             ".env config",
+		"out/{eu,us}/d*.csv":                             "eu-day.csv us-day.csv",
+		"out/*/remote.csv":                               "remote.csv",
+	} {
+		got, wanted := strings.Fields(newKit(t).names(tree, strings.Fields(patterns)...)), strings.Fields(want)
+		equal(t, patterns, fmt.Sprint(slices.Sorted(slices.Values(got))), fmt.Sprint(slices.Sorted(slices.Values(wanted))))
+	}
+	k := newKit(t)
+	equal(t, "the file after many empty ones", k.names("touch $(seq 30); echo x > z", "*"), "z")
+	files, warnings := k.attached(shell("echo y > y", object{"attachments": []string{strings.Repeat("{a,b}", 40), "y*"}}))
+	equal(t, "the file after a glob that is too wide", files, "y text/plain y|")
+	contains(t, "the warnings", warnings, "braces give more")
+}
+
+func TestFileThatWouldEndWithTheRunIsKept(t *testing.T) {
+	k := newKit(t)
+	t.Setenv("TMPDIR", k.dir)
+	r := k.sh(`f=$(dirname "$PAPERCLIP_RESULT_FILE")/big.bin; truncate -s 11M "$f"; echo '{"attachments":["'$f'"]}'`).succeeds()
+	kept, _ := filepath.Glob(k.dir + "/paperclip-kept-*/big.bin")
+	if len(kept) != 1 {
+		t.Fatalf("kept %q", kept)
+	}
+	contains(t, "what is left out", fmt.Sprint(r.LeftOut), "10 MiB", kept[0])
+}
+
+func TestNextRunCannotChangeAnAttachment(t *testing.T) {
+	k := newKit(t)
+	k.setPolicy(`{"maxConcurrentRuns": 1}`)
+	// The second run has come and gone before the first one's second file is sent.
+	var contents []string
+	_, err := k.adapter.Execute(t.Context(), k.request(shell("echo first | tee a > b", object{"attachments": "a\nb"})), func(event shared.Event) {
+		if event.Attachment != nil {
+			contents = append(contents, string(event.Attachment.Data))
+			k.sh("echo second | tee a > b").succeeds()
+		}
+	})
+	k.must(err)
+	equal(t, "the contents", fmt.Sprint(contents), "[first\n first\n]")
 }

@@ -153,3 +153,37 @@ func TestReferenceHasTheDeclaredKeys(t *testing.T) {
 		t.Errorf("docs/configuration.md must hold this table:\n%s", config.Table())
 	}
 }
+
+func TestKeyInAnotherSpellingIsThatKey(t *testing.T) {
+	k := newKit(t)
+	t.Setenv("HOST_SETTING", "inherited")
+	r := k.run(`{"Command":"echo ${HOST_SETTING-unset} $A $B","SHELL":"Bash","inherit_env":"False","Env":{"A":1},"env":{"B":2}}`).prints("unset 1 2\n")
+	equal(t, "the warnings", r.warnings, "")
+	k.sh(block, object{"timeout-sec": 0.1}).fails(shared.CodeTimeout)
+	k.refuses(shell("true", object{"timeoutSec": 1, "timeout_sec": 2}), shared.CodeInvalidConfig, "timeoutSec is set twice")
+}
+
+func TestCommandLineWithoutAShellHasNoOperators(t *testing.T) {
+	k := newKit(t)
+	for _, line := range []string{"echo one && echo two", "echo a|wc", "echo a > f", "echo a 2>&1", "echo a; echo b", "echo $(id)", "echo `id`", "sleep 1 &"} {
+		k.refuses(object{"commandLine": line}, shared.CodeInvalidConfig, `"shell": true`)
+	}
+	k.run(object{"commandLine": `echo 'a && b' "c|d" \; https://example.test/?a=1&b=2`}).prints("a && b c|d ; https://example.test/?a=1&b=2\n")
+}
+
+func TestSandboxPathIsNotExpanded(t *testing.T) {
+	k := newKit(t)
+	for key, path := range map[string]string{"write": "$HOME/out", "read": "/data/*", "deny": "${DIR}/.env", "readOnly": "{a,b}"} {
+		k.refuses(shell("true", object{"sandbox." + key: path}), shared.CodeInvalidConfig, "sandbox."+key, path)
+	}
+	equal(t, "whether a folder was made", exists(k.work+"/$HOME"), false)
+}
+
+func TestRunWithoutALocaleGetsUTF8(t *testing.T) {
+	k := newKit(t)
+	for hostEnv, want := range map[string]string{"": "C.UTF-8\n", "LANG=sv_SE.UTF-8": "sv_SE.UTF-8\n", "LC_ALL=C": "\n"} {
+		req := k.request(shell("echo $LANG"))
+		req.HostEnv = []string{hostEnv}
+		k.send(req).prints(want)
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"os"
 )
 
 // MaxRequestBytes is the most that the values of one Request may add up to.
@@ -31,6 +32,9 @@ type Request struct {
 	// Stdin, unless nil, is streamed to the work as it reads. If reading it fails, the run is cancelled. A Read that is
 	// blocked when the run ends is left to return by itself.
 	Stdin io.Reader
+	// StdinFile, unless nil, becomes the work's input itself, so that what it does not read stays unread. It reaches a
+	// plugin only on Unix. An adapter that runs no process here ignores it, as does a run with any other input.
+	StdinFile *os.File
 
 	// BaseDir anchors relative paths in Config. Empty means the host's working directory.
 	BaseDir string

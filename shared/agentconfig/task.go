@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -76,10 +77,22 @@ var taskKeys = []Key{{
 	Accepts: "boolean", Default: "`false`", read: flag(func(t *Task, on bool) { t.SurviveRestart = on }),
 }}
 
+var foldedTaskKeys = sync.OnceValue(func() (folded []string) {
+	for _, key := range taskKeys {
+		folded = append(folded, Fold(key.Key))
+	}
+	return folded
+})
+
+func indexOf(key string) int { return slices.Index(foldedTaskKeys(), Fold(key)) }
+
+// IsTaskKey reports whether ReadTask reads the key.
+func IsTaskKey(key string) bool { return indexOf(key) >= 0 }
+
 // ReadTask reads a config's task keys, and ignores the others. With an error, it still returns those that are right.
 func ReadTask(config []byte) (task Task, err error) {
 	for name, value := range gjson.ParseBytes(config).ForEach {
-		index := slices.IndexFunc(taskKeys, func(k Key) bool { return k.Key == name.Str })
+		index := indexOf(name.Str)
 		if index < 0 || value.Type == gjson.Null || value.Raw == `""` {
 			continue
 		}
@@ -95,7 +108,7 @@ func ReadTask(config []byte) (task Task, err error) {
 
 func flag(set func(*Task, bool)) func(*Task, gjson.Result) string {
 	return func(t *Task, value gjson.Result) string {
-		text := value.String()
+		text := strings.ToLower(value.String())
 		if text != "true" && text != "false" {
 			return "true or false"
 		}

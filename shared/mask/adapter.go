@@ -3,6 +3,7 @@ package mask
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
@@ -43,12 +44,18 @@ func (a masking) Execute(ctx context.Context, req shared.Request, sink shared.Si
 			sink.Send(event)
 		}
 	}
+	var leftOut []string
 	result, err := a.inner.Execute(ctx, req, func(event shared.Event) {
-		send(m.event(event), stdout.Next(event.Stdout), stderr.Next(event.Stderr))
+		masked := m.event(event)
+		if event.Attachment != nil && masked.Attachment == nil {
+			leftOut = append(leftOut, masked.Warning)
+		}
+		send(masked, stdout.Next(event.Stdout), stderr.Next(event.Stderr))
 	})
 	send(shared.Event{}, stdout.Flush(), nil)
 	send(shared.Event{}, nil, stderr.Flush())
 	masked := m.result(result)
+	masked.LeftOut = append(masked.LeftOut, leftOut...)
 	if !bytes.Equal(masked.SessionParams, result.SessionParams) {
 		sink.Send(shared.Event{Warning: "sessionParams held a secret, which is masked, so the next run gets " + Mark + " in its place."})
 	}
@@ -62,10 +69,11 @@ func isEmpty(event shared.Event) bool {
 
 // event masks all but the output.
 func (m *Masker) event(event shared.Event) shared.Event {
-	if file := event.Attachment; file != nil && m.Holds(file.Data) {
-		event.Attachment, event.Warning = nil, "Not attaching "+file.Name+": it holds a secret."
-	} else if file != nil {
+	if file := event.Attachment; file != nil {
 		event.Attachment = &shared.Attachment{Name: m.Text(file.Name), ContentType: m.Text(file.ContentType), Data: file.Data}
+		if err := m.CheckFile(file.Data); err != nil {
+			event.Attachment, event.Warning = nil, fmt.Sprintf("Not attaching %s: %v.", file.Name, err)
+		}
 	}
 	event.Warning, event.Progress = m.Text(event.Warning), m.Text(event.Progress)
 	if in := event.Invocation; in != nil {
@@ -95,7 +103,7 @@ func (m *Masker) result(r shared.Result) shared.Result {
 	for i, s := range r.Subtasks {
 		r.Subtasks[i] = shared.Subtask{Title: m.Text(s.Title), Description: m.Text(s.Description), AssigneeAgentID: m.Text(s.AssigneeAgentID)}
 	}
-	r.ErrorMeta, r.Question, r.SessionParams, r.ResultJSON = m.JSON(r.ErrorMeta), m.JSON(r.Question), m.JSON(r.SessionParams), m.JSON(r.ResultJSON)
+	r.ErrorMeta, r.Question, r.SessionParams, r.ResultJSON = m.JSON(r.ErrorMeta), m.JSON(r.Question), m.Declared().JSON(r.SessionParams), m.JSON(r.ResultJSON)
 	return r
 }
 

@@ -14,6 +14,44 @@ var addressPasswords = []func() *regexp.Regexp{
 	lazily(`^[^:/@\s]*:(\S+)@(?:tcp|unix)\(`),
 }
 
+var addressUser = lazily(`://([^:/@\s]+)(?::[^/@\s]*)?@`)
+
+// looksLikeToken tells a random string from a name.
+func looksLikeToken(text string) bool {
+	const shortest, fewestChanges = 16, 4
+	return len(text) >= shortest && changesOfKind([]byte(text)) >= fewestChanges
+}
+
+// isWebhook recognises a URL that lets in whoever knows it.
+func isWebhook(name, value string) bool {
+	return strings.HasPrefix(value, "http") && (strings.Contains(strings.ToUpper(name), "HOOK") || strings.Contains(value, "hook") || strings.Contains(value, "://hc-ping."))
+}
+
+// secretsInPath returns what programs print of a secret URL without its host: its path, if that is more than a few
+// words, and the tokens in it and in its query.
+func secretsInPath(text string) (found []string) {
+	text = strings.TrimSpace(text)
+	if !strings.HasPrefix(text, "http://") && !strings.HasPrefix(text, "https://") {
+		return nil
+	}
+	address, err := url.Parse(text)
+	if err != nil {
+		return nil
+	}
+	const shortestPath = 12
+	path := address.EscapedPath()
+	if len(path) >= shortestPath && changesOfKind([]byte(path)) >= 3 {
+		found = append(found, path)
+	}
+	for part := range strings.FieldsFuncSeq(path+"?"+address.RawQuery, func(r rune) bool { return strings.ContainsRune("/?&=", r) }) {
+		// A long last segment is one, however it looks.
+		if looksLikeToken(part) || len(part) >= 2*shortestPath && strings.HasSuffix(path, part) {
+			found = append(found, part)
+		}
+	}
+	return found
+}
+
 // pairValue is quoted as libpq, ADO.NET or ODBC would, or else bare.
 var pairValue = lazily(`^\s*(?:'((?:[^'\\]|\\.|'')*)'|"((?:[^"]|"")*)"|\{((?:[^}]|\}\})*)\}|(\S*))`)
 
@@ -22,6 +60,11 @@ func passwordsIn(text string) (found []string) {
 	if strings.Contains(text, "@") {
 		for _, pattern := range addressPasswords {
 			for _, match := range pattern().FindAllStringSubmatch(text, -1) {
+				found = append(found, match[1])
+			}
+		}
+		for _, match := range addressUser().FindAllStringSubmatch(text, -1) {
+			if looksLikeToken(match[1]) {
 				found = append(found, match[1])
 			}
 		}

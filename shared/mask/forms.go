@@ -37,8 +37,36 @@ func forms(secret string) []string {
 	for _, piece := range slices.Compact(append(pieces, trimmed)) {
 		all = append(all, escapedForms(piece)...)
 	}
+	all = append(all, wordWrappedForms(trimmed)...)
 	for _, value := range slices.Compact([]string{secret, trimmed}) {
 		all = append(all, base64Forms(value)...)
+	}
+	return all
+}
+
+// wordWrappedForms have a line break in place of one of a passphrase's spaces.
+func wordWrappedForms(value string) (all []string) {
+	const longestPassphrase = 128
+	for at, r := range value {
+		if r == ' ' && len(value) <= longestPassphrase {
+			all = append(all, value[:at]+"\n"+value[at+1:], value[:at]+" \n"+value[at+1:], value[:at]+"\n"+value[at:])
+		}
+	}
+	return all
+}
+
+// xmlForms cover the XML and HTML encoders of common languages.
+func xmlForms(value string) (all []string) {
+	if !strings.ContainsAny(value, `&<>"'`) {
+		return nil
+	}
+	for _, greater := range []string{">", "&gt;"} {
+		base := strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", greater).Replace(value)
+		for _, quote := range []string{`"`, "&quot;", "&#34;", "&#x22;"} {
+			for _, apostrophe := range []string{"'", "&apos;", "&#39;", "&#039;", "&#x27;"} {
+				all = append(all, strings.ReplaceAll(strings.ReplaceAll(base, `"`, quote), "'", apostrophe))
+			}
+		}
 	}
 	return all
 }
@@ -90,7 +118,7 @@ func escapedForms(value string) []string {
 			}
 		}
 	}
-	all = append(all, quotedForms(value)...)
+	all = slices.Concat(all, quotedForms(value), xmlForms(value))
 	// An encoder that keeps the value as it is adds nothing.
 	slices.Sort(all)
 	return slices.DeleteFunc(slices.Compact(all), func(form string) bool { return form == value })

@@ -15,8 +15,8 @@ const (
 )
 
 // findGaps returns, in order, what tools put into the middle of a secret: colour codes, and the line breaks of wrapped
-// base64. One that data ends in the middle of counts too.
-func findGaps(data []byte, from int) (gaps []span) {
+// text and base64. One that data ends in the middle of counts too. parts may be nil.
+func findGaps(data []byte, from int, parts *pieces) (gaps []span) {
 	for _, first := range []byte{'\x1b', '\n', '\\'} {
 		for at := from; ; at++ {
 			next := bytes.IndexByte(data[at:], first)
@@ -26,14 +26,14 @@ func findGaps(data []byte, from int) (gaps []span) {
 			if at += next; first == '\x1b' {
 				gaps = appendColourCode(gaps, data, at)
 			} else if first == '\n' && at > from && data[at-1] == '\r' {
-				gaps = appendLineBreak(gaps, data, at-1)
+				gaps = appendLineBreak(gaps, data, at-1, parts)
 			} else {
-				gaps = appendLineBreak(gaps, data, at)
+				gaps = appendLineBreak(gaps, data, at, parts)
 			}
 		}
 	}
 	if last := len(data) - 1; last >= from && data[last] == '\r' {
-		gaps = appendLineBreak(gaps, data, last)
+		gaps = appendLineBreak(gaps, data, last, parts)
 	}
 	slices.SortFunc(gaps, func(a, b span) int { return a.start - b.start })
 	return gaps
@@ -58,15 +58,20 @@ func appendColourCode(gaps []span, data []byte, start int) []span {
 var lineBreaks = []string{"\n", "\r\n", `\n`, `\r\n`}
 
 // appendLineBreak takes the next line's indentation along.
-func appendLineBreak(gaps []span, data []byte, start int) []span {
-	if !endsWithBase64Line(data[:start]) {
-		return gaps
-	}
+func appendLineBreak(gaps []span, data []byte, start int, parts *pieces) []span {
 	rest := data[start:min(len(data), start+maxGapBytes)]
 	for _, lineBreak := range lineBreaks {
-		if n := min(len(rest), len(lineBreak)); string(rest[:n]) == lineBreak[:n] {
-			return append(gaps, span{start, start + len(rest) - len(bytes.TrimLeft(rest[n:], " \t"))})
+		n := min(len(rest), len(lineBreak))
+		if rest[0] != lineBreak[0] || string(rest[:n]) != lineBreak[:n] {
+			continue
 		}
+		for n < len(rest) && (rest[n] == ' ' || rest[n] == '\t') {
+			n++
+		}
+		if endsWithBase64Line(data[:start]) || parts != nil && parts.isWrap(data[:start], data[start+n:]) {
+			return append(gaps, span{start, start + n})
+		}
+		break
 	}
 	return gaps
 }

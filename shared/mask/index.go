@@ -60,7 +60,9 @@ func (x *index) headSlot(data []byte) uint32 {
 // find returns the longest pattern at each place in data[from:] that has one, and the first place from which the rest of
 // data is the beginning of a longer pattern, or len(data).
 func (x *index) find(data []byte, from int) (spans []span, unfinished int) {
-	unfinished = len(data)
+	if unfinished = len(data); len(x.patterns) == 0 {
+		return nil, unfinished
+	}
 	offsets, shift, stride := x.offsets, x.shift&31, x.stride
 	for at := from; at+gramLen <= len(data); at += stride {
 		for candidates := offsets[hash(binary.LittleEndian.Uint32(data[at:]))>>shift]; candidates != 0; candidates &= candidates - 1 {

@@ -20,7 +20,7 @@ func (m *Masker) JSON(document []byte) []byte {
 	copied := 0
 	for at := 0; at < len(document); {
 		token := nextToken(document[at:])
-		if len(token) >= minPiece && (len(token) > pieceBytes || m.Holds(decode(inside(token)))) {
+		if len(token) >= minWord && (len(token) > pieceBytes || m.Holds(decode(inside(token)))) {
 			masker := m
 			if isKey := bytes.HasPrefix(bytes.TrimLeft(document[at+len(token):], " \t\r\n"), []byte(":")); isKey || token[0] != '"' {
 				masker = m.Declared()

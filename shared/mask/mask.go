@@ -2,12 +2,14 @@
 // every adapter, so an adapter needs it only for what it writes elsewhere, such as to a file.
 //
 // A declared secret is one that the host names. A guessed one merely looks the part, so it is masked only where being
-// wrong damages no data. Text under 6 bytes is too common to mask.
+// wrong damages no data. So are a part of a secret, and a declared one of 4 or 5 bytes where it stands as a word. Other
+// text under 6 bytes is too common to mask.
 package mask
 
 import (
 	"iter"
 	"slices"
+	"strings"
 	"sync"
 )
 
@@ -18,7 +20,10 @@ const Mark = "***"
 type Masker struct {
 	declared, guessed []string
 	index             func() *index
-	withoutGuesses    func() *Masker
+	// pieces is nil, and words empty, in a masker without guesses.
+	pieces         func() *pieces
+	words          []string
+	withoutGuesses func() *Masker
 }
 
 // New returns a masker for declared secrets. The credential fields of one that is JSON are secrets too, and a password
@@ -27,7 +32,7 @@ func New(secrets ...string) *Masker {
 	var declared, guessed []string
 	for _, secret := range secrets {
 		declared = append(append(declared, secret), credentialFields(secret)...)
-		guessed = append(guessed, passwordsIn(secret)...)
+		guessed = slices.Concat(guessed, passwordsIn(secret), secretsInPath(secret))
 	}
 	return newMasker(declared, guessed)
 }
@@ -41,7 +46,19 @@ func newMasker(declared, guessed []string) *Masker {
 		}
 		return newIndex(patterns)
 	})
-	m.withoutGuesses = sync.OnceValue(func() *Masker { return newMasker(declared, nil) })
+	m.pieces = sync.OnceValue(func() *pieces { return newPieces(slices.Concat(declared, guessed)) })
+	for _, secret := range declared {
+		if word := strings.TrimSpace(secret); minWord <= len(word) && len(word) < minPiece {
+			m.words = append(m.words, word)
+		}
+	}
+	m.withoutGuesses = sync.OnceValue(func() *Masker {
+		exact := &Masker{declared: declared, index: m.index}
+		if len(guessed) > 0 {
+			exact.index = newMasker(declared, nil).index
+		}
+		return exact
+	})
 	return m
 }
 
@@ -53,6 +70,9 @@ func (m *Masker) WithGuesses(variables iter.Seq2[string, string]) *Masker {
 		if LooksSecret(name, value) {
 			guessed = append(guessed, value)
 		}
+		if isWebhook(name, value) {
+			guessed = append(guessed, secretsInPath(value)...)
+		}
 		guessed = append(append(guessed, passwordsIn(value)...), credentialFields(value)...)
 	}
 	return newMasker(m.declared, guessed)
@@ -60,7 +80,7 @@ func (m *Masker) WithGuesses(variables iter.Seq2[string, string]) *Masker {
 
 // Declared returns a masker without the guesses, for data that a program will read back.
 func (m *Masker) Declared() *Masker {
-	if len(m.guessed) == 0 {
+	if m.pieces == nil {
 		return m
 	}
 	return m.withoutGuesses()
@@ -68,7 +88,7 @@ func (m *Masker) Declared() *Masker {
 
 // Text returns text with the secrets masked.
 func (m *Masker) Text(text string) string {
-	if len(text) < minPiece {
+	if len(text) < minWord {
 		return text
 	}
 	data := []byte(text)
@@ -82,6 +102,9 @@ func (m *Masker) Text(text string) string {
 
 // Holds reports whether data has a secret in it.
 func (m *Masker) Holds(data []byte) bool {
+	if len(data) < minWord {
+		return false
+	}
 	spans, _ := m.find(data, 0)
 	return len(spans) > 0
 }
@@ -89,14 +112,23 @@ func (m *Masker) Holds(data []byte) bool {
 // span is where a secret stands in some data.
 type span struct{ start, end int }
 
+func (m *Masker) isEmpty() bool { return len(m.words) == 0 && len(m.index().patterns) == 0 }
+
 // find returns the secrets in data[from:], ordered by start, and where the first begins that more input could complete.
 func (m *Masker) find(data []byte, from int) (spans []span, unfinished int) {
-	x := m.index()
-	if len(x.patterns) == 0 {
+	if m.isEmpty() {
 		return nil, len(data)
 	}
-	spans, unfinished = x.find(data, from)
-	if gaps := findGaps(data, from); len(gaps) > 0 {
+	x := m.index()
+	spans, unfinished = findWords(m.words, data, from)
+	add := func(more []span, start int) { spans, unfinished = append(spans, more...), min(unfinished, start) }
+	add(x.find(data, from))
+	var parts *pieces
+	if m.pieces != nil {
+		parts = m.pieces()
+		add(parts.find(data, from))
+	}
+	if gaps := findGaps(data, from, parts); len(gaps) > 0 {
 		joined := join(data, from, gaps)
 		more, start := x.find(joined.text, 0)
 		for _, s := range more {

@@ -21,7 +21,7 @@ func TestText(t *testing.T) {
 		"a abcdefgh b":            "a *** b",
 		"abcdefghabcdefgh":        "******",
 		"abcdefghijkl":            "***",
-		"abcdefg short":           "abcdefg short",
+		"abcdefg short shorter":   "abcdefg *** shorter",
 		"first line\nsecond line": "***\n***",
 		"one\ntwo, one":           "***, one",
 	} {
@@ -172,7 +172,7 @@ func plainly(patterns []string, text string) string {
 }
 
 func checkChunked(t interface{ Fatalf(string, ...any) }, secrets []string, text string, size func(left int) int) {
-	m := New(secrets...)
+	m := New(secrets...).Declared()
 	stream := m.Stream()
 	var got []byte
 	for rest := []byte(text); len(rest) > 0; {
@@ -181,7 +181,7 @@ func checkChunked(t interface{ Fatalf(string, ...any) }, secrets []string, text 
 	}
 	got = append(got, stream.Flush()...)
 	want := plainly(m.index().patterns, text)
-	if len(findGaps([]byte(text), 0)) > 0 {
+	if len(findGaps([]byte(text), 0, nil)) > 0 {
 		want = m.Text(text)
 	}
 	if string(got) != want || m.Text(text) != want {
@@ -205,6 +205,11 @@ func FuzzStream(f *testing.F) {
 		if masked := New(first, second).JSON(document); !json.Valid(masked) {
 			t.Fatalf("%s became %s", document, masked)
 		}
+		stream := New(first, second).Stream()
+		for piece := range slices.Chunk([]byte(text+first+text), int(size)+1) {
+			stream.Next(piece)
+		}
+		stream.Flush()
 		checkChunked(t, []string{first, second}, text+first+text, func(left int) int { return min(left, int(size)+1) })
 	})
 }

@@ -20,7 +20,7 @@ func (m *Masker) Stream() *Stream {
 
 // Next takes a piece and returns what is now safe to show, valid until the next call.
 func (s *Stream) Next(piece []byte) []byte {
-	if len(piece) == 0 || len(s.masker.index().patterns) == 0 {
+	if len(piece) == 0 || s.masker.isEmpty() {
 		return piece
 	}
 	drop := max(0, s.released-lookBehind)
@@ -45,7 +45,13 @@ func (s *Stream) release(spans []span, end int) []byte {
 		s.covered = end
 		return s.buffer[start:end]
 	}
-	s.masked = true
+	for i, secret := range spans {
+		s.masked = s.masked || secret.start < end
+		// A part of a secret can turn out to have begun in what has been passed on.
+		if secret.start < start && s.covered == start {
+			spans[i].start = start
+		}
+	}
 	s.out, s.covered = appendMasked(s.out[:0], s.buffer, spans, s.covered, end)
 	return s.out
 }

@@ -54,12 +54,21 @@ func (c *client) Execute(ctx context.Context, req shared.Request, sink shared.Si
 	if ctx.Err() != nil || isClosed(req.Kill) {
 		return shared.Refusal(shared.CodeCancelled, "Cancelled before the run started."), nil
 	}
+	start := encodeRequest(req)
+	if req.StdinFile != nil {
+		socket, withdraw, err := offerFile(req.StdinFile)
+		if err != nil {
+			return noInput(err), nil
+		}
+		defer withdraw()
+		start.StdinSocket = []byte(socket)
+	}
 	// The stream outlives ctx, so that a cancelled run's clean-up output and result arrive.
 	streamCtx, closeStream := context.WithCancel(context.WithoutCancel(ctx))
 	defer closeStream()
 	stream, err := c.rpc.Execute(streamCtx, grpc.ForceCodecV2(codec{}))
 	if err == nil {
-		err = stream.Send(&pb.ExecuteRequest{Kind: &pb.ExecuteRequest_Start{Start: encodeRequest(req)}})
+		err = stream.Send(&pb.ExecuteRequest{Kind: &pb.ExecuteRequest_Start{Start: start}})
 	}
 	if err != nil {
 		return shared.Result{}, fmt.Errorf("%w: %w", ErrNotSent, err)

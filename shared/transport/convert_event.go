@@ -57,6 +57,9 @@ func (d *eventDecoder) decode(m *pb.ExecuteResponse) (_ shared.Event, complete b
 	if part == nil {
 		return decodeEvent(m), true
 	}
+	if d.attached == nil && part.GetMore() { // Growing it part by part would make several times its size in garbage.
+		d.attached = make([]byte, 0, shared.MaxAttachmentBytes)
+	}
 	if len(d.attached) <= shared.MaxAttachmentBytes {
 		d.attached = append(d.attached, part.GetData()...)
 	}

@@ -3,6 +3,7 @@ package transport
 import (
 	"bytes"
 	"fmt"
+	"os"
 	"reflect"
 	"testing"
 	"time"
@@ -19,7 +20,9 @@ func filled[T any]() (value T) {
 	next := 0
 	var fill func(v reflect.Value)
 	fill = func(v reflect.Value) {
-		next++
+		if next++; v.Type() == reflect.TypeFor[*os.File]() { // StdinFile crosses through a socket of its own.
+			return
+		}
 		switch v.Kind() {
 		case reflect.String:
 			v.SetString(fmt.Sprint(next))

@@ -97,6 +97,12 @@ func (s *server) Execute(stream pb.AdapterService_ExecuteServer) (err error) {
 	if refusal, refused := s.description.Refuses(req); refused {
 		return stream.Send(encodeResult(refusal))
 	}
+	if socket := first.GetStart().GetStdinSocket(); len(socket) > 0 {
+		if req.StdinFile, err = takeFile(string(socket)); err != nil {
+			return stream.Send(encodeResult(noInput(err)))
+		}
+		defer req.StdinFile.Close()
+	}
 	kill := make(chan struct{})
 	req.Kill = kill
 	go receive(stream, cancel, kill, input)

@@ -3,8 +3,10 @@ package transport
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/transport/internal/pb"
 )
 
@@ -65,4 +67,8 @@ func (in *remoteInput) Read(p []byte) (int, error) {
 	n := copy(p, in.unread)
 	in.unread = in.unread[n:]
 	return n, nil
+}
+
+func noInput(err error) shared.Result {
+	return shared.Refusal(shared.CodeSpawnFailed, fmt.Sprintf("The input could not be passed to the plugin: %v.", err))
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/agentconfig"
 )
 
 // readConfig takes the config from the file in args, or from the command line after "--".
@@ -93,7 +94,7 @@ func (f *configFlags) register(cmd *cobra.Command) {
 }
 
 func (f *configFlags) apply(config json.RawMessage) (json.RawMessage, error) {
-	if f.sandbox && !gjson.GetBytes(config, "sandbox").IsObject() {
+	if f.sandbox && !agentconfig.Get(config, "sandbox").IsObject() {
 		config = withMember(config, "sandbox", "true")
 	}
 	if f.timeout == "" {
@@ -117,7 +118,7 @@ func withMember(document json.RawMessage, key, value string) json.RawMessage {
 	}
 	members := []string{strconv.Quote(key) + ":" + value}
 	for name, member := range object.ForEach {
-		if name.Str != key {
+		if agentconfig.Fold(name.Str) != agentconfig.Fold(key) {
 			members = append(members, name.Raw+":"+member.Raw)
 		}
 	}

@@ -66,6 +66,9 @@ func (g *globals) withRequest(f *requestFlags, body func(context.Context, shared
 				return errors.New("the standard input cannot be both the config and, with --stdin, the command's")
 			}
 		}
+		if !f.stdin && cmd.ArgsLenAtDash() == 0 {
+			inheritInput(&req)
+		}
 		fileType, err := readConfig(cmd, args, &req)
 		if err == nil {
 			req.Config, err = f.config.apply(req.Config)

@@ -28,6 +28,7 @@ const (
 
 func (g *globals) runCommand() *cobra.Command {
 	var flags requestFlags
+	var attachmentsDir string
 	cmd := &cobra.Command{
 		Use:   "run {CONFIG.json | - | -- COMMAND [ARG...]}",
 		Short: "Run an agent config, or a command",
@@ -41,16 +42,25 @@ reported, 126 if the command is not executable, 127 if it was not found, 128+n f
 		Example: `  adapter-host run -- python3 job.py
   adapter-host run agent.json --secrets-file .env --task TASK-7
   adapter-host run agent.json --json | tail -n 1
-  cat orders.csv | adapter-host run --sandbox --timeout 5m --stdin -- wc -l`,
+  cat orders.csv | adapter-host run --sandbox --timeout 5m -- wc -l`,
 		RunE: g.withRequest(&flags, func(ctx context.Context, adapter shared.Adapter, req shared.Request) error {
+			var out printer = &textPrinter{onTerminal: isatty.IsTerminal(os.Stderr.Fd())}
 			if flags.json {
-				return run(ctx, adapter, req, newJSONPrinter())
+				out = newJSONPrinter()
 			}
-			return run(ctx, adapter, req, &textPrinter{onTerminal: isatty.IsTerminal(os.Stderr.Fd())})
+			if attachmentsDir != "" {
+				if err := os.MkdirAll(attachmentsDir, 0o777); err != nil {
+					return fmt.Errorf("--attachments-dir cannot be used: %w", err)
+				}
+				out = saver{out, attachmentsDir}
+			}
+			return run(ctx, adapter, req, out)
 		}),
 	}
 	flags.register(cmd)
-	cmd.Flags().BoolVar(&flags.stdin, "stdin", false, "pass this program's standard input on to the command")
+	cmd.Flags().BoolVar(&flags.stdin, "stdin", false, "pass this program's standard input on to a config's command too")
+	cmd.Flags().StringVar(&attachmentsDir, "attachments-dir", "", "save the run's attachments in this `directory`")
+	_ = cmd.MarkFlagDirname("attachments-dir")
 	return cmd
 }
 
@@ -77,7 +87,7 @@ func run(ctx context.Context, adapter shared.Adapter, req shared.Request, out pr
 	if err != nil {
 		result = host.ResultOf(err)
 	}
-	if req.Stdin == nil && !result.NotStarted && hasUnreadInput() {
+	if req.Stdin == nil && req.StdinFile == nil && !result.NotStarted && hasUnreadInput() {
 		_ = out.event(shared.Event{Warning: "The input was not passed to the command. Add --stdin for that."}) // The result fails likewise.
 	}
 	switch writeErr = errors.Join(writeErr, out.result(result, time.Since(started))); {

@@ -2,7 +2,10 @@ package cli
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"unicode/utf8"
 
@@ -112,4 +115,23 @@ func reportTask(result shared.Result, attachments []listedAttachment, line func(
 		line("subtask", oneLine(subtask.Title))
 	}
 	line("status", oneLine(string(result.TaskStatus)))
+}
+
+// saver is a printer that also writes attachments to a directory, over any of the same name.
+type saver struct {
+	printer
+	dir string
+}
+
+func (s saver) event(event shared.Event) error {
+	if file := event.Attachment; file != nil {
+		root, err := os.OpenRoot(s.dir) // Another adapter's names, and links that the command planted, lead nowhere else.
+		if err == nil {
+			err = errors.Join(root.WriteFile(filepath.Base(file.Name), file.Data, 0o666), root.Close())
+		}
+		if err != nil {
+			return fmt.Errorf("the attachment %q could not be saved: %w", file.Name, err)
+		}
+	}
+	return s.printer.event(event)
 }

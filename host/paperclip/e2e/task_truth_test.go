@@ -167,7 +167,7 @@ func (s server) finishesForADeadHost(between *proxy) {
 		}
 	})
 	s.must(os.WriteFile(dir+"/go", nil, 0o644))
-	s.want(s.nthRun(agent, 1), members{"errorCode": "plugin_lost"})
+	s.want(s.nthRun(agent, 1), members{"status": "failed"})
 	s.reaches(issue, "done")
 	s.comments(issue, "Loaded.")
 	s.want(s.api("GET /issues/"+issue+"/attachments", nil), members{"#": "1"})

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task"
@@ -61,6 +62,13 @@ func (c *call) testEnvironment(ctx context.Context, f frame) testResult {
 		report = refusal.Report()
 	} else if report, err = c.tasks.TestEnvironment(ctx, in.Request); err != nil {
 		report = shared.Refusal(shared.CodeSpawnFailed, fmt.Sprintf("The test could not be run: %v.", err)).Report()
+	}
+	if slices.Sort(in.withheld); len(in.withheld) > 0 {
+		report.Checks = append(report.Checks, shared.Check{
+			Code: "server_settings_withheld", Level: shared.LevelInfo,
+			Message: fmt.Sprintf("The command does not get the server's own %.500s.", strings.Join(in.withheld, ", ")),
+			Hint:    `To pass one, name it in inheritEnv, as in ["*", "NODE_ENV"].`,
+		})
 	}
 	return testResult{AdapterType: in.adapterType, Status: report.Status(), Report: report, TestedAt: time.Now().UTC()}
 }

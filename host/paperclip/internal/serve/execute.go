@@ -56,6 +56,7 @@ func forPaperclip(ctx context.Context, outcome task.Outcome) executionResult {
 			*object = nil
 		}
 	}
+	out.SessionParams, out.ResultJSON = wrapNumbers(out.SessionParams), numbersAsText(out.ResultJSON)
 	if out.ExitCode != nil {
 		out.ExitCode = new(int(int32(*out.ExitCode))) // Windows exit codes are unsigned.
 	}

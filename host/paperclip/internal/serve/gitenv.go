@@ -6,6 +6,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -15,8 +16,8 @@ import (
 // withoutCopiedVariables applies a config's inheritEnv to what Paperclip has copied into its env. ownNames are the
 // variables that the agent's stored config sets.
 func withoutCopiedVariables(config, serverEnv, ownNames gjson.Result) json.RawMessage {
-	inherit := config.Get("inheritEnv")
-	if !inherit.IsArray() && inherit.String() != "false" {
+	inherit := agentconfig.Get([]byte(config.Raw), "inheritEnv")
+	if !inherit.IsArray() && !strings.EqualFold(inherit.String(), "false") {
 		return json.RawMessage(cmp.Or(config.Raw, "{}"))
 	}
 	server, kept := serverEnv.Map(), textsOf(inherit)

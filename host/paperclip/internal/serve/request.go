@@ -2,11 +2,7 @@ package serve
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
-	"net"
-	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 
@@ -14,9 +10,6 @@ import (
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
-
-// serverCredentials would give a command the whole Paperclip database, or any user's session.
-var serverCredentials = []string{"DATABASE_URL", "DATABASE_MIGRATION_URL", "BETTER_AUTH_SECRET"}
 
 // tokenHolders are the members of a context that carry bearer tokens.
 var tokenHolders = []string{"paperclipManagedMcp", "paperclipRuntimeTools"}
@@ -38,6 +31,8 @@ type invocation struct {
 	aborted     bool
 	// contextCut is true when the bridge had to shorten the task's text.
 	contextCut bool
+	// withheld names the server's own settings, which a job does not get.
+	withheld []string
 }
 
 // translate reads an execute or test frame: a line of JSON with Paperclip's ctx, then ctx.context on its own. It returns
@@ -58,7 +53,7 @@ func translate(f frame) (in invocation, refusal *shared.Result) {
 			Agent:     shared.Agent{ID: agent.Get("id").Str, CompanyID: agent.Get("companyId").Str, Name: agent.Get("name").Str},
 			Config:    withoutCopiedVariables(ctx["config"], ctx["env"], ctx["ownEnvNames"]),
 			Context:   withoutTokens(context, members),
-			Session:   json.RawMessage(ctx["runtime"].Get("sessionParams").Raw),
+			Session:   unwrapNumbers(json.RawMessage(ctx["runtime"].Get("sessionParams").Raw)),
 			BaseDir:   members["paperclipWorkspace"].Get("cwd").Str,
 			AuthToken: ctx["authToken"].Str,
 		},
@@ -87,39 +82,6 @@ func withoutTokens(context []byte, members map[string]gjson.Result) []byte {
 	}
 	encoded, _ := json.Marshal(kept) // It was parsed from JSON.
 	return encoded
-}
-
-// readEnvironment takes the server's variables as they are now: it sets some only once it listens.
-func (in *invocation) readEnvironment(env gjson.Result, nodeDir string) {
-	values := map[string]string{}
-	path := ""
-	in.HostEnv = append(make([]string, 0, 64), shared.NoEnv()...)
-	for name, value := range env.ForEach {
-		if name.Str == "PATH" || runtime.GOOS == "windows" && strings.EqualFold(name.Str, "PATH") {
-			path = value.Str
-		} else if !slices.Contains(serverCredentials, name.Str) {
-			in.HostEnv = append(in.HostEnv, name.Str+"="+value.Str)
-		}
-		if strings.HasPrefix(name.Str, "PAPERCLIP_") || name.Str == "HOST" || name.Str == "PORT" {
-			values[name.Str] = strings.TrimSpace(value.Str)
-		}
-	}
-	in.HostEnv = append(in.HostEnv, "PATH="+withNode(path, nodeDir, env.Get("HOME").Str))
-	host := strings.Trim(cmp.Or(values["PAPERCLIP_LISTEN_HOST"], values["HOST"]), "[]")
-	if host == "" || host == "0.0.0.0" || host == "::" {
-		host = "localhost"
-	}
-	listening := "http://" + net.JoinHostPort(host, cmp.Or(values["PAPERCLIP_LISTEN_PORT"], values["PORT"], "3100"))
-	in.APIURL = cmp.Or(values["PAPERCLIP_API_URL"], values["PAPERCLIP_RUNTIME_API_URL"], listening)
-}
-
-// withNode puts the directory of Paperclip's own Node last on a PATH, which under a service manager often has none. A
-// sandbox can read what is on the PATH, so a Node that lies in the home directory itself is left out.
-func withNode(path, nodeDir, home string) string {
-	if nodeDir == "" || nodeDir == home || nodeDir == filepath.Dir(nodeDir) || slices.Contains(filepath.SplitList(path), nodeDir) {
-		return path
-	}
-	return cmp.Or(path, "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin") + string(filepath.ListSeparator) + nodeDir
 }
 
 func (in *invocation) readRuntimeTools(tools gjson.Result) {

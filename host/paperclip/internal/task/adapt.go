@@ -61,7 +61,7 @@ func (t *Runner) forAdapter(ctx context.Context, req shared.Request, s agentconf
 		switch key := name.Str; {
 		case key == "env" && isFromPaperclip(value) && !own.Documents(key):
 			req.RunEnv = withVariables(req.RunEnv, value)
-		case own.Documents(key), !agentconfig.IsPaperclipKey(key) && !slices.ContainsFunc(agentconfig.TaskKeys(), func(k agentconfig.Key) bool { return k.Key == key }):
+		case own.Documents(key), !agentconfig.IsPaperclipKey(key) && !agentconfig.IsTaskKey(key):
 			kept = append(kept, name.Raw+":"+value.Raw)
 		}
 	}

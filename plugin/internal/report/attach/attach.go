@@ -2,23 +2,17 @@
 package attach
 
 import (
-	"errors"
 	"fmt"
-	"io"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/fault"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/paths"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/sandbox"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/sandbox/identity"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
-const maxFiles = 20
+const maxFiles, mostNamed = 20, 25
 
 // Reach is what a command could read, and what its paths start from.
 type Reach struct {
@@ -26,14 +20,18 @@ type Reach struct {
 	User *identity.User
 	// Sandbox is nil when there is none.
 	Sandbox *sandbox.Spec
+	// Private is the directory that ends with the run.
+	Private string
+	// kept is where its files go that are left out.
+	kept string
 }
 
-func (r Reach) covers(resolved string) bool {
+func (r *Reach) covers(resolved string) bool {
 	return r.Sandbox == nil || r.Sandbox.CanRead(resolved)
 }
 
 // locate returns where the machine has a path as the command spells it.
-func (r Reach) locate(path string) string {
+func (r *Reach) locate(path string) string {
 	path = r.Absolute(path)
 	if r.Sandbox != nil && r.Sandbox.Temp != "" && paths.Within(path, "/tmp") && !r.Sandbox.Grants(path) {
 		return r.Sandbox.Temp + strings.TrimPrefix(path, "/tmp")
@@ -41,79 +39,90 @@ func (r Reach) locate(path string) string {
 	return path
 }
 
-// Each passes on the files that the paths and globs name, one at a time, and says why it leaves any out.
-func Each(patterns []string, reach Reach, take func(shared.Attachment) error, warn func(string)) {
-	var seen []string
-	budget := maxEntriesSearched
-	for _, pattern := range patterns {
-		var matches []string
-		var err error
-		_ = reach.User.Do(func() { matches, err = reach.expand(pattern, &budget) }) // The run has shown that this works.
-		if err != nil {
-			warn(fmt.Sprintf("Not attaching %s: %v.", pattern, err))
+// Wanted is a run's patterns. One that starts with "!" excludes.
+type Wanted struct {
+	// Reported are the result's. Configured are the config's, and take no file that is as it was in Before.
+	Reported, Configured []string
+	Before               Stamps
+}
+
+// Selection is the files to attach, open.
+type Selection struct {
+	Files []File
+	// LeftOut has a sentence for each file that is not among them, and Unmatched for each configured glob that found none.
+	LeftOut, Unmatched []string
+}
+
+// Select opens the files that the patterns name. The caller must call Close.
+func Select(wanted Wanted, reach *Reach) (s Selection) {
+	_ = reach.User.Do(func() { s = reach.choose(wanted) }) // The run has shown that this works.
+	tellApart(s.Files)
+	return s
+}
+
+func (r *Reach) choose(wanted Wanted) (s Selection) {
+	patterns := slices.Concat(wanted.Reported, wanted.Configured)
+	isExcluded, seen := r.exclusions(patterns), map[string]bool{}
+	for i, pattern := range patterns {
+		if strings.HasPrefix(pattern, "!") {
+			continue
+		}
+		isConfigured := i >= len(wanted.Reported)
+		matches, err := r.expand(pattern)
+		if isConfigured {
+			matches = slices.DeleteFunc(matches, wanted.Before.has)
+		}
+		switch {
+		case err != nil:
+			s.LeftOut = append(s.LeftOut, fmt.Sprintf("Not attaching %s: %v.", pattern, err))
+		case len(matches) == 0 && isConfigured:
+			s.Unmatched = append(s.Unmatched, fmt.Sprintf("Not attaching %s: no file matches it that this run wrote.", pattern))
+		case len(matches) == 0:
+			s.LeftOut = append(s.LeftOut, fmt.Sprintf("Not attaching %s: no file matches it.", pattern))
 		}
 		for _, path := range matches {
-			if slices.Contains(seen, path) {
-				continue
-			}
-			if seen = append(seen, path); len(seen) > maxFiles {
-				warn(fmt.Sprintf("Not attaching %s or any further file: a run may attach %d. Put them in an archive.", path, maxFiles))
-				return
-			}
-			var data []byte
-			if _ = reach.User.Do(func() { data, err = reach.read(path) }); err == nil {
-				err = take(shared.Attachment{Name: filepath.Base(path), ContentType: contentType(path, data), Data: data})
-			}
-			if err != nil {
-				warn(fmt.Sprintf("Not attaching %s: %v.", path, fault.Cause(err)))
+			if !seen[path] && !isExcluded(path) {
+				seen[path] = true
+				s.add(r, path)
 			}
 		}
 	}
+	if more := len(s.LeftOut) - mostNamed; more > 0 {
+		s.LeftOut = append(s.LeftOut[:mostNamed], fmt.Sprintf("Nor %d more files.", more))
+	}
+	return s
 }
 
-var (
-	errOutside  = errors.New("it is outside the sandbox")
-	errTooLarge = errors.New("it is over the limit of 10 MiB")
-)
+var errTooMany = fmt.Errorf("a run may attach %d files; put them in an archive", maxFiles)
 
-func (r Reach) read(path string) ([]byte, error) {
-	resolved, err := filepath.EvalSymlinks(path)
-	switch {
-	case err == nil && !r.covers(resolved):
-		return nil, errOutside
-	case err != nil:
-		return nil, err
+func (s *Selection) add(reach *Reach, path string) {
+	file, err := reach.open(path)
+	if err == nil && len(s.Files) == maxFiles {
+		_, err = file.Close(), errTooMany
 	}
-	// Opening a device can have an effect of its own.
-	if err := checkKind(os.Lstat(resolved)); err != nil {
-		return nil, err
-	}
-	file, err := open(resolved, r.Sandbox != nil)
 	if err != nil {
-		return nil, err
+		s.LeftOut = append(s.LeftOut, reach.leaveOut(path, err))
+		return
 	}
-	defer file.Close()
-	if err := checkKind(file.Stat()); err != nil {
-		return nil, err
-	}
-	data, err := io.ReadAll(io.LimitReader(file, shared.MaxAttachmentBytes+1))
-	if len(data) > shared.MaxAttachmentBytes {
-		return nil, errTooLarge
-	}
-	return data, err
+	s.Files = append(s.Files, File{Name: filepath.Base(path), path: path, content: file})
 }
 
-func checkKind(info fs.FileInfo, err error) error {
-	switch {
-	case err != nil:
-		return err
-	case !info.Mode().IsRegular():
-		return errors.New("it is not a regular file")
-	case info.Size() == 0: // So are the files of /proc, which would describe the plugin and not the command.
-		return errors.New("it is empty")
-	case info.Size() > shared.MaxAttachmentBytes:
-		return errTooLarge
-	default:
-		return nil
+// tellApart puts the folders of files that have the same name in front of it, as far up as it takes.
+func tellApart(files []File) {
+	dirs := make([]string, len(files))
+	for i, file := range files {
+		dirs[i] = filepath.Dir(file.path)
+	}
+	for isAmbiguous := true; isAmbiguous; {
+		count := map[string]int{}
+		for _, file := range files {
+			count[file.Name]++
+		}
+		isAmbiguous = false
+		for i, file := range files {
+			if count[file.Name] > 1 && dirs[i] != filepath.Dir(dirs[i]) {
+				files[i].Name, dirs[i], isAmbiguous = filepath.Base(dirs[i])+"-"+file.Name, filepath.Dir(dirs[i]), true
+			}
+		}
 	}
 }

@@ -1,60 +1,156 @@
 package attach
 
 import (
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
 )
 
-// maxEntriesSearched keeps a glob such as /** from holding up the result.
-const maxEntriesSearched = 100_000
+// These keep a glob such as /** or {a,b}{a,b}{a,b} from holding up the result.
+const maxEntriesSearched, maxAlternatives = 100_000, 256
 
-// expand returns the file of that very name if there is one, and otherwise the files that match.
-func (r Reach) expand(pattern string, budget *int) ([]string, error) {
+var (
+	errTooWide         = fmt.Errorf("it searches more than %d files; narrow it", maxEntriesSearched)
+	errTooManyVariants = fmt.Errorf("its braces give more than %d patterns", maxAlternatives)
+)
+
+func isGlob(pattern string) bool { return strings.ContainsAny(pattern, "*?[{") }
+
+// expand returns the file of that very name if there is one, and otherwise the files that match. A folder stands for its files.
+func (r *Reach) expand(pattern string) ([]string, error) {
+	s := search{reach: r, budget: maxEntriesSearched, visited: map[string]bool{}}
 	path := r.locate(pattern)
-	if _, err := os.Lstat(path); err == nil || !strings.ContainsAny(pattern, "*?[{") {
-		return []string{path}, nil
+	if _, err := os.Lstat(path); err == nil || !isGlob(pattern) {
+		if info, err := os.Stat(path); err != nil || !info.IsDir() {
+			return []string{path}, nil
+		}
+		s.walk(path, nil)
+	} else if variants := alternatives(filepath.ToSlash(pattern)); len(variants) > maxAlternatives {
+		return nil, errTooManyVariants
+	} else {
+		for _, variant := range variants {
+			// The working directory's own name is no pattern.
+			base, glob := doublestar.SplitPattern(variant)
+			s.walk(r.locate(filepath.FromSlash(base)), strings.FieldsFunc(glob, func(r rune) bool { return r == '/' }))
+		}
 	}
-	// The working directory's own name is no pattern.
-	base, glob := doublestar.SplitPattern(filepath.ToSlash(pattern))
-	base = r.locate(filepath.FromSlash(base))
-	matches, err := doublestar.Glob(searchable{os.DirFS(base), base, r, budget}, glob, doublestar.WithFilesOnly(), doublestar.WithNoFollow())
-	for i, match := range matches {
-		matches[i] = filepath.Join(base, match)
+	if s.budget < 0 {
+		return nil, errTooWide
 	}
-	switch {
-	case err != nil:
-		return nil, err
-	case *budget < 0:
-		return nil, fmt.Errorf("it searches more than %d files; narrow it", maxEntriesSearched)
-	case len(matches) == 0:
-		return nil, errors.New("no file matches it")
-	default:
-		return matches, nil
+	return s.found, nil
+}
+
+// alternatives spells out the braces. It stops past maxAlternatives.
+func alternatives(pattern string) (done []string) {
+	for queue, steps := []string{pattern}, 0; len(queue) > 0; queue, steps = queue[1:], steps+1 {
+		end := strings.IndexByte(queue[0], '}')
+		start := strings.LastIndexByte(queue[0][:max(end, 0)], '{')
+		if start < 0 {
+			done = append(done, queue[0])
+			continue
+		}
+		for choice := range strings.SplitSeq(queue[0][start+1:end], ",") {
+			queue = append(queue, queue[0][:start]+choice+queue[0][end+1:])
+		}
+		if len(done)+len(queue)-1 > maxAlternatives || steps > maxAlternatives {
+			return make([]string, maxAlternatives+1)
+		}
+	}
+	return done
+}
+
+// search lists only the directories that the command could, and only so many entries.
+type search struct {
+	reach  *Reach
+	budget int
+	// visited keeps links from leading in a circle.
+	visited map[string]bool
+	found   []string
+}
+
+// walk matches the segments of a glob beneath path. A wildcard matches no hidden name.
+func (s *search) walk(path string, segments []string) {
+	if s.budget < 0 {
+		return
+	}
+	if len(segments) == 0 {
+		if info, err := os.Stat(path); err == nil && !info.IsDir() {
+			s.found = append(s.found, path)
+			return
+		}
+		segments = []string{"*"}
+	}
+	segment, rest := segments[0], segments[1:]
+	if !isGlob(segment) {
+		s.budget--
+		s.walk(filepath.Join(path, segment), rest)
+		return
+	}
+	if segment == "**" {
+		if s.walk(path, rest); len(rest) == 0 {
+			return
+		}
+	}
+	for _, entry := range s.list(path, segments) {
+		switch name := entry.Name(); {
+		case name[0] == '.' && segment[0] != '.':
+		case segment == "**":
+			if entry.IsDir() || entry.Type() == fs.ModeSymlink {
+				s.walk(filepath.Join(path, name), segments)
+			}
+		case doublestar.MatchUnvalidated(segment, name):
+			s.walk(filepath.Join(path, name), rest)
+		}
 	}
 }
 
-// searchable lists only the directories that the command could, and only so many entries.
-type searchable struct {
-	fs.FS
-	base   string
-	reach  Reach
-	budget *int
-}
-
-func (s searchable) ReadDir(name string) ([]fs.DirEntry, error) {
-	if resolved, err := filepath.EvalSymlinks(filepath.Join(s.base, name)); err != nil || !s.reach.covers(resolved) || *s.budget < 0 {
-		return nil, fs.ErrPermission
+func (s *search) list(dir string, segments []string) []fs.DirEntry {
+	s.budget--
+	resolved, err := filepath.EvalSymlinks(dir)
+	visit := resolved + "\x00" + strings.Join(segments, "/")
+	if info, statErr := os.Stat(resolved); err != nil || statErr != nil || !info.IsDir() || s.visited[visit] {
+		return nil
 	}
-	entries, err := fs.ReadDir(s.FS, name)
-	*s.budget -= len(entries)
-	return entries, err
+	if s.visited[visit] = true; !s.reach.covers(resolved) {
+		if resolved != dir && s.reach.covers(dir) { // Opening it says that it leads outside.
+			s.found = append(s.found, dir)
+		}
+		return nil
+	}
+	entries, _ := os.ReadDir(dir) // The command could not list it either.
+	s.budget -= len(entries)
+	return entries
 }
 
-// Stat keeps the globber from opening a file, which would wait for ever on a pipe.
-func (s searchable) Stat(name string) (fs.FileInfo, error) { return fs.Stat(s.FS, name) }
+// exclusions returns a test for the patterns that start with "!". One without a slash holds in any folder, and one that
+// names a folder holds for all in it.
+func (r *Reach) exclusions(patterns []string) func(path string) bool {
+	type rule struct{ base, glob string }
+	var rules []rule
+	for _, pattern := range patterns {
+		if excluded, is := strings.CutPrefix(filepath.ToSlash(pattern), "!"); is {
+			for _, variant := range alternatives(strings.TrimSuffix(excluded, "/")) {
+				base, glob := doublestar.SplitPattern(variant)
+				rules = append(rules, rule{r.locate(filepath.FromSlash(base)), glob})
+				if !strings.Contains(variant, "/") {
+					rules = append(rules, rule{r.Base, "**/" + glob}, rule{"", glob})
+				}
+			}
+		}
+	}
+	return func(path string) bool {
+		return slices.ContainsFunc(rules, func(rule rule) bool {
+			below, isBelow := strings.CutPrefix(path, strings.TrimSuffix(rule.base, string(filepath.Separator))+string(filepath.Separator))
+			if rule.base == "" {
+				below, isBelow = filepath.Base(path), true
+			}
+			below = filepath.ToSlash(below)
+			return isBelow && (below == rule.glob || doublestar.MatchUnvalidated(rule.glob, below) || doublestar.MatchUnvalidated(rule.glob+"/**", below))
+		})
+	}
+}

@@ -1,7 +1,10 @@
 package attach
 
 import (
+	"io/fs"
 	"os"
+	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -17,4 +20,9 @@ func open(resolved string, sandboxed bool) (*os.File, error) {
 		return nil, err
 	}
 	return os.NewFile(uintptr(fd), resolved), nil
+}
+
+// changeTime also moves when a file is renamed, or is given an old modification time.
+func changeTime(info fs.FileInfo) time.Time {
+	return time.Unix(info.Sys().(*syscall.Stat_t).Ctim.Unix())
 }

@@ -19,6 +19,7 @@ var patterns = sync.OnceValue(func() patternSet {
 		noise: regexp.MustCompile(`^\s*$|^\s*[\^~|{}\[\](),+-]+\s*$|^\s+(at |File "|from |\.\.\. \d+ )|^\s*Caused by:$|^Node\.js v\d|^\(Use ` + "`" +
 			`node|^note: |^[sS]tack backtrace:|^exit status \d+$|^\++ |: line \d+: ` + "`" + `.*'$|^g?make(\[\d+\])?: (\*\*\* \[|Leaving)|` +
 			`^npm (ERR!|error|notice)($| (A complete log|code |path |command |Lifecycle |workspace |location | ))|^Execution halted$|` +
+			`^(BEGIN failed--|Compilation failed in require|Execution of .* aborted due to)|^\t.* called at .* line \d+$|` +
 			`^(error|\s*ELIFECYCLE)\s+Command failed with exit code|^info Visit |^Try '.*' for more information|^(Aborted|Abort trap)\b`),
 		frame:       regexp.MustCompile(`^\s+at \S`),
 		exception:   regexp.MustCompile(`^(Exception in thread |(Uncaught )?[\w.$]*([eE]rror|Exception)\b( \[\w+\])?(:|$))`),
@@ -33,6 +34,12 @@ var patterns = sync.OnceValue(func() patternSet {
 func Find(output string) (text string, crashed bool) {
 	lines := strings.Split(strings.TrimSpace(output), "\n")
 	crash, rest := lastCrash(lines)
+	if crash == "" {
+		rest = lines
+	}
+	if later := lastScriptCrash(rest); later != "" {
+		return later, true
+	}
 	if crash != "" {
 		// An exception's message can have several lines, and a program can survive one to fail for another reason.
 		rest = slices.DeleteFunc(rest, func(line string) bool { return isIndented(line) || patterns().noise.MatchString(line) })

@@ -107,10 +107,25 @@ func explainExit(plan resolve.Plan, outcome job.Outcome, claimed shared.Result, 
 	if cause := cmp.Or(claimed.ErrorMessage, cause); cause != "" {
 		problem.Message += ": " + head(cause, maxMessageBytes/2)
 	}
-	if hint := strings.TrimSpace(hint()); hint != "" {
+	if hint := strings.TrimSpace(signalHint(status) + hint()); hint != "" {
 		problem.Remedy("(%s)", hint)
 	}
 	return problem
+}
+
+// signalHint explains the signals that come without a message, also as a shell passes them on.
+func signalHint(status job.Status) string {
+	const sigkill, sigpipe, shellOffset = 9, 13, 128
+	switch {
+	case runtime.GOOS == "windows":
+		return ""
+	case status.Signal == sigpipe, status.Code == shellOffset+sigpipe:
+		return "A program wrote to a closed pipe, as when head ends a pipeline early."
+	case status.Signal == sigkill, status.Code == shellOffset+sigkill:
+		return "This adapter did not send that SIGKILL. The system does when the machine or a container runs out of memory."
+	default:
+		return ""
+	}
 }
 
 // systemLimitMet recognises the limits that the kernel enforces by failing a call, from how the command then ended.

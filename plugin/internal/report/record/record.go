@@ -30,6 +30,7 @@ type Record struct {
 	secrets           []string
 	captureBytes      int
 	warnings, leftOut []string
+	files             files
 
 	mu             sync.Mutex // one call of sink at a time
 	sink           shared.Sink

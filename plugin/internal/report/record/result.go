@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"strings"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/gateway/relay"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/report/structured"
@@ -39,6 +40,12 @@ func (r *Record) Conclude(ctx context.Context, plan resolve.Plan, outcome job.Ou
 	if outcome.Survivors {
 		r.Warn("A process of this run could not be killed: it is stuck in the kernel, or belongs to another user.")
 	}
+	if len(outcome.Stopped) > 0 && outcome.Reason == job.Exited {
+		r.Warn(fmt.Sprintf("Stopped what the command had left running: %s.", strings.Join(outcome.Stopped, ", ")))
+	}
+	if len(outcome.Cut) > 0 {
+		r.leaveOut(fmt.Sprintf("Stopped %s while it was still reading a pipe, so what it writes may be incomplete. It gets graceSec to finish after the command has exited.", strings.Join(outcome.Cut, ", ")))
+	}
 	if outcome.Network.Unsent {
 		r.leaveOut(fmt.Sprintf("A connection was cut %v after the command had ended, with data that its host had not taken yet.", relay.FlushWait))
 	}
@@ -50,6 +57,7 @@ func (r *Record) Conclude(ctx context.Context, plan resolve.Plan, outcome job.Ou
 	if outcome.Reason != job.Cancelled {
 		r.attach(plan, report.Attachments)
 	}
+	r.files.turn.Release()
 	if err := cleanUp(); err != nil {
 		r.Warn(fmt.Sprintf("The run's private directory %s could not be removed: %v.", plan.Job.Dir.Path, err))
 	}

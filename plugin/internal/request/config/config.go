@@ -75,18 +75,18 @@ func Parse(document []byte) (Config, fault.Findings) {
 		findings.Fail(fault.New(shared.CodeInvalidConfig, "The config is not a JSON object."))
 		return config, findings
 	}
-	var seen []string
+	var seen []int
 	for name, value := range root.ForEach {
-		key := name.Str
-		index := slices.IndexFunc(fields, func(f field) bool { return f.key == key })
+		key, index := name.Str, indexOf(name.Str)
 		var err error
 		switch {
-		case index >= 0 && slices.Contains(seen, key):
-			err = fmt.Errorf("%s is set twice; keep one", key)
+		case index >= 0 && IsBlank(value):
+		case index >= 0 && slices.Contains(seen, index) && fields[index].key != "env": // Paperclip adds an env of its own.
+			err = fmt.Errorf("%s is set twice; keep one", fields[index].key)
 		case index >= 0:
-			seen = append(seen, key)
+			seen = append(seen, index)
 			err = fields[index].set(&config, value)
-		case strings.HasPrefix(key, "sandbox.") || strings.HasPrefix(key, "limits."):
+		case strings.HasPrefix(key, "sandbox.") || strings.HasPrefix(agentconfig.Fold(key), "limits"):
 			err = UnknownKey(key, keys())
 		case expectsConfinement(key, value):
 			err = fmt.Errorf("%s is not a key of this adapter, so the command would run unconfined; use sandbox", key)
@@ -121,6 +121,9 @@ func (c *Config) splitCommandLine() error {
 	case c.Shell != NoShell:
 		c.Command = c.commandLine
 		return nil
+	}
+	if operator := shellOperator(c.commandLine); operator != "" {
+		return fmt.Errorf(`commandLine has %s, which only a shell understands; set "shell": true, or put it in quotes to pass it as text`, operator)
 	}
 	split, err := words("commandLine", gjson.Result{Type: gjson.String, Str: c.commandLine})
 	if len(split) > 0 {

@@ -7,6 +7,8 @@ import (
 
 	"github.com/agext/levenshtein"
 	"github.com/tidwall/gjson"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/agentconfig"
 )
 
 // Confinement is the part of a config that a policy can set too.
@@ -25,6 +27,17 @@ type Confinement struct {
 type Sandbox struct {
 	Read, Write, Deny, ReadOnly []string
 	Network                     *Network
+}
+
+// PathList is one key of a Sandbox that holds paths.
+type PathList struct {
+	Key   string
+	Paths []string
+}
+
+// PathLists returns them all.
+func (s Sandbox) PathLists() []PathList {
+	return []PathList{{"sandbox.read", s.Read}, {"sandbox.write", s.Write}, {"sandbox.deny", s.Deny}, {"sandbox.readOnly", s.ReadOnly}}
 }
 
 // confinementFields declares the nested keys with a dot, which is also how a flat form writes them.
@@ -113,7 +126,7 @@ func (g fieldGroup) read(c *Config, object gjson.Result) error {
 	}
 	var seen []int
 	for name, value := range object.ForEach {
-		index := slices.Index(names, name.Str)
+		index := slices.IndexFunc(names, func(known string) bool { return agentconfig.Fold(known) == agentconfig.Fold(name.Str) })
 		if index < 0 {
 			return fmt.Errorf("%s has the %w; it takes %s", g.key, UnknownKey(name.Str, names), strings.Join(names, ", "))
 		}

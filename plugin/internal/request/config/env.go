@@ -13,7 +13,7 @@ import (
 // variables reads env. Its errors never quote a value, which may be a secret.
 func variables(key string, value gjson.Result) (map[string]string, error) {
 	if !value.IsObject() {
-		return nil, errors.New(`env is not an object, but must be one such as {"NAME": "value"}`)
+		return map[string]string{}, errors.New(`env is not an object, but must be one such as {"NAME": "value"}`)
 	}
 	env := map[string]string{}
 	var firstErr error

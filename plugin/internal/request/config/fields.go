@@ -2,13 +2,16 @@ package config
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/agentconfig"
 )
 
 // field is one config key: how it is read, documented and offered in a form.
@@ -61,8 +64,13 @@ var runFields = []field{
 		read: into(func(c *Config) *string { return &c.Cwd }, Text),
 	}, {
 		key: "env", accepts: "object", fallback: "none",
-		doc:  "Variables to set. A value is a string, number, boolean, `plain` object or `secret_ref` object.",
-		read: into(func(c *Config) *map[string]string { return &c.Env }, variables),
+		doc: "Variables to set. A value is a string, number, boolean, `plain` object or `secret_ref` object.",
+		read: func(c *Config, key string, value gjson.Result) error {
+			env, err := variables(key, value)
+			maps.Copy(env, c.Env)
+			c.Env = env
+			return err
+		},
 	}, {
 		key: "inheritEnv", accepts: "boolean or list", fallback: "`true`",
 		doc:  "Which of the host's variables pass: all, only the basic ones, or those and the listed names and globs.",
@@ -93,15 +101,32 @@ var runFields = []field{
 		key: "resultFrom", accepts: "`\"auto\"` or `\"file\"`", fallback: "`\"auto\"`",
 		doc: "With `file`, only the result file counts, and no JSON on stdout is taken for a result.",
 		read: into(func(c *Config) *bool { return &c.ResultFromFileOnly }, func(key string, value gjson.Result) (bool, error) {
-			if value.Str != "auto" && value.Str != "file" {
+			source := strings.ToLower(value.Str)
+			if source != "auto" && source != "file" {
 				return false, wrong(key, value, `"auto" or "file"`)
 			}
-			return value.Str == "file", nil
+			return source == "file", nil
 		}),
 	},
 }
 
 var fields = slices.Concat(runFields, taskFields(), confinementFields())
+
+var indexByFolded = sync.OnceValue(func() map[string]int {
+	all := map[string]int{}
+	for i, f := range fields {
+		all[agentconfig.Fold(f.key)] = i
+	}
+	return all
+})
+
+// indexOf takes a key in any spelling, and returns -1 for an unknown one.
+func indexOf(key string) int {
+	if index, isKnown := indexByFolded()[agentconfig.Fold(key)]; isKnown {
+		return index
+	}
+	return -1
+}
 
 func keys() []string {
 	names := make([]string, len(fields))

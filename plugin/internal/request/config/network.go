@@ -30,7 +30,7 @@ func (n Network) String() string {
 }
 
 func network(key string, value gjson.Result) (*Network, error) {
-	text := strings.TrimSpace(value.Str)
+	text := strings.ToLower(strings.TrimSpace(value.Str))
 	if text == "all" || text == "none" {
 		return &Network{All: text == "all"}, nil
 	}

@@ -69,14 +69,14 @@ func scalar(key string, value gjson.Result) (string, error) {
 }
 
 func boolean(key string, value gjson.Result) (bool, error) {
-	if text := value.String(); text == "true" || text == "false" {
+	if text := strings.ToLower(value.String()); text == "true" || text == "false" {
 		return text == "true", nil
 	}
 	return false, wrong(key, value, "true or false")
 }
 
 func shell(key string, value gjson.Result) (Shell, error) {
-	switch name := Shell(value.String()); name {
+	switch name := Shell(strings.ToLower(value.String())); name {
 	case "false":
 		return NoShell, nil
 	case "true":

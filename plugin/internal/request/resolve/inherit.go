@@ -47,6 +47,10 @@ func inherit(passed map[string]string, bound *config.Inheritance, user *identity
 	if _, set := values["PYTHONUNBUFFERED"]; !set {
 		values["PYTHONUNBUFFERED"] = "1"
 	}
+	// Without a locale, Java and bash take every byte for a character.
+	if values["LANG"]+values["LC_ALL"]+values["LC_CTYPE"] == "" && runtime.GOOS != "windows" {
+		values["LANG"] = "C.UTF-8"
+	}
 	if user != nil {
 		values["HOME"], values["USER"], values["LOGNAME"] = user.Home, user.Name, user.Name
 	}

@@ -89,6 +89,7 @@ func resolveJob(plan Plan, in Input, machine Machine) Plan {
 	plan.Home = inherited.home
 	plan.Cwd, problem = resolveCwd(cfg, pol, in.BaseDir, inherited.home)
 	plan.Fail(problem)
+	plan.Add(checkLiteral(in.Config.Sandbox, paths.Anchors{Home: inherited.home, Base: plan.Cwd.Real}))
 	configured := withoutCopies(configuredVariables(cfg, pol, user), in.HostEnv, pol.Inherit)
 	env := layerEnvironment(inherited, configured, runVariables(in.Request, context.members, task, dir, plan.Cwd), tempDir(dir))
 	if cfg.TTY {

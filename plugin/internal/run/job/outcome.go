@@ -37,6 +37,8 @@ type Outcome struct {
 	Status *Status
 	// Survivors is true when a process could not be killed.
 	Survivors bool
+	// Stopped names the processes that the command left running, and Cut its filters that did not finish in time.
+	Stopped, Cut []string
 	// DirLeft is true when the private directory is still there. The plugin removes it, once it has read any attachments.
 	DirLeft bool
 

@@ -3,6 +3,7 @@
 package job
 
 import (
+	"os/signal"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -12,6 +13,7 @@ import (
 
 // Spawn starts the command as a child in a new session. Any confinement is the caller's to set up first.
 func (c Command) Spawn(stdin, stdout, stderr int) (pid int, _ *StartFailure) {
+	c.PrepareSignals()
 	err := ipc.StartCommand(func() (err error) {
 		pid, err = syscall.ForkExec(c.Path, c.Args, &syscall.ProcAttr{
 			Dir: c.Cwd, Env: c.Env, Files: []uintptr{uintptr(stdin), uintptr(stdout), uintptr(stderr)},
@@ -23,4 +25,11 @@ func (c Command) Spawn(stdin, stdout, stderr int) (pid int, _ *StartFailure) {
 		return 0, FailedAt(StageExec, err)
 	}
 	return pid, nil
+}
+
+// PrepareSignals has a command on a terminal inherit SIGHUP as ignored. The system sends that to its filters when it exits.
+func (c Command) PrepareSignals() {
+	if c.Terminal {
+		signal.Ignore(syscall.SIGHUP)
+	}
 }

@@ -2,7 +2,6 @@ package pool
 
 import (
 	"context"
-	"os"
 	"sync"
 	"sync/atomic"
 
@@ -46,7 +45,7 @@ func (p *Pool) supervise(ctx context.Context, run Run, out *output) (_ job.Outco
 
 	var active atomic.Bool
 	out.onOutput = func() { active.Store(true) }
-	var input *os.File
+	input := run.InputFile
 	if out.input != nil {
 		input = out.input[0]
 	}

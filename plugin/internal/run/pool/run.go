@@ -5,6 +5,7 @@ package pool
 import (
 	"context"
 	"io"
+	"os"
 	"sync"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/run/job"
@@ -14,15 +15,18 @@ import (
 
 // Run is a job that has its turn.
 type Run struct {
-	Job *job.Job
-	// Slot is released as soon as the job's processes are gone, whether or not the observer has their output.
+	Job  *job.Job
 	Slot *slot.Slot
+	// Ended is called as soon as the job's processes are gone, whether or not the observer has their output.
+	Ended func()
 	// Kill, once closed, skips the grace period.
 	Kill     <-chan struct{}
 	Observer Observer
 	// Input, unless nil, follows the job's own text on stdin. After InputFailed, the command never sees its end.
 	Input       io.Reader
 	InputFailed func(error)
+	// InputFile, unless nil, is the command's stdin itself.
+	InputFile *os.File
 }
 
 // Observer follows a run. Its functions may block. Spawned comes first; the others may overlap.
@@ -46,11 +50,11 @@ func (p *Pool) Do(ctx context.Context, run Run) (outcome job.Outcome, cleanUp fu
 		err = out.feed(io.MultiReader(run.Job.Dir.Stdin(), run.Input), run.InputFailed)
 	}
 	if err != nil {
-		run.Slot.Release()
+		run.Ended()
 		return job.Outcome{Failure: job.FailedAt(job.StageSetup, err)}, func() error { return nil }
 	}
 	outcome, dirGone := p.supervise(ctx, run, out)
-	run.Slot.Release()
+	run.Ended()
 	if !outcome.DirLeft {
 		dirGone()
 	}

@@ -36,6 +36,8 @@ func (p *Pool) supervise(ctx context.Context, run Run, out *output) (_ job.Outco
 	}
 	if out.input != nil {
 		descriptors = append(descriptors, blockingFD(out.input[0]))
+	} else if run.InputFile != nil {
+		descriptors = append(descriptors, rawFD(run.InputFile))
 	}
 	for {
 		s, failure := p.acquire(ctx)
@@ -83,7 +85,7 @@ func (r *remoteRun) assign(descriptors []int) {
 	// A large job does not fit the socket's buffer, so a frozen supervisor would block the write.
 	blocked := time.AfterFunc(startTimeout, r.channel.Close)
 	defer blocked.Stop()
-	if r.sendErr = r.channel.Send(job.Order{Job: r.Job, HasSlot: r.Slot.Lock != nil, HasInput: r.Input != nil}, descriptors...); r.sendErr != nil {
+	if r.sendErr = r.channel.Send(job.Order{Job: r.Job, HasSlot: r.Slot.Lock != nil, HasInput: r.Input != nil || r.InputFile != nil}, descriptors...); r.sendErr != nil {
 		r.channel.Close()
 	}
 }

@@ -5,17 +5,9 @@ package pool
 import (
 	"cmp"
 	"os"
-	"sync"
-	"time"
 
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
-)
-
-const (
-	endOfInput = "\x04"
-	// typingInterval is how long a read of the terminal waits to learn that nobody types.
-	typingInterval = 20 * time.Millisecond
 )
 
 // openTerminal returns the two sides of a pseudo-terminal that passes output on as it is, and echoes nothing.
@@ -41,26 +33,4 @@ func openTerminal() (own, theirs *os.File, err error) {
 	}
 	_ = unix.SetNonblock(fd, true) // So that reading it can have a deadline.
 	return os.NewFile(uintptr(fd), "terminal"), theirs, nil
-}
-
-// typeEndOfInput answers every read of the terminal with Ctrl-D, so that a prompt fails instead of hanging.
-func typeEndOfInput(own, theirs *os.File) (stop func()) {
-	stopped, input := make(chan struct{}), int32(rawFD(theirs))
-	var typing sync.WaitGroup
-	typing.Go(func() {
-		for {
-			select {
-			case <-stopped:
-				return
-			case <-time.After(typingInterval):
-			}
-			if unread, _ := unix.Poll([]unix.PollFd{{Fd: input, Events: unix.POLLIN}}, 0); unread == 0 {
-				_, _ = unix.Write(rawFD(own), []byte(endOfInput))
-			}
-		}
-	})
-	return func() {
-		close(stopped)
-		typing.Wait()
-	}
 }

@@ -5,3 +5,5 @@ import (
 )
 
 const getTermios, setTermios = unix.TCGETS, unix.TCSETS
+
+func flushInput(terminal int) { _ = unix.IoctlSetInt(terminal, unix.TCFLSH, unix.TCIFLUSH) }

@@ -7,3 +7,6 @@ import (
 )
 
 const getTermios, setTermios = unix.TIOCGETA, unix.TIOCSETA
+
+// flushInput leaves a Ctrl-D where it is: here no read can be seen to wait, so it is the only answer that any gets.
+func flushInput(int) {}

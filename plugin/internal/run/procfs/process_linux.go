@@ -20,7 +20,9 @@ type Process struct {
 	// Hidden is true when the process exists and /proc does not show it. Only its pid is known then.
 	Hidden bool
 	Parent int
-	Zombie bool
+	Name   string
+	// Busy is true when it does not wait for anything but a processor or the disk.
+	Busy, Zombie bool
 	// CPU includes the children that it has reaped.
 	CPU      time.Duration
 	Resident int64
@@ -48,6 +50,8 @@ func Read(pid int) (p Process, exists bool) {
 	return Process{
 		ID:       ID{pid, field(22)},
 		Parent:   localPID(int(field(4))),
+		Name:     string(stat[bytes.IndexByte(stat, '(')+1 : bytes.LastIndexByte(stat, ')')]),
+		Busy:     fields[0] == "R" || fields[0] == "D",
 		Zombie:   fields[0] == "Z" && field(20) <= 1,
 		CPU:      time.Duration(field(14)+field(15)+field(16)+field(17)) * clockTick,
 		Resident: field(24) * int64(os.Getpagesize()),

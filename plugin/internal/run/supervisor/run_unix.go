@@ -35,6 +35,10 @@ func (s *supervisor) run(a assignment) job.Outcome {
 		}
 	}()
 
+	var stdin unix.Stat_t
+	if a.HasInput {
+		_ = unix.Fstat(input[0], &stdin)
+	}
 	command, failure := s.launch(j, input, writeEnds)
 	closeAll(input)
 	closeAll(writeEnds)
@@ -43,6 +47,7 @@ func (s *supervisor) run(a assignment) job.Outcome {
 	}
 	outcome := follow(s.wanted, j, command.pid, command.child, s.children.ended, Link{
 		Orders:    s.stops,
+		Input:     stdin.Ino,
 		Notify:    func(notice job.Notice) { _ = s.plugin.Send(notice) }, // If the plugin is gone, wanted says so.
 		HadOutput: func() bool { return drain(others[0]) || anyUnread(readEnds) },
 	})
@@ -60,7 +65,7 @@ func (s *supervisor) report(j *job.Job, outcome job.Outcome) (last bool) {
 	if s.dirLeft = nil; !j.Dir.RemoveIfUnused() {
 		s.dirLeft, outcome.DirLeft = &rundir.Dir{Path: j.Dir.Path, Owner: j.Dir.Owner}, true
 	}
-	last = outcome.Survivors || s.wanted.Err() != nil
+	last = outcome.Survivors || s.wanted.Err() != nil || j.Command.Terminal // That has left this process deaf to SIGHUP.
 	if s.plugin.Send(job.Notice{Outcome: &outcome, Last: last}) != nil {
 		s.losePlugin()
 	}

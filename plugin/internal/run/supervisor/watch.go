@@ -18,6 +18,7 @@ import (
 // child is a started command, with all that it starts.
 type child interface {
 	tree.Tree
+	SpareFilters(input uint64, elapsed time.Duration) tree.Leftovers
 	// status reaps, and returns how the command itself ended, or nil.
 	status() *job.Status
 	// measure samples what the tree takes now. Its CPU is the total so far.
@@ -33,6 +34,8 @@ type Link struct {
 	Notify func(job.Notice)
 	// HadOutput reports whether the command has written since the last call, or waits for the plugin to read.
 	HadOutput func() bool
+	// Input is the inode of the command's input, if that is a pipe.
+	Input uint64
 }
 
 // watch follows one started job.
@@ -55,12 +58,16 @@ func follow(ctx context.Context, j *job.Job, pid int, c child, childEnded <-chan
 	w.progress.Dir = j.Dir
 	w.notify(job.Notice{PID: pid, Lease: w.clocks.left()})
 	order := w.untilStop(ctx)
-	survivors := w.stop(order.Kill)
+	drained := drained{grace: j.Grace}
+	if order.Stop == job.Exited && !c.Empty() {
+		order, drained = w.drain(ctx)
+	}
+	survivors := w.stop(order.Kill, drained.grace)
 	w.passProgress()
 	status := c.status()
 	totals := c.totals()
 	return job.Outcome{
-		Reason: order.Stop, Status: status, Survivors: survivors,
+		Reason: order.Stop, Status: status, Survivors: survivors, Stopped: drained.stopped, Cut: drained.cut,
 		Duration: time.Since(started), CPU: totals.CPU, PeakMemory: totals.Memory,
 	}
 }
@@ -117,9 +124,9 @@ func (w *watch) passProgress() (written bool) {
 	return written
 }
 
-func (w *watch) stop(kill bool) (survivors bool) {
+func (w *watch) stop(kill bool, grace time.Duration) (survivors bool) {
 	w.leaseEnd = time.Time{}
-	return tree.Stop(w.child, w.job.Grace, w.childEnded, func(left time.Duration) bool {
+	return tree.Stop(w.child, grace, w.childEnded, func(left time.Duration) bool {
 		if time.Now().After(w.leaseEnd) {
 			w.notify(job.Notice{Stopping: true, Lease: cmp.Or(left, time.Millisecond)})
 		}

@@ -19,10 +19,10 @@ var BecomeSubreaper = sync.OnceValue(func() error { return unix.Prctl(unix.PR_SE
 // Members are descendants of this subreaper, however they try to detach.
 type Members struct {
 	// roots returns the children of parent that belong to the tree.
-	roots      func() []int
-	parent     int
-	helpers    map[int]bool
-	terminated map[procfs.ID]bool
+	roots                        func() []int
+	parent                       int
+	helpers                      map[int]bool
+	terminated, filters, doubted map[procfs.ID]bool
 }
 
 // Of returns the tree of a supervisor's command: all that is beneath the supervisor, but for its helpers.

@@ -12,6 +12,7 @@ func BecomeSubreaper() error { return nil }
 
 // Members are the command's process group. A process that leaves the group is out of reach.
 type Members struct {
+	blind
 	group      int
 	terminated bool
 }

@@ -10,6 +10,7 @@ import (
 
 // JobObject holds a process and all its descendants. Closing it kills them.
 type JobObject struct {
+	blind
 	handle     windows.Handle
 	leader     int
 	terminated bool

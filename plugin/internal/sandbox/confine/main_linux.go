@@ -54,5 +54,6 @@ func become(command job.Command, supervisor *ipc.Channel) *job.StartFailure {
 	if err := LowerLimits(command); err != nil {
 		return job.FailedAt(job.StageConfine, err)
 	}
+	command.PrepareSignals()
 	return job.FailedAt(job.StageExec, ipc.StartCommand(func() error { return syscall.Exec(command.Path, command.Args, command.Env) }))
 }

@@ -259,7 +259,9 @@ type Request struct {
 	// How a person replied: "answered", "accepted", "rejected" or empty.
 	AnswerOutcome string `protobuf:"bytes,19,opt,name=answer_outcome,json=answerOutcome,proto3" json:"answer_outcome,omitempty"`
 	// The number of this try at the same work. 0 counts as 1.
-	Attempt       int32 `protobuf:"varint,20,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	Attempt int32 `protobuf:"varint,20,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	// A Unix socket that sends whoever connects one byte, with the descriptor that is to be the run's input. It may be ignored.
+	StdinSocket   []byte `protobuf:"bytes,21,opt,name=stdin_socket,json=stdinSocket,proto3" json:"stdin_socket,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -432,6 +434,13 @@ func (x *Request) GetAttempt() int32 {
 		return x.Attempt
 	}
 	return 0
+}
+
+func (x *Request) GetStdinSocket() []byte {
+	if x != nil {
+		return x.StdinSocket
+	}
+	return nil
 }
 
 type Agent struct {
@@ -1743,7 +1752,7 @@ const file_adapter_proto_rawDesc = "" +
 	"\x05label\x18\x02 \x01(\tR\x05label\x12\x12\n" +
 	"\x04type\x18\x03 \x01(\tR\x04type\x12\x12\n" +
 	"\x04hint\x18\x04 \x01(\tR\x04hint\x12\x1a\n" +
-	"\brequired\x18\x05 \x01(\bR\brequired\"\xf7\x05\n" +
+	"\brequired\x18\x05 \x01(\bR\brequired\"\x9a\x06\n" +
 	"\aRequest\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x121\n" +
 	"\x05agent\x18\x02 \x01(\v2\x1b.paperclip.adapter.v1.AgentR\x05agent\x12\x1f\n" +
@@ -1770,7 +1779,8 @@ const file_adapter_proto_rawDesc = "" +
 	"\x10protected_hidden\x18\x11 \x03(\fR\x0fprotectedHidden\x12\x1b\n" +
 	"\thas_stdin\x18\x12 \x01(\bR\bhasStdin\x12%\n" +
 	"\x0eanswer_outcome\x18\x13 \x01(\tR\ranswerOutcome\x12\x18\n" +
-	"\aattempt\x18\x14 \x01(\x05R\aattempt\x1a9\n" +
+	"\aattempt\x18\x14 \x01(\x05R\aattempt\x12!\n" +
+	"\fstdin_socket\x18\x15 \x01(\fR\vstdinSocket\x1a9\n" +
 	"\vRunEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"J\n" +

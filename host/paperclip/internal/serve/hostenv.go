@@ -1,0 +1,87 @@
+package serve
+
+import (
+	"cmp"
+	"net"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/agentconfig"
+)
+
+var (
+	// serverCredentials would give a command the whole Paperclip database, or any user's session.
+	serverCredentials = []string{"DATABASE_URL", "DATABASE_MIGRATION_URL", "BETTER_AUTH_SECRET"}
+	// serverSettings are for Paperclip, npm and the process manager that started it. A job would take them for its own.
+	serverSettings = []string{
+		"NODE_ENV", "PORT", "HOST", "SERVE_UI", "INIT_CWD", "NODE_CHANNEL_FD", "NODE_CHANNEL_SERIALIZATION_MODE", "NODE_UNIQUE_ID", "NODE_APP_INSTANCE",
+		"NOTIFY_SOCKET", "LISTEN_FDS", "LISTEN_PID", "LISTEN_FDNAMES", "WATCHDOG_PID", "WATCHDOG_USEC",
+	}
+	serverPrefixes = []string{"npm_", "pm_", "PM2_", "BETTER_AUTH_", "HEARTBEAT_SCHEDULER_"}
+)
+
+// readEnvironment takes the server's variables as they are now: it sets some only once it listens.
+func (in *invocation) readEnvironment(env gjson.Result, nodeDir string) {
+	values := make(map[string]string, 64)
+	for name, value := range env.ForEach {
+		values[name.Str] = value.Str
+	}
+	usesAWS := sync.OnceValue(func() bool { return serverUsesAWS(values) })
+	isRestored := sync.OnceValue(func() []string {
+		return slices.DeleteFunc(textsOf(agentconfig.Get(in.Config, "inheritEnv")), func(glob string) bool { return glob == "*" })
+	})
+	path := ""
+	in.HostEnv = append(make([]string, 0, 64), shared.NoEnv()...)
+	for name, value := range values {
+		isSetting := slices.Contains(serverSettings, name) || strings.HasPrefix(name, "AWS_") && usesAWS() ||
+			slices.ContainsFunc(serverPrefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+		switch {
+		case name == "PATH", runtime.GOOS == "windows" && strings.EqualFold(name, "PATH"):
+			path = value
+		case slices.Contains(serverCredentials, name):
+		case isSetting && !matchesAny(isRestored(), name):
+			in.withheld = append(in.withheld, name)
+		default:
+			in.HostEnv = append(in.HostEnv, name+"="+value)
+		}
+	}
+	in.HostEnv = append(in.HostEnv, "PATH="+withNode(path, nodeDir, values["HOME"]))
+	in.APIURL = apiURL(func(name string) string { return strings.TrimSpace(values[name]) })
+}
+
+func apiURL(variable func(string) string) string {
+	host := strings.Trim(cmp.Or(variable("PAPERCLIP_LISTEN_HOST"), variable("HOST")), "[]")
+	if host == "" || host == "0.0.0.0" || host == "::" {
+		host = "localhost"
+	}
+	listening := "http://" + net.JoinHostPort(host, cmp.Or(variable("PAPERCLIP_LISTEN_PORT"), variable("PORT"), "3100"))
+	return cmp.Or(variable("PAPERCLIP_API_URL"), variable("PAPERCLIP_RUNTIME_API_URL"), listening)
+}
+
+// serverUsesAWS reports whether the AWS variables open Paperclip's own secret store or storage.
+func serverUsesAWS(env map[string]string) bool {
+	home := cmp.Or(env["PAPERCLIP_HOME"], "~/.paperclip")
+	if below, isBelow := strings.CutPrefix(home, "~/"); isBelow {
+		home = filepath.Join(cmp.Or(env["HOME"], env["USERPROFILE"]), below)
+	}
+	// Without a file, the variables say all.
+	config, _ := os.ReadFile(cmp.Or(env["PAPERCLIP_CONFIG"], filepath.Join(home, "instances", cmp.Or(env["PAPERCLIP_INSTANCE_ID"], "default"), "config.json")))
+	return cmp.Or(env["PAPERCLIP_SECRETS_PROVIDER"], gjson.GetBytes(config, "secrets.provider").Str) == "aws_secrets_manager" ||
+		cmp.Or(env["PAPERCLIP_STORAGE_PROVIDER"], gjson.GetBytes(config, "storage.provider").Str) == "s3"
+}
+
+// withNode puts the directory of Paperclip's own Node last on a PATH, which under a service manager often has none. A
+// sandbox can read what is on the PATH, so a Node that lies in the home directory itself is left out.
+func withNode(path, nodeDir, home string) string {
+	if nodeDir == "" || nodeDir == home || nodeDir == filepath.Dir(nodeDir) || slices.Contains(filepath.SplitList(path), nodeDir) {
+		return path
+	}
+	return cmp.Or(path, "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin") + string(filepath.ListSeparator) + nodeDir
+}

@@ -1,0 +1,141 @@
+package attach
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+)
+
+var (
+	errOutside  = errors.New("it is outside the sandbox")
+	errTooLarge = errors.New("it is over the limit of 10 MiB")
+	errChanged  = errors.New("it changed after the run had ended")
+)
+
+// File is one to attach.
+type File struct {
+	Name, path string
+	content    *os.File
+	isCopy     bool
+}
+
+func (r *Reach) open(path string) (*os.File, error) {
+	resolved, err := filepath.EvalSymlinks(path)
+	switch {
+	case err == nil && !r.covers(resolved):
+		return nil, errOutside
+	case err != nil:
+		return nil, err
+	}
+	// Opening a device can have an effect of its own.
+	if err := checkKind(os.Lstat(resolved)); err != nil {
+		return nil, err
+	}
+	file, err := open(resolved, r.Sandbox != nil)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkKind(file.Stat()); err != nil {
+		_ = file.Close()
+		return nil, err
+	}
+	return file, nil
+}
+
+func checkKind(info fs.FileInfo, err error) error {
+	switch {
+	case err != nil:
+		return err
+	case !info.Mode().IsRegular():
+		return errors.New("it is not a regular file")
+	case info.Size() == 0: // So are the files of /proc, which would describe the plugin and not the command.
+		return errors.New("it is empty")
+	case info.Size() > shared.MaxAttachmentBytes:
+		return errTooLarge
+	default:
+		return nil
+	}
+}
+
+// Freeze copies the files aside, where the next run cannot change them. It leaves out those that have changed since the
+// time, unless that is zero.
+func (s *Selection) Freeze(since time.Time) {
+	var frozen []File
+	for _, file := range s.Files {
+		if err := file.freeze(since); err != nil {
+			s.LeftOut = append(s.LeftOut, fmt.Sprintf("Not attaching %s: %v.", file.path, err))
+			file.close()
+		} else {
+			frozen = append(frozen, file)
+		}
+	}
+	s.Files = frozen
+}
+
+func (f *File) freeze(since time.Time) error {
+	copied, err := os.CreateTemp("", "paperclip-attachment-")
+	if err != nil {
+		return err
+	}
+	original := f.content
+	defer original.Close()
+	f.content, f.isCopy = copied, os.Remove(copied.Name()) != nil // Windows removes no open file.
+	if _, err := io.Copy(copied, io.LimitReader(original, shared.MaxAttachmentBytes+1)); err != nil {
+		return err
+	}
+	if info, err := original.Stat(); err != nil || !since.IsZero() && changeTime(info).After(since) {
+		return errChanged
+	}
+	return nil
+}
+
+func (f *File) close() {
+	if _ = f.content.Close(); f.isCopy {
+		_ = os.Remove(f.content.Name())
+	}
+}
+
+// Close releases the files.
+func (s *Selection) Close() {
+	for _, file := range s.Files {
+		file.close()
+	}
+}
+
+// inMemory bounds the files that all runs together have in memory. A consumer that is stuck holds its place for longestTurn.
+var inMemory = make(chan struct{}, 2)
+
+const longestTurn = time.Second
+
+// Send passes a file on, and returns a sentence if it is left out.
+func (f File) Send(reach *Reach, take func(shared.Attachment) error) (leftOut string) {
+	inMemory <- struct{}{}
+	release := sync.OnceFunc(func() { <-inMemory })
+	defer release()
+	defer time.AfterFunc(longestTurn, release).Stop()
+	data, err := f.read()
+	if err == nil {
+		err = take(shared.Attachment{Name: f.Name, ContentType: contentType(f.path, data), Data: data})
+	}
+	if err != nil {
+		_ = reach.User.Do(func() { leftOut = reach.leaveOut(f.path, err) })
+	}
+	return leftOut
+}
+
+func (f File) read() ([]byte, error) {
+	info, err := f.content.Stat()
+	if err := checkKind(info, err); err != nil {
+		return nil, err
+	}
+	data := make([]byte, info.Size())
+	_, err = f.content.ReadAt(data, 0)
+	return data, err
+}
