@@ -7,10 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
-
-	"github.com/tidwall/gjson"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/agentconfig"
@@ -44,12 +41,8 @@ func (h *Host) hasPolicy() bool {
 // by such a key, as by the user of a database, if it documents it.
 func refuses(plugin shared.Description, req shared.Request) (shared.Result, bool) {
 	req.Requires = slices.Clip(req.Requires)
-	for key, value := range gjson.ParseBytes(req.Config).ForEach {
-		name, _, _ := strings.Cut(key.Str, ".")
-		capability := agentconfig.Fold(name)
-		confines := slices.Contains([]string{shared.CapabilitySandbox, shared.CapabilityLimits, shared.CapabilityUser}, capability)
-		isSet := value.Type != gjson.Null && value.String() != "" && !strings.EqualFold(value.String(), "false")
-		if confines && isSet && (plugin.Type == "process" || !plugin.Documents(name)) {
+	for _, capability := range agentconfig.Confines(req.Config) {
+		if plugin.Type == "process" || !plugin.Documents(capability) {
 			req.Requires = append(req.Requires, capability)
 		}
 	}

@@ -127,7 +127,7 @@ func TestFileThatWouldEndWithTheRunIsKept(t *testing.T) {
 	k := newKit(t)
 	t.Setenv("TMPDIR", k.dir)
 	r := k.sh(`f=$(dirname "$PAPERCLIP_RESULT_FILE")/big.bin; truncate -s 11M "$f"; echo '{"attachments":["'$f'"]}'`).succeeds()
-	kept, _ := filepath.Glob(k.dir + "/paperclip-kept-*/big.bin")
+	kept, _ := filepath.Glob(k.dir + "/paperclip-runs-*/paperclip-kept-*/big.bin")
 	if len(kept) != 1 {
 		t.Fatalf("kept %q", kept)
 	}

@@ -35,6 +35,8 @@ type Installation struct {
 	Dir string
 	// Progress gets a line for each step.
 	Progress io.Writer
+	// Force lets Uninstall go on although there is a policy or a confined agent, which then lose their effect.
+	Force bool
 }
 
 // Install puts the adapter package and its plugin into the adapters directory, registers the package with the server and

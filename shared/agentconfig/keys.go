@@ -5,6 +5,8 @@ import (
 	"unicode"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
 // Fold gives the same for all spellings of a key: in any letter case, and with or without "_", "-" and ".".
@@ -26,4 +28,22 @@ func Get(config []byte, key string) (found gjson.Result) {
 		}
 	}
 	return found
+}
+
+// Confines returns the capabilities that a config's keys ask for.
+func Confines(config []byte) (capabilities []string) {
+	for key, value := range gjson.ParseBytes(config).ForEach {
+		if value.Type == gjson.Null || value.String() == "" || strings.EqualFold(value.String(), "false") {
+			continue
+		}
+		switch name := Fold(key.Str); {
+		case name == shared.CapabilityUser:
+			capabilities = append(capabilities, name)
+		case strings.HasPrefix(name, shared.CapabilitySandbox):
+			capabilities = append(capabilities, shared.CapabilitySandbox)
+		case strings.HasPrefix(name, shared.CapabilityLimits):
+			capabilities = append(capabilities, shared.CapabilityLimits)
+		}
+	}
+	return capabilities
 }

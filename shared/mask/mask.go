@@ -78,6 +78,11 @@ func (m *Masker) WithGuesses(variables iter.Seq2[string, string]) *Masker {
 	return newMasker(m.declared, guessed)
 }
 
+// WithDeclared returns a masker that also hides these secrets.
+func (m *Masker) WithDeclared(secrets ...string) *Masker {
+	return newMasker(slices.Concat(m.declared, secrets), m.guessed)
+}
+
 // Declared returns a masker without the guesses, for data that a program will read back.
 func (m *Masker) Declared() *Masker {
 	if m.pieces == nil {

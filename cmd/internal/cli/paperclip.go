@@ -29,14 +29,7 @@ func (g *globals) paperclipCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(
-		g.installationCommand("install", "Install or upgrade the adapter in a Paperclip server on this machine",
-			func(ctx context.Context, in paperclip.Installation) error {
-				return withOwnDir(func(dir string) error { return in.Install(ctx, dir) })
-			}),
-		g.installationCommand("uninstall", "Remove the adapter, and name the agents that fall back to the built-in one",
-			func(ctx context.Context, in paperclip.Installation) error { return in.Uninstall(ctx) }),
-		g.statusCommand(), g.packCommand())
+	cmd.AddCommand(g.registerCommand(), g.unregisterCommand(), g.statusCommand(), g.packCommand())
 	return cmd
 }
 
@@ -61,10 +54,22 @@ func addTypeFlag(cmd *cobra.Command, adapterType *string) {
 	_ = cmd.RegisterFlagCompletionFunc("type", cobra.FixedCompletions([]string{"process", "process_plugin"}, cobra.ShellCompDirectiveNoFileComp))
 }
 
-func (g *globals) installationCommand(name, short string, body func(context.Context, paperclip.Installation) error) *cobra.Command {
+func (g *globals) registerCommand() *cobra.Command {
 	in := paperclip.Installation{Progress: os.Stdout}
-	cmd := g.serverCommand(name, short, &in, body)
+	cmd := g.serverCommand("install", "Install or upgrade the adapter in a Paperclip server on this machine", &in,
+		func(ctx context.Context, in paperclip.Installation) error {
+			return withOwnDir(func(dir string) error { return in.Install(ctx, dir) })
+		})
 	addTypeFlag(cmd, &in.Type)
+	return cmd
+}
+
+func (g *globals) unregisterCommand() *cobra.Command {
+	in := paperclip.Installation{Progress: os.Stdout}
+	cmd := g.serverCommand("uninstall", "Remove the adapter, and name the agents that fall back to the built-in one", &in,
+		func(ctx context.Context, in paperclip.Installation) error { return in.Uninstall(ctx) })
+	addTypeFlag(cmd, &in.Type)
+	cmd.Flags().BoolVar(&in.Force, "force", false, "remove it although agents that are confined now would then run unconfined")
 	return cmd
 }
 

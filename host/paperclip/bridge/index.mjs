@@ -24,11 +24,12 @@ import { fileURLToPath } from "node:url";
  * @property {(progress: { phase: string, message: string }) => Promise<void>} [onRuntimeProgress]
  * @property {(spawned: unknown) => Promise<void>} [onSpawn]
  *
- * @typedef {{ type: string, plugin?: string, adaptersDir?: string, configDoc: string }} Settings
+ * @typedef {{ type: string, plugin?: string, adaptersDir?: string, configDoc: string, broken?: string }} Settings
  * @typedef {{ kind: string, text: string, bytes: number }} Message
  */
 
 const HOST = fileURLToPath(new URL(`bin/adapter-host${process.platform === "win32" ? ".exe" : ""}`, import.meta.url));
+const PACKED_TYPE = "process";
 const MAX_CHUNK_CHARS = 65_536;
 const ACK_BYTES = 131_072;
 const KEPT_OUTPUT_CHARS = 24_576;
@@ -180,17 +181,19 @@ class Child {
   #stderr = "";
   #retired = false;
   #process;
-  #idle = setTimeout(() => this.#calls.size || this.retire(), IDLE_MS).unref();
+  #idle;
   /** Whether it takes new calls. */
   usable = true;
 
   /** @param {Settings} settings */
   constructor(settings) {
-    const { adaptersDir, plugin } = settings;
+    const { adaptersDir, plugin, broken } = settings;
+    if (broken) throw new Error(broken);
     const args = ["serve", ...(adaptersDir ? ["--dir", adaptersDir] : []), ...(plugin ? ["--type", plugin] : [])];
     // In its own session it outlives a signal to Paperclip's group, and cleans up when its input ends.
     const child = spawn(HOST, args, { detached: true, windowsHide: true });
     this.#process = child;
+    this.#idle = setTimeout(() => this.#calls.size || this.retire(), IDLE_MS).unref();
     child.on("error", (error) => this.#end(child.pid ? "error" : "unstarted", `${HOST} could not be started: ${error.message}`));
     child.on("exit", () => (this.usable = false));
     child.on("close", (code, signal) => {
@@ -397,10 +400,23 @@ function failure(error) {
 const newest = /** @type {Record<symbol, Map<string, Bridge>>} */ (/** @type {unknown} */ (globalThis));
 const NEWEST = Symbol.for("paperclip-process-adapter.bridges");
 
+/**
+ * Never throws. Paperclip would run the agents of an adapter that fails to load on its built-in one, unconfined.
+ * @returns {Settings}
+ */
+function readSettings() {
+  try {
+    const { processAdapter } = JSON.parse(readFileSync(new URL("package.json", import.meta.url), "utf8"));
+    if (typeof processAdapter?.type !== "string") throw new Error("it has no processAdapter.type");
+    return processAdapter;
+  } catch (error) {
+    return { type: PACKED_TYPE, configDoc: "", broken: `The adapter's package.json cannot be used (${messageOf(error)}). Run adapter-host paperclip install again.` };
+  }
+}
+
 /** Paperclip's entry point. */
 export function createServerAdapter() {
-  /** @type {Settings} */
-  const settings = JSON.parse(readFileSync(new URL("package.json", import.meta.url), "utf8")).processAdapter;
+  const settings = readSettings();
   const bridge = new Bridge(settings);
   const bridges = (newest[NEWEST] ??= new Map());
   bridges.get(settings.type)?.supersede();

@@ -242,7 +242,7 @@ func (s server) leavesNothing(signal syscall.Signal) {
 	pids = append(pids, s.helpers("")...)
 	s.stop(signal)
 	testbed.Until(s, "every process to end", func() bool { return !testbed.AnyAlive(pids...) })
-	for _, pattern := range []string{"tmp/paperclip-run-" + strings.Repeat("[A-Z2-7]", 16), "tmp/plugin*"} {
+	for _, pattern := range []string{"tmp/paperclip-runs-*", "tmp/plugin*"} {
 		if left, _ := filepath.Glob(s.path(pattern)); len(left) > 0 {
 			s.Errorf("files are left: %v", left)
 		}

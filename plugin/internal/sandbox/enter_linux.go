@@ -37,11 +37,11 @@ func Enter(spec Spec) (listener int, err error) {
 
 // Filter is the half of a namespace sandbox that needs no spec. It applies to the calling thread, and another one must
 // pass the listener to GuardInside.
-func Filter(kernel Kernel) (listener int, err error) {
+func Filter(kernel Kernel, hasWayOut bool) (listener int, err error) {
 	if err := forbidNewPrivileges(); err != nil {
 		return -1, err
 	}
-	return installFilter(namespaceRules(kernel), kernel.ABI)
+	return installFilter(namespaceRules(kernel, hasWayOut), kernel.ABI)
 }
 
 // Restrict is the other half.

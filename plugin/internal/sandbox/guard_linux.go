@@ -41,12 +41,9 @@ func GuardInside(fd int, in Inside) {
 		c := caller(q.thread)
 		switch q.call {
 		case unix.SYS_CONNECT:
-			connect, err := in.judgeConnect(c, q.args)
-			if err != nil {
-				l.reply(q, 0, err)
-				return
-			}
-			go func() { l.reply(q, 0, connect()) }() // It may block.
+			in.connect(l, q)
+		case unix.SYS_LISTEN:
+			l.reply(q, 0, in.listen(c, q.args))
 		case unix.SYS_UTIMENSAT:
 			if touchesDevice(c, q.args) {
 				l.reply(q, 0, nil)
@@ -54,7 +51,7 @@ func GuardInside(fd int, in Inside) {
 				l.proceed(q)
 			}
 		default:
-			if done, err := moveCalls[q.call](q.args).acrossMounts(c, in.Originals); done {
+			if done, err := moveCalls[q.call](q.args).mend(c, in.Originals); done {
 				l.reply(q, 0, err)
 			} else {
 				l.proceed(q)

@@ -4,7 +4,9 @@ package sandbox
 
 import (
 	"fmt"
+	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/landlock-lsm/go-landlock/landlock"
@@ -45,7 +47,8 @@ func grants(spec Spec) []grant {
 		// Nothing is there but what was granted.
 		all = append(all, grant{readAccess, []string{"/"}}, grant{writeAccess, ownPaths(spec)})
 	} else {
-		all = append(all, grant{readAccess, slices.Concat(spec.Read, MachineFacts, []string{procfs.Path(os.Getpid(), "")})})
+		whole, listable := around(spec.Read, append(slices.Clip(spec.Deny), spec.Runs))
+		all = append(all, grant{readAccess, slices.Concat(whole, MachineFacts, []string{procfs.Path(os.Getpid(), "")})}, grant{ll.AccessFSReadDir, listable})
 	}
 	if spec.Network == NetworkAll {
 		all = append(all, grant{ll.AccessFSResolveUnix, spec.Write}, grant{ll.AccessFSResolveUnix, NameServices})
@@ -53,11 +56,32 @@ func grants(spec Spec) []grant {
 	return all
 }
 
+// around splits the granted directories that hold a hidden path into their other entries. Landlock cannot leave a hole.
+func around(granted, hidden []string) (whole, listable []string) {
+	hidden = slices.DeleteFunc(slices.Clone(hidden), func(path string) bool { return path == "" })
+	for queue := slices.Clone(granted); len(queue) > 0; queue = queue[1:] {
+		switch path := queue[0]; {
+		case paths.Within(path, hidden...):
+		case slices.ContainsFunc(hidden, func(below string) bool { return paths.Within(below, path) }):
+			listable = append(listable, path)
+			entries, _ := os.ReadDir(path) // Then the command could not list it either.
+			for _, entry := range entries {
+				if entry.Type() != fs.ModeSymlink {
+					queue = append(queue, filepath.Join(path, entry.Name()))
+				}
+			}
+		default:
+			whole = append(whole, path)
+		}
+	}
+	return whole, listable
+}
+
 // ownPaths are the directories that a namespace sandbox has for itself.
 func ownPaths(spec Spec) []string {
 	own := []string{"/proc", "/dev/pts", "/dev/console", "/dev/mqueue"}
-	if spec.Temp != "" {
-		own = append(own, "/tmp")
+	for _, view := range spec.Views {
+		own = append(own, view.Path)
 	}
 	if !spec.CanRead("/dev/shm") {
 		own = append(own, "/dev/shm")
@@ -69,8 +93,12 @@ func restrictAccess(spec Spec) error {
 	version := versions[min(spec.ABI, len(versions))-1]
 	handled := ll.RulesetAttr{HandledAccessFS: uint64(version.HandledAccessFS), Scoped: uint64(version.Scoped)}
 	var ports []uint16
-	if spec.Network == NetworkListed && !spec.Namespaces {
-		handled.HandledAccessNet, ports = ll.AccessNetBindTCP|ll.AccessNetConnectTCP, endpoint.Ports(spec.Endpoints)
+	switch {
+	case spec.Network != NetworkListed:
+	case !spec.Namespaces:
+		handled.HandledAccessNet, ports = ll.AccessNetBindTCP|ll.AccessNetConnectTCP, endpoint.Ports(spec.Relay.Allowed)
+	case spec.ABI >= abiTCP: // There the guard makes every connection.
+		handled.HandledAccessNet = ll.AccessNetConnectTCP
 	}
 	ruleset, err := ll.LandlockCreateRuleset(&handled, 0)
 	if err != nil {

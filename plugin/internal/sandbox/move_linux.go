@@ -36,6 +36,54 @@ var moveCalls = func() map[uint32]func(arguments) move {
 	return calls
 }()
 
+// mend does a move that the kernel would refuse only because of how the sandbox is made.
+func (m move) mend(c caller, originals map[string]int) (done bool, err error) {
+	if !m.isLink && m.flags == 0 {
+		if done, err := m.ontoGrantedFile(c, originals); done {
+			return true, err
+		}
+	}
+	return m.acrossMounts(c, originals)
+}
+
+// ontoGrantedFile saves a file that is a mount of its own, and so cannot be replaced, by copying the new one into it.
+func (m move) ontoGrantedFile(c caller, originals map[string]int) (done bool, err error) {
+	var opened descriptors
+	defer opened.close()
+	m.to.flags = unix.AT_SYMLINK_NOFOLLOW
+	to := opened.keep(c.open(m.to))
+	path, _ := os.Readlink(paths.OfDescriptor(to))
+	if _, isGranted := originals[path]; !isGranted || !isRegular(to) || !isOnWritableMount(to) {
+		return false, nil
+	}
+	dir, name, err := c.openParent(m.from)
+	dir = opened.keep(dir, err)
+	from := opened.keep(unix.Openat(dir, name, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0))
+	if !isRegular(from) || !isOnWritableMount(from) || identify(from).mount != identify(dir).mount || identify(from).file == identify(to).file || isProc(from) {
+		return false, nil
+	}
+	content, err := os.Open(paths.OfDescriptor(from))
+	if err != nil {
+		return true, err
+	}
+	defer content.Close()
+	if err := paths.Overwrite(paths.OfDescriptor(to), content); err != nil {
+		return true, err
+	}
+	return true, unix.Unlinkat(dir, name, 0)
+}
+
+func isRegular(fd int) bool {
+	var stat unix.Stat_t
+	return unix.Fstat(fd, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFREG
+}
+
+// isProc recognises the files that this process can read and the command cannot.
+func isProc(fd int) bool {
+	var stat unix.Statfs_t
+	return unix.Fstatfs(fd, &stat) != nil || stat.Type == unix.PROC_SUPER_MAGIC
+}
+
 // acrossMounts makes a move between two writable mounts in the machine's own tree, where they may be one. It leaves any
 // other move to the kernel. Protected paths and their parents are mount points, which cannot be renamed in either tree.
 func (m move) acrossMounts(c caller, originals map[string]int) (done bool, err error) {

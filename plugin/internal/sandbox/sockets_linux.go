@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/binary"
+	"sync"
 	"time"
 	"unsafe"
 
@@ -27,44 +28,84 @@ func listenIfUnix(c caller, kernel Kernel, a arguments) error {
 	return unix.Listen(socket, int(int32(a[1])))
 }
 
-// judgeConnect returns a function that connects the caller's socket, unless that would reach another program's Unix
-// socket. seccomp cannot see a socket's family, so every connect comes here.
-func (in Inside) judgeConnect(c caller, a arguments) (connect func() error, err error) {
-	const familyBytes, maxAddressBytes = 2, 128
-	size := int(int32(a[2]))
-	if size < familyBytes || size > maxAddressBytes {
-		return nil, unix.EINVAL
-	}
-	address, err := c.read(a[1], size)
-	if err != nil || len(address) < size {
-		return nil, unix.EFAULT
-	}
-	socket, err := c.borrow(Kernel{Borrows: true}, a[0])
+// listen keeps a socket that was handed in from becoming a server on the machine's network.
+func (in Inside) listen(c caller, a arguments) error {
+	socket, err := c.borrow(in.Kernel, a[0])
 	if err != nil {
-		return nil, err
+		return err
+	}
+	defer unix.Close(socket)
+	if isForeign(socket) {
+		return unix.EACCES
+	}
+	return unix.Listen(socket, int(int32(a[1])))
+}
+
+func networkOf(socket int) uint64 {
+	cookie, _ := unix.GetsockoptUint64(socket, unix.SOL_SOCKET, unix.SO_NETNS_COOKIE)
+	return cookie
+}
+
+var ownNetwork = sync.OnceValue(func() uint64 {
+	socket, _ := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	defer unix.Close(socket)
+	return networkOf(socket)
+})
+
+// isForeign recognises a socket of the machine's network.
+func isForeign(socket int) bool { return ownNetwork() == 0 || networkOf(socket) != ownNetwork() }
+
+// connect decides about every connect, because seccomp cannot see a socket's family. What may block gets a goroutine.
+func (in Inside) connect(l listener, q question) {
+	const familyBytes, maxAddressBytes = 2, 128
+	c, size := caller(q.thread), int(int32(q.args[2]))
+	if size < familyBytes || size > maxAddressBytes {
+		l.reply(q, 0, unix.EINVAL)
+		return
+	}
+	address, err := c.read(q.args[1], size)
+	if err != nil || len(address) < size {
+		l.reply(q, 0, unix.EFAULT)
+		return
 	}
 	name, _, _ := bytes.Cut(address[familyBytes:], []byte{0})
 	isUnix := binary.NativeEndian.Uint16(address) == unix.AF_UNIX
-	// An abstract name has no path, and belongs to the network namespace.
-	if !isUnix || len(name) == 0 && in.OwnNetwork {
-		return func() error {
-			defer unix.Close(socket)
-			if _, _, errno := unix.Syscall(unix.SYS_CONNECT, uintptr(socket), uintptr(unsafe.Pointer(&address[0])), uintptr(size)); errno != 0 {
-				return errno
-			}
-			return nil
-		}, nil
+	if isUnix && !in.guardsConnect() { // Landlock judges it, and forbids TCP should the caller swap the socket.
+		l.proceed(q)
+		return
 	}
-	file, err := in.openOwnSocket(c, string(name))
+	socket, err := c.borrow(in.Kernel, q.args[0])
 	if err != nil {
-		_ = unix.Close(socket)
-		return nil, err
+		l.reply(q, 0, err)
+		return
 	}
-	return func() error {
-		defer unix.Close(socket)
-		defer unix.Close(file)
-		return unix.Connect(socket, &unix.SockaddrUnix{Name: paths.OfDescriptor(file)})
-	}, nil
+	protocol, _ := unix.GetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_PROTOCOL)
+	perform := func() error { return connectRaw(socket, address) }
+	switch {
+	case in.WayOut != nil && (protocol == unix.IPPROTO_TCP || protocol == unix.IPPROTO_MPTCP):
+		perform = in.connectTCP(l, q, socket, address)
+	case isUnix && (len(name) > 0 || !in.OwnNetwork): // An abstract name has no path, and belongs to the network namespace.
+		file, err := in.openOwnSocket(c, string(name))
+		perform = func() error {
+			if err != nil {
+				return err
+			}
+			defer unix.Close(file)
+			return unix.Connect(socket, &unix.SockaddrUnix{Name: paths.OfDescriptor(file)})
+		}
+	}
+	go func() {
+		err := perform()
+		_ = unix.Close(socket)
+		l.reply(q, 0, err)
+	}()
+}
+
+func connectRaw(socket int, address []byte) error {
+	if _, _, errno := unix.Syscall(unix.SYS_CONNECT, uintptr(socket), uintptr(unsafe.Pointer(&address[0])), uintptr(len(address))); errno != 0 {
+		return errno
+	}
+	return nil
 }
 
 // openOwnSocket takes a socket for the run's own if it was made during the run, in a place where the run may write.

@@ -45,17 +45,30 @@ func basicRules(spec Spec) []rule {
 }
 
 // namespaceRules lists what the namespaces leave open, and what GuardInside mends.
-func namespaceRules(kernel Kernel) []rule {
+func namespaceRules(kernel Kernel, hasWayOut bool) []rule {
 	rules := slices.Concat(
 		commonRules(),
 		always(ask, slices.Sorted(maps.Keys(moveCalls))...),
 		[]rule{when(unix.SYS_UTIMENSAT, ask, is(2, 0))},
 		socketRules(kernel, NetworkAll),
 	)
-	if kernel.guardsConnect() {
+	if kernel.guardsConnect() || hasWayOut {
 		rules = append(rules, when(unix.SYS_CONNECT, ask))
 	}
+	if hasWayOut { // The command holds sockets of the machine's network, and could use one again.
+		rules = append(rules, sideDoorRules()...)
+	}
 	return rules
+}
+
+// sideDoorRules cover Fast Open, which connects without connect, and listen, which binds without bind.
+func sideDoorRules() []rule {
+	return []rule{
+		when(unix.SYS_SENDTO, deny, has(3, unix.MSG_FASTOPEN)),
+		when(unix.SYS_SENDMSG, deny, has(2, unix.MSG_FASTOPEN)),
+		when(unix.SYS_SENDMMSG, deny, has(3, unix.MSG_FASTOPEN)),
+		when(unix.SYS_LISTEN, ask),
+	}
 }
 
 func commonRules() []rule {
@@ -132,12 +145,7 @@ func socketRules(kernel Kernel, network Network) []rule {
 	}
 	rules = append(rules, when(unix.SYS_SOCKET, deny))
 	if network == NetworkListed {
-		// Fast Open connects without connect, and listen binds without bind.
-		rules = append(rules,
-			when(unix.SYS_SENDTO, deny, has(3, unix.MSG_FASTOPEN)),
-			when(unix.SYS_SENDMSG, deny, has(2, unix.MSG_FASTOPEN)),
-			when(unix.SYS_SENDMMSG, deny, has(3, unix.MSG_FASTOPEN)),
-			when(unix.SYS_LISTEN, ask))
+		rules = append(rules, sideDoorRules()...)
 	}
 	return rules
 }

@@ -3,6 +3,7 @@ package sandbox
 import (
 	"os"
 	"path/filepath"
+	"strings"
 )
 
 // Devices are those that every command may use.
@@ -34,6 +35,10 @@ func Installation(dir string) []string {
 	has := func(entry string) bool {
 		_, err := os.Lstat(filepath.Join(prefix, entry))
 		return err == nil
+	}
+	// A package loads its neighbours, up to those of the outermost node_modules.
+	if above, _, isPackage := strings.Cut(dir+"/", "/node_modules/"); isPackage {
+		return []string{above + "/node_modules"}
 	}
 	switch {
 	case name == "shims" && (has("versions") || has("installs")), name == "bin" && (has("pyvenv.cfg") || has("conda-meta")):

@@ -14,7 +14,7 @@ func IsIntercepted() bool { return false }
 func Enter(Spec) (listener int, err error) { return -1, errors.ErrUnsupported }
 
 // Filter always fails on this system.
-func Filter(Kernel) (listener int, err error) { return -1, errors.ErrUnsupported }
+func Filter(Kernel, bool) (listener int, err error) { return -1, errors.ErrUnsupported }
 
 // Restrict always fails on this system.
 func Restrict(Spec) error { return errors.ErrUnsupported }

@@ -18,6 +18,7 @@ import (
 type Target struct {
 	URL, APIKey, Type, Dir string
 	Progress               io.Writer
+	Force                  bool
 }
 
 // installer is a Target whose server has answered.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 
 	"github.com/hashicorp/go-hclog"
@@ -106,7 +107,9 @@ func pack(ctx context.Context, source Source, dir string, served host.Plugin, s 
 			return err
 		}
 	}
-	if err := store.WriteFile(filepath.Join(dir, "index.mjs"), strings.NewReader(source.Bridge), 0o644); err != nil {
+	// The bridge must know its type even when it cannot read the manifest.
+	bridge := strings.Replace(source.Bridge, `const PACKED_TYPE = "process";`, "const PACKED_TYPE = "+strconv.Quote(described.Type)+";", 1)
+	if err := store.WriteFile(filepath.Join(dir, "index.mjs"), strings.NewReader(bridge), 0o644); err != nil {
 		return err
 	}
 	return writeManifest(dir, manifest{

@@ -31,7 +31,7 @@ func (in Target) Status(ctx context.Context) ([]TypeStatus, error) {
 	if err != nil {
 		return nil, err
 	}
-	agents, err := i.agentsByType(ctx)
+	agents, _, err := i.agentsByType(ctx)
 	if err != nil {
 		return nil, explainRefusal(err)
 	}

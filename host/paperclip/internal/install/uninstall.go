@@ -6,7 +6,11 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/agentconfig"
 )
 
 // Uninstall reverses Install, and names the agents that fall back to Paperclip's built-in adapter.
@@ -24,11 +28,17 @@ func (in Target) Uninstall(ctx context.Context) error {
 	case registered != i.packageDir:
 		defer i.say("Its files in %s were left, because they are not in %s", registered, i.dir)
 	}
-	agents, err := i.agentsByType(ctx)
-	if err == nil {
-		err = i.unregister(ctx)
-	}
+	agents, confined, err := i.agentsByType(ctx)
 	if err != nil {
+		return explainRefusal(err)
+	}
+	if _, err := os.Lstat(i.dir.Path(shared.PolicyFile)); err == nil {
+		confined[in.Type] = append(confined[in.Type], "the policy "+i.dir.Path(shared.PolicyFile))
+	}
+	if len(confined[in.Type]) > 0 && !in.Force {
+		return fmt.Errorf("the built-in adapter would take over, and ignore the confinement of %s; to go on all the same, add --force", strings.Join(confined[in.Type], ", "))
+	}
+	if err := i.unregister(ctx); err != nil {
 		return explainRefusal(err)
 	}
 	i.say("Removed the type %s from %s", in.Type, in.URL)
@@ -38,23 +48,27 @@ func (in Target) Uninstall(ctx context.Context) error {
 	return i.removeFiles()
 }
 
-func (i *installer) agentsByType(ctx context.Context) (map[string][]string, error) {
-	names := map[string][]string{}
-	companies, err := i.api.Call(ctx, http.MethodGet, nil, "companies")
+// agentsByType names all agents, and the confined ones.
+func (i *installer) agentsByType(ctx context.Context) (all, confined map[string][]string, err error) {
+	all, confined = map[string][]string{}, map[string][]string{}
+	companies, err := i.api.Get(ctx, "companies")
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	for _, company := range companies.Array() {
-		agents, err := i.api.Call(ctx, http.MethodGet, nil, "companies", company.Get("id").Str, "agents")
+		agents, err := i.api.Get(ctx, "companies", company.Get("id").Str, "agents")
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		for _, agent := range agents.Array() {
-			adapterType := agent.Get("adapterType").Str
-			names[adapterType] = append(names[adapterType], fmt.Sprintf("%q of %q (%s)", agent.Get("name").Str, company.Get("name").Str, agent.Get("id").Str))
+			adapterType, name := agent.Get("adapterType").Str, fmt.Sprintf("%q of %q (%s)", agent.Get("name").Str, company.Get("name").Str, agent.Get("id").Str)
+			all[adapterType] = append(all[adapterType], name)
+			if slices.ContainsFunc(agentconfig.Confines([]byte(agent.Get("adapterConfig").Raw)), func(capability string) bool { return capability != shared.CapabilityLimits }) {
+				confined[adapterType] = append(confined[adapterType], name)
+			}
 		}
 	}
-	return names, nil
+	return all, confined, nil
 }
 
 func (i *installer) unregister(ctx context.Context) error {

@@ -16,15 +16,31 @@ const maxNameBytes = 253
 type Endpoint struct {
 	// Host is a lower-case name, "*.domain", an address, or empty for any.
 	Host string
-	Port uint16
-	// Remote is true when it must not lead to a loopback or link-local address.
-	Remote bool
+	// Port is 0 for any.
+	Port  uint16
+	Bound Bound
 }
 
-// Parse reads "443", "host:443", "*.domain:443", "192.0.2.1:443" or "[2001:db8::1]:443".
+// Bound says which addresses an endpoint must not lead to. A greater one forbids more.
+type Bound int
+
+// The bounds.
+const (
+	Anywhere Bound = iota
+	// NotLocal forbids loopback and link-local addresses, and OtherMachines this machine's own as well.
+	NotLocal
+	OtherMachines
+)
+
+// Any is "*".
+var Any = Endpoint{Bound: OtherMachines}
+
+// Parse reads "*", "443", "host:443", "*.domain:443", "192.0.2.1:443" or "[2001:db8::1]:443".
 func Parse(text string) (Endpoint, error) {
 	host, portText, err := net.SplitHostPort(text)
 	switch {
+	case text == "*":
+		return Any, nil
 	case strings.Contains(text, "/"):
 		return Endpoint{}, errors.New("is a URL or a range of addresses")
 	case err != nil:
@@ -40,7 +56,11 @@ func Parse(text string) (Endpoint, error) {
 	if _, err := netip.ParseAddr(host); err != nil && host != "" && !IsName(Canonical(domain)) {
 		return Endpoint{}, errors.New("has a host that is no name in ASCII, *.domain or address")
 	}
-	return Endpoint{Host: Canonical(host), Port: uint16(port), Remote: isWildcard}, nil
+	parsed := Endpoint{Host: Canonical(host), Port: uint16(port)}
+	if isWildcard {
+		parsed.Bound = NotLocal
+	}
+	return parsed, nil
 }
 
 // Canonical spells a name or an address in the one way that is compared.
@@ -69,10 +89,14 @@ func IsName(host string) bool {
 
 func (e Endpoint) String() string {
 	port := strconv.Itoa(int(e.Port))
-	if e.Host == "" {
+	switch {
+	case e.Port == 0:
+		return "*"
+	case e.Host == "":
 		return port
+	default:
+		return net.JoinHostPort(e.Host, port)
 	}
-	return net.JoinHostPort(e.Host, port)
 }
 
 // Matches reports whether the endpoint covers a canonical name, address or wildcard.
@@ -85,10 +109,10 @@ func (e Endpoint) Matches(host string) bool {
 
 // Allow returns the host and port as the list allows them, and whether it does.
 func Allow(list []Endpoint, host string, port uint16) (granted Endpoint, allowed bool) {
-	granted = Endpoint{Host: host, Port: port, Remote: true}
+	granted = Endpoint{Host: host, Port: port, Bound: OtherMachines}
 	for _, e := range list {
-		if e.Port == port && e.Matches(host) {
-			allowed, granted.Remote = true, granted.Remote && e.Remote
+		if (e.Port == port || e.Port == 0) && e.Matches(host) {
+			allowed, granted.Bound = true, min(granted.Bound, e.Bound)
 		}
 	}
 	return granted, allowed
@@ -96,7 +120,7 @@ func Allow(list []Endpoint, host string, port uint16) (granted Endpoint, allowed
 
 // NamesHosts reports whether any entry is more than a port.
 func NamesHosts(list []Endpoint) bool {
-	return slices.ContainsFunc(list, func(e Endpoint) bool { return e.Host != "" })
+	return slices.ContainsFunc(list, func(e Endpoint) bool { return e.Host != "" || e.Port == 0 })
 }
 
 // Ports returns the list's ports in order, each once.

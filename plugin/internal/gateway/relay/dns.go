@@ -1,15 +1,18 @@
 package relay
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"io"
 	"math"
 	"net"
+	"net/netip"
 	"slices"
 	"strings"
 
 	"golang.org/x/net/dns/dnsmessage"
+	"golang.org/x/net/netutil"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/gateway/endpoint"
 )
@@ -19,25 +22,36 @@ const (
 	// plainDatagramBytes is the most that every client takes over UDP.
 	plainDatagramBytes = 512
 	maxLookups         = 64
-	timeToLive         = 3600
+	timeToLive         = 30
 )
 
-func (r *Relay) answerDatagrams() {
+// ServeNames takes over the resolver's sockets in the namespace.
+func (r *Relay) ServeNames(datagrams *net.UDPConn, streams net.Listener) {
 	lookups := make(chan struct{}, maxLookups)
-	for {
-		query := make([]byte, maxQueryBytes)
-		n, client, err := r.queries.ReadFrom(query)
-		if errors.Is(err, net.ErrClosed) {
-			return
-		}
-		lookups <- struct{}{}
-		r.serving.Go(func() {
-			defer func() { <-lookups }()
-			if reply := r.answer(query[:n], plainDatagramBytes); reply != nil {
-				_, _ = r.queries.WriteTo(reply, client)
+	r.serve(datagrams, func() {
+		for {
+			query, destination := make([]byte, maxQueryBytes), make([]byte, 64)
+			n, destinationLen, _, client, err := datagrams.ReadMsgUDPAddrPort(query, destination)
+			if errors.Is(err, net.ErrClosed) {
+				return
 			}
-		})
-	}
+			lookups <- struct{}{}
+			r.serving.Go(func() {
+				defer func() { <-lookups }()
+				// It answers as whichever server was asked, because the machine's resolv.conf can come into view.
+				if reply := r.answer(query[:n], plainDatagramBytes); reply != nil {
+					_, _, _ = datagrams.WriteMsgUDPAddrPort(reply, destination[:destinationLen], client)
+				}
+			})
+		}
+	})
+	r.serve(streams, func() {
+		limited := netutil.LimitListener(streams, maxLookups)
+		defer context.AfterFunc(r.ctx, func() { _ = limited.Close() })()
+		for client, err := limited.Accept(); err == nil; client, err = limited.Accept() {
+			r.serve(client, func() { r.answerStream(client) })
+		}
+	})
 }
 
 func (r *Relay) answerStream(client io.ReadWriter) {
@@ -98,24 +112,29 @@ func (r *Relay) records(name string, kind dnsmessage.Type) ([]dnsmessage.Resourc
 	if name == "localhost" && kind == dnsmessage.TypeA {
 		return []dnsmessage.ResourceBody{&dnsmessage.AResource{A: ResolverAddress.Addr().As4()}}, nil
 	}
-	if name != "localhost" && !slices.ContainsFunc(r.allowed, func(e endpoint.Endpoint) bool { return e.Matches(name) }) {
+	if name != "localhost" && !slices.ContainsFunc(r.Allowed, func(e endpoint.Endpoint) bool { return e.Matches(name) }) && name != r.API.Host {
 		r.note(&r.notes.Refused, name)
 		return nil, errUnknownName
 	}
 	if kind != dnsmessage.TypeA {
 		return r.serviceRecords(name, kind)
 	}
-	// A bare port allows every name, so the client should learn here that one does not exist.
-	if !slices.ContainsFunc(r.allowed, func(e endpoint.Endpoint) bool { return e.Host != "" && e.Matches(name) }) {
-		if _, err := r.resolver.LookupNetIP(r.ctx, "ip", name); err != nil {
+	var addresses []netip.Addr
+	if r.proxyFor(endpoint.Endpoint{Host: name, Port: httpsPort}, false) == nil && r.proxyFor(endpoint.Endpoint{Host: name, Port: httpPort}, false) == nil {
+		var err error
+		if addresses, err = r.resolver.LookupNetIP(r.ctx, "ip", name); err != nil {
+			r.noteFailure(name, err)
 			return nil, err
 		}
 	}
-	address := r.names.addressOf(name)
-	if !address.IsValid() {
+	var records []dnsmessage.ResourceBody
+	for _, address := range r.names.learn(name, addresses) {
+		records = append(records, &dnsmessage.AResource{A: address.As4()})
+	}
+	if records == nil {
 		return nil, errors.New("too many names")
 	}
-	return []dnsmessage.ResourceBody{&dnsmessage.AResource{A: address.As4()}}, nil
+	return records, nil
 }
 
 // serviceRecords passes on the records by which clients find a server, as MongoDB's do.

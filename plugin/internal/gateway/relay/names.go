@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"slices"
 	"sync"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/gateway/endpoint"
@@ -13,60 +14,91 @@ import (
 const maxNames = 1 << 16
 
 var (
+	localhost = netip.MustParseAddr("127.0.0.1")
 	// ResolverAddress is where a system without a resolv.conf asks too.
-	ResolverAddress = netip.MustParseAddrPort("127.0.0.1:53")
-	machineAddress  = netip.MustParseAddr("127.0.1.1")
-	// beforeNames is the last address that stands for no name.
-	beforeNames = netip.MustParseAddr("127.128.0.0")
+	ResolverAddress = netip.AddrPortFrom(localhost, 53)
+	// MachineAddress is that of the sandbox's host name.
+	MachineAddress = netip.MustParseAddr("127.0.1.1")
+	standIns       = netip.MustParsePrefix("127.128.0.0/9")
 )
+
+// isStandIn recognises an address that stands for a name whose own would not do inside: one that a proxy resolves, one
+// without IPv4, or one of this machine.
+func isStandIn(address netip.Addr) bool { return standIns.Contains(address) }
 
 // SystemFiles take the place of the machine's in the namespace, so that every name comes to the resolver.
 func SystemFiles() map[string]string {
 	hostname, _ := os.Hostname()
 	return map[string]string{
 		"/etc/resolv.conf": fmt.Sprintf("nameserver %v\nsearch .\n", ResolverAddress.Addr()),
-		"/etc/hosts":       fmt.Sprintf("127.0.0.1 localhost\n::1 localhost ip6-localhost\n%v %s\n", machineAddress, hostname),
+		"/etc/hosts":       fmt.Sprintf("127.0.0.1 localhost\n::1 localhost ip6-localhost\n%v %s\n", MachineAddress, hostname),
 	}
 }
 
-// names gives each name an address, for the whole run.
+// names remembers, for the whole run, what the resolver has answered.
 type names struct {
 	mu        sync.Mutex
-	addresses map[string]netip.Addr
-	byAddress map[netip.Addr]string
+	byAddress map[netip.Addr][]string
+	standIns  map[string]netip.Addr
+	ipv6      map[string][]netip.Addr
 	last      netip.Addr
+	count     int
 }
 
-// addressOf returns an invalid address when there are too many names.
-func (n *names) addressOf(name string) netip.Addr {
+// learn returns the addresses to answer with: those of IPv4, or else a stand-in. It returns none past maxNames.
+func (n *names) learn(name string, addresses []netip.Addr) (answers []netip.Addr) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.addresses == nil {
-		n.addresses, n.byAddress, n.last = map[string]netip.Addr{}, map[netip.Addr]string{}, beforeNames
+	if n.byAddress == nil {
+		n.byAddress, n.standIns, n.ipv6, n.last = map[netip.Addr][]string{}, map[string]netip.Addr{}, map[string][]netip.Addr{}, standIns.Addr()
 	}
-	if _, known := n.addresses[name]; !known && len(n.addresses) < maxNames {
-		n.last = n.last.Next()
-		n.addresses[name], n.byAddress[n.last] = n.last, name
+	if n.count >= maxNames {
+		return nil
 	}
-	return n.addresses[name]
+	n.ipv6[name] = nil
+	for _, address := range addresses {
+		if address = address.Unmap(); address.Is6() {
+			n.ipv6[name] = append(n.ipv6[name], address)
+		} else if !endpoint.IsThisMachine(address, nil) {
+			answers = append(answers, address)
+		}
+	}
+	if answers == nil {
+		if _, known := n.standIns[name]; !known {
+			n.last = n.last.Next()
+			n.standIns[name] = n.last
+		}
+		answers = []netip.Addr{n.standIns[name]}
+	}
+	for _, address := range answers {
+		if !slices.Contains(n.byAddress[address], name) {
+			n.byAddress[address] = append(n.byAddress[address], name)
+			n.count++
+		}
+	}
+	return answers
 }
 
-// hostsAt returns what a command may have meant by an address. A client that tries both addresses of localhost finds
-// the first one open here, so each of them stands for the other too.
+// otherFamily returns a name's IPv6 addresses, for a machine that has no way to the others.
+func (n *names) otherFamily(name string) []netip.Addr {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.ipv6[name]
+}
+
+// hostsAt returns what a command may have meant by an address.
 func (n *names) hostsAt(address netip.Addr) []string {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	switch name, isName := n.byAddress[address]; {
-	case isName:
-		return []string{name}
-	case address == ResolverAddress.Addr():
-		return []string{"127.0.0.1", "localhost", "::1"}
-	case address == netip.IPv6Loopback():
-		return []string{"::1", "localhost", "127.0.0.1"}
-	case address == machineAddress:
+	switch known := n.byAddress[address]; {
+	case isStandIn(address) && known != nil:
+		return slices.Clone(known)
+	case address == localhost, address == netip.IPv6Loopback():
+		return []string{address.String(), "localhost"}
+	case address == MachineAddress:
 		hostname, _ := os.Hostname()
 		return []string{endpoint.Canonical(hostname), address.String()}
 	default:
-		return []string{address.WithZone("").String()}
+		return append(slices.Clone(known), address.String())
 	}
 }

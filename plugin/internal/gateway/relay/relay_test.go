@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"golang.org/x/net/dns/dnsmessage"
+	"golang.org/x/net/http/httpproxy"
 	"pgregory.net/rapid"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/gateway/endpoint"
@@ -41,38 +42,65 @@ func relayFor(t *testing.T, resolver Resolver, entries ...string) *Relay {
 		if err != nil {
 			t.Fatal(err)
 		}
-		r.allowed = append(r.allowed, parsed)
+		r.Allowed = append(r.Allowed, parsed)
 	}
 	return r
 }
 
-func TestLocalAddresses(t *testing.T) {
-	for text, want := range map[string]bool{
-		"127.0.0.1": true, "127.9.9.9": true, "::1": true, "::ffff:127.0.0.1": true, "0.0.0.0": true, "::": true,
-		"169.254.1.1": true, "::ffff:169.254.1.1": true, "fe80::1": true,
-		"192.0.2.1": false, "10.0.0.1": false, "2001:db8::1": false,
+// Nothing here is dialled: a route is only a decision.
+func TestRoutes(t *testing.T) {
+	own := func() []netip.Addr { return []netip.Addr{netip.MustParseAddr("192.0.2.9")} }
+	for _, test := range []struct{ list, name, address, port, want string }{
+		{"*", "a.test", "198.51.100.1", "443", "[198.51.100.1:443]"},
+		{"*", "", "10.0.0.1", "22", "[10.0.0.1:22]"},
+		{"*", "", "192.0.2.9", "22", errRefused.Error()},
+		{"*", "", "127.0.0.1", "22", errRefused.Error()},
+		{"*", "", "0.0.0.0", "22", errRefused.Error()},
+		{"*", "", "169.254.169.254", "80", errRefused.Error()},
+		{"*", "", "fd00:ec2::254", "80", errRefused.Error()},
+		{"*", "", "100.100.100.200", "80", errRefused.Error()},
+		{"*", "a.test", "169.254.169.254", "80", errRefused.Error()},
+		{"*", "a.test", "127.0.0.2", "80", errRefused.Error()},
+		{"*.test:80", "a.test", "127.0.0.2", "80", errLocal.Error()},
+		{"*.test:80 a.test:80", "a.test", "127.0.0.2", "80", "[127.0.0.2:80]"},
+		{"a.test:80", "a.test", "198.51.100.1", "81", errRefused.Error()},
+		{"a.test:80", "", "198.51.100.1", "80", errRefused.Error()},
+		{"* localhost:22", "", "127.0.0.1", "22", "[127.0.0.1:22 [::1]:22]"},
+		// Paperclip's port leads to the gateway, by whatever name and whatever is listed.
+		{"localhost:3100", "", "127.0.0.1", "3100", "[127.0.0.1:7]"},
+		{"192.0.2.9:3100", "", "192.0.2.9", "3100", "[127.0.0.1:7]"},
+		{"a.test:3100", "a.test", "127.0.0.2", "3100", "[127.0.0.1:7]"},
+		{"*", "", "198.51.100.1", "3100", "[198.51.100.1:3100]"},
 	} {
-		if got := isLocal(netip.MustParseAddr(text)); got != want {
-			t.Errorf("isLocal(%s) = %v", text, got)
+		address := netip.MustParseAddr(test.address)
+		r := relayFor(t, zone{address}, strings.Fields(test.list)...)
+		r.Gateway, r.APIPorts = 7, []uint16{3100}
+		if test.name != "" {
+			address = r.names.learn(test.name, []netip.Addr{address})[0]
+		}
+		found, err := r.route(netip.MustParseAddrPort(net.JoinHostPort(address.String(), test.port)), own)
+		got := fmt.Sprint(found.addresses)
+		if err != nil {
+			got = err.Error()
+		}
+		if got != test.want {
+			t.Errorf("%+v: got %s", test, got)
 		}
 	}
 }
 
-func TestDialTriesEachAddress(t *testing.T) {
-	listener, err := net.Listen("tcp", "127.0.0.3:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer listener.Close()
-	port := listener.Addr().(*net.TCPAddr).AddrPort().Port()
-	r := relayFor(t, zone{netip.MustParseAddr("127.0.0.2"), netip.MustParseAddr("127.0.0.3")}, fmt.Sprint("*.test:", port), fmt.Sprint("db.test:", port))
-	conn := r.dial(r.names.addressOf("db.test"), port)
-	if conn == nil {
-		t.Fatalf("a name that is listed beside its wildcard was not reached: %+v", r.notes)
-	}
-	_ = conn.Close()
-	if r.dial(r.names.addressOf("other.test"), port) != nil {
-		t.Error("a wildcard reached loopback")
+func TestTheMachinesProxyIsUsedAndNeverReached(t *testing.T) {
+	address := netip.MustParseAddr("198.51.100.1")
+	r := relayFor(t, zone{address}, "a.test:443", "a.test:5432", "inside.test:443", "proxy.test:3128")
+	r.Proxy = httpproxy.Config{HTTPSProxy: "http://proxy.test:3128", NoProxy: "inside.test"}
+	for target, want := range map[endpoint.Endpoint]string{
+		{Host: "a.test", Port: 443}: "http://proxy.test:3128 <nil>", {Host: "a.test", Port: 5432}: "<nil> <nil>",
+		{Host: "inside.test", Port: 443}: "<nil> <nil>", {Host: "proxy.test", Port: 3128}: "<nil> " + errOwnProxy.Error(),
+	} {
+		found, err := r.routeTo(target, address, func() []netip.Addr { return nil })
+		if got := fmt.Sprint(found.proxy, err); got != want {
+			t.Errorf("%v: got %s", target, got)
+		}
 	}
 }
 

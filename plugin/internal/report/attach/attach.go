@@ -32,9 +32,8 @@ func (r *Reach) covers(resolved string) bool {
 
 // locate returns where the machine has a path as the command spells it.
 func (r *Reach) locate(path string) string {
-	path = r.Absolute(path)
-	if r.Sandbox != nil && r.Sandbox.Temp != "" && paths.Within(path, "/tmp") && !r.Sandbox.Grants(path) {
-		return r.Sandbox.Temp + strings.TrimPrefix(path, "/tmp")
+	if path = r.Absolute(path); r.Sandbox != nil {
+		return r.Sandbox.Locate(path)
 	}
 	return path
 }

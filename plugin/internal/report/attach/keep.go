@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/fault"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/paths"
 )
 
 const (
@@ -27,8 +26,8 @@ func (r *Reach) leaveOut(path string, why error) string {
 
 // spell reverses locate.
 func (r *Reach) spell(path string) string {
-	if r.Sandbox != nil && r.Sandbox.Temp != "" && paths.Within(path, r.Sandbox.Temp) {
-		return "/tmp" + strings.TrimPrefix(path, r.Sandbox.Temp)
+	if r.Sandbox != nil {
+		return r.Sandbox.Spell(path)
 	}
 	return path
 }

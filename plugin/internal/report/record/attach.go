@@ -49,7 +49,7 @@ func (r *Record) attach(plan resolve.Plan, reported []string) {
 	r.files.turn.Release()
 	r.warnAll(selection.Unmatched)
 	for _, sentence := range selection.LeftOut {
-		r.leaveOut(sentence)
+		r.LeaveOut(sentence)
 	}
 	for _, file := range selection.Files {
 		leftOut := file.Send(r.files.reach, func(attachment shared.Attachment) error {
@@ -61,7 +61,7 @@ func (r *Record) attach(plan resolve.Plan, reported []string) {
 			return nil
 		})
 		if leftOut != "" {
-			r.leaveOut(leftOut)
+			r.LeaveOut(leftOut)
 		}
 	}
 }

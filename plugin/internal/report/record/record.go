@@ -4,6 +4,7 @@ package record
 
 import (
 	"bytes"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -49,13 +50,19 @@ type capture struct {
 // New starts the record of a run by the adapter's release version.
 func New(version string, in resolve.Input, sink shared.Sink) *Record {
 	r := &Record{
-		version: version, masker: in.Masker, secrets: in.Secrets, captureBytes: in.Config.CaptureBytes,
+		version: version, secrets: in.Secrets, captureBytes: in.Config.CaptureBytes,
 		sink: sink, rawStdout: tail{limit: structured.SearchBytes + 1},
 	}
-	for _, c := range []*capture{&r.stdout, &r.stderr} {
-		*c = capture{r.masker.Stream(), tail{limit: max(r.captureBytes, maxSummaryBytes)}}
-	}
+	r.setMasker(in.Masker)
 	return r
+}
+
+// setMasker comes before any output.
+func (r *Record) setMasker(masker *mask.Masker) {
+	r.masker = masker
+	for _, c := range []*capture{&r.stdout, &r.stderr} {
+		*c = capture{masker.Stream(), tail{limit: max(r.captureBytes, maxSummaryBytes)}}
+	}
 }
 
 // ForDisplay masks a message, and only then cuts it, so that no part of a secret is left.
@@ -78,8 +85,8 @@ func (r *Record) Warn(warning string) {
 	r.send(shared.Event{Warning: warning})
 }
 
-// leaveOut warns of something that the run asked for or made, and that is dropped.
-func (r *Record) leaveOut(sentence string) {
+// LeaveOut warns of something that the run asked for or made, and that is dropped.
+func (r *Record) LeaveOut(sentence string) {
 	r.Warn(sentence)
 	r.leftOut = append(r.leftOut, r.warnings[len(r.warnings)-1])
 }
@@ -92,6 +99,9 @@ func (r *Record) warnAll(warnings []string) {
 
 // Announce reports the plan's warnings, and what is about to run.
 func (r *Record) Announce(plan resolve.Plan) {
+	if len(plan.Pass.Tokens) > 0 { // They are good for nothing after the run, but are during it.
+		r.setMasker(r.masker.WithDeclared(slices.Collect(maps.Keys(plan.Pass.Tokens))...))
+	}
 	r.warnAll(plan.Warnings)
 	command := plan.Job.Command
 	invocation := &shared.Invocation{

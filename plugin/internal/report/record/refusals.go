@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"unicode"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/gateway/relay"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/paths"
@@ -34,12 +35,16 @@ func lazily(pattern string) func() *regexp.Regexp {
 
 // refusalHint names what the sandbox is known to have refused a failed run. It starts with a space, or is empty.
 func refusalHint(plan resolve.Plan, network relay.Notes, stderr string) (hint string) {
+	words := strings.FieldsFunc(stderr, func(r rune) bool { return r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+	if missed := slices.DeleteFunc(slices.Clone(plan.Withheld), func(name string) bool { return len(name) < 2 || !slices.Contains(words, name) }); len(missed) > 0 {
+		hint = fmt.Sprintf(" A confined command does not inherit %s: add it to inheritEnv.", strings.Join(missed, ", "))
+	}
 	spec := plan.Job.Command.Sandbox
 	if spec == nil {
-		return ""
+		return hint
 	}
 	var refused []string
-	_ = plan.User.Do(func() { refused = refusedPaths(plan, stderr) }) // The run has shown that this works.
+	_ = plan.User.Do(func() { refused = append(refusedByGit(plan, stderr), refusedPaths(plan, stderr)...) }) // The run has shown that this works.
 	for _, sentence := range refused[:min(len(refused), maxPathsNamed)] {
 		hint += " " + sentence
 	}
@@ -50,9 +55,23 @@ func refusalHint(plan resolve.Plan, network relay.Notes, stderr string) (hint st
 		hint += fmt.Sprintf(" An allowed host could not be reached: %s.", strings.Join(network.Failed, ", "))
 	}
 	if len(network.Refused)+len(network.Failed) == 0 && spec.Network != sandbox.NetworkAll && networkError().MatchString(stderr) {
-		hint += fmt.Sprintf(" Its sandbox.network is %v.", *plan.Config.Sandbox.Network)
+		hint += fmt.Sprintf(" Its sandbox.network is %v.", *cmp.Or(plan.Config.Sandbox.Network, &resolve.DefaultNetwork))
 	}
 	return hint
+}
+
+// refusedByGit covers the failures in which git does not say what it looked for.
+func refusedByGit(plan resolve.Plan, stderr string) (sentences []string) {
+	spec := plan.Job.Command.Sandbox
+	if strings.Contains(stderr, "Please tell me who you are") {
+		sentences = append(sentences, "Git has no identity here: add ~/.gitconfig to sandbox.read, or set its user.name and user.email.")
+	}
+	for dir := plan.Cwd.Real; strings.Contains(stderr, "not a git repository") && dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil && !spec.CanRead(filepath.Join(dir, ".git")) {
+			return append(sentences, fmt.Sprintf("The repository %s is outside the sandbox: add it to sandbox.write.", dir))
+		}
+	}
+	return sentences
 }
 
 // refusedPaths has a sentence for each path in an error message that the machine has and the sandbox withholds.
@@ -93,9 +112,11 @@ func whyRefused(plan resolve.Plan, mentioned, line string) string {
 	// Shells and interpreters put their own path, or the script's, before a message.
 	isProgram := info.Mode().IsRegular() && info.Mode()&0o111 != 0 && strings.HasPrefix(line, mentioned)
 	switch {
+	case paths.Within(path, spec.Deny...) && paths.Within(path, "/etc") && len(plan.Config.Sandbox.Deny) == 0:
+		return fmt.Sprintf("The sandbox hides %s, which not every user may read: add it to sandbox.read.", path)
 	case paths.Within(path, spec.Deny...):
 		return fmt.Sprintf("The sandbox hides %s (sandbox.deny).", path)
-	case spec.CanWrite(path), spec.CanRead(path) && (isProgram || !isWrite && spec.Namespaces), path == "/tmp" && spec.Temp != "":
+	case spec.CanWrite(path), spec.CanRead(path) && (isProgram || !isWrite && spec.Namespaces), path == "/tmp" && spec.Locate(path) != path:
 		return ""
 	case paths.Within(path, spec.ReadOnly...):
 		return fmt.Sprintf("The sandbox protects %s (sandbox.readOnly).", path)

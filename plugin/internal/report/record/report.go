@@ -23,7 +23,7 @@ func (r *Record) readReport(file rundir.Result, fileOnly bool) (report *structur
 	}
 	r.warnAll(report.Warnings)
 	for _, sentence := range report.Dropped {
-		r.leaveOut(sentence)
+		r.LeaveOut(sentence)
 	}
 	if invalid == "" && report.Invalid != "" {
 		invalid = fmt.Sprintf("The command's result cannot be carried out: %s.", report.Invalid)
@@ -36,9 +36,9 @@ func (r *Record) readResultFile(file rundir.Result) (report *structured.Report, 
 	case file.Problem != "":
 		return nil, fmt.Sprintf("The result file %s.", file.Problem)
 	case file.Deleted:
-		r.leaveOut("The run's private directory was deleted or emptied while it ran, so a result in PAPERCLIP_RESULT_FILE, even a failure, is lost. Keep clean-up jobs away from paperclip-run-* in the host's TMPDIR.")
+		r.LeaveOut("The run's private directory was deleted or emptied while it ran, so a result in PAPERCLIP_RESULT_FILE, even a failure, is lost. Keep clean-up jobs away from paperclip-runs-* in the host's TMPDIR.")
 	case file.TooLarge:
-		r.leaveOut("Ignoring the result file, which is over the limit of 1 MiB.")
+		r.LeaveOut("Ignoring the result file, which is over the limit of 1 MiB.")
 	case file.Exists:
 		report, err := structured.Parse(file.Data, structured.File, r.masker)
 		if err != nil {
@@ -55,7 +55,7 @@ func (r *Record) readPrinted() (report *structured.Report, invalid string) {
 	if broken.AsksOfTask {
 		invalid = fmt.Sprintf("The result in stdout %s.", broken.Problem)
 	} else if broken.Problem != "" {
-		r.leaveOut(fmt.Sprintf("Ignoring what looks like a result in stdout, because it %s.", broken.Problem))
+		r.LeaveOut(fmt.Sprintf("Ignoring what looks like a result in stdout, because it %s.", broken.Problem))
 	}
 	if document == nil {
 		return nil, invalid

@@ -7,7 +7,6 @@ import (
 	"math"
 	"strings"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/gateway/relay"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/report/structured"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/fault"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/resolve"
@@ -44,10 +43,10 @@ func (r *Record) Conclude(ctx context.Context, plan resolve.Plan, outcome job.Ou
 		r.Warn(fmt.Sprintf("Stopped what the command had left running: %s.", strings.Join(outcome.Stopped, ", ")))
 	}
 	if len(outcome.Cut) > 0 {
-		r.leaveOut(fmt.Sprintf("Stopped %s while it was still reading a pipe, so what it writes may be incomplete. It gets graceSec to finish after the command has exited.", strings.Join(outcome.Cut, ", ")))
+		r.LeaveOut(fmt.Sprintf("Stopped %s while it was still reading a pipe, so what it writes may be incomplete. It gets graceSec to finish after the command has exited.", strings.Join(outcome.Cut, ", ")))
 	}
 	if outcome.Network.Unsent {
-		r.leaveOut(fmt.Sprintf("A connection was cut %v after the command had ended, with data that its host had not taken yet.", relay.FlushWait))
+		r.LeaveOut("A connection was cut after the command had ended, with data that the machine's proxy had not taken yet.")
 	}
 	report, invalid := r.readReport(outcome.Result, plan.Config.ResultFromFileOnly)
 	stdout := ""
@@ -78,7 +77,7 @@ func (r *Record) Conclude(ctx context.Context, plan resolve.Plan, outcome job.Ou
 		if problem == nil {
 			problem, result.ErrorFamily = fault.New(shared.CodeInvalidResult, "%s", invalid), ""
 		} else {
-			r.leaveOut(invalid)
+			r.LeaveOut(invalid)
 		}
 	}
 	if problem != nil {

@@ -21,12 +21,42 @@ type Confinement struct {
 	User       string
 	// Inherit is nil when the key is not set.
 	Inherit *Inheritance
+	// APIAccess is empty when the key is not set.
+	APIAccess APIAccess
 }
+
+// APIAccess is how much of Paperclip's API a confined command may use.
+type APIAccess string
+
+// The kinds of access.
+const (
+	APITasks APIAccess = "tasks"
+	APIFull  APIAccess = "full"
+)
+
+func apiAccess(key string, value gjson.Result) (APIAccess, error) {
+	if access := APIAccess(strings.ToLower(value.Str)); access == APITasks || access == APIFull {
+		return access, nil
+	}
+	return "", wrong(key, value, `"tasks" or "full"`)
+}
+
+// IsConfined reports whether the command is kept from changing how it is run.
+func (c Confinement) IsConfined() bool { return c.Sandbox != nil || c.User != "" }
 
 // Sandbox is what a sandboxed command may reach beyond the defaults. A nil field was not set.
 type Sandbox struct {
 	Read, Write, Deny, ReadOnly []string
 	Network                     *Network
+	Home                        string
+}
+
+// Writable returns Write, with Home.
+func (s Sandbox) Writable() []string {
+	if s.Home == "" {
+		return s.Write
+	}
+	return append(slices.Clip(s.Write), s.Home)
 }
 
 // PathList is one key of a Sandbox that holds paths.
@@ -37,7 +67,7 @@ type PathList struct {
 
 // PathLists returns them all.
 func (s Sandbox) PathLists() []PathList {
-	return []PathList{{"sandbox.read", s.Read}, {"sandbox.write", s.Write}, {"sandbox.deny", s.Deny}, {"sandbox.readOnly", s.ReadOnly}}
+	return []PathList{{"sandbox.read", s.Read}, {"sandbox.write", s.Write}, {"sandbox.home", []string{s.Home}}, {"sandbox.deny", s.Deny}, {"sandbox.readOnly", s.ReadOnly}}
 }
 
 // confinementFields declares the nested keys with a dot, which is also how a flat form writes them.
@@ -59,8 +89,12 @@ func confinementFields() []field {
 		doc:  "Paths that cannot be read, even inside a granted one. As text, one on each line.",
 		read: into(func(c *Config) *[]string { return &c.sandbox().Deny }, List),
 	}, {
-		key: "sandbox.network", accepts: "`\"all\"`, `\"none\"` or a list", fallback: "`\"all\"`", label: "Sandbox: network", input: "text",
-		doc:  "`all`, `none`, or where to connect by TCP besides Paperclip's API, such as `db.example.com:5432, *.example.org:443, 22`.",
+		key: "sandbox.home", accepts: "path", fallback: "none", label: "Sandbox: lasting home", input: "text",
+		doc:  "A directory that is the command's `HOME`, and lasts from run to run. Without it, `HOME` starts empty each time.",
+		read: into(func(c *Config) *string { return &c.sandbox().Home }, Text),
+	}, {
+		key: "sandbox.network", accepts: "`\"all\"`, `\"none\"` or a list", fallback: "`[\"*\"]`", label: "Sandbox: network", input: "text",
+		doc:  "`all`, `none`, or where to connect by TCP besides Paperclip's API, such as `db.example.com:5432, *.example.org:443, 22`. `*` is any other machine.",
 		read: into(func(c *Config) **Network { return &c.sandbox().Network }, network),
 	}}}
 	limits := fieldGroup{"limits", `an object such as {"memoryMB": 512}`, []field{
@@ -92,10 +126,14 @@ func confinementFields() []field {
 		key: "user", accepts: "name, uid or uid:gid", fallback: "the plugin's",
 		doc:  "Run as this user. The plugin must run as root.",
 		read: into(func(c *Config) *string { return &c.User }, scalar),
+	}, {
+		key: "apiAccess", accepts: "`\"tasks\"` or `\"full\"`", fallback: "`\"tasks\"`", label: "API access when confined", input: "text",
+		doc:  "What a command with `sandbox` or `user` may do in Paperclip: `tasks` is reading and work on tasks, and `full` also lets it change how agents run.",
+		read: into(func(c *Config) *APIAccess { return &c.APIAccess }, apiAccess),
 	}})
 }
 
-// ReadConfinement reads the value of "sandbox", "limits", "user" or "inheritEnv" as a config would.
+// ReadConfinement reads the value of "sandbox", "limits", "user", "apiAccess" or "inheritEnv" as a config would.
 func ReadConfinement(target *Confinement, key string, value gjson.Result) error {
 	holder := Config{Confinement: *target}
 	err := fields[slices.Index(keys(), key)].set(&holder, value)

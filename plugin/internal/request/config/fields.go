@@ -72,8 +72,8 @@ var runFields = []field{
 			return err
 		},
 	}, {
-		key: "inheritEnv", accepts: "boolean or list", fallback: "`true`",
-		doc:  "Which of the host's variables pass: all, only the basic ones, or those and the listed names and globs.",
+		key: "inheritEnv", accepts: "boolean or list", fallback: "`true`, unless confined",
+		doc:  "Which of the host's variables pass: all, only the basic ones, or those and the listed names and globs. With `sandbox` or `user`, the default is the basic ones and those that name a path which the command can read.",
 		read: into(func(c *Config) **Inheritance { return &c.Inherit }, inheritance),
 	}, {
 		key: "stdin", accepts: "string", fallback: "the null device", label: "Standard input", input: "textarea",

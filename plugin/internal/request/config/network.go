@@ -34,7 +34,7 @@ func network(key string, value gjson.Result) (*Network, error) {
 	if text == "all" || text == "none" {
 		return &Network{All: text == "all"}, nil
 	}
-	const wanted = `"all", "none" or a list of ports from 1 to 65535, "host:port", "*.domain:port" and "address:port"`
+	const wanted = `"all", "none" or a list of "*", ports from 1 to 65535, "host:port", "*.domain:port" and "address:port"`
 	var items []gjson.Result
 	if value.IsArray() {
 		items = value.Array()

@@ -25,7 +25,7 @@ import (
 
 const maxFileBytes = 1 << 20
 
-var keys = []string{"allowCommands", "allowCwd", "sandbox", "limits", "user", "inheritEnv", "maxTimeoutSec", "maxConcurrentRuns"}
+var keys = []string{"allowCommands", "allowCwd", "sandbox", "limits", "user", "inheritEnv", "apiAccess", "maxTimeoutSec", "maxConcurrentRuns"}
 
 // Policy is a parsed policy.json. The zero value allows everything.
 type Policy struct {

@@ -21,6 +21,10 @@ func (p Policy) Tighten(c config.Config) (config.Config, *fault.Fault) {
 		}
 		c.User = p.User
 	}
+	if p.APIAccess == config.APITasks && c.APIAccess == config.APIFull {
+		return c, p.Deny(`allows an apiAccess of "tasks", not "full"`)
+	}
+	c.APIAccess = cmp.Or(c.APIAccess, p.APIAccess)
 	c.Limits = maps.Clone(c.Limits)
 	if c.Sandbox != nil {
 		c.Sandbox = new(*c.Sandbox)
@@ -69,6 +73,7 @@ func (p Policy) tightenSandbox(c *config.Config) *fault.Fault {
 	if c.Sandbox.Read == nil {
 		c.Sandbox.Read = p.Sandbox.Read
 	}
+	c.Sandbox.Home = cmp.Or(c.Sandbox.Home, p.Sandbox.Home)
 	if c.Sandbox.Write == nil {
 		c.Sandbox.Write = p.Sandbox.Write
 	}
@@ -96,7 +101,7 @@ func narrow(allowed, asked config.Network) (_ config.Network, covered bool) {
 		if !covered {
 			return asked, false
 		}
-		asked.List[i].Remote = entry.Remote || granted.Remote
+		asked.List[i].Bound = max(entry.Bound, granted.Bound)
 	}
 	return asked, true
 }
@@ -116,20 +121,15 @@ func (p Policy) tightenInheritance(c *config.Config) *fault.Fault {
 	return nil
 }
 
-// NamesHosts reports whether the policy limits the network by host.
-func (p Policy) NamesHosts() bool {
-	return p.Sandbox != nil && p.Sandbox.Network != nil && endpoint.NamesHosts(p.Sandbox.Network.List)
-}
-
 // CheckGrant refuses a resolved sandbox path that is neither in the policy's sandbox nor among those granted anyway.
 // Links in the writable directories do not extend what the policy lists.
 func (p Policy) CheckGrant(path string, write bool, home string, grantedAnyway, writable []string) *fault.Fault {
 	if p.Sandbox == nil {
 		return nil
 	}
-	key, listed := "write", p.Sandbox.Write
+	key, listed := "write", p.Sandbox.Writable()
 	if !write {
-		key, listed = "read", slices.Concat(p.Sandbox.Read, p.Sandbox.Write)
+		key, listed = "read", slices.Concat(p.Sandbox.Read, listed)
 	}
 	if paths.Within(path, grantedAnyway...) || paths.Within(path, paths.Grants(expandHome(listed, home), writable)...) {
 		return nil
@@ -141,7 +141,7 @@ func (p Policy) CheckGrant(path string, write bool, home string, grantedAnyway, 
 func (p Policy) Writable(home string) []string {
 	dirs := p.cwdRoots()
 	if p.Sandbox != nil {
-		dirs = append(dirs, paths.Grants(expandHome(p.Sandbox.Write, home), nil)...)
+		dirs = append(dirs, paths.Grants(expandHome(p.Sandbox.Writable(), home), nil)...)
 	}
 	return dirs
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/fault"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/paths"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/sandbox"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/sandbox/placeholder"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/sandbox/probe"
 )
 
@@ -20,6 +22,8 @@ import (
 type fences struct {
 	deny, readOnly []string
 	links          []paths.Link
+	// placeholders are those that do not exist, and that the command could create.
+	placeholders []string
 }
 
 // fence is one path of those.
@@ -62,7 +66,7 @@ func resolveFences(in sandboxInput, granted sandbox.Spec, support probe.Support,
 	}{{"sandbox.deny", in.wanted.Deny, true}, {"sandbox.readOnly", in.wanted.ReadOnly, false}} {
 		for _, entry := range key.entries {
 			f, err := newFence(in.absolute(entry), key.hides)
-			_, absent := os.Lstat(f.path)
+			info, absent := os.Lstat(f.path)
 			switch {
 			case errors.Is(err, fs.ErrPermission): // Nor can the command get there.
 			case err != nil:
@@ -73,30 +77,46 @@ func resolveFences(in sandboxInput, granted sandbox.Spec, support probe.Support,
 			case !granted.Namespaces:
 				findings.Fail(needsNamespaces(fmt.Sprintf("%s with %s, which overlaps a granted path,", key.name, f.path), support))
 			default:
-				if all.add(f); absent != nil {
-					findings.Warn("%s has %s, which does not exist, so nothing there is protected.", key.name, f.path)
+				if all.add(f); (absent != nil || placeholder.Is(info)) && granted.CanWrite(filepath.Dir(f.path)) {
+					all.placeholders = append(all.placeholders, f.path)
 				}
 				findings.Fail(checkLeavesRoom(in, f))
 			}
 		}
 	}
-	protect := func(list []string, hides bool, warning string) {
+	protect := func(list []string, hides bool, refusal string) {
 		for _, path := range list {
 			f, err := newFence(path, hides)
 			_, absent := os.Lstat(path)
+			overlapsWritable := fence{path: f.path, links: f.links}.isNeeded(granted)
 			switch {
 			case err != nil || absent != nil || !f.isNeeded(granted):
-			case granted.Namespaces && !paths.Within(in.cwd.Real, f.path):
+			case (granted.Namespaces || !overlapsWritable) && !paths.Within(in.cwd.Real, f.path):
 				all.add(f)
-			case warning != "":
-				findings.Warn(warning, path)
+			case refusal != "":
+				findings.Fail(fault.New(shared.CodeSandboxUnavailable, refusal, path).Remedy("Move it out of cwd and the writable paths."))
 			}
 		}
 	}
-	protect(in.protected.Hidden, true, "The command can read the host's private %s, which this sandbox cannot hide. Keep it out of the granted paths.")
-	protect(in.protected.ReadOnly, false, "The command can edit %s, and so turn its sandbox off, which this sandbox cannot prevent. Move it out of the writable paths.")
+	protect(in.protected.Hidden, true, "The command could read the host's private %s, which this sandbox cannot hide.")
+	protect(in.protected.ReadOnly, false, "The command could edit %s, and so turn its sandbox off, which this sandbox cannot prevent.")
 	protect(gitFiles, false, "")
+	all.deny = append(all.deny, privateSystemFiles(in, granted)...)
 	return all, findings
+}
+
+// privateSystemFiles are those of /etc that the command's user may read and others may not, unless it has been granted them.
+func privateSystemFiles(in sandboxInput, granted sandbox.Spec) []string {
+	var named []string
+	for _, entry := range in.wanted.Read {
+		named = append(named, paths.Grants([]string{in.absolute(entry)}, nil)...)
+	}
+	named = append(named, granted.Write...)
+	return slices.DeleteFunc(slices.Clone(in.machine.PrivateInEtc()), func(path string) bool {
+		return !paths.MayRead(path) || slices.ContainsFunc(named, func(grant string) bool {
+			return paths.Within(grant, path) || paths.Within(path, grant) && (grant != "/" || granted.CanWrite(path))
+		})
+	})
 }
 
 // checkLeavesRoom refuses to hide the directories that no run can do without.

@@ -19,10 +19,10 @@ var trustRootVariables = []string{"SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_C
 // writablePaths resolves cwd and sandbox.write, and lists the directories to create.
 func writablePaths(in sandboxInput, othersWrite []string) (writable, missing []string, findings fault.Findings) {
 	asked := []string{in.cwd.Real}
-	for _, entry := range in.wanted.Write {
+	for _, entry := range in.wanted.Writable() {
 		asked = append(asked, paths.Grants([]string{in.absolute(entry)}, nil)...)
 	}
-	granted, findings := grant(in, "write", in.wanted.Write, []string{in.cwd.Real}, slices.Concat(asked, othersWrite))
+	granted, findings := grant(in, "write", in.wanted.Writable(), []string{in.cwd.Real}, slices.Concat(asked, othersWrite))
 	for _, path := range granted {
 		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
 			missing = append(missing, path)
@@ -44,7 +44,7 @@ func readablePaths(in sandboxInput, writable, othersWrite []string) ([]string, [
 			}
 		}
 	}
-	for _, entry := range slices.Concat(in.wanted.Read, in.wanted.Write, []string{in.cwd.Path, in.dir.Path}) {
+	for _, entry := range slices.Concat(in.wanted.Read, in.wanted.Writable(), []string{in.cwd.Path, in.dir.Path}) {
 		links = append(links, paths.LinksOf(in.absolute(entry))...)
 	}
 	granted, findings := grant(in, "read", in.wanted.Read, slices.Concat(implied, sandbox.MachineFacts, []string{in.cwd.Real}), slices.Concat(writable, othersWrite))

@@ -1,7 +1,10 @@
 package resolve
 
 import (
+	"os"
+	"slices"
 	"strings"
+	"sync"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/config"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/fault"
@@ -17,14 +20,29 @@ type Input struct {
 	Masker *mask.Masker
 	// inherited holds the host's variables that pass.
 	inherited map[string]string
+	// standIns are for a confined command. They are masked as the real tokens are.
+	standIns func() standIns
 	// unusable is true when the findings leave nothing to resolve.
 	unusable bool
 	fault.Findings
 }
 
+// hostVariable returns one of the host's, whether or not it passes.
+func (in Input) hostVariable(name string) string {
+	if len(in.HostEnv) == 0 {
+		return os.Getenv(name)
+	}
+	for _, entry := range slices.Backward(in.HostEnv) {
+		if value, found := strings.CutPrefix(entry, name+"="); found {
+			return value
+		}
+	}
+	return ""
+}
+
 // Parse reads a request's config, and learns its secrets.
 func Parse(req shared.Request) Input {
-	in := Input{Request: req}
+	in := Input{Request: req, standIns: sync.OnceValue(func() standIns { return newStandIns(req) })}
 	if refusal, refused := req.Oversized(); refused {
 		in.Masker, in.unusable = mask.New(), true
 		in.Fail(fault.New(refusal.ErrorCode, "%s", refusal.ErrorMessage))

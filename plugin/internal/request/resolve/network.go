@@ -2,48 +2,63 @@ package resolve
 
 import (
 	"cmp"
-	"net/url"
+	"net/netip"
 	"slices"
-	"strconv"
+	"strings"
+
+	"golang.org/x/net/http/httpproxy"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/gateway/endpoint"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/gateway/relay"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/config"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/sandbox"
 )
 
 const dnsPort = 53
 
-// resolveNetwork adds Paperclip's API to a list. Where nobody names a host, that is its port on any host, with that of DNS.
-func resolveNetwork(in sandboxInput) (sandbox.Network, []endpoint.Endpoint) {
-	wanted := *cmp.Or(in.wanted.Network, &config.Network{All: true})
+var proxyVariables = []string{"http_proxy", "https_proxy", "all_proxy", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"}
+
+// DefaultNetwork is TCP to any other machine.
+var DefaultNetwork = config.Network{List: []endpoint.Endpoint{endpoint.Any}}
+
+func resolveNetwork(in sandboxInput, kernel sandbox.Kernel) (sandbox.Network, relay.Rules) {
+	wanted := *cmp.Or(in.wanted.Network, &DefaultNetwork)
 	switch {
 	case wanted.All:
-		return sandbox.NetworkAll, nil
+		return sandbox.NetworkAll, relay.Rules{}
 	case wanted.List == nil:
-		return sandbox.NetworkNone, nil
+		return sandbox.NetworkNone, relay.Rules{}
+	case !kernel.Namespaces:
+		return sandbox.NetworkListed, relay.Rules{Allowed: basicPorts(wanted.List, in.api)}
 	}
-	list, byHost := slices.Clone(wanted.List), endpoint.NamesHosts(wanted.List) || in.policy.NamesHosts()
-	if len(list) > 0 && !byHost {
-		list = append(list, endpoint.Endpoint{Port: dnsPort})
+	variable := func(name string) string { return cmp.Or(in.host(name), in.host(strings.ToUpper(name))) }
+	return sandbox.NetworkListed, relay.Rules{
+		Allowed: wanted.List, Gateway: in.api.gateway, APIPorts: in.api.ownPorts, API: in.api.server, Nameserver: in.machine.Nameserver,
+		Proxy: httpproxy.Config{HTTPProxy: variable("http_proxy"), HTTPSProxy: variable("https_proxy"), NoProxy: variable("no_proxy")},
 	}
-	if api, known := apiEndpoint(in.apiURL); known {
-		if !byHost {
-			api.Host = ""
-		}
-		list = append(list, api)
-	}
-	return sandbox.NetworkListed, list
 }
 
-func apiEndpoint(apiURL string) (_ endpoint.Endpoint, known bool) {
-	api, err := url.Parse(apiURL)
-	if err != nil {
-		return endpoint.Endpoint{}, false
+// basicPorts are for Landlock, which knows no hosts. They have the port of DNS, and the gateway's in place of Paperclip's.
+func basicPorts(wanted []endpoint.Endpoint, api api) []endpoint.Endpoint {
+	address, _ := netip.ParseAddr(api.server.Host)
+	isNamedRemotely := api.server.Host != "localhost" && !address.IsValid()
+	list := slices.DeleteFunc(slices.Clone(wanted), func(e endpoint.Endpoint) bool {
+		return slices.Contains(api.ownPorts, e.Port) && (e.Port != api.server.Port || !isNamedRemotely)
+	})
+	if len(wanted) > 0 {
+		list = append(list, endpoint.Endpoint{Port: dnsPort})
 	}
-	port, err := strconv.ParseUint(cmp.Or(api.Port(), map[string]string{"http": "80", "https": "443"}[api.Scheme]), 10, 16)
-	host := endpoint.Canonical(api.Hostname())
-	if host == "" || host == "0.0.0.0" || host == "::" {
-		host = "localhost"
+	if api.gateway != 0 {
+		list = append(list, endpoint.Endpoint{Port: api.gateway})
 	}
-	return endpoint.Endpoint{Host: host, Port: uint16(port)}, err == nil
+	return list
+}
+
+// withoutProxy takes the machine's proxy from a command whose sandbox uses that on its behalf.
+func withoutProxy(env environment, host func(string) string) {
+	for _, name := range proxyVariables {
+		if value := env.values[name]; value != "" && slices.ContainsFunc(proxyVariables, func(other string) bool { return host(other) == value }) {
+			delete(env.values, name)
+		}
+	}
 }

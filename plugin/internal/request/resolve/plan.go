@@ -3,9 +3,11 @@
 package resolve
 
 import (
+	"os"
 	"runtime"
 	"slices"
 
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/gateway/apigate"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/config"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/fault"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/lookup"
@@ -25,6 +27,10 @@ type Machine struct {
 	Support func() probe.Support
 	// Nameserver is the address that sandboxes' names are looked up at, or empty for the system's.
 	Nameserver string
+	// Gateway returns the port that stands for Paperclip, and is called only for a confined run.
+	Gateway func() (uint16, error)
+	// PrivateInEtc lists what not every user may read there.
+	PrivateInEtc func() []string
 }
 
 // Plan is a resolved request. With faults, it has what could be worked out in spite of them.
@@ -41,8 +47,14 @@ type Plan struct {
 	OwnEnv map[string]string
 	// MissingDirs are to be created just before the run.
 	MissingDirs []string
-	Job         job.Job
-	env         environment
+	// Placeholders are to stand, during the run, at protected paths that do not exist.
+	Placeholders []string
+	SandboxHome  Home
+	// Pass is a confined command's access to Paperclip, and Withheld the host's variables that it does not inherit.
+	Pass     apigate.Pass
+	Withheld []string
+	Job      job.Job
+	env      environment
 	fault.Findings
 }
 
@@ -106,17 +118,30 @@ func resolveJob(plan Plan, in Input, machine Machine) Plan {
 		return plan
 	}
 
+	var api api
+	if cfg.IsConfined() {
+		if api, env, problem = resolveAPI(in, cfg.APIAccess, machine, env); plan.Fail(problem) {
+			return plan
+		}
+		plan.Pass = api.pass
+	}
 	var grants sandboxGrants
 	if cfg.Sandbox != nil {
 		var findings fault.Findings
 		grants, findings = resolveSandbox(sandboxInput{
-			wanted: *cfg.Sandbox, policy: pol, machine: machine, apiURL: in.APIURL,
+			wanted: *cfg.Sandbox, policy: pol, machine: machine, api: api, host: in.hostVariable,
 			inherited: inherited, env: env, cwd: plan.Cwd, protected: in.Protected, limits: limits.run, program: plan.Program, dir: dir,
 		})
 		if plan.Add(findings); plan.Failed() {
 			return plan
 		}
-		env, dir = grants.env, grants.dir
+		env, dir = grants.home.env, grants.home.dir
+		plan.Placeholders, plan.SandboxHome = grants.placeholders, grants.home.Home
+	} else if user != nil && user.UID != os.Geteuid() {
+		plan.Fail(checkOutOfReach(in.Protected))
+	}
+	if cfg.IsConfined() && cfg.Inherit == nil && pol.Inherit == nil {
+		plan.Withheld = withhold(env, in.hostVariable, grants.spec)
 	}
 	env, problem = withinExecLimits(env, plan.Program)
 	plan.Fail(problem.Under(fault.CheckTooLarge))

@@ -2,11 +2,9 @@ package resolve
 
 import (
 	"cmp"
-	"crypto/rand"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -24,8 +22,7 @@ const (
 
 // resolveDir decides what the run's private directory holds.
 func resolveDir(in Input, cfg config.Config, user *identity.User, docs documents, task task) rundir.Dir {
-	parent, _ := filepath.Abs(os.TempDir())
-	dir := rundir.Dir{Path: filepath.Join(parent, "paperclip-run-"+rand.Text()[:16]), Owner: user}
+	dir := rundir.Dir{Path: rundir.NewPath(), Owner: user}
 	// Paperclip removes a run's scratch folder when it restarts.
 	if cfg.Sandbox != nil || user != nil || cfg.SurviveRestart {
 		dir.Dirs = []string{tempName}

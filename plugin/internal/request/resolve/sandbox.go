@@ -1,6 +1,7 @@
 package resolve
 
 import (
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -27,7 +28,9 @@ type sandboxInput struct {
 	protected shared.Protected
 	policy    policy.Policy
 	machine   Machine
-	apiURL    string
+	api       api
+	// host returns a variable of the host's.
+	host      func(name string) string
 	inherited inheritance
 	env       environment
 	cwd       Cwd
@@ -38,10 +41,9 @@ type sandboxInput struct {
 
 // sandboxGrants is a resolved sandbox, with the environment and the private directory that it needs. The zero value is none.
 type sandboxGrants struct {
-	spec        *sandbox.Spec
-	missingDirs []string
-	env         environment
-	dir         rundir.Dir
+	spec                      *sandbox.Spec
+	missingDirs, placeholders []string
+	home                      home
 }
 
 // resolveSandbox turns the config's sandbox into real paths and endpoints, and checks them against the policy.
@@ -51,9 +53,9 @@ func resolveSandbox(in sandboxInput) (_ sandboxGrants, findings fault.Findings) 
 		return sandboxGrants{}, findings
 	}
 	support := in.machine.Support()
-	spec := &sandbox.Spec{Kernel: support.Kernel, SharedMemoryBytes: in.limits.MemoryBytes, Nameserver: in.machine.Nameserver}
-	spec.Network, spec.Endpoints = resolveNetwork(in)
-	if findings = checkEnforceable(*spec, support); findings.Failed() {
+	spec := &sandbox.Spec{Kernel: support.Kernel, SharedMemoryBytes: in.limits.MemoryBytes}
+	spec.Network, spec.Relay = resolveNetwork(in, spec.Kernel)
+	if findings = checkEnforceable(*spec, in.wanted.Network, support); findings.Failed() {
 		return sandboxGrants{}, findings
 	}
 	// Any run under the policy may have planted a link in these.
@@ -66,32 +68,47 @@ func resolveSandbox(in sandboxInput) (_ sandboxGrants, findings fault.Findings) 
 	read, links, readFindings := readablePaths(in, write, othersWrite)
 	findings.Add(readFindings)
 	findings.Fail(protectHost(write, in.machine.AdaptersDir))
-	spec.Read, spec.Write, spec.Links = slices.Concat(read, git.read), slices.Concat(write, paths.Grants([]string{in.dir.Path}, nil)), links
+	spec.Own = append(paths.Grants([]string{in.dir.Path}, nil), in.dir.Path)[0]
+	spec.Runs = filepath.Dir(spec.Own)
+	spec.Read, spec.Write, spec.Links = slices.Concat(read, git.read), append(write, spec.Own), links
+	if !spec.Namespaces && paths.Within(spec.Runs, write...) {
+		findings.Fail(needsNamespaces(fmt.Sprintf("Granting the directory above %s, where other runs have their files,", spec.Runs), support))
+	}
 
 	fences, fenceFindings := resolveFences(in, *spec, support, git.readOnly)
 	findings.Add(fenceFindings)
 	spec.Deny, spec.ReadOnly, spec.GuardedLinks = fences.deny, fences.readOnly, fences.links
 	findings.Fail(checkReadable(in.program, *spec))
 
-	env, dir := privateHome(in, *spec)
-	if !spec.Namespaces && slices.ContainsFunc(spec.Endpoints, func(e endpoint.Endpoint) bool { return e.Port == dnsPort }) {
-		// The command has no UDP to resolve names with.
-		env.values["RES_OPTIONS"] = strings.TrimSpace(env.values["RES_OPTIONS"] + " use-vc")
+	home := resolveHome(in, spec)
+	switch env := home.env; {
+	case spec.Network != sandbox.NetworkListed:
+	case spec.Namespaces:
+		withoutProxy(env, in.host)
+	case len(in.wanted.Network.List) > 0: // The command has no UDP to resolve names with.
+		env.set("RES_OPTIONS", strings.TrimSpace(env.values["RES_OPTIONS"]+" use-vc"))
 	}
 	if spec.Namespaces && !spec.CanRead("/tmp") {
-		dir.Dirs, spec.Temp = append(dir.Dirs, systemTempName), filepath.Join(spec.Write[len(spec.Write)-1], systemTempName)
+		home.dir.Dirs = append(home.dir.Dirs, systemTempName)
+		spec.Views = slices.Insert(spec.Views, 0, sandbox.View{Path: "/tmp", Source: filepath.Join(spec.Own, systemTempName)})
 	}
-	return sandboxGrants{spec: spec, missingDirs: append(missing, git.missing...), env: env, dir: dir}, findings
+	return sandboxGrants{spec: spec, missingDirs: append(missing, git.missing...), placeholders: fences.placeholders, home: home}, findings
 }
 
-func checkEnforceable(spec sandbox.Spec, support probe.Support) (findings fault.Findings) {
+func checkEnforceable(spec sandbox.Spec, wanted *config.Network, support probe.Support) (findings fault.Findings) {
+	const choices = `Set sandbox.network to "none", to a list of ports, or to "all", which opens this machine's services too.`
 	switch err := spec.Check(); {
 	case support.Obstacle != "":
 		findings.Fail(fault.New(shared.CodeSandboxUnavailable, "The sandbox cannot be enforced: %s.", support.Obstacle).Remedy("%s", support.Remedy))
-	case spec.ABI > 0 && !spec.Namespaces && endpoint.NamesHosts(spec.Endpoints):
-		findings.Fail(needsNamespaces("A host in sandbox.network", support))
+	case spec.ABI > 0 && !spec.Namespaces && wanted == nil:
+		findings.Fail(needsNamespaces(`The default sandbox.network, ["*"],`, support).Remedy(choices))
+	case spec.ABI > 0 && !spec.Namespaces && endpoint.NamesHosts(spec.Relay.Allowed):
+		findings.Fail(needsNamespaces("A host in sandbox.network", support).Remedy(choices))
 	case err != nil:
 		findings.Fail(fault.New(shared.CodeSandboxUnavailable, "The sandbox cannot be enforced: %v.", err).Remedy("Use a newer kernel, or ask for less."))
+	case spec.Namespaces && spec.Network == sandbox.NetworkListed && !spec.Borrows:
+		findings.Fail(fault.New(shared.CodeSandboxUnavailable, "A list in sandbox.network, the default too, needs pidfd_getfd and a kernel.yama.ptrace_scope under 3.").
+			Remedy(`Allow those for the host, or set sandbox.network to "none" or "all".`))
 	case support.Blind && !spec.Namespaces:
 		findings.Warn("kernel.yama.ptrace_scope is 2 or more and there are no user namespaces, so in this sandbox chmod, chown and touch fail, and with them git, tar and cp -p. Set it to 1.")
 	case support.Blind:

@@ -11,6 +11,8 @@ type Helper struct {
 	// Kernel has Namespaces for the init process of a namespace sandbox, and is the zero value for package confine's.
 	Kernel     sandbox.Kernel
 	OwnNetwork bool
+	// HasWayOut is true when the command may reach some hosts from its own network.
+	HasWayOut bool
 }
 
 // Helper returns the kind that a confined command needs.
@@ -18,7 +20,7 @@ func (c Command) Helper() Helper {
 	if c.Sandbox == nil || !c.Sandbox.Namespaces {
 		return Helper{}
 	}
-	return Helper{c.Sandbox.Kernel, c.Sandbox.Network != sandbox.NetworkAll}
+	return Helper{c.Sandbox.Kernel, c.Sandbox.Network != sandbox.NetworkAll, c.Sandbox.Network == sandbox.NetworkListed}
 }
 
 // HelperOrder goes from a supervisor to a helper. The first has the kind, and the second the command, with its three
@@ -29,7 +31,7 @@ type HelperOrder struct {
 }
 
 // HelperReport goes from a helper to its supervisor. The first says that it is prepared. Other empty ones carry
-// descriptors: the seccomp listener, or the relay's sockets, of which the first is for UDP.
+// descriptors: the seccomp listener, or the relay's sockets (queries by UDP, queries by TCP, and the way out).
 type HelperReport struct {
 	Failure *StartFailure
 

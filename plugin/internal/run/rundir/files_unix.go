@@ -4,6 +4,7 @@ package rundir
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -107,4 +108,15 @@ func (d Dir) removeIfBare(parent int, path string, budget *int) (removed bool) {
 	entries, _ := dir.Readdirnames(maxEmptyDirs)
 	return !slices.ContainsFunc(entries, func(entry string) bool { return !d.removeIfBare(fd, filepath.Join(path, entry), budget) }) &&
 		unix.Unlinkat(parent, name, unix.AT_REMOVEDIR) == nil
+}
+
+func checkOwn(dir string) error {
+	var stat unix.Stat_t
+	if err := unix.Lstat(dir, &stat); err != nil {
+		return err
+	}
+	if stat.Mode&unix.S_IFMT != unix.S_IFDIR || int(stat.Uid) != os.Geteuid() {
+		return fmt.Errorf("%s is not a directory of this user's; remove it, or give the host another TMPDIR", dir)
+	}
+	return nil
 }

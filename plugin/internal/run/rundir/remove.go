@@ -31,12 +31,16 @@ func (d Dir) RemoveSoon() (pending <-chan error, err error) {
 // RemoveIfUnused removes a directory in which the command left nothing of its own, and reports whether it did.
 func (d Dir) RemoveIfUnused() (removed bool) {
 	_ = d.Owner.Do(func() { removed = d.removeKnownEntries() })
+	if removed {
+		d.removeParent()
+	}
 	return removed
 }
 
 // Remove removes the directory, whatever is in it.
 func (d Dir) Remove() (err error) {
 	denied := d.Owner.Do(func() { err = removeTree(d.Path) })
+	d.removeParent()
 	return cmp.Or(denied, err)
 }
 

@@ -83,8 +83,10 @@ func (d Dir) Stdin() io.Reader {
 
 // Create makes the directory, and opens the command's standard input.
 func (d Dir) Create() (stdin *os.File, err error) {
-	if denied := d.Owner.Do(func() { stdin, err = d.populate() }); denied != nil {
-		return nil, denied
+	if err = d.makeTop(); err == nil {
+		if denied := d.Owner.Do(func() { stdin, err = d.populate() }); denied != nil {
+			return nil, denied
+		}
 	}
 	if err != nil {
 		return nil, fmt.Errorf("creating the run's private files: %w", err)
@@ -93,9 +95,6 @@ func (d Dir) Create() (stdin *os.File, err error) {
 }
 
 func (d Dir) populate() (stdin *os.File, err error) {
-	if err := os.Mkdir(d.Path, 0o700); err != nil {
-		return nil, err
-	}
 	for _, name := range d.Dirs {
 		if err := os.Mkdir(filepath.Join(d.Path, name), 0o700); err != nil {
 			return nil, err

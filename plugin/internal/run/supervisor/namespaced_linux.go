@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/gateway/relay"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/gateway/wayout"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/run/job"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/run/tree"
 )
@@ -19,6 +20,9 @@ import (
 // patientKills is how many rounds of the stop sequence an init process gets to kill its run, before it is killed itself.
 // That ends the run just as well, but loses its exit status and totals.
 const patientKills = 50
+
+// flushWait is how long a proxy gets to take what the command sent last. It is within the plugin's margin.
+const flushWait = 5 * time.Second
 
 // followInit waits until the init process has started the command, and gives the sandbox its network.
 func (c children) followInit(h *helper, command job.Command) (launched, *job.StartFailure) {
@@ -43,31 +47,33 @@ func (c children) followInit(h *helper, command job.Command) (launched, *job.Sta
 		}
 		var flush time.Duration
 		if outcome.Reason == job.Exited {
-			flush = relay.FlushWait
+			flush = flushWait
 		}
 		outcome.Network = network.Close(flush)
 	}}, nil
 }
 
-// startRelay returns nil if there are no sockets to serve. A port whose socket cannot be used stays closed.
+// startRelay returns nil if there are no sockets to serve. One that cannot be used is closed.
 func startRelay(command job.Command, sockets []int) *relay.Relay {
-	var queries net.PacketConn
-	var listeners []*net.TCPListener
-	for i, socket := range sockets {
-		file := os.NewFile(uintptr(socket), "relay")
-		if i == 0 {
-			queries, _ = net.FilePacketConn(file)
-		} else if queries != nil {
-			if listener, err := net.FileListener(file); err == nil {
-				listeners = append(listeners, listener.(*net.TCPListener))
-			}
-		}
-		_ = file.Close()
-	}
-	if queries == nil {
+	if len(sockets) != 3 {
+		closeAll(sockets)
 		return nil
 	}
-	return relay.Start(command.Sandbox.Endpoints, relay.Outside(command.Sandbox.Nameserver), command.User, queries, listeners)
+	network := relay.New(command.Sandbox.Relay, command.User)
+	datagramFile, streamFile := os.NewFile(uintptr(sockets[0]), "resolver"), os.NewFile(uintptr(sockets[1]), "resolver")
+	defer datagramFile.Close()
+	defer streamFile.Close()
+	if datagrams, err := net.FilePacketConn(datagramFile); err == nil {
+		if streams, err := net.FileListener(streamFile); err == nil {
+			network.ServeNames(datagrams.(*net.UDPConn), streams)
+		} else {
+			_ = datagrams.Close()
+		}
+	}
+	if door, err := wayout.Open(sockets[2]); err == nil {
+		network.ServeConnects(door)
+	}
+	return network
 }
 
 // initChild is a command in a namespace sandbox, whose init process does the reaping.

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime"
 	"runtime/debug"
 	"slices"
 	"syscall"
@@ -70,8 +69,6 @@ func (s *spares) release() {
 	s.discardStale()
 	_ = unix.Close(s.mountTable)
 	s.mountTable = 0
-	// Go keeps the pipes through which a relay spliced until the second collection, and an idle process has none.
-	runtime.GC()
 	debug.FreeOSMemory()
 }
 

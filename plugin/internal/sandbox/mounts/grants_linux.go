@@ -15,8 +15,8 @@ import (
 const sshIncludes = "/etc/ssh/ssh_config.d"
 
 func (r *Root) addGrants(spec sandbox.Spec) error {
-	if spec.Temp != "" {
-		if err := r.bind(spec.Temp, "/tmp", 0, 0); err != nil {
+	for _, view := range spec.Views {
+		if err := r.bind(view.Source, view.Path, 0, 0); err != nil {
 			return err
 		}
 	}
@@ -44,6 +44,8 @@ func (r *Root) add(m mount) error {
 	switch {
 	case m.access == hidden:
 		return r.hide(m.path)
+	case m.access == emptied:
+		return r.empty(m.path)
 	case m.path == "/" || m.path == "/dev":
 		// The sandbox keeps its own /proc and terminals.
 		entries, _ := os.ReadDir(m.path)
@@ -77,7 +79,7 @@ func (r *Root) bind(source, target string, attributes, openFlags uint64) error {
 	if err != nil {
 		return failed(source, err)
 	}
-	if attributes == 0 && source == target {
+	if attributes == 0 && (source == target || target != "/tmp") {
 		r.Originals[target] = fd
 	} else {
 		defer unix.Close(fd)
@@ -117,6 +119,16 @@ func (r *Root) hide(path string) error {
 		cover = closedDir
 	}
 	return r.bindOwn("/dev/"+cover, path)
+}
+
+// empty lays a small file system over a directory, to hold only mount points.
+func (r *Root) empty(path string) error {
+	point, err := paths.OpenWithoutLinks(r.own, path, 0)
+	if err != nil {
+		return failed(path, err)
+	}
+	defer unix.Close(point)
+	return failed(path, unix.Mount("tmpfs", paths.OfDescriptor(point), "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, "mode=1777,size=4k,nr_inodes=16"))
 }
 
 func attach(source, point int, attributes uint64) error {

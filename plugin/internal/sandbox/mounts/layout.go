@@ -16,6 +16,7 @@ const (
 	readOnly access = iota
 	writable
 	hidden
+	emptied
 )
 
 // mount is one path of the machine, as the sandbox shows it.
@@ -60,6 +61,9 @@ func layout(spec sandbox.Spec) []mount {
 		if spec.CanRead(filepath.Dir(path)) {
 			protect(mount{path: path, access: hidden})
 		}
+	}
+	if spec.Runs != "" && spec.CanRead(filepath.Dir(spec.Runs)) {
+		protect(mount{path: spec.Runs, access: emptied})
 	}
 	var ordered []mount
 	for _, path := range slices.Sorted(maps.Keys(planned)) {

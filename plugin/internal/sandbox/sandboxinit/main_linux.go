@@ -67,6 +67,7 @@ type box struct {
 	launcher thread
 	guard    thread
 	listener int
+	network  network
 }
 
 func prepare(kind job.Helper) (b *box, err error) {
@@ -83,20 +84,20 @@ func prepare(kind job.Helper) (b *box, err error) {
 		return nil, err
 	}
 	if kind.OwnNetwork {
-		if err := raiseLoopback(); err != nil {
-			return nil, fmt.Errorf("bringing up the loopback: %w", err)
+		if b.network, err = openNetwork(); err != nil {
+			return nil, fmt.Errorf("opening the sandbox's network: %w", err)
 		}
 	}
 	// To read a caller, the guard needs a capability even after it has become the user.
 	b.guard.do(func() { _ = unix.Prctl(unix.PR_SET_KEEPCAPS, 1, 0, 0, 0) })
-	b.launcher.do(func() { b.listener, err = sandbox.Filter(kind.Kernel) })
+	b.launcher.do(func() { b.listener, err = sandbox.Filter(kind.Kernel, kind.HasWayOut) })
 	return b, err
 }
 
 // start returns the command's pid inside the namespace.
 func (b *box) start(command job.Command, supervisor *ipc.Channel) (pid int, failure *job.StartFailure) {
 	spec := *command.Sandbox
-	inside := sandbox.Inside{Originals: b.root.Originals, OwnNetwork: spec.Network != sandbox.NetworkAll, Started: fileTime()}
+	inside := sandbox.Inside{Kernel: spec.Kernel, Originals: b.root.Originals, OwnNetwork: spec.Network != sandbox.NetworkAll, Started: fileTime()}
 	if err := confine.TakeStreams(supervisor.TakeDescriptors(), command.User); err != nil {
 		return 0, job.FailedAt(job.StageSetup, err)
 	}
@@ -106,7 +107,10 @@ func (b *box) start(command job.Command, supervisor *ipc.Channel) (pid int, fail
 	}
 	if inside.OwnNetwork {
 		extras.Files = relay.SystemFiles()
-		if err := openRelaySockets(spec, func(sockets []int) error { return supervisor.Send(job.HelperReport{}, sockets...) }); err != nil {
+		if spec.Network == sandbox.NetworkListed {
+			inside.WayOut = b.network.door.Ask
+		}
+		if err := b.network.handOver(spec.Relay.Gateway, func(sockets []int) error { return supervisor.Send(job.HelperReport{}, sockets...) }); err != nil {
 			return 0, job.FailedAt(job.StageSetup, fmt.Errorf("opening the sandbox's network: %w", err))
 		}
 	}

@@ -1,89 +1,91 @@
 package sandboxinit
 
 import (
+	"cmp"
 	"encoding/binary"
-	"errors"
-	"slices"
+	"fmt"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/gateway/endpoint"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/gateway/relay"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/run/ipc"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/sandbox"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/gateway/wayout"
 )
 
 // loopbackIndex is the same in every new network namespace.
 const loopbackIndex = 1
 
-func raiseLoopback() error {
-	request, err := unix.NewIfreq("lo")
-	if err != nil {
-		return err
+// network is a namespace's own, with the sockets that its supervisor serves.
+type network struct {
+	// forRelay are the resolver's two sockets and the other end of door.
+	forRelay []int
+	door     *wayout.Door
+}
+
+func openNetwork() (n network, err error) {
+	if err := raiseLoopback(); err != nil {
+		return n, fmt.Errorf("bringing up the loopback: %w", err)
 	}
+	_ = claimAllAddresses(unix.AF_INET6) // The machine may have no IPv6.
+	datagrams, datagramsErr := listenForQueries()
+	streams, streamsErr := bind(unix.SOCK_STREAM, relay.ResolverAddress.Port())
+	ends, pairErr := wayout.Pair()
+	if err := cmp.Or(datagramsErr, streamsErr, pairErr, unix.Listen(streams, unix.SOMAXCONN), claimAllAddresses(unix.AF_INET)); err != nil {
+		return n, err
+	}
+	n.forRelay = []int{datagrams, streams, ends[0]}
+	n.door, err = wayout.Open(ends[1])
+	return n, err
+}
+
+// raiseLoopback also gives it a second address. With 127.0.0.1 alone, glibc would take the machine for one without IPv4.
+func raiseLoopback() error {
 	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return err
 	}
 	defer unix.Close(socket)
-	request.SetUint16(unix.IFF_UP)
-	return unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, request)
+	flags, _ := unix.NewIfreq("lo") // The names are short enough.
+	alias, _ := unix.NewIfreq("lo:1")
+	flags.SetUint16(unix.IFF_UP)
+	return cmp.Or(unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, flags), alias.SetInet4Addr(relay.MachineAddress.AsSlice()), unix.IoctlIfreq(socket, unix.SIOCSIFADDR, alias))
 }
 
-// openRelaySockets hands over the resolver's UDP socket, and then a listener for each port.
-func openRelaySockets(spec sandbox.Spec, handOver func([]int) error) error {
-	resolver := &unix.SockaddrInet4{Addr: relay.ResolverAddress.Addr().As4(), Port: int(relay.ResolverAddress.Port())}
-	opens := []func() (int, error){func() (int, error) { return open(unix.AF_INET, unix.SOCK_DGRAM, resolver) }}
-	ports := endpoint.Ports(spec.Endpoints)
-	if !slices.Contains(ports, relay.ResolverAddress.Port()) {
-		opens = append(opens, func() (int, error) { return open(unix.AF_INET, unix.SOCK_STREAM, resolver) })
+// listenForQueries takes them at every address, and learns which one each was sent to.
+func listenForQueries() (socket int, err error) {
+	port := int(relay.ResolverAddress.Port())
+	if socket, err = unix.Socket(unix.AF_INET6, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0); err == nil {
+		return socket, cmp.Or(unix.SetsockoptInt(socket, unix.SOL_IPV6, unix.IPV6_RECVPKTINFO, 1), unix.SetsockoptInt(socket, unix.SOL_IP, unix.IP_FREEBIND, 1),
+			unix.Bind(socket, &unix.SockaddrInet6{Port: port}))
 	}
-	for _, port := range ports {
-		opens = append(opens, func() (int, error) { return listenEverywhere(int(port)) })
-	}
-	if len(ports) > 0 {
-		_ = claimAllAddresses(unix.AF_INET6) // The machine may have no IPv6.
-		if err := claimAllAddresses(unix.AF_INET); err != nil {
-			return err
-		}
-	}
-	for batch := range slices.Chunk(opens, ipc.MaxDescriptors) {
-		sockets := make([]int, len(batch))
-		for i, open := range batch {
-			var err error
-			if sockets[i], err = open(); err != nil {
-				return err
-			}
-		}
-		if err := handOver(sockets); err != nil {
-			return err
-		}
-		for _, socket := range sockets {
-			_ = unix.Close(socket)
-		}
-	}
-	return nil
-}
-
-func listenEverywhere(port int) (socket int, err error) {
-	if socket, err = open(unix.AF_INET6, unix.SOCK_STREAM, &unix.SockaddrInet6{Port: port}); errors.Is(err, unix.EAFNOSUPPORT) {
-		return open(unix.AF_INET, unix.SOCK_STREAM, &unix.SockaddrInet4{Port: port})
-	}
-	return socket, err
-}
-
-func open(family, kind int, address unix.Sockaddr) (socket int, err error) {
-	if socket, err = unix.Socket(family, kind|unix.SOCK_CLOEXEC, 0); err != nil {
+	if socket, err = unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0); err != nil {
 		return -1, err
 	}
-	if err = unix.Bind(socket, address); err == nil && kind == unix.SOCK_STREAM {
-		err = unix.Listen(socket, unix.SOMAXCONN)
-	}
-	return socket, err
+	return socket, cmp.Or(unix.SetsockoptInt(socket, unix.SOL_IP, unix.IP_PKTINFO, 1), unix.Bind(socket, &unix.SockaddrInet4{Port: port}))
 }
 
-// claimAllAddresses is "ip route add local default dev lo". A connection to any address then reaches the port's listener,
-// which can see where it was meant to go.
+// bind takes a port of 127.0.0.1.
+func bind(kind int, port uint16) (socket int, err error) {
+	if socket, err = unix.Socket(unix.AF_INET, kind|unix.SOCK_CLOEXEC, 0); err != nil {
+		return -1, err
+	}
+	return socket, unix.Bind(socket, &unix.SockaddrInet4{Addr: relay.ResolverAddress.Addr().As4(), Port: int(port)})
+}
+
+// handOver gives the supervisor its sockets. It keeps the command from being given the gateway's port for a server of its own.
+func (n network) handOver(gateway uint16, send func([]int) error) error {
+	if gateway != 0 {
+		if _, err := bind(unix.SOCK_STREAM, gateway); err != nil {
+			return err
+		}
+	}
+	err := send(n.forRelay)
+	for _, socket := range n.forRelay {
+		_ = unix.Close(socket)
+	}
+	return err
+}
+
+// claimAllAddresses is "ip route add local default dev lo". A query to any name server then reaches the resolver.
 func claimAllAddresses(family uint8) error {
 	type request struct {
 		header    unix.NlMsghdr

@@ -1,0 +1,126 @@
+package relay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"net/url"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/gateway/endpoint"
+)
+
+var (
+	errRefused  = errors.New("the list does not allow it")
+	errLocal    = errors.New("it leads to this machine or a link-local address, which a wildcard never reaches")
+	errOwnProxy = errors.New("it is the machine's proxy, which the sandbox uses by itself")
+)
+
+const lookupTimeout = 3 * time.Second
+
+// route is the way to an allowed host.
+type route struct {
+	target endpoint.Endpoint
+	// addresses are the very ones that were judged, so that a name cannot change in between. proxy, unless nil, is used instead.
+	addresses []netip.AddrPort
+	proxy     *url.URL
+}
+
+func ownAddresses() (own []netip.Addr) {
+	interfaces, _ := net.InterfaceAddrs()
+	for _, address := range interfaces {
+		if prefix, err := netip.ParsePrefix(address.String()); err == nil {
+			own = append(own, prefix.Addr().Unmap())
+		}
+	}
+	return own
+}
+
+// route decides about an address of the namespace. It returns errRefused if no entry of the list covers that.
+func (r *Relay) route(to netip.AddrPort, own func() []netip.Addr) (found route, err error) {
+	hosts, port := r.names.hostsAt(to.Addr()), to.Port()
+	isAPIPort := r.Gateway != 0 && (port == r.Gateway || slices.Contains(r.APIPorts, port))
+	gateway := route{addresses: []netip.AddrPort{netip.AddrPortFrom(localhost, r.Gateway)}}
+	if isAPIPort && !isStandIn(to.Addr()) && endpoint.IsThisMachine(to.Addr(), own()) {
+		return gateway, nil
+	}
+	found.target, err = endpoint.Endpoint{Host: hosts[0], Port: port}, errRefused
+	if r.Gateway != 0 && port == r.API.Port && slices.Contains(hosts, r.API.Host) {
+		return gateway, nil
+	}
+	for _, host := range hosts {
+		if target, allowed := endpoint.Allow(r.Allowed, host, port); allowed {
+			if found, err = r.routeTo(target, to.Addr(), own); err == nil {
+				break
+			}
+		}
+	}
+	if isAPIPort && slices.ContainsFunc(found.addresses, func(a netip.AddrPort) bool { return endpoint.IsThisMachine(a.Addr(), own()) }) {
+		return gateway, nil
+	}
+	if errors.Is(err, errLocal) && found.target.Bound == endpoint.OtherMachines {
+		found.target.Host, err = hosts[0], errRefused
+	}
+	return found, err
+}
+
+func (r *Relay) routeTo(target endpoint.Endpoint, asked netip.Addr, own func() []netip.Addr) (route, error) {
+	found := route{target: target}
+	addresses, lookupErr := r.addressesOf(target.Host, asked)
+	isLocal := target.Bound != endpoint.Anywhere && slices.ContainsFunc(addresses, func(a netip.Addr) bool { return !target.Bound.Admits(a, own()) })
+	if found.proxy = r.proxyFor(target, lookupErr == nil); found.proxy != nil && !isLocal {
+		return found, nil
+	}
+	found.proxy = nil
+	for _, address := range addresses {
+		if !isLocal || target.Bound.Admits(address, own()) {
+			found.addresses = append(found.addresses, netip.AddrPortFrom(address.Unmap(), target.Port))
+		}
+	}
+	switch {
+	case lookupErr != nil:
+		return found, lookupErr
+	case len(found.addresses) == 0:
+		return found, errLocal
+	case r.isOwnProxy(found.addresses, own):
+		return found, errOwnProxy
+	default:
+		return found, nil
+	}
+}
+
+// addressesOf returns those to try for a host. The command has chosen one, unless it was given a stand-in.
+func (r *Relay) addressesOf(host string, asked netip.Addr) ([]netip.Addr, error) {
+	if address, err := netip.ParseAddr(host); err == nil {
+		return []netip.Addr{address}, nil
+	}
+	switch {
+	case host == "localhost":
+		return []netip.Addr{localhost, netip.IPv6Loopback()}, nil
+	case asked.IsLoopback():
+		// Behind a proxy, a lookup may never be answered.
+		ctx, cancel := context.WithTimeout(r.ctx, lookupTimeout)
+		defer cancel()
+		return r.resolver.LookupNetIP(ctx, "ip", host)
+	default:
+		return append([]netip.Addr{asked}, r.names.otherFamily(host)...), nil
+	}
+}
+
+func (r *Relay) noteFailure(target string, err error) {
+	reason := err.Error()
+	if lookup, ok := errors.AsType[*net.DNSError](err); ok {
+		reason = lookup.Err
+	} else if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		reason = errno.Error()
+	}
+	if errors.Is(err, errRefused) {
+		r.note(&r.notes.Refused, target)
+	} else if r.ctx.Err() == nil {
+		r.note(&r.notes.Failed, fmt.Sprintf("%v (%s)", target, reason))
+	}
+}

@@ -1,0 +1,53 @@
+package rundir
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+)
+
+// NewPath names a run's directory. Those of all runs have one parent, which a sandbox can hide. It is there while any is.
+func NewPath() string {
+	temp, _ := filepath.Abs(os.TempDir())
+	return filepath.Join(temp, fmt.Sprint("paperclip-runs-", max(os.Geteuid(), 0)), "paperclip-run-"+rand.Text()[:16])
+}
+
+// makeTop creates the directory and its parent, which the end of another run can remove at any moment.
+func (d Dir) makeTop() (err error) {
+	const attempts = 100
+	for range attempts {
+		if err = makeParent(filepath.Dir(d.Path)); err != nil {
+			return err
+		}
+		if denied := d.Owner.Do(func() { err = os.Mkdir(d.Path, 0o700) }); denied != nil {
+			return denied
+		}
+		if !errors.Is(err, fs.ErrNotExist) && (d.Owner == nil || !errors.Is(err, fs.ErrPermission)) {
+			break
+		}
+	}
+	return err
+}
+
+func makeParent(path string) error {
+	err := os.Mkdir(path, 0o700)
+	if errors.Is(err, fs.ErrExist) {
+		err = checkOwn(path)
+	} else if err != nil {
+		return err
+	}
+	if err == nil && os.Geteuid() == 0 { // Runs of other users create theirs in it.
+		err = os.Chmod(path, fs.ModeSticky|0o777)
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+// removeParent does nothing while another run has its directory.
+func (d Dir) removeParent() { _ = syscall.Rmdir(filepath.Dir(d.Path)) }

@@ -1,0 +1,53 @@
+// Package etc finds what /etc holds that not every user may read. A sandbox hides it, from root too.
+package etc
+
+import (
+	"io/fs"
+	"path/filepath"
+	"sync"
+)
+
+// Cache searches once, and again after each change. The zero value is ready.
+type Cache struct {
+	mu      sync.Mutex
+	private []string
+	watch   *watch
+}
+
+// Private lists the files and directories, without what lies in those.
+func (c *Cache) Private() []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.watch.isQuiet() {
+		return c.private
+	}
+	c.watch.close()
+	c.private, c.watch = nil, newWatch()
+	root, _ := filepath.EvalSymlinks("/etc")
+	_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.Type() == fs.ModeSymlink {
+			return nil //nolint:nilerr // What this cannot see, no run can.
+		}
+		needed := fs.FileMode(0o004)
+		if entry.IsDir() {
+			needed = 0o001
+		}
+		if info, err := entry.Info(); err == nil && info.Mode()&needed == 0 {
+			if c.private = append(c.private, path); entry.IsDir() {
+				return fs.SkipDir
+			}
+		} else if entry.IsDir() {
+			c.watch.add(path)
+		}
+		return nil
+	})
+	return c.private
+}
+
+// Close releases the watch.
+func (c *Cache) Close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.watch.close()
+	c.watch = nil
+}
