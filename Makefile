@@ -48,11 +48,12 @@ bench: package $(PAPERCLIP) $(BUBBLEWRAP) $(SANDBOX_RUNTIME)
 		$(NODE)/bin/node host/paperclip/bench/bench.mjs dist/paperclip $(PAPERCLIP) $$measures || exit; done
 	PATH="$$PATH":$(BUBBLEWRAP)/bin $(NODE)/bin/node host/paperclip/bench/sandbox.mjs dist/paperclip $(SANDBOX_RUNTIME)
 	go test -run '^$$' -bench . -benchtime 20x ./host
+	PAPERCLIP_PREFIX=$(PAPERCLIP) PATH=$(NODE)/bin:"$$PATH" go test -tags e2e -run '^$$' -bench . -benchtime 1x -timeout 30m ./host/paperclip/e2e
 
 FUZZTIME ?= 3m
 fuzz:
 	for package in shared/mask plugin/internal/request/config plugin/internal/report/structured plugin/internal/report/cause cmd/internal/cli; do \
-		go test -run '^$$' -fuzz . -fuzztime $(FUZZTIME) ./$$package || exit; done
+		for target in $$(go test -list ^Fuzz ./$$package | grep ^Fuzz); do go test -run '^$$' -fuzz $$target -fuzztime $(FUZZTIME) ./$$package || exit; done; done
 
 lint: $(GOLANGCI_LINT) $(BUF) .ci/node_modules examples/node-host/node_modules
 	for target in $(TARGETS); do GOOS=$${target%/*} GOARCH=$${target#*/} go vet ./... || exit; done

@@ -30,6 +30,7 @@ $(NODE) $(TEMPORAL) $(BUBBLEWRAP): | cache
 # Neither package has a lock file. The date pins their dependencies, which are at times published half.
 NPM_BEFORE = 2026-12-15
 $(SANDBOX_RUNTIME): SCOPE = @anthropic-ai/
+$(SANDBOX_RUNTIME): NPM_BEFORE = 2026-12-20
 $(PAPERCLIP) $(SANDBOX_RUNTIME): | $(NODE)
 	PATH=$(NODE)/bin:"$$PATH" npm install --no-audit --no-fund --before $(NPM_BEFORE) --prefix $@.partial $(SCOPE)$(@F)
 	mv $@.partial $@

@@ -55,6 +55,9 @@ var soakKinds = []soakKind{
 }
 
 // level is what the host and its helpers hold.
+// lazyDescriptors are those that a plugin opens at its first confined run: the watch on /etc, and the gateway.
+const lazyDescriptors = 2
+
 type level struct{ processes, descriptors, tempFiles, privateMB int }
 
 func measure(pids ...int) (l level) {
@@ -199,7 +202,7 @@ func TestSoak(t *testing.T) {
 	testbed.Until(t, "everything to return to its starting level", func() bool {
 		after = measure(os.Getpid())
 		debug.FreeOSMemory()
-		return after.processes <= before.processes && after.descriptors <= before.descriptors && after.tempFiles == 0 &&
+		return after.processes <= before.processes && after.descriptors <= before.descriptors+lazyDescriptors && after.tempFiles == 0 &&
 			// The race detector keeps its own memory for good.
 			(testbed.HasRaceDetector() || after.privateMB <= before.privateMB+32)
 	})

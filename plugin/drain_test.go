@@ -21,6 +21,8 @@ func TestFiltersFinish(t *testing.T) {
 		k.sh(`seq 30000 | tee >(gzip | cat > rows.gz) > /dev/null`, inBash, more).succeeds()
 		k.sh(`zcat rows.gz | wc -l`, more).prints("30000\n")
 	}
+	newKit(t).sh(`exec > >(tee log); echo kept`, inBash).prints("kept\n")
+	needsSubreaper(t)
 	test(newKit(t), nil)
 	test(newKit(t), object{"tty": true})
 	inEitherSandbox(t, func(k *kit) { test(k, sandboxed) })

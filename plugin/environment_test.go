@@ -38,6 +38,7 @@ func TestEnvironmentPrecedence(t *testing.T) {
 	equal(t, "the environment", fmt.Sprint(got), fmt.Sprint(map[string]string{
 		"PATH": "/usr/bin:/bin", "KEPT": "host", "OVERRIDDEN": "config", "PLUGIN_OF_SOME_CI": "host", "PAPERCLIP_LISTEN_PORT": "3100",
 		"PLAIN": "x", "PORT": "5432", "FLAG": "false", "EMPTY": "", "TOOL": "run", "PYTHONUNBUFFERED": "1", "PWD": k.work,
+		"LANG": "C.UTF-8", "PAPERCLIP_ATTEMPT": "1",
 		"PAPERCLIP_RUN_ID": "run-1", "PAPERCLIP_AGENT_ID": "agent-1", "PAPERCLIP_COMPANY_ID": "company-1",
 		"PAPERCLIP_API_URL": "http://127.0.0.1:3100", "PAPERCLIP_SCRATCH_DIR": "/scratch", "PAPERCLIP_CONNECTION_INSTRUCTIONS_FILE": "",
 	}))

@@ -56,6 +56,6 @@ func TestProcOfAnOuterPIDNamespace(t *testing.T) {
 	k := newKit(t)
 	k.sh(`mkfifo up; setsid sh -c "trap 'echo term; exit' TERM; : > up; `+block+`" & cat up`, endlessGrace).prints("term\n")
 	k.sh(`python3 -c "import time; b = b'x' * (90 << 20); time.sleep(999)" & wait`, object{"limits.memoryMB": 50}).fails(shared.CodeLimitExceeded, "memoryMB")
-	k.sh("touch f; chmod 640 f; stat -c %a f; read -r line < /proc/self/status", sandboxed).prints("640\n")
+	k.sh("touch f; chmod 640 f; stat -c %a f; read -r line < /proc/self/status", object{"sandbox.network": "none"}).prints("640\n")
 	k.sh("setsid sleep 999 & kill -KILL $PPID; wait", endlessGrace).fails(shared.CodePluginLost)
 }

@@ -41,12 +41,29 @@ func TestSandboxFences(t *testing.T) {
 	})
 }
 
+func TestSandboxFencesPathsThatDoNotExist(t *testing.T) {
+	inEachNamespace(t, func(k *kit) {
+		fences := object{"sandbox.deny": ".env", "sandbox.readOnly": "hooks\na/b/config"}
+		for _, line := range []string{"echo > .env", "mkdir -p hooks && echo > hooks/f", "rmdir hooks", "mkdir -p a/b && echo > a/b/config", "mv a c", "ln -sT /tmp hooks"} {
+			k.sh(line, fences).fails(shared.CodeExitNonzero)
+		}
+		k.sh("ls -A").prints("")
+
+		// A run that ends must not take the fence from one that goes on.
+		k.execute(k.Context(), k.request(shell("mkfifo go; echo ready; cat go; rm go; ! touch hooks/f && ! rmdir hooks", fences)), func(string) {
+			k.sh("echo kept > a/b/mine", fences).succeeds()
+			k.must(os.WriteFile(k.work+"/go", nil, 0))
+		}).succeeds()
+		k.sh("find . -mindepth 1").prints("./a\n./a/b\n./a/b/mine\n")
+	})
+}
+
 func TestSandboxFencesExplainThemselves(t *testing.T) {
 	k := inNamespaces(t)
 	secret, script := k.write("secret", "text"), k.write("job", "")
-	fences := object{"sandbox.deny": "secret", "sandbox.readOnly": "job\nabsent", "attachments": []string{"secret"}}
-	r := k.sh("cat secret; echo > job", fences).fails(shared.CodeExitNonzero, "hides "+secret+" (sandbox.deny)", "protects "+script+" (sandbox.readOnly)")
-	contains(t, "the warnings", r.warnings, "absent, which does not exist", "Not attaching "+secret+": it is outside the sandbox")
+	fences := object{"sandbox.deny": "secret", "sandbox.readOnly": "job\nabsent"}
+	r := k.sh(`echo '{"attachments":["secret"]}'; cat secret; echo > job`, fences).fails(shared.CodeExitNonzero, "hides "+secret+" (sandbox.deny)", "protects "+script+" (sandbox.readOnly)")
+	contains(t, "the warnings", r.warnings, "Not attaching "+secret+": it is outside the sandbox")
 	k.sh("touch new", object{"sandbox.readOnly": "."}).fails(shared.CodeExitNonzero, "Read-only")
 	k.refuses(shell("true", object{"sandbox.deny": ".."}), shared.CodeInvalidConfig, "would hide")
 	k.refuses(shell("true", object{"sandbox.deny": "*.env"}), shared.CodeInvalidConfig, "takes no globs")
@@ -62,20 +79,24 @@ func TestSandboxWithoutNamespacesRefusesWhatNeedsThem(t *testing.T) {
 		k.refuses(shell("true", more), shared.CodeSandboxUnavailable, "needs user namespaces", "the test has none")
 	}
 	k.sh("true", object{"sandbox.deny": "/var/log", "sandbox.readOnly": "/etc"}).succeeds()
+	k.network = ""
+	k.refuses(shell("true", sandboxed), shared.CodeSandboxUnavailable, "the test has none", `"none"`, `"all"`)
 }
 
 func TestSandboxProtectsTheHostsFiles(t *testing.T) {
 	inEitherSandbox(t, func(k *kit) {
 		req := k.request(shell("cat secrets.env; echo >> agent.json && echo edited", sandboxed))
 		req.Protected = shared.Protected{ReadOnly: []string{k.write("agent.json", ""), k.write("../far.json", "")}, Hidden: []string{k.write("secrets.env", "read\n")}}
-		r := k.send(req)
 		if k.kernel().Namespaces {
+			r := k.send(req)
 			equal(k.T, "stdout and the warnings", r.out+r.warnings, "")
 			return
 		}
-		r.prints("read\nedited\n")
-		contains(k.T, "the warnings", r.warnings, "can edit "+k.work+"/agent.json", "can read the host's private "+k.work+"/secrets.env")
-		lacks(k.T, "the warnings", r.warnings, "far.json")
+		k.send(req).fails(shared.CodeSandboxUnavailable, "could read the host's private "+k.work+"/secrets.env")
+		req.Protected.Hidden = nil
+		k.send(req).fails(shared.CodeSandboxUnavailable, "could edit "+k.work+"/agent.json")
+		req.Protected.ReadOnly = req.Protected.ReadOnly[1:]
+		k.send(req).prints("read\nedited\n")
 	})
 }
 
@@ -97,9 +118,9 @@ func TestSandboxCommitsInAWorktree(t *testing.T) {
 		k.write(".git", "gitdir: ../repo/.git/worktrees/tree\n")
 		k.sh("cat ../repo/.git/HEAD", sandboxed).fails(shared.CodeExitNonzero)
 
-		k.setPolicy(object{"sandbox": true, "allowCwd": []string{k.dir + "/tree"}})
+		k.setPolicy(object{"sandbox": object{"network": "all"}, "allowCwd": []string{k.dir + "/tree"}})
 		contains(k.T, "the warnings", k.sh("git status", inTree).fails(shared.CodeExitNonzero).warnings, "neither allowCwd nor sandbox.write")
-		k.setPolicy(object{"sandbox": true, "allowCwd": []string{k.dir + "/tree", k.dir + "/repo"}})
+		k.setPolicy(object{"sandbox": object{"network": "all"}, "allowCwd": []string{k.dir + "/tree", k.dir + "/repo"}})
 		k.sh(git+" commit -q --allow-empty -m third", inTree).succeeds()
 	})
 }

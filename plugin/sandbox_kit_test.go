@@ -42,10 +42,10 @@ func newBox(t *testing.T, abi int, namespaces bool) *kit {
 	if namespaces && !support.Namespaces {
 		t.Skip("this machine has no user namespaces: " + support.NoNamespaces)
 	}
-	if support.ABI, support.Namespaces = min(abi, support.ABI), namespaces; !namespaces {
-		support.NoNamespaces = "the test has none"
-	}
 	k := newKit(t)
+	if support.ABI, support.Namespaces = min(abi, support.ABI), namespaces; !namespaces {
+		support.NoNamespaces, k.network = "the test has none", "all"
+	}
 	k.adapter.support = fixedSupport(support)
 	return k
 }

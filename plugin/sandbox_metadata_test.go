@@ -62,7 +62,7 @@ func TestSandboxChangesMetadataOnlyWhereItMayWrite(t *testing.T) {
 
 func TestSandboxCannotDisableThePolicy(t *testing.T) {
 	inEitherSandbox(t, func(k *kit) {
-		policy := k.setPolicy(object{"sandbox": object{"read": []string{k.dir}}})
+		policy := k.setPolicy(object{"sandbox": object{"read": []string{k.dir}, "network": "none"}})
 		for _, target := range []string{policy, k.dir + "/adapters", k.dir} {
 			k.sh("chmod 777 "+target).fails(shared.CodeExitNonzero, "does not let it write "+target)
 		}

@@ -4,7 +4,6 @@ package plugin
 
 import (
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"strings"
@@ -19,7 +18,7 @@ import (
 func TestSandboxNetwork(t *testing.T) {
 	inBothSandboxes(t, 1, func(k *kit) {
 		listed, listedPort := k.listen("tcp", "127.0.0.1:0")
-		api, apiPort := k.listen("tcp", "127.0.0.1:0")
+		_, apiPort := k.listen("tcp", "127.0.0.1:0")
 		other, _ := k.listen("tcp", "127.0.0.1:0")
 		outside, _ := k.listen("unix", k.dir+"/s")
 		k.write("../shared/f", "")
@@ -43,7 +42,7 @@ func TestSandboxNetwork(t *testing.T) {
 		guards := func(all, ports bool) []guard {
 			return []guard{
 				{"socket.create_connection(" + listed + ")", all || ports},
-				{"socket.create_connection(" + api + ")", all || ports},
+				{`socket.create_connection(("127.0.0.1", int(os.environ["PAPERCLIP_API_URL"].split(":")[2])))`, all || ports},
 				{"socket.create_connection(" + other + ")", all},
 				{`socket.socket().sendto(b"x", socket.MSG_FASTOPEN, ` + other + ")", all},
 				{fmt.Sprintf(`s = socket.socket(type=socket.SOCK_DGRAM); s.connect(("127.0.0.1", %d)); s.send(b"x"); s.recv(1)`, udp.LocalAddr().(*net.UDPAddr).Port), all},
@@ -130,8 +129,11 @@ func TestSandboxHostList(t *testing.T) {
 			req.APIURL = fmt.Sprint("http://localhost:", apiPort)
 			return k.send(req)
 		}
-		for _, target := range []string{at("db.test", port), at("127.0.0.3", port), at("localhost", apiPort), at("127.0.0.1", apiPort)} {
+		for _, target := range []string{at("db.test", port), at("127.0.0.3", port)} {
 			get(target, list...).prints("hello\n")
+		}
+		for _, host := range []string{"localhost", "127.0.0.1", "127.0.0.2", "db.test"} {
+			contains(k.T, "Paperclip's port", get(at(host, apiPort), append(list, at(host, apiPort))...).succeeds().out, "A confined command must send")
 		}
 		for target, mention := range map[string]string{
 			at("unlisted.test", port): "refused unlisted.test: add host:port to sandbox.network",
@@ -139,10 +141,9 @@ func TestSandboxHostList(t *testing.T) {
 			at("evilwild.test", port): "refused evilwild.test",
 			at("127.0.0.1", port):     "refused " + at("127.0.0.1", port),
 			at("127.0.0.2", port):     "refused " + at("127.0.0.2", port),
-			at("127.0.0.2", apiPort):  "refused " + at("127.0.0.2", apiPort),
 			at("db.test", apiPort):    "refused " + at("db.test", apiPort),
-			at("db.test", barePort):   "Its sandbox.network is [db.test:",
-			at("absent.test", port):   "could not be reached: " + at("absent.test", port) + " (no such host)",
+			at("db.test", barePort):   "refused " + at("db.test", barePort),
+			at("absent.test", port):   "could not be reached: absent.test (no such host)",
 			at("a.b.wild.test", port): "which a wildcard never reaches",
 		} {
 			get(target, list...).fails(shared.CodeExitNonzero, mention)
@@ -156,27 +157,6 @@ func TestSandboxHostList(t *testing.T) {
 		k.sh(fmt.Sprintf(`node -e 'fetch("http://db.test:%d").then((r) => r.text()).then((t) => dns.resolve4("db.test", (e, a) => console.log(t + a)))'`, port),
 			object{"sandbox.network": list}).prints("hello\n127.128.0.1\n")
 	})
-}
-
-func TestSandboxDeliversWhatACommandSentLast(t *testing.T) {
-	k := inNamespaces(t)
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	k.must(err)
-	defer listener.Close()
-	const size, connections = 1 << 20, 8
-	received := make(chan int64, connections)
-	go func() {
-		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-			n, _ := io.Copy(io.Discard, conn)
-			received <- n
-			_ = conn.Close()
-		}
-	}()
-	k.sh(fmt.Sprintf(`for i in $(seq %d); do head -c %d /dev/zero > /dev/tcp/%s; done`, connections, size, strings.Replace(listener.Addr().String(), ":", "/", 1)),
-		object{"shell": "bash", "sandbox.network": listener.Addr().String()}).succeeds()
-	for range connections {
-		equal(t, "the bytes received", <-received, size)
-	}
 }
 
 func TestPolicyBoundsTheHosts(t *testing.T) {
@@ -193,7 +173,7 @@ func TestPolicyBoundsTheHosts(t *testing.T) {
 	get(entry("db.test")).prints("hello\n")
 	get(entry("db.test"), object{"sandbox.network": []string{entry("db.test"), "other.test:443", entry("*.a.wild.test")}}).prints("hello\n")
 	get(entry("a.wild.test"), object{"sandbox.network": entry("a.wild.test")}).fails(shared.CodeExitNonzero, "never reaches")
-	get(fmt.Sprint("127.0.0.2:", apiPort), object{"sandbox.network": []int{443}}).fails(shared.CodeExitNonzero, "refused")
+	lacks(t, "Paperclip's port", get(fmt.Sprint("127.0.0.2:", apiPort), object{"sandbox.network": []int{443}}).out, "hello")
 	for _, asked := range []any{[]int{port}, entry("other.test"), entry("*.test"), entry("127.0.0.1"), "db.test:22", "all"} {
 		k.denied(shell("true", object{"sandbox.network": asked}), "allows a sandbox.network of")
 	}

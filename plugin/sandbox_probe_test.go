@@ -57,7 +57,7 @@ func TestSandboxOnRestrictedMachines(t *testing.T) {
 	}
 	k := newKit(t)
 	k.sh("true").succeeds()
-	config := shell("touch f; chmod 600 f", sandboxed)
+	config := shell("touch f; chmod 600 f", object{"sandbox.network": "none"})
 	if m.want != "namespaces" && m.want != "basic" {
 		k.refuses(config, shared.CodeSandboxUnavailable, m.want)
 		return
@@ -65,6 +65,9 @@ func TestSandboxOnRestrictedMachines(t *testing.T) {
 	equal(t, "the sandbox", k.run(config).succeeds().detail("sandbox").Str, m.want)
 	_, lines := k.check(config)
 	contains(t, "the test", lines, m.checkSays)
+	if os.Getenv("MACHINE") == "no pidfd_getfd" {
+		k.refuses(shell("true", sandboxed), shared.CodeSandboxUnavailable, "needs pidfd_getfd")
+	}
 }
 
 func TestSandboxWarnsOfAGuardThatCannotSee(t *testing.T) {

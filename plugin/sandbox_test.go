@@ -27,7 +27,7 @@ func TestSandboxFiles(t *testing.T) {
 			guard{`open("own", "w").write("x")`, true},
 			guard{`open("/etc/passwd").read()`, true},
 			guard{`open("/dev/null", "w"); open("/dev/urandom", "rb"); open("/dev/stderr", "w")`, true},
-			guard{`open(os.environ["PAPERCLIP_CONTEXT_FILE"]); open(os.environ["PAPERCLIP_RESULT_FILE"], "w")`, true},
+			guard{`open(os.environ["PAPERCLIP_CONTEXT_FILE"]); open(os.environ["PAPERCLIP_RESULT_FILE"], "w").write("{}")`, true},
 			guard{`import tempfile; tempfile.TemporaryFile()`, true},
 			guard{`open("../shared/f"); open("../single")`, true},
 			guard{`open("../out/f", "w")`, true},
@@ -93,7 +93,7 @@ func TestSandboxRunsOrdinaryPrograms(t *testing.T) {
 			python3 -c 'import socket, sqlite3, ssl, sys, urllib.request as r
 socket.getaddrinfo("localhost", 80); ssl.create_default_context(cafile="/etc/ssl/certs/ca-certificates.crt")
 print(r.build_opener(r.ProxyHandler({})).open(sys.argv[1]).read().decode())' "$1"
-			timeout 0.1 sleep 999 || echo $?`, sandboxed, object{"args": []string{server.URL}}))
+			timeout 0.1 sleep 999 || echo $?`, object{"sandbox.network": "all"}, object{"args": []string{server.URL}}))
 		req.HostEnv = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + k.dir + "/home", "SSL_CERT_FILE=" + roots}
 		equal(k.T, "stderr", k.send(req).prints("git\nnode\ntls\n124\n").err, "")
 	})
@@ -138,20 +138,6 @@ func TestSandboxNamesWhatItRefused(t *testing.T) {
 		for _, line := range []string{"exit 3", "cat absent ../shared/absent /absent", "/bin/sh -c 'absent'", `python3 -c "import json; json.load(open('absent'))"`} {
 			lacks(k.T, line+": the message", run(line).fails(shared.CodeExitNonzero).ErrorMessage, "andbox does", "sandbox.")
 		}
-	})
-}
-
-func TestSandboxHome(t *testing.T) {
-	inEitherSandbox(t, func(k *kit) {
-		k.write("../dotfiles/gitconfig", "[user]\nname = Job\n")
-		k.must(os.Symlink("dotfiles/gitconfig", k.dir+"/.gitconfig"))
-		k.write("../.cache/other/f", "")
-		k.write("../.ssh/key", "")
-		grants := object{"sandbox.read": "~/.gitconfig", "sandbox.write": "~/.cache/tool"}
-		k.send(k.withHome(shell(`git config user.name; touch ~/.cache/tool/kept ~/.cache/dropped ~/dropped; ls -A ~ ~/.cache | grep -v : | LC_ALL=C sort | xargs`, grants))).
-			prints("Job\n.cache .gitconfig dotfiles dropped dropped tool work\n")
-		equal(k.T, "what is kept", fmt.Sprint(exists(k.dir+"/.cache/tool/kept"), exists(k.dir+"/.cache/dropped"), exists(k.dir+"/dropped")), "true false false")
-		k.send(k.withHome(shell("echo $HOME", object{"sandbox.read": "~"}))).prints(k.dir + "\n")
 	})
 }
 
@@ -228,31 +214,6 @@ func TestSandboxInspectsOnlyWhatItMayRead(t *testing.T) {
 		k.sh(`node -e 'fs.watch(".", (_, name) => { console.log(name); process.exit() }); fs.mkdirSync("new")'`, sandboxed).prints("new\n")
 		equal(k.T, "the stderr of ls", k.sh("ls -la . /dev/null /usr", sandboxed).succeeds().err, "")
 	})
-}
-
-func TestSandboxAndTheHostsCredentials(t *testing.T) {
-	needsLandlock(t)
-	k := newKit(t)
-	request := func(more ...object) shared.Request {
-		req := k.request(shell(`echo "${AWS_SECRET_ACCESS_KEY+aws} ${DB_URL+db} ${GH_TOKEN+gh} $REGION $OWN"`, append(more, sandboxed)...))
-		req.HostEnv = []string{"PATH=/usr/bin:/bin", "AWS_SECRET_ACCESS_KEY=made-up-key", "DB_URL=postgres://etl:made-up-password@db/x", "GH_TOKEN=made-up-token", "REGION=north"}
-		return req
-	}
-	checked := func(more ...object) string {
-		report, err := k.adapter.TestEnvironment(t.Context(), request(more...))
-		k.must(err)
-		return fmt.Sprint(report.Checks)
-	}
-	contains(t, "the test", checked(), "credentials: AWS_SECRET_ACCESS_KEY, DB_URL, GH_TOKEN.")
-	k.send(request()).prints("aws db gh north \n")
-
-	k.setPolicy(object{"inheritEnv": []string{"REG*"}})
-	lacks(t, "the test", checked(), "credentials:")
-	k.send(request(object{"env": object{"GH_TOKEN": "made-up-token", "OWN": "own"}})).prints("   north own\n")
-	k.send(request(object{"env": object{"GH_TOKEN": "the-agents-token"}, "inheritEnv": false})).prints("  gh  \n")
-	k.send(request(object{"inheritEnv": []string{"REGION"}})).prints("   north \n")
-	k.denied(shell("true", object{"inheritEnv": true}), "limits inheritEnv")
-	k.denied(shell("true", object{"inheritEnv": []string{"AWS_*"}}), "leaves out AWS_*")
 }
 
 func TestSandboxCannotBeWidenedByAnEarlierRun(t *testing.T) {

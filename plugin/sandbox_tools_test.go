@@ -82,6 +82,9 @@ func TestTools(t *testing.T) {
 			k := inNamespaces(t)
 			k.needsTool(tool.needs)
 			k.asOrdinaryUser(tool.line).succeeds()
+			if tool.needs != "chromium" { // It would call its maker.
+				k.asOrdinaryUser(tool.line, object{"sandbox.network": nil, "sandbox": true}).succeeds()
+			}
 
 			k = newBox(t, newestABI, false)
 			r := k.asOrdinaryUser(tool.line)
@@ -106,7 +109,7 @@ func TestToolsReachAListedDatabase(t *testing.T) {
 		k.openToAll()
 	}
 	server := shell(fmt.Sprintf(`initdb -N -A trust db >&2 && pg_ctl -w -D db -o "-k '' -h 127.0.0.1 -p %d" start >&2 && echo up && exec sleep 999`, port),
-		object{"env": object{"PATH": toolsPath()}, "graceSec": 0, "sandbox": true})
+		object{"env": object{"PATH": toolsPath()}, "graceSec": 0, "sandbox.network": "all"})
 	if os.Geteuid() == 0 {
 		server["user"] = "nobody"
 	}
@@ -116,6 +119,7 @@ func TestToolsReachAListedDatabase(t *testing.T) {
 		defer stop()
 		query, listed := fmt.Sprintf("psql -At -p %d -c 'select 6 * 7' postgres -h ", port), object{"sandbox.network": fmt.Sprint("db.test:", port)}
 		k.asOrdinaryUser(query+"db.test", listed).prints("42\n")
+		k.asOrdinaryUser(query+"127.0.0.2,db.test", object{"sandbox.network": []int{port}}).prints("42\n")
 		k.asOrdinaryUser(query+"other.test", listed).fails(shared.CodeExitNonzero, "refused other.test")
 	}).fails(shared.CodeCancelled)
 }

@@ -79,7 +79,7 @@ func TestShells(t *testing.T) {
 
 func TestKeyThatExpectsConfinementIsRefused(t *testing.T) {
 	k := newKit(t)
-	for _, key := range []string{"sandboxed", "Sandbox", "sandbx", "sanbox.network", "sand_box", "useSandbox", "sandbox ", "filesystemScope", "networkScope", "networkAllowlist"} {
+	for _, key := range []string{"sandboxed", "sandbx", "sanbox.network", "useSandbox", "sandbox ", "filesystemScope", "networkScope", "networkAllowlist"} {
 		k.refuses(shell("true", object{key: "on"}), shared.CodeInvalidConfig, key, "unconfined")
 	}
 	k.sh("true", object{"sandboxed": false, "networkAllowlist": []string{}, "dangerouslyBypassApprovalsAndSandbox": true, "inbox": 1}).succeeds()

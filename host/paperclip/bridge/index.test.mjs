@@ -4,6 +4,7 @@ import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import fs from "node:fs";
 import http from "node:http";
+import { tmpdir } from "node:os";
 import { resolve } from "node:path";
 import { test } from "node:test";
 import { setTimeout as tick } from "node:timers/promises";
@@ -94,7 +95,7 @@ test("nothing that would wedge Paperclip gets through", async () => {
   const r = await run({ command: "cat", stdin, env: { ODD: "\ud800" } });
   deepEqual([r.exitCode, r.summary, r.usage, r.sessionParams], [0, "\ufffd\ufffd", undefined, { "\ufffd": "\ufffd" }]);
   ok(r.stdout.startsWith("a\ufffdb") && r.resultJson.stdout.startsWith("a\ufffdb") && r.meta.env.ODD.isWellFormed());
-  match(r.stderr, /warning: Dropped exitCode/);
+  match(r.stderr, /warning: Dropped usage/);
   ok(Buffer.byteLength((await run("head -c 99999 /dev/zero")).summary) <= 16384);
 });
 
@@ -233,20 +234,27 @@ test("the schema and doc come from the plugin", async () => {
   deepEqual([report.adapterType, report.status, Date.parse(report.testedAt) > 0], ["process", "pass", true]);
 });
 
-test("closeIssueOnSuccess closes only after success, and a refusal keeps the result", async (t) => {
+test("a command does not start if its task cannot be read", async (t) => {
   const requests = [];
   const api = http.createServer(({ method, url, headers }, response) => {
     requests.push([method, url, headers.authorization, headers["x-paperclip-run-id"]]);
-    response.writeHead(409).end('{"error":"checked out elsewhere"}');
+    response.writeHead(403).end('{"error":"not yours"}');
   });
   await once(api.listen(0, "127.0.0.1"), "listening");
   process.env.PAPERCLIP_API_URL = `http://127.0.0.1:${api.address().port}`;
   t.after(() => delete process.env.PAPERCLIP_API_URL && api.close());
-  const ctx = { context: { issueId: "a/../b" } };
-  await run({ command: "false", closeIssueOnSuccess: true }, ctx);
-  await run({ command: "true" }, ctx);
-  const r = await run({ command: "echo", args: "kept", closeIssueOnSuccess: true }, ctx);
-  deepEqual(requests, [["GET", "/api/issues/a%2F..%2Fb", "Bearer made-up-run-token", "run-1"]]);
-  deepEqual([r.exitCode, r.summary, r.errorMessage], [0, "kept", undefined]);
-  match(r.stderr, /closeIssueOnSuccess.*409: checked out elsewhere/);
+  const r = await run({ command: "echo", args: "ran" }, { context: { issueId: "a/../b" } });
+  deepEqual(requests, [["GET", "/api/issues/a%2F..%2Fb/activity", "Bearer made-up-run-token", "run-1"]]);
+  deepEqual([r.errorCode, r.stdout, r.executionRecovery.kind], ["spawn_failed", "", "bootstrap"]);
+  match(r.errorMessage, /its task could not be read.*403: not yours/);
+});
+
+test("a package with a broken manifest loads, and refuses runs", async (t) => {
+  const dir = fs.mkdtempSync(resolve(tmpdir(), "broken-"));
+  t.after(() => fs.rmSync(dir, { recursive: true }));
+  fs.copyFileSync(new URL("index.mjs", import.meta.url), resolve(dir, "index.mjs"));
+  const broken = await load(dir);
+  const r = await broken.execute({ runId: "run-1", agent: {}, runtime: {}, config: { command: "true" }, context: {}, onLog: async () => {} });
+  deepEqual([broken.type, r.errorCode], ["process", "spawn_failed"]);
+  match(r.errorMessage, /package.json cannot be used/);
 });

@@ -44,6 +44,7 @@ func TestPaperclip(t *testing.T) {
 		{"sandboxed ETL job", func(s server) {
 			s.runsETL(object{"sandbox": object{"network": []int{}}, "limits": object{"memoryMB": 256}})
 		}},
+		{"a sandbox stays closed", server.keepsASandboxClosed},
 		{"session", server.returnsSession},
 		{"timeout", server.timesOut},
 		{"cancel", server.cancels},
@@ -81,11 +82,15 @@ func TestPaperclip(t *testing.T) {
 			s.mentions(output, "set PAPERCLIP_API_KEY")
 			s.key = key
 		}},
+		{"a sandbox stays closed with authentication", server.keepsASandboxClosed},
 		{"uninstall and install with an API key", func(s server) {
 			untilServing(s, "1.1.0")
 			s.manage(second, "paperclip", "install", "--type", "process_plugin")
-			s.mentions(s.manage(second, "paperclip", "uninstall"), "fall back to the built-in", existing)
-			s.manage(second, "paperclip", "uninstall", "--type", "process_plugin")
+			refusal, _ := s.cli(second, "paperclip", "uninstall")
+			s.mentions(refusal, "ignore the confinement of", "--force")
+			untilServing(s, "1.1.0")
+			s.mentions(s.manage(second, "paperclip", "uninstall", "--force"), "fall back to the built-in", existing)
+			s.manage(second, "paperclip", "uninstall", "--force", "--type", "process_plugin")
 			// The test itself added 1.1.0.
 			if left, _ := filepath.Glob(s.path("external-adapters/paperclip-adapter-process_1.0.0*")); len(left) > 0 {
 				s.Errorf("a plugin is left: %v", left)
@@ -234,7 +239,7 @@ func (s server) worksInBrowser(binDir string) {
 	if s.Logf("%s", output); err != nil {
 		s.Error(err)
 	}
-	s.mentions(s.manage(binDir, "paperclip", "uninstall", "--type", "process_plugin"), "Nightly ETL")
+	s.mentions(s.manage(binDir, "paperclip", "uninstall", "--force", "--type", "process_plugin"), "Nightly ETL")
 }
 
 func (s server) leavesNothing(signal syscall.Signal) {

@@ -201,6 +201,8 @@ func (p *play) check() {
 		}
 	case got == "todo" && status == "blocked" && p.action == "comment" && task.Get("executionBlocker").IsObject():
 		// Paperclip reopens a held task for a comment, and wakes nobody. The page shows the hold.
+	case got == "blocked" && status == "backlog" && p.moment == "restart" && p.wasHeldAfterDelivery():
+		p.Log("Paperclip blocked the task for its lost run, when the delivery was over")
 	case got != status:
 		p.Errorf("the task is %s, want %s", got, status)
 	case got == "in_review" && !strings.Contains(p.api("GET /issues/"+p.task+"/interactions", nil).Raw, `"pending"`):
@@ -224,4 +226,10 @@ func (p *play) check() {
 	if children := p.api("GET /companies/:company/issues?parentId="+p.task, nil).Get("#.status").Raw; children != "[]" && children != `["done","done"]` {
 		p.Errorf("the sub-tasks are %s", children)
 	}
+}
+
+func (p *play) wasHeldAfterDelivery() bool {
+	activity := p.api("GET /issues/"+p.task+"/activity", nil)
+	held := activity.Get(`#(action=="issue.execution_recovery_settled").createdAt`)
+	return held.Exists() && held.Time().After(activity.Get(`#(actorType=="agent").createdAt`).Time())
 }

@@ -40,7 +40,7 @@ const pollPause = 100 * time.Millisecond
 
 // server is a private Paperclip on loopback, with its outbound calls off.
 type server struct {
-	*testing.T
+	testing.TB
 	*state
 }
 
@@ -57,7 +57,7 @@ type state struct {
 	exited             chan struct{}
 }
 
-func freePort(t *testing.T) int {
+func freePort(t testing.TB) int {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
@@ -66,7 +66,7 @@ func freePort(t *testing.T) int {
 	return listener.Addr().(*net.TCPAddr).Port
 }
 
-func newServer(t *testing.T, mode string, prepare ...func(server)) server {
+func newServer(t testing.TB, mode string, prepare ...func(server)) server {
 	home, err := os.MkdirTemp("", "paperclip")
 	s := server{t, &state{home: home, secret: rand.Text() + rand.Text(), port: freePort(t), databasePort: freePort(t)}}
 	s.must(err)

@@ -4,6 +4,7 @@ package inside
 
 import (
 	"fmt"
+	"maps"
 	"net"
 	"os"
 	"path/filepath"
@@ -19,7 +20,8 @@ import (
 // kind is the sandbox that this guest should give: namespaces, basic, or blind for the basic one under Yama 2.
 var kind = os.Getenv("SANDBOX")
 
-var sandboxed = object{"sandbox": true}
+// sandboxed has the default network, where the guest can give that.
+var sandboxed = map[bool]object{true: {"sandbox": true}, false: {"sandbox.network": "all"}}[kind == "namespaces"]
 
 func shell(line string) object { return object{"command": line, "shell": true} }
 
@@ -36,7 +38,8 @@ func (k kit) leavesNone() {
 func TestStopping(t *testing.T) {
 	k := newKit(t)
 	const stubborn = `(setsid sh -c "trap '' TERM; sleep 999" &); trap 'echo cleaned; exit' TERM; echo up; while :; do sleep 0.05; done`
-	for _, confinement := range []object{{"graceSec": 0.5}, {"graceSec": 0.5, "sandbox": true}} {
+	for _, confinement := range []object{{}, maps.Clone(sandboxed)} {
+		confinement["graceSec"] = 0.5
 		k.run(shell("(setsid sleep 999 &); exit 3"), confinement).gives(shared.CodeExitNonzero, "code 3")
 		k.run(shell("setsid sleep 999 & wait"), confinement, object{"timeoutSec": 0.2}).gives(shared.CodeTimeout)
 		k.execute(func(_ shared.Spawned, cancel func()) { cancel() }, shell(stubborn), confinement).gives(shared.CodeCancelled).prints("up\ncleaned\n")
@@ -70,13 +73,13 @@ func TestSandboxFiles(t *testing.T) {
 		k.write(name, "text ")
 	}
 	grants := object{"sandbox.read": "../shared", "sandbox.write": "../out", "args": []int{os.Getpid()}}
-	r := k.run(shell(`cat ../hidden/f ../shared/f; echo > ../shared/f || chmod 600 ../shared/f || kill -0 $1 || echo refused; touch f && chmod 600 f && echo own`), grants)
+	r := k.run(shell(`cat ../hidden/f ../shared/f; echo > ../shared/f || chmod 600 ../shared/f || kill -0 $1 || echo refused; touch f && chmod 600 f && echo own`), sandboxed, grants)
 	if got := gjson.GetBytes(r.prints("text refused\nown\n").ResultJSON, "sandbox").Str; got != kind {
 		t.Errorf("the sandbox is %q, want %q", got, kind)
 	}
-	k.run(grants, acting("rename", "f", "../out/moved")).gives("")
+	k.run(sandboxed, grants, acting("rename", "f", "../out/moved")).gives("")
 	k.run(shell("test -t 1 && echo terminal > /dev/tty"), sandboxed, object{"tty": true}).prints("terminal\n")
-	fenced := k.run(shell("cat secret || mv secret other || echo x > /tmp/own && cat /tmp/own"), object{"sandbox.deny": "secret"})
+	fenced := k.run(shell("cat secret || mv secret other || echo x > /tmp/own && cat /tmp/own"), sandboxed, object{"sandbox.deny": "secret"})
 	if kind == "basic" {
 		fenced.gives(shared.CodeSandboxUnavailable, "needs user namespaces")
 	} else {
@@ -103,13 +106,16 @@ func TestSandboxNetwork(t *testing.T) {
 	k := newKit(t)
 	others, abstract, tcp := k.greet("unix", k.work+"/others"), k.greet("unix", "@others"), k.greet("tcp", "127.0.0.1:0")
 	none := object{"sandbox.network": "none"}
-	k.run(acting("dial", "tcp", tcp), sandboxed).gives("")
+	k.run(acting("dial", "tcp", tcp), object{"sandbox.network": "all"}).gives("")
 	k.run(acting("dial", "tcp", tcp), none).gives(shared.CodeExitNonzero)
 	k.run(acting("dial", "unix", others), none).gives(shared.CodeExitNonzero)
 	k.run(acting("dial", "unix", abstract), sandboxed).gives(shared.CodeExitNonzero)
 	if kind == "basic" {
+		k.run(shell("true"), object{"sandbox": true}).gives(shared.CodeSandboxUnavailable, "needs user namespaces")
 		return
 	}
+	k.run(acting("dial", "tcp", tcp), sandboxed).gives(shared.CodeExitNonzero, "refused "+tcp)
+	k.run(acting("dial", "tcp", "localhost:1"), object{"sandbox.network": "localhost:1"}).gives(shared.CodeExitNonzero, "connection refused")
 	named := strings.Replace(tcp, "127.0.0.1", "localhost", 1)
 	k.run(acting("listen", "unix", "own"), none).gives("")
 	k.run(acting("listen", "tcp", "127.0.0.1:0"), none).gives("")
@@ -118,7 +124,7 @@ func TestSandboxNetwork(t *testing.T) {
 }
 
 func TestBlindGuardIsAnnounced(t *testing.T) {
-	report, err := served.Adapter("process").TestEnvironment(t.Context(), shared.Request{Config: []byte(`{"command":"true","sandbox":true}`), BaseDir: newKit(t).work})
+	report, err := served.Adapter("process").TestEnvironment(t.Context(), shared.Request{Config: []byte(`{"command":"true","sandbox.network":"none"}`), BaseDir: newKit(t).work})
 	if warns := strings.Contains(fmt.Sprint(report), "ptrace_scope"); err != nil || warns != (kind == "blind") {
 		t.Errorf("the test gave %+v, %v", report, err)
 	}

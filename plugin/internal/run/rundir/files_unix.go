@@ -91,7 +91,8 @@ const (
 func (d Dir) removeIfBare(parent int, path string, budget *int) (removed bool) {
 	name := filepath.Base(path)
 	if slices.ContainsFunc(d.Links, func(link paths.Link) bool { return link.Path == path }) {
-		return unix.Unlinkat(parent, name, 0) == nil
+		_, err := unix.Readlinkat(parent, name, make([]byte, 1)) // The command may have saved a file over it.
+		return err == nil && unix.Unlinkat(parent, name, 0) == nil
 	}
 	if *budget--; *budget < 0 {
 		return false

@@ -32,6 +32,11 @@ func (d Dir) ReadResult() (result Result) {
 
 func (d Dir) readResult() Result {
 	seen, err := os.Lstat(filepath.Join(d.Path, ResultName))
+	if errors.Is(err, fs.ErrPermission) { // The command has closed its directory.
+		if dir, _ := os.Lstat(d.Path); dir != nil && dir.IsDir() && os.Chmod(d.Path, 0o700) == nil {
+			seen, err = os.Lstat(filepath.Join(d.Path, ResultName))
+		}
+	}
 	if errors.Is(err, fs.ErrNotExist) {
 		_, err := os.Lstat(filepath.Join(d.Path, ContextName))
 		return Result{Deleted: errors.Is(err, fs.ErrNotExist)}

@@ -187,6 +187,8 @@ func (d *Delivery) attempt(ctx context.Context, step plan.Step, mayHaveHappened 
 		return d.createSubtask(ctx, step)
 	case plan.MoveMade:
 		return d.moveMade(ctx, step, mayHaveHappened)
+	case plan.RestoreMove:
+		return d.restoreMove(ctx)
 	default:
 		return d.setStatus(ctx, step, mayHaveHappened)
 	}

@@ -46,6 +46,15 @@ func (d *Delivery) yieldToOthers(ctx context.Context) (moved bool, err error) {
 	return true, d.write(ctx, plan.Step{Status: theirs.Status, Reason: "A person blocked this task during its run."}, ours.Status)
 }
 
+func (d *Delivery) restoreMove(ctx context.Context) error {
+	view, history, err := d.Task.Look(ctx, d.Run.Mark)
+	theirs, moved := history.After(d.Run.Mark).MoveByOthers(d.Run.ID)
+	if err != nil || !moved || theirs.Status != issue.Backlog || view.Status != issue.Blocked {
+		return err
+	}
+	return d.write(ctx, plan.Step{Status: issue.Backlog}, issue.Blocked)
+}
+
 // write fails if the task turns out to have been in a status other than those expected.
 func (d *Delivery) write(ctx context.Context, step plan.Step, expected ...issue.Status) error {
 	d.wroteStatus, d.fresh = true, nil

@@ -28,6 +28,8 @@ const (
 	// MoveMade sets the status of a task that an earlier step made.
 	MoveMade
 	TellParent
+	// RestoreMove undoes the block with which Paperclip answers a lost run, where a person had moved the task.
+	RestoreMove
 )
 
 // Step is one thing to do. Doing it twice has the effect of doing it once.
@@ -95,6 +97,9 @@ func For(run *record.Run) Plan {
 		p.Steps, p.After = append(p.Steps, Step{Kind: Look, Key: "look", Purpose: "read the task"}), nil
 	default:
 		p.Steps = append(p.Steps, onTask...)
+		if run.Late && p.view.Moved && p.view.IsOurs {
+			p.Steps = append(p.Steps, Step{Kind: RestoreMove, Key: "restore", Purpose: "put the task back where a person had moved it", IsOptional: true})
+		}
 	}
 	return p.Plan
 }

@@ -1,0 +1,78 @@
+//go:build e2e && linux
+
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/testbed"
+)
+
+// benchServer has this adapter beside the built-in one.
+func benchServer(b *testing.B) server {
+	s := newServer(b, "local_trusted")
+	s.company = s.api("POST /companies", object{"name": "Example Co"}).Get("id").Str
+	s.manage(testbed.Binaries(b, "1.0.0"), "paperclip", "install", "--type", "process_plugin")
+	return s
+}
+
+// finishTasks returns the time from assigning the first task to all being done.
+func (s server) finishTasks(adapterType string, config object, count int) time.Duration {
+	agent := s.api("POST /companies/:company/agents", object{"name": fmt.Sprint("Agent ", time.Now().UnixNano()), "adapterType": adapterType, "adapterConfig": config}).Get("id").Str
+	start := time.Now()
+	for i := range count {
+		s.assign(agent, fmt.Sprint("Task ", i, " of ", agent))
+	}
+	for done := 0; done < count; time.Sleep(5 * pollPause) {
+		done = int(s.api("GET /companies/:company/issues?status=done&assigneeAgentId="+agent, nil).Get("#").Int())
+		if time.Since(start) > 15*time.Minute {
+			s.Fatalf("only %d tasks are done", done)
+		}
+	}
+	took := time.Since(start)
+	testbed.Until(s, "the runs to end", func() bool {
+		return !slices.ContainsFunc(s.api("GET /companies/:company/heartbeat-runs?agentId="+agent, nil).Array(), isUnderWay)
+	})
+	return took
+}
+
+func BenchmarkFiftyTasks(b *testing.B) {
+	s := benchServer(b)
+	// The built-in adapter does not tell a script its task.
+	closesItself := portable(`call() { path=$1; shift; curl -fsS -H "Authorization: Bearer $PAPERCLIP_API_KEY" -H "X-Paperclip-Run-Id: $PAPERCLIP_RUN_ID" "$PAPERCLIP_API_URL/api/$path" "$@"; }
+		task=$(call heartbeat-runs/$PAPERCLIP_RUN_ID | grep -o '"issueId":"[^"]*' | head -n 1 | cut -d '"' -f 4)
+		call issues/$task -o /dev/null -X PATCH --json '{"status":"done","comment":"Loaded."}'`)
+	var ours, builtIn time.Duration
+	s.finishTasks("process", closesItself, 5)
+	s.finishTasks("process_plugin", shell("echo Loaded."), 5)
+	// Each side goes first once, because the server slows down as it fills.
+	for b.Loop() {
+		ours += s.finishTasks("process_plugin", shell("echo Loaded."), 50)
+		builtIn += s.finishTasks("process", closesItself, 50) + s.finishTasks("process", closesItself, 50)
+		ours += s.finishTasks("process_plugin", shell("echo Loaded."), 50)
+	}
+	b.ReportMetric(ours.Seconds()/float64(2*b.N), "ours-s")
+	b.ReportMetric(builtIn.Seconds()/float64(2*b.N), "built-in-s")
+}
+
+func BenchmarkTwentyRunsWith200MiBOfFilesEach(b *testing.B) {
+	s := benchServer(b)
+	for b.Loop() {
+		s.finishTasks("process_plugin", shell(`mkdir $PAPERCLIP_RUN_ID; cd $PAPERCLIP_RUN_ID; for i in $(seq 20); do echo $i > $i.txt; truncate -s 10M $i.txt; done
+			echo '{"attachments":["'$PAPERCLIP_RUN_ID'"]}'`), 20)
+	}
+	for name, mention := range map[string]string{"serve": " serve", "plugin": "paperclip-adapter-process"} {
+		var peak float64
+		for _, pid := range s.helpers(mention) {
+			status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+			_, rest, _ := strings.Cut(string(status), "VmHWM:")
+			peak = max(peak, float64(testbed.PIDs(rest)[0])/1024)
+		}
+		b.ReportMetric(peak, name+"-peak-MiB")
+	}
+}
