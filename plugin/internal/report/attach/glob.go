@@ -27,7 +27,7 @@ func (r *Reach) expand(pattern string) ([]string, error) {
 	path := r.locate(pattern)
 	if _, err := os.Lstat(path); err == nil || !isGlob(pattern) {
 		if info, err := os.Stat(path); err != nil || !info.IsDir() {
-			return []string{path}, nil
+			return []string{path}, nil //nolint:nilerr // Opening it says what is wrong.
 		}
 		s.walk(path, nil)
 	} else if variants := alternatives(filepath.ToSlash(pattern)); len(variants) > maxAlternatives {

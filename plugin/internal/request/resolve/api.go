@@ -53,7 +53,7 @@ func resolveAPI(in Input, access config.APIAccess, machine Machine, env environm
 	}
 	address, err := url.Parse(strings.TrimSuffix(strings.TrimRight(in.APIURL, "/"), "/api"))
 	if err != nil || address.Host == "" {
-		return api{}, env, nil //nolint:nilerr // Then there is no server to stand before.
+		return api{}, env, nil // There is no server to stand before.
 	}
 	port, _ := strconv.ParseUint(cmp.Or(address.Port(), map[string]string{"http": "80", "https": "443"}[address.Scheme]), 10, 16)
 	a := api{

@@ -70,7 +70,7 @@ func resolveSandbox(in sandboxInput) (_ sandboxGrants, findings fault.Findings) 
 	findings.Fail(protectHost(write, in.machine.AdaptersDir))
 	spec.Own = append(paths.Grants([]string{in.dir.Path}, nil), in.dir.Path)[0]
 	spec.Runs = filepath.Dir(spec.Own)
-	spec.Read, spec.Write, spec.Links = slices.Concat(read, git.read), append(write, spec.Own), links
+	spec.Read, spec.Write, spec.Links = slices.Concat(read, git.read), slices.Concat(write, []string{spec.Own}), links
 	if !spec.Namespaces && paths.Within(spec.Runs, write...) {
 		findings.Fail(needsNamespaces(fmt.Sprintf("Granting the directory above %s, where other runs have their files,", spec.Runs), support))
 	}

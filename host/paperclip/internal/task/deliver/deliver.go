@@ -82,7 +82,7 @@ func (d *Delivery) doAll(ctx, timed context.Context) error {
 			return context.Cause(ctx)
 		case err != nil && timed.Err() != nil:
 			d.GiveUp(err)
-			return nil
+			return nil //nolint:nilerr // The run now has the failure.
 		case err != nil:
 			d.fail(step, err)
 		}
