@@ -90,7 +90,7 @@ func BenchmarkSandboxed10000Chmods(b *testing.B) {
 }
 
 // Here "bare" is the same download in a sandbox with the machine's network.
-func BenchmarkDownloadOf1GiBThroughTheRelay(b *testing.B) {
+func BenchmarkDownloadOf1GiBFromAListedHost(b *testing.B) {
 	port := serveLoopback(b, func(conn net.Conn) {
 		_, _ = bufio.NewReader(conn).ReadString('\n')
 		for block, sent := make([]byte, 1<<20), 0; sent < 1<<30; sent += len(block) {
