@@ -24,7 +24,8 @@ const MIB = 1 << 20;
 // A Paperclip server that has just started is larger than this.
 const SERVER_MIB = 400;
 const comments = Array.from({ length: 40 }, (_, i) => ({ id: randomUUID(), author: "agent", body: `Comment ${i}. ${"Please load the orders. ".repeat(14)}` }));
-const context = { issueId: randomUUID(), wakeReason: "issue_assigned", paperclipWake: { comments: comments.slice(0, 10) }, history: comments.slice(10) };
+// It names no task, which would take a server. e2e/bench_test.go measures those.
+const context = { wakeReason: "issue_assigned", paperclipWake: { comments: comments.slice(0, 10) }, history: comments.slice(10) };
 const TRUE = { command: "/bin/true" };
 /** @param {number} bytes */
 const logLines = (bytes) => ({ command: "sh", args: ["-c", `yes '2030-01-31T09:00:00Z INFO loaded batch 4711 into warehouse.orders in 12 ms' | head -c ${bytes}`] });

@@ -66,7 +66,9 @@ var differences = []difference{
 	{"the run's variables", stdoutOf(`printf "$PAPERCLIP_WAKE_REASON|${PAPERCLIP_CONTEXT_FILE+file}|$PYTHONUNBUFFERED"`), "||", "test|file|1"},
 	{"a failure's cause", memberOf("error", portable("echo No rows. >&2; exit 3")), "Process exited with code 3", "Process exited with code 3: No rows."},
 	{"a command that never started", server.holdAfterMissingCommand, "held", "free"},
-	{"a task that is left open", server.secondRunOfOpenTask, "succeeded", "succeeded"},
+	{"a task that is left open", secondRunOf(object{"closeIssueOnSuccess": false}), "succeeded", "succeeded"},
+	{"a task after a success", server.statusAfterSuccess, "open", "done"},
+	{"the server's settings", stdoutOf(`printf "${PORT+passed}"`), "passed", ""},
 	{"a script with CRLF", server.testOfCRLFScript, "pass", "fail"},
 	{"a remote environment", func(s server) string { return s.runRemotely().Get("status").Str }, "succeeded", "failed"},
 	{"a process after the server's death", server.daemonAfterServerDeath, "alive", "gone"},
@@ -144,11 +146,23 @@ func (s server) holdAfterMissingCommand() string {
 	return "free"
 }
 
-func (s server) secondRunOfOpenTask() string {
+func secondRunOf(keys object) func(server) string {
+	return func(s server) string {
+		agent := s.hire(portable("echo Loaded.", keys))
+		defer s.api("POST /agents/"+agent+"/pause", nil)
+		s.assign(agent, "Stay open "+s.Name())
+		return s.nthRun(agent, 2).Get("status").Str
+	}
+}
+
+func (s server) statusAfterSuccess() string {
 	agent := s.hire(portable("echo Loaded."))
 	defer s.api("POST /agents/"+agent+"/pause", nil)
-	s.assign(agent, "Stay open "+s.Name())
-	return s.nthRun(agent, 2).Get("status").Str
+	issue := s.assign(agent, "Close "+s.Name())
+	if s.nthRun(agent, 1); s.api("GET /issues/"+issue, nil).Get("status").Str == "done" {
+		return "done"
+	}
+	return "open"
 }
 
 func (s server) testOfCRLFScript() string {

@@ -161,5 +161,5 @@ func (s server) neverReturns(binaries string) {
 	host := int(s.listed(binaries, job.run).Get("hostPid").Int())
 	s.manage(binaries, "stop", job.run)
 	testbed.Until(s, "the host to end", func() bool { return !testbed.AnyAlive(host) })
-	s.mentions(s.manage(binaries, "ps", "--all"), "succeeded, delivery failed", "The delivery of "+job.run+" failed: an operator stopped it")
+	s.mentions(s.manage(binaries, "ps", "--all"), "succeeded, delivery failed", "The delivery of "+job.run+" failed: Could not bill the run: an operator stopped it", "is kept for a week")
 }
