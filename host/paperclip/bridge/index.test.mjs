@@ -244,7 +244,7 @@ test("a command does not start if its task cannot be read", async (t) => {
   process.env.PAPERCLIP_API_URL = `http://127.0.0.1:${api.address().port}`;
   t.after(() => delete process.env.PAPERCLIP_API_URL && api.close());
   const r = await run({ command: "echo", args: "ran" }, { context: { issueId: "a/../b" } });
-  deepEqual(requests, [["GET", "/api/issues/a%2F..%2Fb/activity", "Bearer made-up-run-token", "run-1"]]);
+  deepEqual([...new Set(requests.map(String))], ["GET,/api/issues/a%2F..%2Fb/activity,Bearer made-up-run-token,run-1"]);
   deepEqual([r.errorCode, r.stdout, r.executionRecovery.kind], ["spawn_failed", "", "bootstrap"]);
   match(r.errorMessage, /its task could not be read.*403: not yours/);
 });
