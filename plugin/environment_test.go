@@ -99,6 +99,15 @@ func TestPrivateFiles(t *testing.T) {
 		fmt.Sprintf(`{"digest":"%x","text":"Use it."}`, sha256.Sum256([]byte("Use it."))))
 }
 
+func TestPrivateDirectoryDoesWithoutANameThatIsTaken(t *testing.T) {
+	k := newKit(t)
+	t.Setenv("TMPDIR", filepath.Dir(k.write("tmp/other", "")))
+	usual := filepath.Dir(filepath.Dir(k.sh(`echo "$PAPERCLIP_RESULT_FILE"`).succeeds().out))
+	k.adapter.Close()
+	k.must(os.Symlink(k.dir, usual))
+	lacks(t, "the directory", newKit(t).sh(`echo "$PAPERCLIP_RESULT_FILE"`).succeeds().out, usual+"/")
+}
+
 func TestPrivateDirectoryGoesWhateverIsInIt(t *testing.T) {
 	k := newKit(t)
 	t.Setenv("TMPDIR", filepath.Dir(k.write("tmp/other", "")))

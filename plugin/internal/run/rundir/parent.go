@@ -1,20 +1,39 @@
 package rundir
 
 import (
+	"bytes"
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync"
 	"syscall"
 )
 
 // NewPath names a run's directory. Those of all runs have one parent, which a sandbox can hide. It is there while any is.
 func NewPath() string {
 	temp, _ := filepath.Abs(os.TempDir())
-	return filepath.Join(temp, fmt.Sprint("paperclip-runs-", max(os.Geteuid(), 0)), "paperclip-run-"+rand.Text()[:16])
+	parent := filepath.Join(temp, parentName())
+	if err := checkOwn(parent); err != nil && !errors.Is(err, fs.ErrNotExist) { // Another user has taken the name.
+		parent += spareSuffix()
+	}
+	return filepath.Join(parent, "paperclip-run-"+rand.Text()[:16])
 }
+
+var spareSuffix = sync.OnceValue(func() string { return "-" + rand.Text()[:8] })
+
+// parentName tells apart users who have the same id in different user namespaces.
+var parentName = sync.OnceValue(func() string {
+	name := fmt.Sprint("paperclip-runs-", max(os.Geteuid(), 0))
+	const allIDs = "4294967295"
+	if ids, err := os.ReadFile("/proc/self/uid_map"); err == nil && !bytes.Contains(ids, []byte(allIDs)) {
+		name += fmt.Sprintf("-%x", crc32.ChecksumIEEE(ids))
+	}
+	return name
+})
 
 // makeTop creates the directory and its parent, which the end of another run can remove at any moment.
 func (d Dir) makeTop() (err error) {
