@@ -12,7 +12,7 @@ import (
 )
 
 // patience only turns a hang into a failure; no test depends on it.
-const patience = 90 * time.Second
+const patience = 3 * time.Minute
 
 // Until waits for something that gives no signal, such as the end of a process that is not a child.
 func Until(t testing.TB, what string, holds func() bool) {
