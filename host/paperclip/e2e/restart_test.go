@@ -91,7 +91,8 @@ func TestRestarts(t *testing.T) {
 	s.release(steady)
 	s.settles(steady.agent, steady.issue, "done", 1)
 	testbed.Until(s, "the bill", func() bool { return s.api("GET /agents/"+steady.agent, nil).Get("spentMonthlyCents").Int() == 7 })
-	s.want(s.listed(binaries, steady.run), members{"state": "ended", "delivery": ""})
+	testbed.Until(s, "the host to see it recorded", func() bool { return s.listed(binaries, steady.run).Get("state").Str == "ended" })
+	s.want(s.listed(binaries, steady.run), members{"delivery": ""})
 
 	for _, how := range []string{"SIGTERM", "SIGKILL", "SIGKILL for a while", "hot"} {
 		if !t.Run(how, func(t *testing.T) { server{t, s.state}.restartsUnder(binaries, how) }) {
