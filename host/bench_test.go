@@ -105,16 +105,10 @@ func BenchmarkDownloadOf1GiBFromAListedHost(b *testing.B) {
 	var peak float64
 	for _, p := range testbed.Descendants(os.Getpid()) {
 		if strings.HasSuffix(p.Command, "(supervisor)") {
-			peak = max(peak, peakMiB(p.PID))
+			peak = max(peak, testbed.PeakMiB(p.PID))
 		}
 	}
 	b.ReportMetric(peak, "supervisor-peak-MiB")
-}
-
-func peakMiB(pid int) float64 {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	_, peak, _ := strings.Cut(string(status), "VmHWM:")
-	return float64(testbed.PIDs(peak)[0]) / 1024
 }
 
 func BenchmarkLogsWith20Secrets(b *testing.B) {
@@ -163,7 +157,7 @@ func BenchmarkSecretIn30MiBOfContext(b *testing.B) {
 			for b.Loop() {
 				run()
 			}
-			b.ReportMetric(peakMiB(pluginPIDs()[0]), "plugin-peak-MiB")
+			b.ReportMetric(testbed.PeakMiB(pluginPIDs()[0]), "plugin-peak-MiB")
 		})
 	}
 }

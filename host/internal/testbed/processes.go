@@ -91,3 +91,10 @@ func PIDs(text string) []int {
 	}
 	return pids
 }
+
+// PeakMiB returns the most memory that a live process has had resident.
+func PeakMiB(pid int) float64 {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	_, peak, _ := strings.Cut(string(status), "VmHWM:")
+	return float64(PIDs(peak)[0]) / 1024
+}

@@ -4,9 +4,7 @@ package e2e
 
 import (
 	"fmt"
-	"os"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -69,9 +67,7 @@ func BenchmarkTwentyRunsWith200MiBOfFilesEach(b *testing.B) {
 	for name, mention := range map[string]string{"serve": " serve", "plugin": "paperclip-adapter-process"} {
 		var peak float64
 		for _, pid := range s.helpers(mention) {
-			status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-			_, rest, _ := strings.Cut(string(status), "VmHWM:")
-			peak = max(peak, float64(testbed.PIDs(rest)[0])/1024)
+			peak = max(peak, testbed.PeakMiB(pid))
 		}
 		b.ReportMetric(peak, name+"-peak-MiB")
 	}
