@@ -75,6 +75,7 @@ func TestASocketKeepsWhatWasDoneToItBeforeItConnected(t *testing.T) {
 		k.connects(port, `
 s = socket.socket(); s.setblocking(False); s.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1); s.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
 poll = select.epoll(); poll.register(s, select.EPOLLIN)
+old = s.dup() # It keeps the unconnected socket open, which must leave the set all the same.
 assert s.connect_ex(to) in (0, errno.EINPROGRESS)
 print([fd for fd, _ in poll.poll()] == [s.fileno()], s.recv(5), os.get_blocking(s.fileno()), os.get_inheritable(s.fileno()))
 print(s.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY), s.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE))`).prints("True b'hello' False False\n1 1\n")

@@ -19,7 +19,9 @@ import (
 // place is a descriptor of the caller's, with all that goes with it.
 type place struct {
 	fd, flags int
-	watchers  []watcher
+	// own is the guard's copy of the socket that it holds now.
+	own      int
+	watchers []watcher
 }
 
 // watcher is an epoll set that has the descriptor. It would go on watching the old socket.
@@ -29,7 +31,7 @@ type watcher struct {
 }
 
 func (c caller) placeOf(kernel Kernel, fd, socket int) place {
-	p := place{fd: fd}
+	p := place{fd: fd, own: socket}
 	info, _ := os.ReadFile(procfs.Path(int(c), fmt.Sprint("fdinfo/", fd)))
 	_, flags, _ := strings.Cut(string(info), "flags:")
 	_, _ = fmt.Sscanf(flags, "%o", &p.flags)
@@ -89,14 +91,15 @@ func (p place) fill(l listener, q question, socket int) error {
 	}
 	var err error
 	for _, w := range p.watchers {
-		err = errors.Join(err, w.follow(socket, p.fd))
+		err = errors.Join(err, w.follow(p.own, socket, p.fd))
 	}
 	return err
 }
 
-// follow adds the socket to the set. A set knows a file by its number too, so that takes a table of descriptors in
-// which the socket can have the caller's.
-func (w watcher) follow(socket, fd int) error {
+// follow puts the socket in the place of the old one in the set, which would report a hang-up for as long as any copy
+// of that is open. A set knows a file by its number too, so this takes a table of descriptors in which each can have
+// the caller's.
+func (w watcher) follow(old, socket, fd int) error {
 	done := make(chan unix.Errno, 1)
 	go func() {
 		runtime.LockOSThread() // Never unlocked, so that the table ends with the thread.
@@ -108,10 +111,17 @@ func (w watcher) follow(socket, fd int) error {
 			done <- errno
 			return
 		}
-		// The number may be that of the set, or of a descriptor that Go needs on this thread.
-		set, _ := call(unix.SYS_FCNTL, uintptr(w.set), unix.F_DUPFD, uintptr(fd+1), nil)
-		displaced, isFree := call(unix.SYS_FCNTL, uintptr(fd), unix.F_DUPFD, uintptr(fd+1), nil)
-		_, _ = call(unix.SYS_DUP3, uintptr(socket), uintptr(fd), 0, nil)
+		// The number may be that of the set or a socket, or of a descriptor that Go needs on this thread.
+		aside := func(file int) (uintptr, unix.Errno) {
+			return call(unix.SYS_FCNTL, uintptr(file), unix.F_DUPFD, uintptr(fd+1), nil)
+		}
+		set, _ := aside(w.set)
+		from, _ := aside(old)
+		to, _ := aside(socket)
+		displaced, isFree := aside(fd)
+		_, _ = call(unix.SYS_DUP3, from, uintptr(fd), 0, nil)
+		_, _ = call(unix.SYS_EPOLL_CTL, set, unix.EPOLL_CTL_DEL, uintptr(fd), nil)
+		_, _ = call(unix.SYS_DUP3, to, uintptr(fd), 0, nil)
 		_, errno := call(unix.SYS_EPOLL_CTL, set, unix.EPOLL_CTL_ADD, uintptr(fd), unsafe.Pointer(&w.event))
 		if isFree == 0 {
 			_, _ = call(unix.SYS_DUP3, displaced, uintptr(fd), 0, nil)
