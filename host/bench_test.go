@@ -102,6 +102,10 @@ func BenchmarkDownloadOf1GiBFromAListedHost(b *testing.B) {
 		return benchRun(b, shared.Request{Config: config, BaseDir: b.TempDir()})
 	}
 	inTurns(b, 1, download("localhost:"+port), download("all"))
+	reportSupervisorPeak(b)
+}
+
+func reportSupervisorPeak(b *testing.B) {
 	var peak float64
 	for _, p := range testbed.Descendants(os.Getpid()) {
 		if strings.HasSuffix(p.Command, "(supervisor)") {

@@ -49,6 +49,12 @@ type Request struct {
 	// Secrets are values to mask in all that the run reports. AuthToken is masked without being listed.
 	Secrets []string
 
+	// MCPServers are the agent's. Their tokens are masked without being listed.
+	MCPServers []MCPServer
+	// Offered are folders of the host's that hold the agent's instructions and skills. A confined command gets those that
+	// Config names in them, whatever its user or a policy may read.
+	Offered []string
+
 	// Protected are files of the host's that a sandboxed command must leave alone.
 	Protected Protected
 
@@ -59,6 +65,9 @@ type Request struct {
 	// that is served as a plugin sees its ctx end as well.
 	Kill <-chan struct{}
 }
+
+// MCPServer speaks the Model Context Protocol over HTTP. Token is for a bearer, and may be empty.
+type MCPServer struct{ Name, URL, Token string }
 
 // Protected holds absolute paths. An adapter that cannot protect one runs the command all the same, with a warning.
 type Protected struct {

@@ -15,9 +15,15 @@ func Adapter(inner shared.Adapter) shared.Adapter { return masking{inner} }
 
 type masking struct{ inner shared.Adapter }
 
-// ForRequest returns a masker for the request's Secrets and AuthToken.
+// ForRequest returns a masker for the request's Secrets and tokens.
 func ForRequest(req shared.Request) *Masker {
-	return New(append([]string{req.AuthToken}, req.Secrets...)...)
+	secrets := append([]string{req.AuthToken}, req.Secrets...)
+	for _, server := range req.MCPServers {
+		if server.Token != req.AuthToken {
+			secrets = append(secrets, server.Token)
+		}
+	}
+	return New(secrets...)
 }
 
 func (a masking) Describe(ctx context.Context) (shared.Description, error) {

@@ -28,6 +28,10 @@ func encodeRequest(r shared.Request) *pb.Request {
 		HasStdin:          r.Stdin != nil,
 		ProtectedReadOnly: convertAll(r.Protected.ReadOnly, toBytes),
 		ProtectedHidden:   convertAll(r.Protected.Hidden, toBytes),
+		Offered:           convertAll(r.Offered, toBytes),
+		McpServers: convertAll(r.MCPServers, func(s shared.MCPServer) *pb.McpServer {
+			return &pb.McpServer{Name: text(s.Name), Url: text(s.URL), Token: text(s.Token)}
+		}),
 	}
 }
 
@@ -50,5 +54,9 @@ func decodeRequest(r *pb.Request) shared.Request {
 		Secrets:   convertAll(r.GetSecrets(), toString),
 		Requires:  r.GetRequires(),
 		Protected: shared.Protected{ReadOnly: convertAll(r.GetProtectedReadOnly(), toString), Hidden: convertAll(r.GetProtectedHidden(), toString)},
+		Offered:   convertAll(r.GetOffered(), toString),
+		MCPServers: convertAll(r.GetMcpServers(), func(s *pb.McpServer) shared.MCPServer {
+			return shared.MCPServer{Name: s.GetName(), URL: s.GetUrl(), Token: s.GetToken()}
+		}),
 	}
 }

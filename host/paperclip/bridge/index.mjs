@@ -10,7 +10,8 @@ import { fileURLToPath } from "node:url";
  * @typedef {object} Context The part of Paperclip's AdapterExecutionContext that is used.
  * @property {string} [runId]
  * @property {{ id?: string, companyId?: string, name?: string, adapterConfig?: { env?: object } }} [agent]
- * @property {{ sessionParams?: unknown }} [runtime]
+ * @property {{ sessionParams?: unknown, sessionId?: unknown }} [runtime]
+ * @property {{ getServers(): unknown[] }} [runtimeMcp]
  * @property {unknown} [config]
  * @property {unknown} [context]
  * @property {unknown} [runtimeTools]
@@ -339,7 +340,7 @@ class Bridge {
  * @param {string} adapterType
  * @param {Context} ctx
  */
-function encode(adapterType, { runId, agent, runtime, config, context, runtimeTools, authToken, executionTarget, executionTransport, signal }) {
+function encode(adapterType, { runId, agent, runtime, config, context, runtimeTools, runtimeMcp, authToken, executionTarget, executionTransport, signal }) {
   const whole = JSON.stringify(context ?? {});
   const isTooLarge = whole.length > MAX_CONTEXT_BYTES / 3 && Buffer.byteLength(whole) > MAX_CONTEXT_BYTES;
   const fitted = isTooLarge ? JSON.stringify(withShortTaskText(context)) : whole;
@@ -347,7 +348,8 @@ function encode(adapterType, { runId, agent, runtime, config, context, runtimeTo
     adapterType,
     runId,
     agent: { id: agent?.id, companyId: agent?.companyId, name: agent?.name },
-    runtime: { sessionParams: runtime?.sessionParams },
+    runtime: { sessionParams: runtime?.sessionParams, sessionId: runtime?.sessionId },
+    mcpServers: runtimeMcp?.getServers(),
     config,
     runtimeTools,
     authToken,
@@ -396,6 +398,22 @@ function failure(error) {
   return { ...result, errorCode: "plugin_lost", errorMessage };
 }
 
+/**
+ * Says which skills an agent has. Each run is given them anew, so there is nothing to install.
+ * @param {{ adapterType: string, config: { paperclipRuntimeSkills?: any[], paperclipSkillSync?: { desiredSkills?: any[] } } }} ctx
+ * @param {string[]} [chosen]
+ */
+async function skillsOf({ adapterType, config }, chosen) {
+  const desiredSkills = chosen ?? (config.paperclipSkillSync?.desiredSkills ?? []).map((choice) => choice?.key ?? choice);
+  const entries = (config.paperclipRuntimeSkills ?? []).map(({ key, runtimeName, source, sourceStatus }) => {
+    const desired = desiredSkills.includes(key);
+    const state = sourceStatus === "missing" ? "missing" : desired ? "configured" : "available";
+    return { key, runtimeName, desired, state, managed: true, sourcePath: source };
+  });
+  const warnings = desiredSkills.filter((key) => !entries.some((entry) => entry.key === key)).map((key) => `The skill ${key} is not in the company's library.`);
+  return { adapterType, supported: true, mode: "ephemeral", desiredSkills, entries, warnings };
+}
+
 /** The newest bridge of each type. It outlives this module, so that a reloaded one can find its predecessor. */
 const newest = /** @type {Record<symbol, Map<string, Bridge>>} */ (/** @type {unknown} */ (globalThis));
 const NEWEST = Symbol.for("paperclip-process-adapter.bridges");
@@ -429,6 +447,8 @@ export function createServerAdapter() {
     supportsLocalAgentJwt: true,
     runtimeToolDelivery: "environment",
     agentConfigurationDoc: settings.configDoc,
+    // Only the process adapter is known to pass these on.
+    ...((settings.plugin ?? PACKED_TYPE) === PACKED_TYPE && { supportsInstructionsBundle: true, listSkills: skillsOf, syncSkills: skillsOf }),
 
     /** @param {Context} ctx */
     async execute(ctx) {

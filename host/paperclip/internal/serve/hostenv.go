@@ -33,7 +33,8 @@ func (in *invocation) readEnvironment(env gjson.Result, nodeDir string) {
 	for name, value := range env.ForEach {
 		values[name.Str] = value.Str
 	}
-	usesAWS := sync.OnceValue(func() bool { return serverUsesAWS(values) })
+	in.instanceDir = instanceDir(values)
+	usesAWS := sync.OnceValue(func() bool { return serverUsesAWS(values, in.instanceDir) })
 	isRestored := sync.OnceValue(func() []string {
 		return slices.DeleteFunc(textsOf(agentconfig.Get(in.Config, "inheritEnv")), func(glob string) bool { return glob == "*" })
 	})
@@ -65,14 +66,18 @@ func apiURL(variable func(string) string) string {
 	return cmp.Or(variable("PAPERCLIP_API_URL"), variable("PAPERCLIP_RUNTIME_API_URL"), listening)
 }
 
-// serverUsesAWS reports whether the AWS variables open Paperclip's own secret store or storage.
-func serverUsesAWS(env map[string]string) bool {
+func instanceDir(env map[string]string) string {
 	home := cmp.Or(env["PAPERCLIP_HOME"], "~/.paperclip")
 	if below, isBelow := strings.CutPrefix(home, "~/"); isBelow {
 		home = filepath.Join(cmp.Or(env["HOME"], env["USERPROFILE"]), below)
 	}
+	return filepath.Join(home, "instances", cmp.Or(env["PAPERCLIP_INSTANCE_ID"], "default"))
+}
+
+// serverUsesAWS reports whether the AWS variables open Paperclip's own secret store or storage.
+func serverUsesAWS(env map[string]string, instanceDir string) bool {
 	// Without a file, the variables say all.
-	config, _ := os.ReadFile(cmp.Or(env["PAPERCLIP_CONFIG"], filepath.Join(home, "instances", cmp.Or(env["PAPERCLIP_INSTANCE_ID"], "default"), "config.json")))
+	config, _ := os.ReadFile(cmp.Or(env["PAPERCLIP_CONFIG"], filepath.Join(instanceDir, "config.json")))
 	return cmp.Or(env["PAPERCLIP_SECRETS_PROVIDER"], gjson.GetBytes(config, "secrets.provider").Str) == "aws_secrets_manager" ||
 		cmp.Or(env["PAPERCLIP_STORAGE_PROVIDER"], gjson.GetBytes(config, "storage.provider").Str) == "s3"
 }

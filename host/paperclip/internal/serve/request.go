@@ -33,6 +33,8 @@ type invocation struct {
 	contextCut bool
 	// withheld names the server's own settings, which a job does not get.
 	withheld []string
+	// instanceDir is where the server keeps its files.
+	instanceDir string
 }
 
 // translate reads an execute or test frame: a line of JSON with Paperclip's ctx, then ctx.context on its own. It returns
@@ -53,13 +55,15 @@ func translate(f frame) (in invocation, refusal *shared.Result) {
 			Agent:     shared.Agent{ID: agent.Get("id").Str, CompanyID: agent.Get("companyId").Str, Name: agent.Get("name").Str},
 			Config:    withoutCopiedVariables(ctx["config"], ctx["env"], ctx["ownEnvNames"]),
 			Context:   withoutTokens(context, members),
-			Session:   unwrapNumbers(json.RawMessage(ctx["runtime"].Get("sessionParams").Raw)),
+			RunEnv:    map[string]string{},
 			BaseDir:   members["paperclipWorkspace"].Get("cwd").Str,
 			AuthToken: ctx["authToken"].Str,
 		},
 	}
 	in.readEnvironment(ctx["env"], ctx["nodeDir"].Str)
 	in.readRuntimeTools(ctx["runtimeTools"])
+	in.readSession(ctx["runtime"])
+	in.readEquipment(ctx)
 	in.readSecrets(members["paperclipSecrets"].Get("manifest"), ctx["config"])
 	// An external adapter gets no target. The driver in its context is the only sign of a remote environment.
 	isRemote := func(kind gjson.Result) bool { return kind.Str != "" && kind.Str != "local" }
@@ -92,7 +96,7 @@ func (in *invocation) readRuntimeTools(tools gjson.Result) {
 	for _, name := range tools.Get("tools").ForEach {
 		names = append(names, name.Str)
 	}
-	in.RunEnv = map[string]string{"PAPERCLIP_RUNTIME_TOOLS_AVAILABLE": strings.Join(names, ",")}
+	in.RunEnv["PAPERCLIP_RUNTIME_TOOLS_AVAILABLE"] = strings.Join(names, ",")
 	for name, path := range runtimeToolVariables {
 		in.RunEnv[name] = tools.Get(path).Str
 	}

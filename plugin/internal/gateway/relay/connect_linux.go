@@ -3,6 +3,7 @@ package relay
 import (
 	"cmp"
 	"errors"
+	"net"
 	"net/netip"
 	"sync"
 
@@ -33,8 +34,10 @@ func (r *Relay) connect(request wayout.Request) (socket int, errno unix.Errno) {
 	case err == nil && request.FoundNobody:
 		return -1, 0
 	case err != nil:
+	case way.origin != nil:
+		socket, err = socketOf(r.throughBroker(way))
 	case way.proxy != nil:
-		socket, err = r.connectThroughProxy(way)
+		socket, err = socketOf(r.throughProxy(way))
 	default:
 		// A firewall may go by the socket's owner.
 		denied := r.user.Do(func() { socket, err = connectToAny(way.addresses, request.IsIPv6) })
@@ -48,10 +51,10 @@ func (r *Relay) connect(request wayout.Request) (socket int, errno unix.Errno) {
 	return -1, cmp.Or(errno, unix.ECONNREFUSED)
 }
 
-func (r *Relay) connectThroughProxy(way route) (socket int, err error) {
-	conn, err := r.throughProxy(way)
-	if err != nil {
-		return -1, err
+// socketOf takes over a connection, unless that has failed.
+func socketOf(conn *net.TCPConn, failure error) (socket int, err error) {
+	if failure != nil {
+		return -1, failure
 	}
 	defer conn.Close()
 	raw, err := conn.SyscallConn()

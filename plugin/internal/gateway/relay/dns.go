@@ -112,7 +112,7 @@ func (r *Relay) records(name string, kind dnsmessage.Type) ([]dnsmessage.Resourc
 	if name == "localhost" && kind == dnsmessage.TypeA {
 		return []dnsmessage.ResourceBody{&dnsmessage.AResource{A: ResolverAddress.Addr().As4()}}, nil
 	}
-	if name != "localhost" && !slices.ContainsFunc(r.Allowed, func(e endpoint.Endpoint) bool { return e.Matches(name) }) && name != r.API.Host {
+	if name != "localhost" && !r.isOrigin(name) && !slices.ContainsFunc(r.Allowed, func(e endpoint.Endpoint) bool { return e.Matches(name) }) && name != r.API.Host {
 		r.note(&r.notes.Refused, name)
 		return nil, errUnknownName
 	}
@@ -120,7 +120,7 @@ func (r *Relay) records(name string, kind dnsmessage.Type) ([]dnsmessage.Resourc
 		return r.serviceRecords(name, kind)
 	}
 	var addresses []netip.Addr
-	if r.proxyFor(endpoint.Endpoint{Host: name, Port: httpsPort}, false) == nil && r.proxyFor(endpoint.Endpoint{Host: name, Port: httpPort}, false) == nil {
+	if !r.isOrigin(name) && r.proxyFor(endpoint.Endpoint{Host: name, Port: httpsPort}, false) == nil && r.proxyFor(endpoint.Endpoint{Host: name, Port: httpPort}, false) == nil {
 		var err error
 		if addresses, err = r.resolver.LookupNetIP(r.ctx, "ip", name); err != nil {
 			r.noteFailure(name, err)

@@ -3,7 +3,6 @@ package relay
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"context"
 	"crypto/tls"
 	"encoding/base64"
@@ -44,7 +43,7 @@ func (r *Relay) proxyFor(target endpoint.Endpoint, isResolved bool) *url.URL {
 }
 
 func proxyAddress(proxy *url.URL) string {
-	return net.JoinHostPort(proxy.Hostname(), cmp.Or(proxy.Port(), map[string]string{"https": "443"}[proxy.Scheme], "80"))
+	return net.JoinHostPort(proxy.Hostname(), endpoint.PortOf(proxy))
 }
 
 // isOwnProxy recognises the way round any list.
@@ -175,7 +174,7 @@ func (r *Relay) forwardHTTP(inside net.Conn, way route) {
 			w.WriteHeader(http.StatusBadGateway)
 		},
 	}
-	listener := &oneConnection{Conn: inside, closed: make(chan struct{})}
+	listener := newOneConnection(inside)
 	_ = (&http.Server{Handler: forward, ErrorLog: quiet, BaseContext: func(net.Listener) context.Context { return r.ctx }}).Serve(listener)
 }
 
@@ -185,6 +184,10 @@ type oneConnection struct {
 	closed  chan struct{}
 	closing sync.Once
 	isTaken bool
+}
+
+func newOneConnection(conn net.Conn) *oneConnection {
+	return &oneConnection{Conn: conn, closed: make(chan struct{})}
 }
 
 func (c *oneConnection) Accept() (net.Conn, error) {

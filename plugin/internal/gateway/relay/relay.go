@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/net/http/httpproxy"
 
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/gateway/broker"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/gateway/endpoint"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/sandbox/identity"
 )
@@ -28,6 +29,8 @@ type Rules struct {
 	Gateway  uint16
 	APIPorts []uint16
 	API      endpoint.Endpoint
+	// WithoutAPI closes the gateway too, for a run whose only network is its keys' origins.
+	WithoutAPI bool
 	// Proxy is the machine's.
 	Proxy httpproxy.Config
 	// Nameserver is the address to ask for names, or empty for the system's.
@@ -67,19 +70,24 @@ type Relay struct {
 	resolver Resolver
 	user     *identity.User
 	names    names
+	broker   *broker.Broker
+	origins  []endpoint.Origin
 
 	ctx    context.Context
 	cancel func()
-	// carrying counts the connections whose data does pass through here, on its way to a proxy.
+	// carrying counts the connections whose data does pass through here, on its way to a proxy or the broker.
 	serving, carrying sync.WaitGroup
 
 	mu    sync.Mutex
 	notes Notes
 }
 
-// New returns a relay that connects as the user.
-func New(rules Rules, user *identity.User) *Relay {
-	r := &Relay{Rules: rules, resolver: outside(rules.Nameserver), user: user}
+// New returns a relay that connects as the user. keys may be nil.
+func New(rules Rules, user *identity.User, keys *broker.Spec) *Relay {
+	r := &Relay{Rules: rules, resolver: outside(rules.Nameserver), user: user, origins: keys.Origins()}
+	if keys != nil {
+		r.broker = broker.New(keys)
+	}
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	return r
 }

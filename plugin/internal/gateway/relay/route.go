@@ -17,6 +17,7 @@ import (
 var (
 	errRefused  = errors.New("the list does not allow it")
 	errLocal    = errors.New("it leads to this machine or a link-local address, which a wildcard never reaches")
+	errAPI      = errors.New("it is Paperclip, which a confined command reaches only through the gateway")
 	errOwnProxy = errors.New("it is the machine's proxy, which the sandbox uses by itself")
 )
 
@@ -28,6 +29,8 @@ type route struct {
 	// addresses are the very ones that were judged, so that a name cannot change in between. proxy, unless nil, is used instead.
 	addresses []netip.AddrPort
 	proxy     *url.URL
+	// origin, unless nil, has a key, and its connections end at the broker.
+	origin *endpoint.Origin
 }
 
 func ownAddresses() (own []netip.Addr) {
@@ -43,14 +46,17 @@ func ownAddresses() (own []netip.Addr) {
 // route decides about an address of the namespace. It returns errRefused if no entry of the list covers that.
 func (r *Relay) route(to netip.AddrPort, own func() []netip.Addr) (found route, err error) {
 	hosts, port := r.names.hostsAt(to.Addr()), to.Port()
-	isAPIPort := r.Gateway != 0 && (port == r.Gateway || slices.Contains(r.APIPorts, port))
-	gateway := route{addresses: []netip.AddrPort{netip.AddrPortFrom(localhost, r.Gateway)}}
-	if isAPIPort && !isStandIn(to.Addr()) && endpoint.IsThisMachine(to.Addr(), own()) {
-		return gateway, nil
-	}
 	found.target, err = endpoint.Endpoint{Host: hosts[0], Port: port}, errRefused
-	if r.Gateway != 0 && port == r.API.Port && slices.Contains(hosts, r.API.Host) {
+	gateway := route{addresses: []netip.AddrPort{netip.AddrPortFrom(localhost, r.Gateway)}}
+	isAPI := r.isAPIPort(port) && !isStandIn(to.Addr()) && endpoint.IsThisMachine(to.Addr(), own()) ||
+		r.Gateway != 0 && port == r.API.Port && slices.Contains(hosts, r.API.Host)
+	switch found.origin = r.originAt(hosts, port); {
+	case isAPI && r.WithoutAPI:
+		return found, errRefused
+	case isAPI:
 		return gateway, nil
+	case found.origin != nil:
+		return found, nil
 	}
 	for _, host := range hosts {
 		if target, allowed := endpoint.Allow(r.Allowed, host, port); allowed {
@@ -59,13 +65,21 @@ func (r *Relay) route(to netip.AddrPort, own func() []netip.Addr) (found route, 
 			}
 		}
 	}
-	if isAPIPort && slices.ContainsFunc(found.addresses, func(a netip.AddrPort) bool { return endpoint.IsThisMachine(a.Addr(), own()) }) {
+	if r.leadsToAPI(found, own) {
 		return gateway, nil
 	}
 	if errors.Is(err, errLocal) && found.target.Bound == endpoint.OtherMachines {
 		found.target.Host, err = hosts[0], errRefused
 	}
 	return found, err
+}
+
+func (r *Relay) isAPIPort(port uint16) bool {
+	return r.Gateway != 0 && (port == r.Gateway || slices.Contains(r.APIPorts, port))
+}
+
+func (r *Relay) leadsToAPI(way route, own func() []netip.Addr) bool {
+	return slices.ContainsFunc(way.addresses, func(a netip.AddrPort) bool { return r.isAPIPort(a.Port()) && endpoint.IsThisMachine(a.Addr(), own()) })
 }
 
 func (r *Relay) routeTo(target endpoint.Endpoint, asked netip.Addr, own func() []netip.Addr) (route, error) {

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/report/agent"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/report/structured"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/resolve"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/run/job"
@@ -39,6 +40,9 @@ type Record struct {
 	// rawStdout is searched for a result before masking, which could damage the JSON.
 	rawStdout   tail
 	stdoutLines int
+	// agent follows stdout, unless the config says not to. session is the previous run's.
+	agent   *agent.Reader
+	session []byte
 }
 
 // capture is one output stream after masking.
@@ -52,6 +56,9 @@ func New(version string, in resolve.Input, sink shared.Sink) *Record {
 	r := &Record{
 		version: version, secrets: in.Secrets, captureBytes: in.Config.CaptureBytes,
 		sink: sink, rawStdout: tail{limit: structured.SearchBytes + 1},
+	}
+	if r.session = in.Session; !in.Config.ResultFromFileOnly {
+		r.agent = agent.NewReader(in.Session)
 	}
 	r.setMasker(in.Masker)
 	return r
@@ -99,10 +106,14 @@ func (r *Record) warnAll(warnings []string) {
 
 // Announce reports the plan's warnings, and what is about to run.
 func (r *Record) Announce(plan resolve.Plan) {
-	if len(plan.Pass.Tokens) > 0 { // They are good for nothing after the run, but are during it.
-		r.setMasker(r.masker.WithDeclared(slices.Collect(maps.Keys(plan.Pass.Tokens))...))
+	// The stand-in tokens are good for nothing after the run, but are during it.
+	if more := slices.AppendSeq(plan.Job.Broker.Values(), maps.Keys(plan.Pass.Tokens)); len(more) > 0 {
+		r.setMasker(r.masker.WithDeclared(more...))
 	}
 	r.warnAll(plan.Warnings)
+	for _, sentence := range plan.LeftOut {
+		r.LeaveOut(sentence)
+	}
 	command := plan.Job.Command
 	invocation := &shared.Invocation{
 		Command: r.forDisplay(command.Path), Cwd: r.forDisplay(plan.Cwd.Path), Args: []string{}, Env: make(map[string]string, len(plan.OwnEnv)),
@@ -131,6 +142,9 @@ func (r *Record) Observer(grace time.Duration) pool.Observer {
 		},
 		Stdout: func(data []byte) {
 			r.rawStdout.write(data)
+			if r.agent != nil {
+				r.agent.Write(data)
+			}
 			r.stdoutLines += bytes.Count(data, []byte("\n"))
 			r.pass(r.stdout.mask.Next(data), nil)
 		},

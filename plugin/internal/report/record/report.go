@@ -6,16 +6,18 @@ import (
 	"fmt"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/report/structured"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/resolve"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/run/job"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/run/rundir"
 )
 
 // readReport takes the result file, else a result object in stdout, else nil. invalid is a sentence about a result that
 // is plainly meant and cannot be honoured.
-func (r *Record) readReport(file rundir.Result, fileOnly bool) (report *structured.Report, invalid string) {
+func (r *Record) readReport(file rundir.Result, stdout structured.Stdout, fileOnly bool) (report *structured.Report, invalid string) {
 	report, invalid = r.readResultFile(file)
 	if report == nil && !fileOnly {
 		var broken string
-		report, broken = r.readPrinted()
+		report, broken = r.readPrinted(stdout)
 		invalid = cmp.Or(invalid, broken)
 	}
 	if report == nil {
@@ -49,9 +51,13 @@ func (r *Record) readResultFile(file rundir.Result) (report *structured.Report, 
 	return nil, ""
 }
 
-func (r *Record) readPrinted() (report *structured.Report, invalid string) {
+func (r *Record) endOfStdout() structured.Stdout {
 	data, cut := r.rawStdout.last(r.rawStdout.limit)
-	document, broken := structured.Find(structured.Stdout{Data: data, Cut: cut, LinesBefore: r.stdoutLines - bytes.Count(data, []byte("\n"))})
+	return structured.Stdout{Data: data, Cut: cut, LinesBefore: r.stdoutLines - bytes.Count(data, []byte("\n"))}
+}
+
+func (r *Record) readPrinted(stdout structured.Stdout) (report *structured.Report, invalid string) {
+	document, broken := structured.Find(stdout)
 	if broken.AsksOfTask {
 		invalid = fmt.Sprintf("The result in stdout %s.", broken.Problem)
 	} else if broken.Problem != "" {
@@ -65,4 +71,26 @@ func (r *Record) readPrinted() (report *structured.Report, invalid string) {
 		invalid = fmt.Sprintf("The result in stdout %v.", err)
 	}
 	return report, invalid
+}
+
+// hear joins the command's own result with what an agent printed. text is what to say if the result has no summary.
+func (r *Record) hear(plan resolve.Plan, outcome job.Outcome) (report *structured.Report, text, invalid string) {
+	stdout := r.endOfStdout()
+	printed := r.readAgent(plan, outcome, stdout)
+	stdout.Claims = printed.claims
+	report, invalid = r.readReport(outcome.Result, stdout, plan.Config.ResultFromFileOnly)
+	hasOwn := report != nil
+	report = cmp.Or(report, &structured.Report{})
+	result := &report.Result
+	result.BillingType = cmp.Or(result.BillingType, plan.Config.BillingType)
+	if printed.Reading != nil {
+		text = head(r.addAgent(result, hasOwn, printed.Reading), maxSummaryBytes)
+	} else if !hasOwn {
+		text = r.plain(&r.stdout)
+	}
+	addBill(result, printed.Reading, plan.Config.Prices)
+	if printed.lostSession {
+		r.forgetSession(result)
+	}
+	return report, text, invalid
 }

@@ -7,7 +7,6 @@ import (
 	"math"
 	"strings"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/report/structured"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/fault"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/resolve"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/run/job"
@@ -46,13 +45,9 @@ func (r *Record) Conclude(ctx context.Context, plan resolve.Plan, outcome job.Ou
 		r.LeaveOut(fmt.Sprintf("Stopped %s while it was still reading a pipe, so what it writes may be incomplete. It gets graceSec to finish after the command has exited.", strings.Join(outcome.Cut, ", ")))
 	}
 	if outcome.Network.Unsent {
-		r.LeaveOut("A connection was cut after the command had ended, with data that the machine's proxy had not taken yet.")
+		r.LeaveOut("A connection was cut after the command had ended, with data that the machine's proxy or a key's origin had not taken yet.")
 	}
-	report, invalid := r.readReport(outcome.Result, plan.Config.ResultFromFileOnly)
-	stdout := ""
-	if report == nil {
-		report, stdout = &structured.Report{}, r.plain(&r.stdout)
-	}
+	report, text, invalid := r.hear(plan, outcome)
 	if outcome.Reason != job.Cancelled {
 		r.attach(plan, report.Attachments)
 	}
@@ -85,7 +80,7 @@ func (r *Record) Conclude(ctx context.Context, plan resolve.Plan, outcome job.Ou
 	}
 	result.LeftOut = r.leftOut
 	if result.Summary == "" {
-		result.Summary = fallbackSummary(result.ErrorMessage, stdout)
+		result.Summary = fallbackSummary(result.ErrorMessage, text)
 	}
 	if result.ErrorCode == shared.CodeReportedFailure && claimed.ExitCode != nil {
 		result.ExitCode = claimed.ExitCode

@@ -29,6 +29,8 @@ type Stdout struct {
 	// Cut is true when Data begins in the middle of the output, after LinesBefore line breaks.
 	Cut         bool
 	LinesBefore int
+	// Claims recognises an agent's own events. It is nil if the output is no agent's.
+	Claims func(gjson.Result) bool
 }
 
 // Broken is a line that was meant as a result, and is not JSON.
@@ -39,17 +41,22 @@ type Broken struct {
 	AsksOfTask bool
 }
 
-// Find returns the command's own last result, or else one made from the output of an agent CLI or a model API, or nil.
-// It also returns a broken one that came later.
-func Find(stdout Stdout) (document []byte, broken Broken) {
-	text := plaintext.WithoutSequences(stdout.Data)
-	if !stdout.Cut {
+// Text is the output without control sequences and a byte order mark.
+func (s Stdout) Text() []byte {
+	text := plaintext.WithoutSequences(s.Data)
+	if !s.Cut {
 		text = bytes.TrimPrefix(text, []byte("\uFEFF"))
 	}
-	var others []gjson.Result // last first
+	return text
+}
+
+// Find returns the command's own last result, or nil. It also returns a broken one that came later.
+func Find(stdout Stdout) (document []byte, broken Broken) {
+	text := stdout.Text()
+	var usageOnly []byte
 	for o := range objects(text, stdout.Cut) {
 		if !o.valid {
-			if broken.Problem == "" && isMeantAsResult(o.text) {
+			if broken.Problem == "" && isMeantAsResult(o.text) && (stdout.Claims == nil || !bytes.HasPrefix(o.text, []byte(`{"type":`))) {
 				broken.Problem = explainBroken(text[:o.start], o.text, stdout.LinesBefore)
 				broken.AsksOfTask = len(bytes.TrimSpace(text[o.start+len(o.text):])) == 0 && brokenPatterns().task.Match(o.text)
 			}
@@ -57,22 +64,15 @@ func Find(stdout Stdout) (document []byte, broken Broken) {
 		}
 		finite, _ := withoutNonFinite(o.text)
 		switch object := gjson.ParseBytes(finite); {
+		case stdout.Claims != nil && stdout.Claims(object):
 		case isResult(object) && !isLogRecord(object):
 			return o.text, broken
-		case mayBeReply(object):
-			others = append(others, object)
+		// Many an API's reply has such a usage, so by itself it displaces nothing.
+		case usageOnly == nil && stdout.Claims == nil && hasTokenCounts(object.Get("usage")) && !isLogRecord(object):
+			usageOnly = o.text
 		}
 	}
-	if document := readReply(others); document != nil {
-		return document, broken
-	}
-	// Many an API's reply has such a usage, so by itself it displaces nothing.
-	for _, object := range others {
-		if hasTokenCounts(object.Get("usage")) && !isLogRecord(object) {
-			return []byte(object.Raw), broken
-		}
-	}
-	return nil, broken
+	return usageOnly, broken
 }
 
 func isResult(object gjson.Result) bool {

@@ -132,9 +132,6 @@ func FuzzFind(f *testing.F) {
 		f.Add([]byte(stdout))
 	}
 	f.Add([]byte(`{"usage":{"inputTokens":1e3},"costUsd":0.5,"exitCode":-1,"resultJson":{"a":[null]},"sessionParams":{}}`))
-	for reply := range replies {
-		f.Add([]byte(reply))
-	}
 	masker := mask.New("summary")
 	f.Fuzz(func(t *testing.T, stdout []byte) {
 		if got := find(string(stdout) + "\ndone\n" + result); got != result {

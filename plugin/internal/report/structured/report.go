@@ -12,6 +12,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/config"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/mask"
 )
@@ -130,8 +131,7 @@ func (r *reader) read(fields map[string]any) {
 		case "model":
 			result.Model = r.name(key, value)
 		case "billingType":
-			result.BillingType = r.choice(key, value, "api", "subscription", "metered_api", "subscription_included",
-				"subscription_overage", "credits", "fixed", "unknown")
+			result.BillingType = r.choice(key, value, config.BillingTypes...)
 		case "sessionId":
 			result.SessionID = r.identifier(key, value, r.masker.Declared())
 		case "sessionDisplayId":

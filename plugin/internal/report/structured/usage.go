@@ -11,7 +11,7 @@ import (
 )
 
 // tokenNames are our names for the counts, then OpenAI's and Anthropic's.
-var tokenNames = tokenPaths{
+var tokenNames = struct{ input, output, cached []string }{
 	input:  []string{"inputTokens", "input_tokens", "prompt_tokens"},
 	output: []string{"outputTokens", "output_tokens", "completion_tokens"},
 	cached: []string{
@@ -43,9 +43,12 @@ func (r *reader) usage(value any) *shared.Usage {
 		}
 		return 0
 	}
-	// Anthropic counts apart the input that it wrote to its cache.
-	input := min(int64(count(tokenNames.input...))+int64(count("cache_creation_input_tokens")), math.MaxInt32)
-	usage := &shared.Usage{InputTokens: int32(input), OutputTokens: count(tokenNames.output...), CachedInputTokens: count(tokenNames.cached...)}
+	// Anthropic counts apart the input that it wrote to its cache. OpenAI's input has the cached tokens in it.
+	input := int64(count(tokenNames.input...)) + int64(count("cache_creation_input_tokens"))
+	if counts["inputTokens"] == nil {
+		input -= int64(count("cached_input_tokens", "prompt_tokens_details.cached_tokens", "input_tokens_details.cached_tokens"))
+	}
+	usage := &shared.Usage{InputTokens: int32(min(max(input, 0), math.MaxInt32)), OutputTokens: count(tokenNames.output...), CachedInputTokens: count(tokenNames.cached...)}
 	if !found {
 		r.drop("usage", "it has no valid inputTokens, outputTokens or cachedInputTokens")
 		return nil

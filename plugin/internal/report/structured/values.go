@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// Paperclip keeps cents in 32 bits.
-	maxCostUSD = math.MaxInt32 / 100
+	// MaxCostUSD is what Paperclip can keep: cents in 32 bits.
+	MaxCostUSD = math.MaxInt32 / 100
 	// JavaScript and Postgres both run out of stack on deep JSON.
 	maxDepth     = 64
 	maxNameBytes = 1024
@@ -97,8 +97,8 @@ func (r *reader) whole(key string, value any, least int) (int32, bool) {
 }
 
 func (r *reader) cost(key string, value any) *float64 {
-	cost, ok := r.number(key, value, fmt.Sprintf("a number from 0 to %d", maxCostUSD), func(n float64) bool {
-		return n >= 0 && n <= maxCostUSD
+	cost, ok := r.number(key, value, fmt.Sprintf("a number from 0 to %d", MaxCostUSD), func(n float64) bool {
+		return n >= 0 && n <= MaxCostUSD
 	})
 	if !ok {
 		return nil

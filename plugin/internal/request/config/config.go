@@ -3,6 +3,7 @@ package config
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -59,6 +60,12 @@ type Config struct {
 	CaptureBytes                int
 	// ResultFromFileOnly is true when stdout is not searched for a result.
 	ResultFromFileOnly bool
+	// StopSignal is a name, or empty for SIGTERM.
+	StopSignal string
+
+	Prices      *Prices
+	BillingType string
+	Equipment   Equipment
 
 	Confinement
 }
@@ -76,6 +83,7 @@ func Parse(document []byte) (Config, fault.Findings) {
 		return config, findings
 	}
 	var seen []int
+	paperclips := map[string]gjson.Result{}
 	for name, value := range root.ForEach {
 		key, index := name.Str, indexOf(name.Str)
 		var err error
@@ -90,14 +98,17 @@ func Parse(document []byte) (Config, fault.Findings) {
 			err = UnknownKey(key, keys())
 		case expectsConfinement(key, value):
 			err = fmt.Errorf("%s is not a key of this adapter, so the command would run unconfined; use sandbox", key)
-		case !agentconfig.IsPaperclipKey(key) && key != "$schema" && len(findings.Warnings) < maxWarnings:
+		case agentconfig.IsPaperclipKey(key):
+			paperclips[key] = value
+		case key != "$schema" && len(findings.Warnings) < maxWarnings:
 			findings.Warn("Ignoring %v.", UnknownKey(key, keys()))
 		}
 		if err != nil {
 			findings.Fail(fault.New(shared.CodeInvalidConfig, "Invalid config: %v.", err))
 		}
 	}
-	if err := config.splitCommandLine(); err != nil {
+	config.Equipment = readEquipment(paperclips)
+	if err := cmp.Or(config.splitCommandLine(), config.Prices.check()); err != nil {
 		findings.Fail(fault.New(shared.CodeInvalidConfig, "Invalid config: %v.", err))
 	}
 	task, err := agentconfig.ReadTask(document)

@@ -49,6 +49,7 @@ type Sandbox struct {
 	Read, Write, Deny, ReadOnly []string
 	Network                     *Network
 	Home                        string
+	Secrets                     Secrets
 }
 
 // Writable returns Write, with Home.
@@ -96,6 +97,10 @@ func confinementFields() []field {
 		key: "sandbox.network", accepts: "`\"all\"`, `\"none\"` or a list", fallback: "`[\"*\"]`", label: "Sandbox: network", input: "text",
 		doc:  "`all`, `none`, or where to connect by TCP besides Paperclip's API, such as `db.example.com:5432, *.example.org:443, 22`. `*` is any other machine.",
 		read: into(func(c *Config) **Network { return &c.sandbox().Network }, network),
+	}, {
+		key: "sandbox.secrets", accepts: "object of origin lists", fallback: "none", label: "Sandbox: keys that the command never holds", input: "textarea",
+		doc:  "Variables that hold only a stand-in. The real value is added to requests to their origins, which are allowed. As text, `API_KEY https://api.example.com` on each line.",
+		read: into(func(c *Config) *Secrets { return &c.sandbox().Secrets }, secrets),
 	}}}
 	limits := fieldGroup{"limits", `an object such as {"memoryMB": 512}`, []field{
 		limit(MemoryMB, "Memory limit (MB)", "Resident memory of all the run's processes together."),

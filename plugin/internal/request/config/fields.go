@@ -85,8 +85,12 @@ var runFields = []field{
 		read: into(func(c *Config) *bool { return &c.TTY }, boolean),
 	}, {
 		key: "graceSec", accepts: "seconds", fallback: "15", label: "Grace period (sec)", input: "number",
-		doc:  "The time between SIGTERM and SIGKILL. 0 kills at once.",
+		doc:  "The time between the stop signal and SIGKILL. 0 kills at once.",
 		read: into(func(c *Config) *time.Duration { return &c.Grace }, Seconds),
+	}, {
+		key: "stopSignal", accepts: "signal name", fallback: "`\"SIGTERM\"`", label: "Stop signal", input: "text",
+		doc:  "What a timeout or a cancel sends first: `SIGTERM`, `SIGINT`, `SIGHUP`, `SIGQUIT`, `SIGUSR1` or `SIGUSR2`. Windows always sends Ctrl-Break.",
+		read: into(func(c *Config) *string { return &c.StopSignal }, stopSignal),
 	}, {
 		key: "idleTimeoutSec", accepts: "seconds", fallback: "0", label: "Idle timeout (sec)", input: "number",
 		doc:  "Stop the run after this long without output. 0 means never.",
@@ -110,7 +114,7 @@ var runFields = []field{
 	},
 }
 
-var fields = slices.Concat(runFields, taskFields(), confinementFields())
+var fields = slices.Concat(runFields, taskFields(), agentFields(), confinementFields())
 
 var indexByFolded = sync.OnceValue(func() map[string]int {
 	all := map[string]int{}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -174,4 +175,12 @@ func words(key string, value gjson.Result) ([]string, error) {
 		return nil, fmt.Errorf("%s cannot be split into words (%s); close the quote, or use an array", key, strings.ToLower(err.Error()))
 	}
 	return split, nil
+}
+
+func stopSignal(key string, value gjson.Result) (string, error) {
+	names := []string{"SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2"}
+	if name := "SIG" + strings.TrimPrefix(strings.ToUpper(strings.TrimSpace(value.Str)), "SIG"); slices.Contains(names, name) {
+		return name, nil
+	}
+	return "", wrong(key, value, "one of "+strings.Join(names, ", "))
 }

@@ -9,6 +9,8 @@ import (
 type Findings struct {
 	Faults   []*Fault
 	Warnings []string
+	// LeftOut are sentences for the task, about what the run is to go without.
+	LeftOut []string
 }
 
 // Fail records the problem, if there is one, and reports whether there was.
@@ -24,14 +26,19 @@ func (f *Findings) Warn(format string, args ...any) {
 	f.Warnings = append(f.Warnings, fmt.Sprintf(format, args...))
 }
 
+// LeaveOut records a sentence about something that the run is to go without.
+func (f *Findings) LeaveOut(format string, args ...any) {
+	f.LeftOut = append(f.LeftOut, fmt.Sprintf(format, args...))
+}
+
 // Add records the findings of a step.
 func (f *Findings) Add(more Findings) {
-	f.Faults, f.Warnings = append(f.Faults, more.Faults...), append(f.Warnings, more.Warnings...)
+	f.Faults, f.Warnings, f.LeftOut = append(f.Faults, more.Faults...), append(f.Warnings, more.Warnings...), append(f.LeftOut, more.LeftOut...)
 }
 
 // Clone returns findings that can grow apart from these.
 func (f *Findings) Clone() Findings {
-	return Findings{slices.Clone(f.Faults), slices.Clone(f.Warnings)}
+	return Findings{slices.Clone(f.Faults), slices.Clone(f.Warnings), slices.Clone(f.LeftOut)}
 }
 
 // Failed reports whether there is a fault.

@@ -3,6 +3,7 @@ package paths
 import (
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 )
 
@@ -34,3 +35,6 @@ func LinksOf(path string) (links []Link) {
 	}
 	return links
 }
+
+// OfDescriptor returns a path that leads to an open file, on Linux.
+func OfDescriptor(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }

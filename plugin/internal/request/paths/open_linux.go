@@ -2,7 +2,6 @@ package paths
 
 import (
 	"errors"
-	"strconv"
 
 	"golang.org/x/sys/unix"
 )
@@ -15,9 +14,6 @@ func OpenWithoutLinks(root int, path string, flags uint64) (fd int, err error) {
 	}
 	return unix.Openat2(root, path, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC | flags, Resolve: unix.RESOLVE_NO_SYMLINKS})
 }
-
-// OfDescriptor returns a path that leads to an open file.
-func OfDescriptor(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
 
 // hasNoLinks settles in one call what otherwise takes one for each part of a path. False means that it is not known.
 func hasNoLinks(path string) bool {

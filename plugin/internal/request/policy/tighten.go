@@ -78,6 +78,9 @@ func (p Policy) tightenSandbox(c *config.Config) *fault.Fault {
 		c.Sandbox.Write = p.Sandbox.Write
 	}
 	c.Sandbox.Deny, c.Sandbox.ReadOnly = slices.Concat(p.Sandbox.Deny, c.Sandbox.Deny), slices.Concat(p.Sandbox.ReadOnly, c.Sandbox.ReadOnly)
+	if problem := p.tightenSecrets(c.Sandbox); problem != nil {
+		return problem
+	}
 	allowed := p.Sandbox.Network
 	if allowed == nil {
 		return nil
@@ -87,6 +90,30 @@ func (p Policy) tightenSandbox(c *config.Config) *fault.Fault {
 	if c.Sandbox.Network = &narrowed; !covered {
 		return p.Deny("allows a sandbox.network of %v, not %v", *allowed, asked)
 	}
+	return nil
+}
+
+// tightenSecrets lets a variable of the policy's go only to its origins, and any other only where the network may lead.
+func (p Policy) tightenSecrets(box *config.Sandbox) *fault.Fault {
+	all := config.Secrets{}
+	maps.Copy(all, p.Sandbox.Secrets)
+	for _, name := range slices.Sorted(maps.Keys(box.Secrets)) {
+		origins := slices.Clone(box.Secrets[name])
+		for i, origin := range origins {
+			switch required, allowed := p.Sandbox.Secrets[name], p.Sandbox.Network; {
+			case required != nil && !slices.Contains(required, origin):
+				return p.Deny("lets %s go only to %v, not to %v", name, required, origin)
+			case required == nil && allowed != nil:
+				narrowed, covered := narrow(*allowed, config.Network{List: []endpoint.Endpoint{origin.Endpoint}})
+				if !covered {
+					return p.Deny("allows a sandbox.network of %v, which leaves out %v in sandbox.secrets", *allowed, origin)
+				}
+				origins[i].Endpoint = narrowed.List[0]
+			}
+		}
+		all[name] = origins
+	}
+	box.Secrets = all
 	return nil
 }
 

@@ -1,10 +1,12 @@
 package resolve
 
 import (
-	"cmp"
 	"crypto/rand"
 	"fmt"
+	"net"
+	"net/netip"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -20,9 +22,18 @@ const toolsPrefix = "PAPERCLIP_RUNTIME_TOOLS_"
 // standIns has a made-up token for each real one of a request.
 type standIns map[string]string
 
-func newStandIns(req shared.Request) standIns {
+// tokens are those that Paperclip may honour.
+func (in Input) tokens() []string {
+	tokens := []string{in.AuthToken, in.RunEnv[toolsPrefix+"TOKEN"]}
+	for _, server := range in.MCPServers {
+		tokens = append(tokens, server.Token)
+	}
+	return tokens
+}
+
+func newStandIns(tokens []string) standIns {
 	all := standIns{}
-	for _, token := range []string{req.AuthToken, req.RunEnv[toolsPrefix+"TOKEN"]} {
+	for _, token := range tokens {
 		if token != "" {
 			all[token] = "standin_" + rand.Text()
 		}
@@ -55,7 +66,7 @@ func resolveAPI(in Input, access config.APIAccess, machine Machine, env environm
 	if err != nil || address.Host == "" {
 		return api{}, env, nil // There is no server to stand before.
 	}
-	port, _ := strconv.ParseUint(cmp.Or(address.Port(), map[string]string{"http": "80", "https": "443"}[address.Scheme]), 10, 16)
+	port, _ := strconv.ParseUint(endpoint.PortOf(address), 10, 16)
 	a := api{
 		pass:   apigate.Pass{API: address, RunID: in.RunID, Tokens: map[string]string{}, IsFull: access == config.APIFull},
 		server: endpoint.Endpoint{Host: endpoint.Canonical(address.Hostname()), Port: uint16(port)}, ownPorts: []uint16{uint16(port)},
@@ -69,13 +80,36 @@ func resolveAPI(in Input, access config.APIAccess, machine Machine, env environm
 	for token, standIn := range in.standIns() {
 		a.pass.Tokens[standIn] = token
 	}
-	origin := fmt.Sprint("http://127.0.0.1:", a.gateway)
 	for name, value := range env.values {
 		if name == "PAPERCLIP_API_URL" || name == "PAPERCLIP_RUNTIME_API_URL" || strings.HasPrefix(name, toolsPrefix) && strings.HasSuffix(name, "_URL") {
 			if old, err := url.Parse(value); err == nil {
-				env.values[name] = origin + strings.TrimPrefix(old.EscapedPath(), address.EscapedPath())
+				env.values[name] = a.atGateway(old)
 			}
 		}
 	}
 	return a, env, nil
+}
+
+func (a api) atGateway(direct *url.URL) string {
+	return fmt.Sprint("http://127.0.0.1:", a.gateway, strings.TrimPrefix(direct.EscapedPath(), a.pass.API.EscapedPath()))
+}
+
+// behindGateway leaves a server as it is if that is not Paperclip's.
+func (a api) behindGateway(server shared.MCPServer, in Input) shared.MCPServer {
+	isRunsToken := server.Token != "" && (server.Token == in.AuthToken || server.Token == in.RunEnv[toolsPrefix+"TOKEN"])
+	direct, err := url.Parse(server.URL)
+	isPaperclips := err == nil && a.gateway != 0 && (isRunsToken || a.isAt(direct))
+	if isPaperclips {
+		server.URL = a.atGateway(direct)
+	}
+	if isPaperclips || isRunsToken {
+		server.Token = in.standIns()[server.Token]
+	}
+	return server
+}
+
+func (a api) isAt(direct *url.URL) bool {
+	at, _ := endpoint.Parse(net.JoinHostPort(direct.Hostname(), endpoint.PortOf(direct)))
+	address, _ := netip.ParseAddr(at.Host)
+	return at == a.server || (at.Host == "localhost" || address.IsLoopback()) && slices.Contains(a.ownPorts, at.Port)
 }

@@ -14,15 +14,15 @@ import (
 )
 
 // withhold leaves a confined command, of what it would inherit, the basic variables and the paths that it can read. It
-// returns the names of the others. box is nil if there is no sandbox.
-func withhold(env environment, host func(string) string, box *sandbox.Spec) (withheld []string) {
+// returns the names of the others. box is nil if there is no sandbox. keys will be replaced by stand-ins.
+func withhold(env environment, host func(string) string, box *sandbox.Spec, keys []string) (withheld []string) {
 	isReadable := func(path string) bool {
 		resolved, err := filepath.EvalSymlinks(path)
 		return filepath.IsAbs(path) && err == nil && paths.MayRead(resolved) && (box == nil || box.CanRead(resolved))
 	}
 	for name, value := range env.values {
 		// Paperclip copies its own git variables into every config.
-		isHosts := host(name) == value && (!env.own[name] || agentconfig.IsGitVariable(name))
+		isHosts := host(name) == value && (!env.own[name] || agentconfig.IsGitVariable(name) && !slices.Contains(keys, value))
 		isPaths := strings.HasPrefix(value, "/") && !slices.ContainsFunc(filepath.SplitList(value), func(path string) bool { return !isReadable(path) })
 		if isHosts && !isPaths && !isInherited(name, &config.Inheritance{}) && name != "PYTHONUNBUFFERED" && name != "LOGNAME" {
 			delete(env.values, name)

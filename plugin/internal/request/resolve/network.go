@@ -26,14 +26,14 @@ func resolveNetwork(in sandboxInput, kernel sandbox.Kernel) (sandbox.Network, re
 	switch {
 	case wanted.All:
 		return sandbox.NetworkAll, relay.Rules{}
-	case wanted.List == nil:
+	case wanted.List == nil && !in.hasKeys:
 		return sandbox.NetworkNone, relay.Rules{}
 	case !kernel.Namespaces:
 		return sandbox.NetworkListed, relay.Rules{Allowed: basicPorts(wanted.List, in.api)}
 	}
 	variable := func(name string) string { return cmp.Or(in.host(name), in.host(strings.ToUpper(name))) }
 	return sandbox.NetworkListed, relay.Rules{
-		Allowed: wanted.List, Gateway: in.api.gateway, APIPorts: in.api.ownPorts, API: in.api.server, Nameserver: in.machine.Nameserver,
+		Allowed: wanted.List, Gateway: in.api.gateway, APIPorts: in.api.ownPorts, API: in.api.server, WithoutAPI: wanted.List == nil, Nameserver: in.machine.Nameserver,
 		Proxy: httpproxy.Config{HTTPProxy: variable("http_proxy"), HTTPSProxy: variable("https_proxy"), NoProxy: variable("no_proxy")},
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/gateway/apigate"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/gateway/broker"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/config"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/fault"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/lookup"
@@ -55,6 +56,8 @@ type Plan struct {
 	Withheld []string
 	Job      job.Job
 	env      environment
+	api      api
+	task     task
 	fault.Findings
 }
 
@@ -80,13 +83,27 @@ func Resolve(in Input, machine Machine) Plan {
 	if err := user.Do(func() { plan = resolveJob(plan, in, machine) }); err != nil {
 		plan.Fail(fault.New(shared.CodeSandboxUnavailable, "The plugin cannot act as user %s: %v.", user.Name, err).Under(fault.CheckUser))
 	}
+	if plan.env.values == nil { // A fault has left nothing to complete.
+		return plan
+	}
+	equip(&plan, in, machine)
+	if plan.Job.Broker != nil {
+		plan.Fail(withStandIns(&plan, in.hostVariable))
+	}
+	plan.env, problem = withinExecLimits(plan.env, plan.Program)
+	plan.Fail(problem.Under(fault.CheckTooLarge))
+	plan.Add(plan.task.warnOfDropped(plan.env))
+	plan.OwnEnv, plan.Job.Command.Env = plan.env.ownValues(), plan.env.list()
 	return plan
 }
+
+// Variable returns one of the command's.
+func (p Plan) Variable(name string) string { return p.env.values[canonical(name)] }
 
 // InheritedSecrets names the host's variables that would reach the command and look like credentials.
 func (p Plan) InheritedSecrets() []string { return p.env.inheritedSecrets() }
 
-// resolveJob completes a plan that has its config, policy and user.
+// resolveJob takes a plan that has its config, policy and user. It gives it an environment only if it gets to the end.
 func resolveJob(plan Plan, in Input, machine Machine) Plan {
 	cfg, pol, user := plan.Config, plan.Policy, plan.User
 	limits, problem := resolveLimits(cfg.Limits)
@@ -126,10 +143,15 @@ func resolveJob(plan Plan, in Input, machine Machine) Plan {
 		plan.Pass = api.pass
 	}
 	var grants sandboxGrants
+	var keys *broker.Spec
+	withholds := cfg.IsConfined() && cfg.Inherit == nil && pol.Inherit == nil
 	if cfg.Sandbox != nil {
+		if keys, problem = resolveKeys(in, cfg, env, withholds); plan.Fail(problem) {
+			return plan
+		}
 		var findings fault.Findings
 		grants, findings = resolveSandbox(sandboxInput{
-			wanted: *cfg.Sandbox, policy: pol, machine: machine, api: api, host: in.hostVariable,
+			wanted: *cfg.Sandbox, policy: pol, machine: machine, api: api, host: in.hostVariable, hasKeys: keys != nil,
 			inherited: inherited, env: env, cwd: plan.Cwd, protected: in.Protected, limits: limits.run, program: plan.Program, dir: dir,
 		})
 		if plan.Add(findings); plan.Failed() {
@@ -140,19 +162,16 @@ func resolveJob(plan Plan, in Input, machine Machine) Plan {
 	} else if user != nil && user.UID != os.Geteuid() {
 		plan.Fail(checkOutOfReach(in.Protected))
 	}
-	if cfg.IsConfined() && cfg.Inherit == nil && pol.Inherit == nil {
-		plan.Withheld = withhold(env, in.hostVariable, grants.spec)
+	if withholds {
+		plan.Withheld = withhold(env, in.hostVariable, grants.spec, keys.Values())
 	}
-	env, problem = withinExecLimits(env, plan.Program)
-	plan.Fail(problem.Under(fault.CheckTooLarge))
-	plan.Add(task.warnOfDropped(env))
 
-	plan.OwnEnv, plan.MissingDirs = env.ownValues(), slices.Concat(plan.Cwd.missing(), grants.missingDirs)
-	plan.env = env
+	plan.MissingDirs = slices.Concat(plan.Cwd.missing(), grants.missingDirs)
+	plan.env, plan.api, plan.task = env, api, task
 	plan.Job = job.Job{
-		Dir: dir, Timeout: cfg.Timeout, IdleTimeout: cfg.IdleTimeout, Grace: cfg.Grace, Limits: limits.run,
+		Dir: dir, Timeout: cfg.Timeout, IdleTimeout: cfg.IdleTimeout, Grace: cfg.Grace, Limits: limits.run, StopSignal: job.SignalNamed(cfg.StopSignal), Broker: keys,
 		Command: job.Command{
-			Path: plan.Program.execPath, Args: plan.Program.args, Env: env.list(), Cwd: plan.Cwd.Real, Verbatim: plan.Program.verbatim,
+			Path: plan.Program.execPath, Args: plan.Program.args, Cwd: plan.Cwd.Real, Verbatim: plan.Program.verbatim,
 			Terminal: cfg.TTY, User: user, Sandbox: grants.spec, OpenFiles: limits.openFiles, FileBytes: limits.fileBytes,
 		},
 	}

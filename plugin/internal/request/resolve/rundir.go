@@ -77,7 +77,7 @@ func orElse(document []byte, absent string) []byte {
 
 // tempDir is the run's own temporary directory, or empty if it uses the host's.
 func tempDir(dir rundir.Dir) string {
-	if len(dir.Dirs) == 0 {
+	if !slices.Contains(dir.Dirs, tempName) {
 		return ""
 	}
 	return filepath.Join(dir.Path, tempName)

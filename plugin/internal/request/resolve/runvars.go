@@ -64,6 +64,7 @@ func runVariables(req shared.Request, context runContext, task task, dir rundir.
 	}
 	optional := contextVariables(context)
 	maps.Copy(optional, task.variables)
+	setIfUsable(optional, "PAPERCLIP_SESSION_ID", gjson.GetBytes(req.Session, "sessionId").Str)
 	return runEnv{optional: optional, required: required}
 }
 

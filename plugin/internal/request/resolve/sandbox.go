@@ -29,6 +29,7 @@ type sandboxInput struct {
 	policy    policy.Policy
 	machine   Machine
 	api       api
+	hasKeys   bool
 	// host returns a variable of the host's.
 	host      func(name string) string
 	inherited inheritance
@@ -55,6 +56,15 @@ func resolveSandbox(in sandboxInput) (_ sandboxGrants, findings fault.Findings) 
 	support := in.machine.Support()
 	spec := &sandbox.Spec{Kernel: support.Kernel, SharedMemoryBytes: in.limits.MemoryBytes}
 	spec.Network, spec.Relay = resolveNetwork(in, spec.Kernel)
+	switch {
+	case in.hasKeys && !spec.Namespaces && spec.ABI > 0:
+		findings.Fail(needsNamespaces("sandbox.secrets", support))
+		return sandboxGrants{}, findings
+	case in.hasKeys && spec.Network == sandbox.NetworkAll:
+		findings.Fail(fault.New(shared.CodeSandboxUnavailable, `sandbox.secrets cannot be enforced with a sandbox.network of "all", whose connections pass no gateway.`).
+			Remedy(`Use a list, such as ["*", "localhost:5432"].`))
+		return sandboxGrants{}, findings
+	}
 	if findings = checkEnforceable(*spec, in.wanted.Network, support); findings.Failed() {
 		return sandboxGrants{}, findings
 	}

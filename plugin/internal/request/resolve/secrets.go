@@ -1,6 +1,7 @@
 package resolve
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -11,6 +12,12 @@ import (
 
 // maskerFor hides what the host names, and what looks the part among the command's variables and arguments.
 func maskerFor(req shared.Request, cfg config.Config, inherited map[string]string) *mask.Masker {
+	if cfg.Sandbox != nil {
+		req.Secrets = slices.Clip(req.Secrets)
+		for name := range cfg.Sandbox.Secrets {
+			req.Secrets = append(req.Secrets, cmp.Or(cfg.Env[name], inherited[name]))
+		}
+	}
 	return mask.ForRequest(req).WithGuesses(func(yield func(name, value string) bool) {
 		for _, variables := range []map[string]string{inherited, cfg.Env} {
 			for name, value := range variables {

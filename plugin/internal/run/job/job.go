@@ -3,8 +3,10 @@
 package job
 
 import (
+	"syscall"
 	"time"
 
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/gateway/broker"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/run/rundir"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/sandbox"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/sandbox/identity"
@@ -18,6 +20,10 @@ type Job struct {
 	// Timeout and IdleTimeout are 0 for none.
 	Timeout, IdleTimeout, Grace time.Duration
 	Limits                      Limits
+	// StopSignal asks a command that still runs to end.
+	StopSignal syscall.Signal
+	// Broker is not in Command, which a sandbox's helper receives.
+	Broker *broker.Spec
 }
 
 // Command is the process to start.

@@ -3,6 +3,7 @@
 package job
 
 import (
+	"cmp"
 	"fmt"
 	"syscall"
 
@@ -34,3 +35,6 @@ func StatusOf(status syscall.WaitStatus) *Status {
 	}
 	return &Status{Code: status.ExitStatus()}
 }
+
+// SignalNamed returns SIGTERM for no name.
+func SignalNamed(name string) syscall.Signal { return cmp.Or(unix.SignalNum(name), unix.SIGTERM) }

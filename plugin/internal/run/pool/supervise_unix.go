@@ -172,7 +172,7 @@ func (p *Pool) takeOver(r *remoteRun) job.Outcome {
 	if r.stopping {
 		grace = max(0, min(grace, r.watchdog.Left()-StuckMargin))
 	}
-	survivors := tree.Stop(tree.Orphans(r.pid), grace, nil, func(time.Duration) bool { return r.killed || isClosed(r.Kill) })
+	survivors := tree.Stop(tree.Orphans(r.pid), r.Job.StopSignal, grace, nil, func(time.Duration) bool { return r.killed || isClosed(r.Kill) })
 	return job.Outcome{Reason: job.Lost, Survivors: survivors, DirLeft: true}
 }
 

@@ -34,20 +34,21 @@ type Dir struct {
 	Links []paths.Link
 }
 
-// File is created with mode 0600.
+// File is created for its owner alone.
 type File struct {
 	Name string
 	// Parts are written one after another, which spares a large file a copy.
-	Parts [][]byte
+	Parts        [][]byte
+	IsExecutable bool
 }
 
 // NewFile returns a file of the parts.
 func NewFile(name string, parts ...[]byte) File {
 	const cheapToCopy = 64 << 10 // A copy of this much takes less time than a further write.
-	if file := (File{name, parts}); file.size() > cheapToCopy {
+	if file := (File{Name: name, Parts: parts}); file.size() > cheapToCopy {
 		return file
 	}
-	return File{name, [][]byte{slices.Concat(parts...)}}
+	return File{Name: name, Parts: [][]byte{slices.Concat(parts...)}}
 }
 
 func (f File) size() (total int) {
@@ -110,6 +111,11 @@ func (d Dir) populate() (stdin *os.File, err error) {
 		path := filepath.Join(d.Path, file.Name)
 		if err := createFile(path, file.Parts); err != nil {
 			return nil, err
+		}
+		if file.IsExecutable {
+			if err := os.Chmod(path, 0o700); err != nil {
+				return nil, err
+			}
 		}
 		if file.Name == StdinName {
 			input = path

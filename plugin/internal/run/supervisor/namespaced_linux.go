@@ -25,7 +25,7 @@ const patientKills = 50
 const flushWait = 5 * time.Second
 
 // followInit waits until the init process has started the command, and gives the sandbox its network.
-func (c children) followInit(h *helper, command job.Command) (launched, *job.StartFailure) {
+func (c children) followInit(h *helper, j *job.Job) (launched, *job.StartFailure) {
 	var report job.HelperReport
 	// An init process that dies here may have started the command, which then counts as killed.
 	for !report.Started && report.Failure == nil && h.channel.Receive(&report) == nil { //nolint:revive // The condition does the work.
@@ -36,7 +36,7 @@ func (c children) followInit(h *helper, command job.Command) (launched, *job.Sta
 		closeAll(sockets)
 		return launched{}, report.Failure
 	}
-	network := startRelay(command, sockets)
+	network := startRelay(j, sockets)
 	child := &initChild{meter: meter{Members: tree.Beneath(h.pid)}, children: c, init: h}
 	child.latest.Store(&report)
 	go child.receiveReports()
@@ -54,12 +54,12 @@ func (c children) followInit(h *helper, command job.Command) (launched, *job.Sta
 }
 
 // startRelay returns nil if there are no sockets to serve. One that cannot be used is closed.
-func startRelay(command job.Command, sockets []int) *relay.Relay {
+func startRelay(j *job.Job, sockets []int) *relay.Relay {
 	if len(sockets) != 3 {
 		closeAll(sockets)
 		return nil
 	}
-	network := relay.New(command.Sandbox.Relay, command.User)
+	network := relay.New(j.Command.Sandbox.Relay, j.Command.User, j.Broker)
 	datagramFile, streamFile := os.NewFile(uintptr(sockets[0]), "resolver"), os.NewFile(uintptr(sockets[1]), "resolver")
 	defer datagramFile.Close()
 	defer streamFile.Close()

@@ -102,7 +102,7 @@ func (s *supervisor) launch(j *job.Job, input, output []int) (launched, *job.Sta
 		stdio[0] = output[0]
 	}
 	if command.IsConfined() {
-		return s.spares.launch(command, stdio)
+		return s.spares.launch(j, stdio)
 	}
 	pid, failure := command.Spawn(stdio[0], stdio[1], stdio[2])
 	if failure != nil {

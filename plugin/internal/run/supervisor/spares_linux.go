@@ -114,15 +114,15 @@ func (s *spares) start(kind job.Helper) (*helper, error) {
 }
 
 // launch starts a confined command.
-func (s *spares) launch(command job.Command, stdio []int) (launched, *job.StartFailure) {
-	h, failure := s.assign(command, stdio)
+func (s *spares) launch(j *job.Job, stdio []int) (launched, *job.StartFailure) {
+	h, failure := s.assign(j.Command, stdio)
 	switch {
 	case failure != nil:
 		return launched{}, failure
 	case h.kind.Kernel.Namespaces:
-		return s.children.followInit(h, command)
+		return s.children.followInit(h, j)
 	default:
-		return s.children.followConfine(h, command)
+		return s.children.followConfine(h, j.Command)
 	}
 }
 

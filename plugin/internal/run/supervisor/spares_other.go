@@ -19,6 +19,6 @@ func (*spares) release() {}
 
 func (*spares) prepare(job.Helper) {}
 
-func (*spares) launch(job.Command, []int) (launched, *job.StartFailure) {
+func (*spares) launch(*job.Job, []int) (launched, *job.StartFailure) {
 	return launched{}, job.FailedAt(job.StageConfine, errors.ErrUnsupported)
 }

@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"context"
 	"os"
+	"syscall"
 	"time"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/run/job"
@@ -62,7 +63,11 @@ func follow(ctx context.Context, j *job.Job, pid int, c child, childEnded <-chan
 	if order.Stop == job.Exited && !c.Empty() {
 		order, drained = w.drain(ctx)
 	}
-	survivors := w.stop(order.Kill, drained.grace)
+	signal := j.StopSignal
+	if c.status() != nil { // A shell's background jobs, which are all that is left, ignore SIGINT.
+		signal = syscall.SIGTERM
+	}
+	survivors := w.stop(signal, order.Kill, drained.grace)
 	w.passProgress()
 	status := c.status()
 	totals := c.totals()
@@ -124,9 +129,9 @@ func (w *watch) passProgress() (written bool) {
 	return written
 }
 
-func (w *watch) stop(kill bool, grace time.Duration) (survivors bool) {
+func (w *watch) stop(signal syscall.Signal, kill bool, grace time.Duration) (survivors bool) {
 	w.leaseEnd = time.Time{}
-	return tree.Stop(w.child, grace, w.childEnded, func(left time.Duration) bool {
+	return tree.Stop(w.child, signal, grace, w.childEnded, func(left time.Duration) bool {
 		if time.Now().After(w.leaseEnd) {
 			w.notify(job.Notice{Stopping: true, Lease: cmp.Or(left, time.Millisecond)})
 		}

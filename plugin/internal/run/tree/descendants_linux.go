@@ -43,9 +43,9 @@ func (m *Members) NoneLeft(childless bool) bool {
 	return childless || len(m.helpers) > 0 && len(m.roots()) == 0
 }
 
-// Terminate sends SIGTERM and SIGCONT to the whole tree. Later calls reach only new orphans and their descendants: what
+// Terminate sends the signal and SIGCONT to the whole tree. Later calls reach only new orphans and their descendants: what
 // a process starts while it cleans up is its own to end.
-func (m *Members) Terminate() {
+func (m *Members) Terminate(signal syscall.Signal) {
 	if m.terminated == nil {
 		m.terminated = map[procfs.ID]bool{}
 	}
@@ -56,7 +56,7 @@ func (m *Members) Terminate() {
 	for _, p := range procfs.WithDescendants(m.parent, fresh) {
 		if !m.terminated[p.ID] {
 			m.terminated[p.ID] = true
-			p.Signal(syscall.SIGTERM, syscall.SIGCONT)
+			p.Signal(signal, syscall.SIGCONT)
 		}
 	}
 }

@@ -36,10 +36,10 @@ func (m *Members) NoneLeft(bool) bool { return m.Empty() }
 func (m *Members) Empty() bool { return m.group == 0 || syscall.Kill(-m.group, 0) != nil }
 
 // Terminate implements Tree.
-func (m *Members) Terminate() {
+func (m *Members) Terminate(signal syscall.Signal) {
 	if !m.terminated {
 		m.terminated = true
-		_ = syscall.Kill(-m.group, syscall.SIGTERM)
+		_ = syscall.Kill(-m.group, signal)
 		_ = syscall.Kill(-m.group, syscall.SIGCONT)
 	}
 }

@@ -2,6 +2,7 @@ package tree
 
 import (
 	"os/exec"
+	"syscall"
 	"time"
 	"unsafe"
 
@@ -86,7 +87,7 @@ func (j *JobObject) Empty() bool { return j.accounting().activeProcesses == 0 }
 
 // Terminate sends Ctrl-Break, the nearest thing to SIGTERM. It reaches only programs that share this console, and
 // without one the tree is killed.
-func (j *JobObject) Terminate() {
+func (j *JobObject) Terminate(syscall.Signal) {
 	if !j.terminated && windows.GenerateConsoleCtrlEvent(windows.CTRL_BREAK_EVENT, uint32(j.leader)) != nil {
 		j.Kill()
 	}

@@ -71,10 +71,10 @@ func Orphans(leader int) Tree {
 	return &orphans{Members{roots: roots, parent: os.Getpid(), terminated: adopted.terminated}}
 }
 
-func (o *orphans) Terminate() {
+func (o *orphans) Terminate(signal syscall.Signal) {
 	adopted.Lock()
 	defer adopted.Unlock()
-	o.Members.Terminate()
+	o.Members.Terminate(signal)
 }
 
 func (o *orphans) Kill() {

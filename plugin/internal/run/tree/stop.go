@@ -3,6 +3,7 @@ package tree
 
 import (
 	"os"
+	"syscall"
 	"time"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/run/clock"
@@ -18,7 +19,7 @@ const (
 // A Tree is the processes of a run.
 type Tree interface {
 	// Terminate asks those to end that have not been asked yet.
-	Terminate()
+	Terminate(syscall.Signal)
 	Kill()
 	// Empty reaps those that have ended, and reports whether none is left.
 	Empty() bool
@@ -37,7 +38,7 @@ type Usage struct {
 //
 // Before each round of signals it calls skipGrace with what is left of the grace period. childEnded, which may be nil,
 // spares it the wait for the next round.
-func Stop(t Tree, grace time.Duration, childEnded <-chan os.Signal, skipGrace func(left time.Duration) bool) (survivors bool) {
+func Stop(t Tree, signal syscall.Signal, grace time.Duration, childEnded <-chan os.Signal, skipGrace func(left time.Duration) bool) (survivors bool) {
 	for stopwatch := clock.Start(pollInterval); !t.Empty(); {
 		elapsed := stopwatch.Elapsed()
 		if skipGrace(max(grace-elapsed, 0)) {
@@ -49,7 +50,7 @@ func Stop(t Tree, grace time.Duration, childEnded <-chan os.Signal, skipGrace fu
 		case elapsed >= grace:
 			t.Kill()
 		default:
-			t.Terminate()
+			t.Terminate(signal)
 		}
 		select {
 		case <-childEnded:

@@ -261,7 +261,11 @@ type Request struct {
 	// The number of this try at the same work. 0 counts as 1.
 	Attempt int32 `protobuf:"varint,20,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	// A Unix socket that sends whoever connects one byte, with the descriptor that is to be the run's input. It may be ignored.
-	StdinSocket   []byte `protobuf:"bytes,21,opt,name=stdin_socket,json=stdinSocket,proto3" json:"stdin_socket,omitempty"`
+	StdinSocket []byte `protobuf:"bytes,21,opt,name=stdin_socket,json=stdinSocket,proto3" json:"stdin_socket,omitempty"`
+	// The agent's. Their tokens are secrets too.
+	McpServers []*McpServer `protobuf:"bytes,22,rep,name=mcp_servers,json=mcpServers,proto3" json:"mcp_servers,omitempty"`
+	// Folders of the host's that hold the agent's instructions and skills, which a confined command may be given.
+	Offered       [][]byte `protobuf:"bytes,23,rep,name=offered,proto3" json:"offered,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -443,6 +447,81 @@ func (x *Request) GetStdinSocket() []byte {
 	return nil
 }
 
+func (x *Request) GetMcpServers() []*McpServer {
+	if x != nil {
+		return x.McpServers
+	}
+	return nil
+}
+
+func (x *Request) GetOffered() [][]byte {
+	if x != nil {
+		return x.Offered
+	}
+	return nil
+}
+
+// Speaks the Model Context Protocol over HTTP.
+type McpServer struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Url           string                 `protobuf:"bytes,2,opt,name=url,proto3" json:"url,omitempty"`
+	Token         string                 `protobuf:"bytes,3,opt,name=token,proto3" json:"token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *McpServer) Reset() {
+	*x = McpServer{}
+	mi := &file_adapter_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *McpServer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*McpServer) ProtoMessage() {}
+
+func (x *McpServer) ProtoReflect() protoreflect.Message {
+	mi := &file_adapter_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use McpServer.ProtoReflect.Descriptor instead.
+func (*McpServer) Descriptor() ([]byte, []int) {
+	return file_adapter_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *McpServer) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *McpServer) GetUrl() string {
+	if x != nil {
+		return x.Url
+	}
+	return ""
+}
+
+func (x *McpServer) GetToken() string {
+	if x != nil {
+		return x.Token
+	}
+	return ""
+}
+
 type Agent struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -454,7 +533,7 @@ type Agent struct {
 
 func (x *Agent) Reset() {
 	*x = Agent{}
-	mi := &file_adapter_proto_msgTypes[4]
+	mi := &file_adapter_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -466,7 +545,7 @@ func (x *Agent) String() string {
 func (*Agent) ProtoMessage() {}
 
 func (x *Agent) ProtoReflect() protoreflect.Message {
-	mi := &file_adapter_proto_msgTypes[4]
+	mi := &file_adapter_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -479,7 +558,7 @@ func (x *Agent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Agent.ProtoReflect.Descriptor instead.
 func (*Agent) Descriptor() ([]byte, []int) {
-	return file_adapter_proto_rawDescGZIP(), []int{4}
+	return file_adapter_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Agent) GetId() string {
@@ -512,7 +591,7 @@ type TestEnvironmentRequest struct {
 
 func (x *TestEnvironmentRequest) Reset() {
 	*x = TestEnvironmentRequest{}
-	mi := &file_adapter_proto_msgTypes[5]
+	mi := &file_adapter_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -524,7 +603,7 @@ func (x *TestEnvironmentRequest) String() string {
 func (*TestEnvironmentRequest) ProtoMessage() {}
 
 func (x *TestEnvironmentRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_adapter_proto_msgTypes[5]
+	mi := &file_adapter_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -537,7 +616,7 @@ func (x *TestEnvironmentRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TestEnvironmentRequest.ProtoReflect.Descriptor instead.
 func (*TestEnvironmentRequest) Descriptor() ([]byte, []int) {
-	return file_adapter_proto_rawDescGZIP(), []int{5}
+	return file_adapter_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *TestEnvironmentRequest) GetRequest() *Request {
@@ -556,7 +635,7 @@ type TestEnvironmentResponse struct {
 
 func (x *TestEnvironmentResponse) Reset() {
 	*x = TestEnvironmentResponse{}
-	mi := &file_adapter_proto_msgTypes[6]
+	mi := &file_adapter_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -568,7 +647,7 @@ func (x *TestEnvironmentResponse) String() string {
 func (*TestEnvironmentResponse) ProtoMessage() {}
 
 func (x *TestEnvironmentResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_adapter_proto_msgTypes[6]
+	mi := &file_adapter_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -581,7 +660,7 @@ func (x *TestEnvironmentResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TestEnvironmentResponse.ProtoReflect.Descriptor instead.
 func (*TestEnvironmentResponse) Descriptor() ([]byte, []int) {
-	return file_adapter_proto_rawDescGZIP(), []int{6}
+	return file_adapter_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *TestEnvironmentResponse) GetChecks() []*Check {
@@ -606,7 +685,7 @@ type Check struct {
 
 func (x *Check) Reset() {
 	*x = Check{}
-	mi := &file_adapter_proto_msgTypes[7]
+	mi := &file_adapter_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -618,7 +697,7 @@ func (x *Check) String() string {
 func (*Check) ProtoMessage() {}
 
 func (x *Check) ProtoReflect() protoreflect.Message {
-	mi := &file_adapter_proto_msgTypes[7]
+	mi := &file_adapter_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -631,7 +710,7 @@ func (x *Check) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Check.ProtoReflect.Descriptor instead.
 func (*Check) Descriptor() ([]byte, []int) {
-	return file_adapter_proto_rawDescGZIP(), []int{7}
+	return file_adapter_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Check) GetCode() string {
@@ -676,7 +755,7 @@ type ExecuteRequest struct {
 
 func (x *ExecuteRequest) Reset() {
 	*x = ExecuteRequest{}
-	mi := &file_adapter_proto_msgTypes[8]
+	mi := &file_adapter_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -688,7 +767,7 @@ func (x *ExecuteRequest) String() string {
 func (*ExecuteRequest) ProtoMessage() {}
 
 func (x *ExecuteRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_adapter_proto_msgTypes[8]
+	mi := &file_adapter_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -701,7 +780,7 @@ func (x *ExecuteRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecuteRequest.ProtoReflect.Descriptor instead.
 func (*ExecuteRequest) Descriptor() ([]byte, []int) {
-	return file_adapter_proto_rawDescGZIP(), []int{8}
+	return file_adapter_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ExecuteRequest) GetKind() isExecuteRequest_Kind {
@@ -775,7 +854,7 @@ type Input struct {
 
 func (x *Input) Reset() {
 	*x = Input{}
-	mi := &file_adapter_proto_msgTypes[9]
+	mi := &file_adapter_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -787,7 +866,7 @@ func (x *Input) String() string {
 func (*Input) ProtoMessage() {}
 
 func (x *Input) ProtoReflect() protoreflect.Message {
-	mi := &file_adapter_proto_msgTypes[9]
+	mi := &file_adapter_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -800,7 +879,7 @@ func (x *Input) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Input.ProtoReflect.Descriptor instead.
 func (*Input) Descriptor() ([]byte, []int) {
-	return file_adapter_proto_rawDescGZIP(), []int{9}
+	return file_adapter_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Input) GetData() []byte {
@@ -832,7 +911,7 @@ type InputWanted struct {
 
 func (x *InputWanted) Reset() {
 	*x = InputWanted{}
-	mi := &file_adapter_proto_msgTypes[10]
+	mi := &file_adapter_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -844,7 +923,7 @@ func (x *InputWanted) String() string {
 func (*InputWanted) ProtoMessage() {}
 
 func (x *InputWanted) ProtoReflect() protoreflect.Message {
-	mi := &file_adapter_proto_msgTypes[10]
+	mi := &file_adapter_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -857,7 +936,7 @@ func (x *InputWanted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InputWanted.ProtoReflect.Descriptor instead.
 func (*InputWanted) Descriptor() ([]byte, []int) {
-	return file_adapter_proto_rawDescGZIP(), []int{10}
+	return file_adapter_proto_rawDescGZIP(), []int{11}
 }
 
 // Asks the run to stop. Its last output and its result still arrive.
@@ -871,7 +950,7 @@ type Cancel struct {
 
 func (x *Cancel) Reset() {
 	*x = Cancel{}
-	mi := &file_adapter_proto_msgTypes[11]
+	mi := &file_adapter_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -883,7 +962,7 @@ func (x *Cancel) String() string {
 func (*Cancel) ProtoMessage() {}
 
 func (x *Cancel) ProtoReflect() protoreflect.Message {
-	mi := &file_adapter_proto_msgTypes[11]
+	mi := &file_adapter_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -896,7 +975,7 @@ func (x *Cancel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cancel.ProtoReflect.Descriptor instead.
 func (*Cancel) Descriptor() ([]byte, []int) {
-	return file_adapter_proto_rawDescGZIP(), []int{11}
+	return file_adapter_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Cancel) GetKill() bool {
@@ -926,7 +1005,7 @@ type ExecuteResponse struct {
 
 func (x *ExecuteResponse) Reset() {
 	*x = ExecuteResponse{}
-	mi := &file_adapter_proto_msgTypes[12]
+	mi := &file_adapter_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -938,7 +1017,7 @@ func (x *ExecuteResponse) String() string {
 func (*ExecuteResponse) ProtoMessage() {}
 
 func (x *ExecuteResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_adapter_proto_msgTypes[12]
+	mi := &file_adapter_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -951,7 +1030,7 @@ func (x *ExecuteResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecuteResponse.ProtoReflect.Descriptor instead.
 func (*ExecuteResponse) Descriptor() ([]byte, []int) {
-	return file_adapter_proto_rawDescGZIP(), []int{12}
+	return file_adapter_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ExecuteResponse) GetKind() isExecuteResponse_Kind {
@@ -1118,7 +1197,7 @@ type AttachmentPart struct {
 
 func (x *AttachmentPart) Reset() {
 	*x = AttachmentPart{}
-	mi := &file_adapter_proto_msgTypes[13]
+	mi := &file_adapter_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1130,7 +1209,7 @@ func (x *AttachmentPart) String() string {
 func (*AttachmentPart) ProtoMessage() {}
 
 func (x *AttachmentPart) ProtoReflect() protoreflect.Message {
-	mi := &file_adapter_proto_msgTypes[13]
+	mi := &file_adapter_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1143,7 +1222,7 @@ func (x *AttachmentPart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttachmentPart.ProtoReflect.Descriptor instead.
 func (*AttachmentPart) Descriptor() ([]byte, []int) {
-	return file_adapter_proto_rawDescGZIP(), []int{13}
+	return file_adapter_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *AttachmentPart) GetName() string {
@@ -1188,7 +1267,7 @@ type Invocation struct {
 
 func (x *Invocation) Reset() {
 	*x = Invocation{}
-	mi := &file_adapter_proto_msgTypes[14]
+	mi := &file_adapter_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1200,7 +1279,7 @@ func (x *Invocation) String() string {
 func (*Invocation) ProtoMessage() {}
 
 func (x *Invocation) ProtoReflect() protoreflect.Message {
-	mi := &file_adapter_proto_msgTypes[14]
+	mi := &file_adapter_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1213,7 +1292,7 @@ func (x *Invocation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Invocation.ProtoReflect.Descriptor instead.
 func (*Invocation) Descriptor() ([]byte, []int) {
-	return file_adapter_proto_rawDescGZIP(), []int{14}
+	return file_adapter_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Invocation) GetCommand() string {
@@ -1259,7 +1338,7 @@ type Spawned struct {
 
 func (x *Spawned) Reset() {
 	*x = Spawned{}
-	mi := &file_adapter_proto_msgTypes[15]
+	mi := &file_adapter_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1271,7 +1350,7 @@ func (x *Spawned) String() string {
 func (*Spawned) ProtoMessage() {}
 
 func (x *Spawned) ProtoReflect() protoreflect.Message {
-	mi := &file_adapter_proto_msgTypes[15]
+	mi := &file_adapter_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1284,7 +1363,7 @@ func (x *Spawned) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Spawned.ProtoReflect.Descriptor instead.
 func (*Spawned) Descriptor() ([]byte, []int) {
-	return file_adapter_proto_rawDescGZIP(), []int{15}
+	return file_adapter_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Spawned) GetPid() int64 {
@@ -1369,7 +1448,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_adapter_proto_msgTypes[16]
+	mi := &file_adapter_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1381,7 +1460,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_adapter_proto_msgTypes[16]
+	mi := &file_adapter_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1394,7 +1473,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_adapter_proto_rawDescGZIP(), []int{16}
+	return file_adapter_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Result) GetExitCode() int64 {
@@ -1625,7 +1704,7 @@ type Subtask struct {
 
 func (x *Subtask) Reset() {
 	*x = Subtask{}
-	mi := &file_adapter_proto_msgTypes[17]
+	mi := &file_adapter_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1637,7 +1716,7 @@ func (x *Subtask) String() string {
 func (*Subtask) ProtoMessage() {}
 
 func (x *Subtask) ProtoReflect() protoreflect.Message {
-	mi := &file_adapter_proto_msgTypes[17]
+	mi := &file_adapter_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1650,7 +1729,7 @@ func (x *Subtask) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Subtask.ProtoReflect.Descriptor instead.
 func (*Subtask) Descriptor() ([]byte, []int) {
-	return file_adapter_proto_rawDescGZIP(), []int{17}
+	return file_adapter_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Subtask) GetTitle() string {
@@ -1685,7 +1764,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_adapter_proto_msgTypes[18]
+	mi := &file_adapter_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1697,7 +1776,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_adapter_proto_msgTypes[18]
+	mi := &file_adapter_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1710,7 +1789,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_adapter_proto_rawDescGZIP(), []int{18}
+	return file_adapter_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Usage) GetInputTokens() int32 {
@@ -1752,7 +1831,7 @@ const file_adapter_proto_rawDesc = "" +
 	"\x05label\x18\x02 \x01(\tR\x05label\x12\x12\n" +
 	"\x04type\x18\x03 \x01(\tR\x04type\x12\x12\n" +
 	"\x04hint\x18\x04 \x01(\tR\x04hint\x12\x1a\n" +
-	"\brequired\x18\x05 \x01(\bR\brequired\"\x9a\x06\n" +
+	"\brequired\x18\x05 \x01(\bR\brequired\"\xf6\x06\n" +
 	"\aRequest\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x121\n" +
 	"\x05agent\x18\x02 \x01(\v2\x1b.paperclip.adapter.v1.AgentR\x05agent\x12\x1f\n" +
@@ -1780,10 +1859,17 @@ const file_adapter_proto_rawDesc = "" +
 	"\thas_stdin\x18\x12 \x01(\bR\bhasStdin\x12%\n" +
 	"\x0eanswer_outcome\x18\x13 \x01(\tR\ranswerOutcome\x12\x18\n" +
 	"\aattempt\x18\x14 \x01(\x05R\aattempt\x12!\n" +
-	"\fstdin_socket\x18\x15 \x01(\fR\vstdinSocket\x1a9\n" +
+	"\fstdin_socket\x18\x15 \x01(\fR\vstdinSocket\x12@\n" +
+	"\vmcp_servers\x18\x16 \x03(\v2\x1f.paperclip.adapter.v1.McpServerR\n" +
+	"mcpServers\x12\x18\n" +
+	"\aoffered\x18\x17 \x03(\fR\aoffered\x1a9\n" +
 	"\vRunEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"J\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"G\n" +
+	"\tMcpServer\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
+	"\x03url\x18\x02 \x01(\tR\x03url\x12\x14\n" +
+	"\x05token\x18\x03 \x01(\tR\x05token\"J\n" +
 	"\x05Agent\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1d\n" +
 	"\n" +
@@ -1913,58 +1999,60 @@ func file_adapter_proto_rawDescGZIP() []byte {
 	return file_adapter_proto_rawDescData
 }
 
-var file_adapter_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_adapter_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_adapter_proto_goTypes = []any{
 	(*DescribeRequest)(nil),         // 0: paperclip.adapter.v1.DescribeRequest
 	(*DescribeResponse)(nil),        // 1: paperclip.adapter.v1.DescribeResponse
 	(*Field)(nil),                   // 2: paperclip.adapter.v1.Field
 	(*Request)(nil),                 // 3: paperclip.adapter.v1.Request
-	(*Agent)(nil),                   // 4: paperclip.adapter.v1.Agent
-	(*TestEnvironmentRequest)(nil),  // 5: paperclip.adapter.v1.TestEnvironmentRequest
-	(*TestEnvironmentResponse)(nil), // 6: paperclip.adapter.v1.TestEnvironmentResponse
-	(*Check)(nil),                   // 7: paperclip.adapter.v1.Check
-	(*ExecuteRequest)(nil),          // 8: paperclip.adapter.v1.ExecuteRequest
-	(*Input)(nil),                   // 9: paperclip.adapter.v1.Input
-	(*InputWanted)(nil),             // 10: paperclip.adapter.v1.InputWanted
-	(*Cancel)(nil),                  // 11: paperclip.adapter.v1.Cancel
-	(*ExecuteResponse)(nil),         // 12: paperclip.adapter.v1.ExecuteResponse
-	(*AttachmentPart)(nil),          // 13: paperclip.adapter.v1.AttachmentPart
-	(*Invocation)(nil),              // 14: paperclip.adapter.v1.Invocation
-	(*Spawned)(nil),                 // 15: paperclip.adapter.v1.Spawned
-	(*Result)(nil),                  // 16: paperclip.adapter.v1.Result
-	(*Subtask)(nil),                 // 17: paperclip.adapter.v1.Subtask
-	(*Usage)(nil),                   // 18: paperclip.adapter.v1.Usage
-	nil,                             // 19: paperclip.adapter.v1.Request.RunEnvEntry
-	nil,                             // 20: paperclip.adapter.v1.Invocation.EnvEntry
+	(*McpServer)(nil),               // 4: paperclip.adapter.v1.McpServer
+	(*Agent)(nil),                   // 5: paperclip.adapter.v1.Agent
+	(*TestEnvironmentRequest)(nil),  // 6: paperclip.adapter.v1.TestEnvironmentRequest
+	(*TestEnvironmentResponse)(nil), // 7: paperclip.adapter.v1.TestEnvironmentResponse
+	(*Check)(nil),                   // 8: paperclip.adapter.v1.Check
+	(*ExecuteRequest)(nil),          // 9: paperclip.adapter.v1.ExecuteRequest
+	(*Input)(nil),                   // 10: paperclip.adapter.v1.Input
+	(*InputWanted)(nil),             // 11: paperclip.adapter.v1.InputWanted
+	(*Cancel)(nil),                  // 12: paperclip.adapter.v1.Cancel
+	(*ExecuteResponse)(nil),         // 13: paperclip.adapter.v1.ExecuteResponse
+	(*AttachmentPart)(nil),          // 14: paperclip.adapter.v1.AttachmentPart
+	(*Invocation)(nil),              // 15: paperclip.adapter.v1.Invocation
+	(*Spawned)(nil),                 // 16: paperclip.adapter.v1.Spawned
+	(*Result)(nil),                  // 17: paperclip.adapter.v1.Result
+	(*Subtask)(nil),                 // 18: paperclip.adapter.v1.Subtask
+	(*Usage)(nil),                   // 19: paperclip.adapter.v1.Usage
+	nil,                             // 20: paperclip.adapter.v1.Request.RunEnvEntry
+	nil,                             // 21: paperclip.adapter.v1.Invocation.EnvEntry
 }
 var file_adapter_proto_depIdxs = []int32{
 	2,  // 0: paperclip.adapter.v1.DescribeResponse.fields:type_name -> paperclip.adapter.v1.Field
-	4,  // 1: paperclip.adapter.v1.Request.agent:type_name -> paperclip.adapter.v1.Agent
-	19, // 2: paperclip.adapter.v1.Request.run_env:type_name -> paperclip.adapter.v1.Request.RunEnvEntry
-	3,  // 3: paperclip.adapter.v1.TestEnvironmentRequest.request:type_name -> paperclip.adapter.v1.Request
-	7,  // 4: paperclip.adapter.v1.TestEnvironmentResponse.checks:type_name -> paperclip.adapter.v1.Check
-	3,  // 5: paperclip.adapter.v1.ExecuteRequest.start:type_name -> paperclip.adapter.v1.Request
-	11, // 6: paperclip.adapter.v1.ExecuteRequest.cancel:type_name -> paperclip.adapter.v1.Cancel
-	9,  // 7: paperclip.adapter.v1.ExecuteRequest.stdin:type_name -> paperclip.adapter.v1.Input
-	14, // 8: paperclip.adapter.v1.ExecuteResponse.invocation:type_name -> paperclip.adapter.v1.Invocation
-	15, // 9: paperclip.adapter.v1.ExecuteResponse.spawned:type_name -> paperclip.adapter.v1.Spawned
-	16, // 10: paperclip.adapter.v1.ExecuteResponse.result:type_name -> paperclip.adapter.v1.Result
-	13, // 11: paperclip.adapter.v1.ExecuteResponse.attachment:type_name -> paperclip.adapter.v1.AttachmentPart
-	10, // 12: paperclip.adapter.v1.ExecuteResponse.stdin_wanted:type_name -> paperclip.adapter.v1.InputWanted
-	20, // 13: paperclip.adapter.v1.Invocation.env:type_name -> paperclip.adapter.v1.Invocation.EnvEntry
-	18, // 14: paperclip.adapter.v1.Result.usage:type_name -> paperclip.adapter.v1.Usage
-	17, // 15: paperclip.adapter.v1.Result.subtasks:type_name -> paperclip.adapter.v1.Subtask
-	0,  // 16: paperclip.adapter.v1.AdapterService.Describe:input_type -> paperclip.adapter.v1.DescribeRequest
-	5,  // 17: paperclip.adapter.v1.AdapterService.TestEnvironment:input_type -> paperclip.adapter.v1.TestEnvironmentRequest
-	8,  // 18: paperclip.adapter.v1.AdapterService.Execute:input_type -> paperclip.adapter.v1.ExecuteRequest
-	1,  // 19: paperclip.adapter.v1.AdapterService.Describe:output_type -> paperclip.adapter.v1.DescribeResponse
-	6,  // 20: paperclip.adapter.v1.AdapterService.TestEnvironment:output_type -> paperclip.adapter.v1.TestEnvironmentResponse
-	12, // 21: paperclip.adapter.v1.AdapterService.Execute:output_type -> paperclip.adapter.v1.ExecuteResponse
-	19, // [19:22] is the sub-list for method output_type
-	16, // [16:19] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	5,  // 1: paperclip.adapter.v1.Request.agent:type_name -> paperclip.adapter.v1.Agent
+	20, // 2: paperclip.adapter.v1.Request.run_env:type_name -> paperclip.adapter.v1.Request.RunEnvEntry
+	4,  // 3: paperclip.adapter.v1.Request.mcp_servers:type_name -> paperclip.adapter.v1.McpServer
+	3,  // 4: paperclip.adapter.v1.TestEnvironmentRequest.request:type_name -> paperclip.adapter.v1.Request
+	8,  // 5: paperclip.adapter.v1.TestEnvironmentResponse.checks:type_name -> paperclip.adapter.v1.Check
+	3,  // 6: paperclip.adapter.v1.ExecuteRequest.start:type_name -> paperclip.adapter.v1.Request
+	12, // 7: paperclip.adapter.v1.ExecuteRequest.cancel:type_name -> paperclip.adapter.v1.Cancel
+	10, // 8: paperclip.adapter.v1.ExecuteRequest.stdin:type_name -> paperclip.adapter.v1.Input
+	15, // 9: paperclip.adapter.v1.ExecuteResponse.invocation:type_name -> paperclip.adapter.v1.Invocation
+	16, // 10: paperclip.adapter.v1.ExecuteResponse.spawned:type_name -> paperclip.adapter.v1.Spawned
+	17, // 11: paperclip.adapter.v1.ExecuteResponse.result:type_name -> paperclip.adapter.v1.Result
+	14, // 12: paperclip.adapter.v1.ExecuteResponse.attachment:type_name -> paperclip.adapter.v1.AttachmentPart
+	11, // 13: paperclip.adapter.v1.ExecuteResponse.stdin_wanted:type_name -> paperclip.adapter.v1.InputWanted
+	21, // 14: paperclip.adapter.v1.Invocation.env:type_name -> paperclip.adapter.v1.Invocation.EnvEntry
+	19, // 15: paperclip.adapter.v1.Result.usage:type_name -> paperclip.adapter.v1.Usage
+	18, // 16: paperclip.adapter.v1.Result.subtasks:type_name -> paperclip.adapter.v1.Subtask
+	0,  // 17: paperclip.adapter.v1.AdapterService.Describe:input_type -> paperclip.adapter.v1.DescribeRequest
+	6,  // 18: paperclip.adapter.v1.AdapterService.TestEnvironment:input_type -> paperclip.adapter.v1.TestEnvironmentRequest
+	9,  // 19: paperclip.adapter.v1.AdapterService.Execute:input_type -> paperclip.adapter.v1.ExecuteRequest
+	1,  // 20: paperclip.adapter.v1.AdapterService.Describe:output_type -> paperclip.adapter.v1.DescribeResponse
+	7,  // 21: paperclip.adapter.v1.AdapterService.TestEnvironment:output_type -> paperclip.adapter.v1.TestEnvironmentResponse
+	13, // 22: paperclip.adapter.v1.AdapterService.Execute:output_type -> paperclip.adapter.v1.ExecuteResponse
+	20, // [20:23] is the sub-list for method output_type
+	17, // [17:20] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_adapter_proto_init() }
@@ -1972,12 +2060,12 @@ func file_adapter_proto_init() {
 	if File_adapter_proto != nil {
 		return
 	}
-	file_adapter_proto_msgTypes[8].OneofWrappers = []any{
+	file_adapter_proto_msgTypes[9].OneofWrappers = []any{
 		(*ExecuteRequest_Start)(nil),
 		(*ExecuteRequest_Cancel)(nil),
 		(*ExecuteRequest_Stdin)(nil),
 	}
-	file_adapter_proto_msgTypes[12].OneofWrappers = []any{
+	file_adapter_proto_msgTypes[13].OneofWrappers = []any{
 		(*ExecuteResponse_Invocation)(nil),
 		(*ExecuteResponse_Spawned)(nil),
 		(*ExecuteResponse_Stdout)(nil),
@@ -1988,14 +2076,14 @@ func file_adapter_proto_init() {
 		(*ExecuteResponse_Attachment)(nil),
 		(*ExecuteResponse_StdinWanted)(nil),
 	}
-	file_adapter_proto_msgTypes[16].OneofWrappers = []any{}
+	file_adapter_proto_msgTypes[17].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_adapter_proto_rawDesc), len(file_adapter_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   21,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -1,0 +1,163 @@
+package resolve
+
+import (
+	"encoding/json"
+	"errors"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/fault"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/paths"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/run/rundir"
+)
+
+// The names in the private directory.
+const instructionsDirName, skillsName, mcpName = "instructions", "skills", "mcp.json"
+
+// equipper gives a command its agent's instructions, skills and MCP servers. What the command can read where it lies
+// stays there, and the rest is copied to its private directory.
+type equipper struct {
+	*Plan
+	in   Input
+	copy copier
+}
+
+// equip runs with the plugin's own permissions.
+func equip(plan *Plan, in Input, machine Machine) {
+	e := equipper{Plan: plan, in: in, copy: copier{dir: &plan.Job.Dir}}
+	wanted := plan.Config.Equipment
+	if plan.Config.IsConfined() && (wanted.InstructionsFile != "" || len(wanted.Skills) > 0) {
+		e.copy.hidden = e.hiddenPaths(machine)
+	}
+	if wanted.InstructionsFile != "" {
+		if err := e.addInstructions(e.absolute(wanted.InstructionsFile), e.absolute(wanted.InstructionsRoot)); err != nil {
+			e.LeaveOut("The agent's instructions in %s are not passed on: %v.", wanted.InstructionsFile, fault.Cause(err))
+		}
+	}
+	if len(wanted.Skills) > 0 {
+		e.Job.Dir.Dirs = append(e.Job.Dir.Dirs, skillsName)
+		e.env.set("PAPERCLIP_SKILLS_DIR", filepath.Join(e.Job.Dir.Path, skillsName))
+	}
+	isTaken := map[string]bool{}
+	for _, skill := range wanted.Skills {
+		err := errors.New("it is not in the company's library, under a name of its own")
+		if skill.Source != "" && filepath.IsLocal(skill.Name) && filepath.Base(skill.Name) == skill.Name && skill.Name != "." && !isTaken[skill.Name] {
+			isTaken[skill.Name] = true
+			err = e.addSkill(filepath.Join(skillsName, skill.Name), e.absolute(skill.Source))
+		}
+		if err != nil {
+			e.LeaveOut("The skill %.100s is not passed on: %v.", skill.Name, fault.Cause(err))
+		}
+	}
+	e.addServers()
+}
+
+func (e *equipper) absolute(path string) string {
+	if path == "" {
+		return ""
+	}
+	return paths.Anchors{Home: e.Home, Base: e.Cwd.Real}.Absolute(path)
+}
+
+func (e *equipper) hiddenPaths(machine Machine) []string {
+	hidden := slices.Concat(e.in.Protected.Hidden, machine.PrivateInEtc(), []string{filepath.Dir(e.Job.Dir.Path)})
+	if box := e.Config.Sandbox; box != nil {
+		for _, entry := range box.Deny {
+			hidden = append(hidden, e.absolute(entry))
+		}
+	}
+	return paths.Grants(hidden, nil)
+}
+
+func (e *equipper) addInstructions(file, root string) error {
+	if root == "" || !paths.Within(file, root) {
+		root = file
+	}
+	below, _ := filepath.Rel(filepath.Dir(root), file)
+	copyName := filepath.Join(instructionsDirName, filepath.Base(root))
+	place, isCopy, err := e.reach(root, file, copyName)
+	if err != nil {
+		return err
+	}
+	if isCopy {
+		file = filepath.Join(filepath.Dir(place), below)
+	}
+	e.env.set("PAPERCLIP_INSTRUCTIONS_FILE", file)
+	return nil
+}
+
+func (e *equipper) addSkill(name, source string) error {
+	place, isCopy, err := e.reach(source, filepath.Join(source, "SKILL.md"), name)
+	switch {
+	case err != nil || isCopy:
+		return err
+	case runtime.GOOS == "windows": // Making a link takes a privilege there.
+		return e.copy.add(source, "SKILL.md", name)
+	default:
+		e.Job.Dir.Links = append(e.Job.Dir.Links, paths.Link{Path: name, Target: place})
+		return nil
+	}
+}
+
+// reach returns where the command finds a file or a folder, which must have the entry file.
+func (e *equipper) reach(path, entry, copyName string) (place string, isCopy bool, err error) {
+	if info, err := os.Stat(entry); err != nil {
+		return "", false, err
+	} else if !info.Mode().IsRegular() {
+		return "", false, errors.New("it is no file")
+	}
+	if !e.Config.IsConfined() {
+		return path, false, nil
+	}
+	box, writable := e.Job.Command.Sandbox, e.Policy.Writable(e.Home)
+	if box != nil {
+		writable = append(writable, box.Write...)
+	}
+	resolved, err := paths.Grant(path, writable)
+	if err != nil {
+		return "", false, err
+	}
+	var isReadable bool
+	_ = e.User.Do(func() { isReadable = paths.MayRead(entry) }) // Resolve has shown that this works.
+	needed, _ := filepath.Rel(path, entry)
+	switch isOffered := paths.Within(resolved, paths.Grants(e.in.Offered, nil)...); {
+	case isReadable && (box == nil || box.CanRead(resolved) && resolved == path):
+		return path, false, nil
+	case isOffered:
+		err = e.copy.add(resolved, needed, copyName)
+	case box == nil || !isReadable:
+		err = errors.New("the command's user may not read it")
+	case !box.CanRead(resolved) && e.Policy.CheckGrant(resolved, false, e.Home, nil, writable) != nil:
+		err = errors.New("the operator's policy does not allow it in sandbox.read")
+	default:
+		_ = e.User.Do(func() { err = e.copy.add(resolved, needed, copyName) })
+	}
+	return filepath.Join(e.Job.Dir.Path, copyName), true, err
+}
+
+func (e *equipper) addServers() {
+	if len(e.in.MCPServers) == 0 {
+		return
+	}
+	type server struct {
+		Type    string            `json:"type"`
+		URL     string            `json:"url"`
+		Headers map[string]string `json:"headers,omitempty"`
+	}
+	servers := map[string]server{}
+	for _, s := range e.in.MCPServers {
+		if e.Config.IsConfined() {
+			s = e.api.behindGateway(s, e.in)
+		}
+		entry := server{Type: "http", URL: s.URL}
+		if s.Token != "" {
+			entry.Headers = map[string]string{"Authorization": "Bearer " + s.Token}
+		}
+		servers[s.Name] = entry
+	}
+	data, _ := json.Marshal(map[string]any{"mcpServers": servers}) // It holds only text.
+	e.Job.Dir.Files = append(e.Job.Dir.Files, rundir.NewFile(mcpName, data))
+	e.env.set("PAPERCLIP_MCP_CONFIG_FILE", filepath.Join(e.Job.Dir.Path, mcpName))
+}
