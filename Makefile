@@ -32,8 +32,8 @@ demo: build
 test: examples/node-host/node_modules
 	.ci/test $(CACHE)/test-builds
 
-e2e: $(PAPERCLIP) $(TEMPORAL) .ci/node_modules
-	PAPERCLIP_PREFIX=$(PAPERCLIP) PATH=$(NODE)/bin:"$$PATH" $(GO_TEST) -tags e2e -parallel 6 -v ./host/paperclip/e2e
+e2e: $(PAPERCLIP) $(AGENT_CLIS) $(TEMPORAL) .ci/node_modules
+	PAPERCLIP_PREFIX=$(PAPERCLIP) AGENT_CLIS=$(AGENT_CLIS) PATH=$(NODE)/bin:"$$PATH" $(GO_TEST) -tags e2e -parallel 6 -v ./host/paperclip/e2e
 	cd examples/temporal && PATH=$(TEMPORAL)/bin:"$$PATH" $(GO_TEST) ./...
 
 platforms: $(GUESTS) $(BUSYBOXES) $(WINE)
@@ -52,7 +52,7 @@ bench: package $(PAPERCLIP) $(BUBBLEWRAP) $(SANDBOX_RUNTIME)
 
 FUZZTIME ?= 3m
 fuzz:
-	for package in shared/mask plugin/internal/request/config plugin/internal/report/structured plugin/internal/report/cause cmd/internal/cli; do \
+	for package in shared/mask plugin/internal/request/config plugin/internal/report/structured plugin/internal/report/agent plugin/internal/report/cause cmd/internal/cli; do \
 		for target in $$(go test -list ^Fuzz ./$$package | grep ^Fuzz); do go test -run '^$$' -fuzz $$target -fuzztime $(FUZZTIME) ./$$package || exit; done; done
 
 lint: $(GOLANGCI_LINT) $(BUF) .ci/node_modules examples/node-host/node_modules

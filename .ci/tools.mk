@@ -7,6 +7,7 @@ PROTOC_GEN_GRPC = $(CACHE)/protoc-gen-go-grpc@v1.6.2/protoc-gen-go-grpc
 NODE = $(CACHE)/nodejs-24
 TEMPORAL = $(CACHE)/temporalio-cli
 PAPERCLIP = $(CACHE)/paperclipai@2026.916.1
+AGENT_CLIS = $(CACHE)/agent-clis-1
 BUBBLEWRAP = $(CACHE)/bubblewrap
 SANDBOX_RUNTIME = $(CACHE)/sandbox-runtime@0.0.84
 GUESTS = $(CACHE)/linux-6.1-amd64 $(CACHE)/linux-6.1-arm64 $(CACHE)/linux-6.12-amd64
@@ -33,6 +34,12 @@ $(SANDBOX_RUNTIME): SCOPE = @anthropic-ai/
 $(SANDBOX_RUNTIME): NPM_BEFORE = 2026-12-20
 $(PAPERCLIP) $(SANDBOX_RUNTIME): | $(NODE)
 	PATH=$(NODE)/bin:"$$PATH" npm install --no-audit --no-fund --before $(NPM_BEFORE) --prefix $@.partial $(SCOPE)$(@F)
+	mv $@.partial $@
+
+# Give the directory a new number with any change here.
+$(AGENT_CLIS): | $(NODE)
+	PATH=$(NODE)/bin:"$$PATH" npm install --no-audit --no-fund --prefix $@.partial \
+		@anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 @google/gemini-cli@0.72.0 opencode-ai@1.19.5
 	mv $@.partial $@
 
 $(CACHE)/linux-6.1-amd64: DEBS = bookworm amd64 linux-image-cloud-amd64@

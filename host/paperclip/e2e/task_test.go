@@ -46,7 +46,6 @@ func TestTasks(t *testing.T) {
 		"the server's git variables":        server.withholdsGitVariables,
 		"a failed run's attachments":        server.attachesAfterFailure,
 		"an answer counts once":             server.answersOnce,
-		"an agent CLI is billed":            server.billsAgentCLI,
 		"a success closes its task":         server.closesByDefault,
 		"a join has every summary":          server.joinsWithEverySummary,
 		"many sub-tasks":                    server.startsManySubtasksTogether,
@@ -265,17 +264,4 @@ func (s server) runRemotely() gjson.Result {
 	s.api("PATCH /instance/settings", object{"defaultEnvironmentId": environment})
 	defer s.api("PATCH /instance/settings", object{"defaultEnvironmentId": nil})
 	return s.run(portable("echo ran"))
-}
-
-func (s server) billsAgentCLI() {
-	dir := s.mkdir("jobs/agent-cli")
-	s.must(os.CopyFS(dir, os.DirFS("../../../examples/agent-cli")))
-	config := s.exampleConfig("agent-cli")
-	config["env"] = object{"PATH": dir + "/stand-in:/usr/bin:/bin"}
-	agent := s.hire(config)
-	issue := s.assign(agent, "Tidy the schema")
-	s.settles(agent, issue, "done", 1)
-	s.comments(issue, "Worked on: Tidy the schema")
-	s.want(s.nthRun(agent, 1), members{"usageJson.outputTokens": "5", "usageJson.provider": "anthropic"})
-	testbed.Until(s, "the bill", func() bool { return s.api("GET /agents/"+agent, nil).Get("spentMonthlyCents").Int() == 3 })
 }
