@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
@@ -24,6 +25,13 @@ func (h *Host) prepare(ctx context.Context, adapterType string, req shared.Reque
 	req.Requires = slices.Clip(req.Requires)
 	if adapterType == "process" && h.hasPolicy() {
 		req.Requires = append(req.Requires, shared.CapabilityPolicy)
+	}
+	if req = withPlainNames(req); req.State == nil && adapterType == "process" && strings.EqualFold(agentconfig.Get(req.Config, "state").String(), "true") {
+		req.State = []byte{}
+	}
+	// An earlier release would run the command without them.
+	if adapterType == "process" && (req.State != nil || len(req.Inputs) > 0 || slices.ContainsFunc(req.Subtasks, func(s shared.SubtaskResult) bool { return len(s.Inputs) > 0 })) {
+		req.Requires = append(req.Requires, shared.CapabilityPipelines)
 	}
 	req.Protected.Hidden = append(slices.Clip(req.Protected.Hidden), h.dir.Runs())
 	if h.options.Secrets == nil {

@@ -186,7 +186,7 @@ func TestKeysThatCannotBeKeptRefuseTheRun(t *testing.T) {
 	k.refuses(shell("true", brokered(origin, object{"network": "all"})), shared.CodeSandboxUnavailable, `"all"`)
 	for secrets, want := range map[string]string{
 		"L " + origin: "L, which has no value", "K api.example.test": "https://", "K " + origin + "/v1": "more than a host", "K https://*.example.test": "one host",
-		modelKey: "entry 1", "K " + origin + " http://api.example.test:443": "both http and https", "PAPERCLIP_API_KEY " + origin: "own token", "PAPERCLIP_ATTEMPT " + origin: "8 bytes",
+		modelKey: "entry 1", "K " + origin + " http://api.example.test:443": "both http and https", "PAPERCLIP_ATTEMPT " + origin: "8 bytes",
 	} {
 		k.refuses(shell("true", brokered(origin, object{"secrets": secrets})), shared.CodeInvalidConfig, want)
 	}

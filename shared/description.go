@@ -45,6 +45,9 @@ const CapabilityMasking = "masking"
 // CapabilityStdin says that an adapter reads Request.Stdin. A request that has one requires it.
 const CapabilityStdin = "stdin"
 
+// CapabilityPipelines says that an adapter reads Request.Inputs, Subtasks and State.
+const CapabilityPipelines = "pipelines"
+
 // Documents reports whether the adapter has a config key: in Fields, or in backticks in ConfigDoc.
 func (d Description) Documents(key string) bool {
 	return slices.ContainsFunc(d.Fields, func(f Field) bool { return f.Key == key }) || strings.Contains(d.ConfigDoc, "`"+key+"`")

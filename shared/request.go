@@ -28,6 +28,11 @@ type Request struct {
 	Answer Answer
 	// Attempt numbers the tries at the same work, from 1. 0 counts as 1.
 	Attempt int
+	// Inputs are the task's files. Subtasks is set in the run that joins them, in the order of their creation.
+	Inputs   []Input
+	Subtasks []SubtaskResult
+	// State, unless nil, is what the agent's last success left in Result.State. It is empty at first.
+	State []byte
 
 	// Stdin, unless nil, is streamed to the work as it reads. If reading it fails, the run is cancelled. A Read that is
 	// blocked when the run ends is left to return by itself.
@@ -108,7 +113,10 @@ type Agent struct {
 
 // Oversized returns the result for a request past MaxRequestBytes.
 func (r Request) Oversized() (Result, bool) {
-	size := len(r.Config) + len(r.Context) + len(r.Session) + len(r.Params) + len(r.Answer.Text) + len(r.AuthToken) + len(r.Agent.Name)
+	size := len(r.Config) + len(r.Context) + len(r.Session) + len(r.Params) + len(r.Answer.Text) + len(r.AuthToken) + len(r.Agent.Name) + len(r.State)
+	for _, subtask := range r.Subtasks {
+		size += len(subtask.Title) + len(subtask.Params) + len(subtask.Summary) + len(subtask.ResultJSON) + len(subtask.ErrorMessage)
+	}
 	for _, list := range [][]string{r.HostEnv, r.Secrets} {
 		for _, value := range list {
 			size += len(value)

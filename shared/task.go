@@ -23,8 +23,11 @@ type Attachment struct {
 type Subtask struct {
 	Title       string `json:"title"`
 	Description string `json:"description,omitempty"`
-	// AssigneeAgentID may be empty, which leaves the sub-task for a person to assign.
+	// AssigneeAgentID is an agent's id, and Assignee its name. With neither, the sub-task is for a person to assign.
 	AssigneeAgentID string `json:"assigneeAgentId,omitempty"`
+	Assignee        string `json:"assignee,omitempty"`
+	// Params is a JSON object. The sub-task's runs get it as the "variables" of Request.Params.
+	Params json.RawMessage `json:"params,omitempty"`
 }
 
 // TaskStatus is the state in which a run leaves its task.
@@ -37,7 +40,7 @@ const (
 	TaskBlocked  TaskStatus = "blocked"
 )
 
-// Question is the form of Result.Question in which a person can be asked.
+// Question is the form of Result.Question in which a person can be asked. Without Choices, it asks for text.
 type Question struct {
 	Prompt  string   `json:"prompt"`
 	Choices []Choice `json:"choices"`
@@ -70,7 +73,8 @@ const (
 // Paperclip's limits on a question. It counts characters as UTF-16 does.
 const maxPrompt, maxKey, maxLabel, maxChoices = 4000, 160, 1000, 129
 
-const maxSubtasks = 500
+// A sub-task's parameters must each fit a variable.
+const maxSubtasks, maxParams, maxParamsBytes = 500, 256, 100 << 10
 
 func length(text string) int { return len(utf16.Encode([]rune(strings.TrimSpace(text)))) }
 
@@ -78,7 +82,7 @@ func length(text string) int { return len(utf16.Encode([]rune(strings.TrimSpace(
 func ParseQuestion(document json.RawMessage) (Question, error) {
 	var q Question
 	switch {
-	case json.Unmarshal(document, &q) != nil || length(q.Prompt) == 0 || len(q.Choices) == 0:
+	case json.Unmarshal(document, &q) != nil || length(q.Prompt) == 0:
 		return Question{}, errors.New(`it must be like {"prompt": "Overwrite?", "choices": [{"key": "yes", "label": "Yes"}]}`)
 	case length(q.Prompt) > maxPrompt:
 		return Question{}, fmt.Errorf("its prompt has %d characters, and Paperclip takes %d", length(q.Prompt), maxPrompt)
@@ -109,12 +113,36 @@ func (r Result) CheckTask() error {
 		return fmt.Errorf("subtasks has %d entries, and may have %d", len(r.Subtasks), maxSubtasks)
 	}
 	for i, subtask := range r.Subtasks {
-		if length(subtask.Title) == 0 {
-			return fmt.Errorf("subtasks[%d] has no title", i)
+		if err := subtask.check(); err != nil {
+			return fmt.Errorf("subtasks[%d] %w", i, err)
 		}
+	}
+	if !slices.Contains([]OnFailure{"", OnFailureWait, OnFailureContinue}, r.OnSubtaskFailure) {
+		return fmt.Errorf("onSubtaskFailure is %.100q, but must be wait or continue", r.OnSubtaskFailure)
 	}
 	if !slices.Contains([]TaskStatus{"", TaskDone, TaskInReview, TaskBlocked}, r.TaskStatus) {
 		return fmt.Errorf("taskStatus is %.100q, but must be done, in_review or blocked", r.TaskStatus)
+	}
+	return nil
+}
+
+func (s Subtask) check() error {
+	var params map[string]json.RawMessage
+	switch {
+	case length(s.Title) == 0:
+		return errors.New("has no title")
+	case len(s.Params) > maxParamsBytes:
+		return errors.New("has over 100 KiB of params; pass a path or an address instead")
+	case len(s.Params) > 0 && json.Unmarshal(s.Params, &params) != nil:
+		return errors.New(`has params that are not an object such as {"day": "2030-01-08"}`)
+	case len(params) > maxParams:
+		return fmt.Errorf("has more than %d params", maxParams)
+	}
+	for name, value := range params {
+		var text string
+		if json.Unmarshal(value, &text) == nil && strings.Contains(text, "\x00") {
+			return fmt.Errorf("has NUL in the parameter %.100q, which no variable can hold", name)
+		}
 	}
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/bmatcuk/doublestar/v4"
 	"github.com/tidwall/gjson"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
@@ -35,6 +36,9 @@ type Task struct {
 	RunOn                        []Wake
 	SafeToRepeat, SurviveRestart bool
 	Timeout                      time.Duration
+	// Inputs are patterns of attachments' names, or nil.
+	Inputs   []string
+	HasState bool
 }
 
 // Key declares one key of a Task. Its Hint is Markdown.
@@ -75,6 +79,18 @@ var taskKeys = []Key{{
 		Hint: "Keep the run going when Paperclip stops, and deliver its result when Paperclip is back. Needs `timeoutSec`.",
 	},
 	Accepts: "boolean", Default: "`false`", read: flag(func(t *Task, on bool) { t.SurviveRestart = on }),
+}, {
+	Field: shared.Field{
+		Key: "inputs", Label: "Input files", Type: "textarea",
+		Hint: "The task's attachments to give the command, such as `*.csv`, and in a join those of its sub-tasks. As text, one on each line.",
+	},
+	Accepts: "list of globs", Default: "none", read: readInputs,
+}, {
+	Field: shared.Field{
+		Key: "state", Label: "Keep a state file", Type: "toggle",
+		Hint: "Give the command a file that lasts from task to task, and that only a success saves. The agent's runs then take turns.",
+	},
+	Accepts: "boolean", Default: "`false`", read: flag(func(t *Task, on bool) { t.HasState = on }),
 }}
 
 var foldedTaskKeys = sync.OnceValue(func() (folded []string) {
@@ -152,4 +168,35 @@ func readWakes(t *Task, value gjson.Result) (wanted string) {
 		}
 	}
 	return ""
+}
+
+func readInputs(t *Task, value gjson.Result) (wanted string) {
+	const list = `a list of patterns for file names, such as ["*.csv"]`
+	for _, item := range value.Array() {
+		if item.Type != gjson.String {
+			return list
+		}
+		for line := range strings.Lines(item.Str) {
+			if line = strings.TrimSpace(line); !doublestar.ValidatePattern(line) || strings.Contains(strings.TrimPrefix(strings.TrimPrefix(line, "!"), "**/"), "/") {
+				return list
+			} else if line != "" {
+				t.Inputs = append(t.Inputs, line)
+			}
+		}
+	}
+	return ""
+}
+
+// TakesInput reports whether Inputs has an attachment's name, in any letter case. A pattern that starts with "!" excludes.
+func (t Task) TakesInput(name string) (takes bool) {
+	name = strings.ReplaceAll(strings.ToLower(name), "/", "_")
+	for _, pattern := range t.Inputs {
+		pattern, excludes := strings.CutPrefix(strings.ToLower(pattern), "!")
+		if doublestar.MatchUnvalidated(pattern, name) {
+			if takes = true; excludes {
+				return false
+			}
+		}
+	}
+	return takes
 }

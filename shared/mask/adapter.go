@@ -97,7 +97,7 @@ func (m *Masker) event(event shared.Event) shared.Event {
 func (m *Masker) result(r shared.Result) shared.Result {
 	for _, text := range []*string{
 		&r.ErrorMessage, &r.ErrorFamily, &r.RetryNotBefore, &r.Summary, &r.UsageBasis, &r.Provider, &r.Biller, &r.Model, &r.BillingType,
-		&r.SessionID, &r.SessionDisplayID, (*string)(&r.Signal), (*string)(&r.TaskStatus),
+		&r.SessionID, &r.SessionDisplayID, (*string)(&r.Signal), (*string)(&r.TaskStatus), (*string)(&r.OnSubtaskFailure),
 	} {
 		*text = m.Text(*text)
 	}
@@ -107,7 +107,7 @@ func (m *Masker) result(r shared.Result) shared.Result {
 	}
 	r.Subtasks = slices.Clone(r.Subtasks)
 	for i, s := range r.Subtasks {
-		r.Subtasks[i] = shared.Subtask{Title: m.Text(s.Title), Description: m.Text(s.Description), AssigneeAgentID: m.Text(s.AssigneeAgentID)}
+		r.Subtasks[i] = shared.Subtask{Title: m.Text(s.Title), Description: m.Text(s.Description), AssigneeAgentID: m.Text(s.AssigneeAgentID), Assignee: m.Text(s.Assignee), Params: m.JSON(s.Params)}
 	}
 	r.ErrorMeta, r.Question, r.SessionParams, r.ResultJSON = m.JSON(r.ErrorMeta), m.JSON(r.Question), m.Declared().JSON(r.SessionParams), m.JSON(r.ResultJSON)
 	return r

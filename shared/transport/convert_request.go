@@ -25,6 +25,15 @@ func encodeRequest(r shared.Request) *pb.Request {
 		Secrets:       convertAll(r.Secrets, toBytes),
 		Requires:      convertAll(r.Requires, text),
 
+		State:  r.State,
+		Inputs: convertAll(r.Inputs, encodeInput),
+		Subtasks: convertAll(r.Subtasks, func(s shared.SubtaskResult) *pb.SubtaskResult {
+			return &pb.SubtaskResult{
+				Id: text(s.ID), Title: text(s.Title), ParamsJson: s.Params, Status: text(s.Status), Summary: text(s.Summary),
+				ResultJson: s.ResultJSON, ErrorMessage: text(s.ErrorMessage), Inputs: convertAll(s.Inputs, encodeInput),
+			}
+		}),
+
 		HasStdin:          r.Stdin != nil,
 		ProtectedReadOnly: convertAll(r.Protected.ReadOnly, toBytes),
 		ProtectedHidden:   convertAll(r.Protected.Hidden, toBytes),
@@ -55,8 +64,24 @@ func decodeRequest(r *pb.Request) shared.Request {
 		Requires:  r.GetRequires(),
 		Protected: shared.Protected{ReadOnly: convertAll(r.GetProtectedReadOnly(), toString), Hidden: convertAll(r.GetProtectedHidden(), toString)},
 		Offered:   convertAll(r.GetOffered(), toString),
+		State:     r.GetState(),
+		Inputs:    convertAll(r.GetInputs(), decodeInput),
+		Subtasks: convertAll(r.GetSubtasks(), func(s *pb.SubtaskResult) shared.SubtaskResult {
+			return shared.SubtaskResult{
+				ID: s.GetId(), Title: s.GetTitle(), Params: s.GetParamsJson(), Status: s.GetStatus(), Summary: s.GetSummary(),
+				ResultJSON: s.GetResultJson(), ErrorMessage: s.GetErrorMessage(), Inputs: convertAll(s.GetInputs(), decodeInput),
+			}
+		}),
 		MCPServers: convertAll(r.GetMcpServers(), func(s *pb.McpServer) shared.MCPServer {
 			return shared.MCPServer{Name: s.GetName(), URL: s.GetUrl(), Token: s.GetToken()}
 		}),
 	}
+}
+
+func encodeInput(in shared.Input) *pb.InputFile {
+	return &pb.InputFile{Name: text(in.Name), Path: []byte(in.Path)}
+}
+
+func decodeInput(in *pb.InputFile) shared.Input {
+	return shared.Input{Name: in.GetName(), Path: string(in.GetPath())}
 }

@@ -36,9 +36,11 @@ func encodeResult(r shared.Result) *pb.ExecuteResponse {
 		PeakMemoryBytes:      r.PeakMemoryBytes,
 		AdapterVersion:       text(r.AdapterVersion),
 		TaskStatus:           text(string(r.TaskStatus)),
+		OnSubtaskFailure:     text(string(r.OnSubtaskFailure)),
+		State:                r.State,
 		LeftOut:              convertAll(r.LeftOut, text),
 		Subtasks: convertAll(r.Subtasks, func(s shared.Subtask) *pb.Subtask {
-			return &pb.Subtask{Title: text(s.Title), Description: text(s.Description), AssigneeAgentId: text(s.AssigneeAgentID)}
+			return &pb.Subtask{Title: text(s.Title), Description: text(s.Description), AssigneeAgentId: text(s.AssigneeAgentID), Assignee: text(s.Assignee), ParamsJson: s.Params}
 		}),
 	}
 	if r.ExitCode != nil {
@@ -79,9 +81,11 @@ func decodeResult(r *pb.Result) shared.Result {
 		PeakMemoryBytes:      r.GetPeakMemoryBytes(),
 		AdapterVersion:       r.GetAdapterVersion(),
 		TaskStatus:           shared.TaskStatus(r.GetTaskStatus()),
+		OnSubtaskFailure:     shared.OnFailure(r.GetOnSubtaskFailure()),
+		State:                r.GetState(),
 		LeftOut:              r.GetLeftOut(),
 		Subtasks: convertAll(r.GetSubtasks(), func(s *pb.Subtask) shared.Subtask {
-			return shared.Subtask{Title: s.GetTitle(), Description: s.GetDescription(), AssigneeAgentID: s.GetAssigneeAgentId()}
+			return shared.Subtask{Title: s.GetTitle(), Description: s.GetDescription(), AssigneeAgentID: s.GetAssigneeAgentId(), Assignee: s.GetAssignee(), Params: s.GetParamsJson()}
 		}),
 	}
 	if r.ExitCode != nil {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -52,16 +53,22 @@ func readObject(path string) (json.RawMessage, map[string]json.RawMessage, error
 	}
 	var members map[string]json.RawMessage
 	err = json.Unmarshal(text, &members)
-	if syntax, broken := errors.AsType[*json.SyntaxError](err); broken {
-		at := max(int(syntax.Offset)-1, 0)
-		line := 1 + bytes.Count(text[:at], []byte("\n"))
-		column := 1 + utf8.RuneCount(text[bytes.LastIndexByte(text[:at], '\n')+1:at])
-		return nil, nil, fmt.Errorf("%s: line %d, column %d: %s", path, line, column, explainSyntax(syntax, text[:at], text[at:]))
-	}
 	if err != nil || members == nil {
-		return nil, nil, fmt.Errorf("%s must hold a JSON object, in { and }", path)
+		return nil, nil, cmp.Or(explainBroken(path, text, err), fmt.Errorf("%s must hold a JSON object, in { and }", path))
 	}
 	return text, members, nil
+}
+
+// explainBroken returns nil unless err is about the syntax.
+func explainBroken(path string, text []byte, err error) error {
+	syntax, broken := errors.AsType[*json.SyntaxError](err)
+	if !broken {
+		return nil
+	}
+	at := max(int(syntax.Offset)-1, 0)
+	line := 1 + bytes.Count(text[:at], []byte("\n"))
+	column := 1 + utf8.RuneCount(text[bytes.LastIndexByte(text[:at], '\n')+1:at])
+	return fmt.Errorf("%s: line %d, column %d: %s", path, line, column, explainSyntax(syntax, text[:at], text[at:]))
 }
 
 // explainSyntax names the usual slips, which the parser reports only as an invalid character.

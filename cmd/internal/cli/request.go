@@ -27,6 +27,7 @@ type requestFlags struct {
 	secrets                                    secretSources
 	text                                       taskFlags
 	config                                     configFlags
+	pipeline                                   pipelineFlags
 	json, stdin                                bool
 }
 
@@ -44,6 +45,7 @@ func (f *requestFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&f.runID, "run-id", "", "the run's `id` (default a random one)")
 	flags.StringVar(&f.task, "task", "", "the task's `id`")
 	f.text.register(cmd)
+	f.pipeline.register(cmd)
 	flags.StringVar(&f.wakeReason, "wake-reason", "", "why the agent was woken, such as issue_assigned")
 	flags.StringVar(&f.contextFile, "context", "", "a JSON `file` with Paperclip's run context")
 	flags.StringVar(&f.sessionFile, "session", "", "a JSON `file` with the previous run's sessionParams")
@@ -124,6 +126,9 @@ func (f *requestFlags) complete(ctx context.Context, req *shared.Request) (err e
 	if req.Answer, err = f.text.reply(); err != nil {
 		return err
 	}
+	if err := f.pipeline.complete(req); err != nil {
+		return err
+	}
 	req.Attempt = f.text.attempt
 	req.Context, err = f.runContext()
 	return err
@@ -137,7 +142,11 @@ func (f *requestFlags) runContext() (json.RawMessage, error) {
 			return nil, err
 		}
 	}
-	for key, value := range map[string]string{"taskId": f.task, "issueId": f.task, "wakeReason": f.wakeReason} {
+	reason := f.wakeReason
+	if reason == "" && f.pipeline.subtasksFile != "" {
+		reason = "issue_children_completed"
+	}
+	for key, value := range map[string]string{"taskId": f.task, "issueId": f.task, "wakeReason": reason} {
 		if value != "" {
 			members[key], _ = json.Marshal(value)
 		}

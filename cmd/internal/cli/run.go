@@ -54,7 +54,7 @@ reported, 126 if the command is not executable, 127 if it was not found, 128+n f
 				}
 				out = saver{out, attachmentsDir}
 			}
-			return run(ctx, adapter, req, out)
+			return run(ctx, stateKeeper{adapter, flags.pipeline.stateFile}, req, out)
 		}),
 	}
 	flags.register(cmd)

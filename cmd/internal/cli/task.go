@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -105,6 +106,9 @@ func reportTask(result shared.Result, attachments []listedAttachment, line func(
 	}
 	if question, err := shared.ParseQuestion(result.Question); err == nil {
 		line("ask", oneLine(question.Prompt))
+		if len(question.Choices) == 0 {
+			line("choice", "any text (--answer-text TEXT)")
+		}
 		for _, choice := range question.Choices {
 			line("choice", oneLine(fmt.Sprintf("%s (--answer %s)", choice.Label, shellquote.Join(choice.Key))))
 		}
@@ -112,7 +116,14 @@ func reportTask(result shared.Result, attachments []listedAttachment, line func(
 		line("ask", "this question cannot be asked: "+err.Error())
 	}
 	for _, subtask := range result.Subtasks {
-		line("subtask", oneLine(subtask.Title))
+		text := subtask.Title
+		if assignee := cmp.Or(subtask.Assignee, subtask.AssigneeAgentID); assignee != "" {
+			text += ", for " + assignee
+		}
+		if subtask.Params != nil {
+			text += fmt.Sprintf(", with %.200s", string(subtask.Params))
+		}
+		line("subtask", oneLine(text))
 	}
 	line("status", oneLine(string(result.TaskStatus)))
 }

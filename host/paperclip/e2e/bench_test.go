@@ -64,6 +64,10 @@ func BenchmarkTwentyRunsWith200MiBOfFilesEach(b *testing.B) {
 		s.finishTasks("process_plugin", shell(`mkdir $PAPERCLIP_RUN_ID; cd $PAPERCLIP_RUN_ID; for i in $(seq 20); do echo $i > $i.txt; truncate -s 10M $i.txt; done
 			echo '{"attachments":["'$PAPERCLIP_RUN_ID'"]}'`), 20)
 	}
+	s.reportPeaks(b)
+}
+
+func (s server) reportPeaks(b *testing.B) {
 	for name, mention := range map[string]string{"serve": " serve", "plugin": "paperclip-adapter-process"} {
 		var peak float64
 		for _, pid := range s.helpers(mention) {
@@ -71,4 +75,27 @@ func BenchmarkTwentyRunsWith200MiBOfFilesEach(b *testing.B) {
 		}
 		b.ReportMetric(peak, name+"-peak-MiB")
 	}
+}
+
+func BenchmarkFanOutOf500(b *testing.B) {
+	s := newServer(b, "local_trusted")
+	s.company = s.api("POST /companies", object{"name": "Example Co"}).Get("id").Str
+	s.manage(testbed.Binaries(b, "1.0.0"), "paperclip", "install")
+	planner, _ := s.hireBackfill("Orders", nil)
+	routine := s.routine(planner, "Backfill {{days}} days", "days", "500")
+	for b.Loop() {
+		issue := s.api("POST /routines/"+routine+"/run", object{"source": "api"}).Get("linkedIssueId").Str
+		for start := time.Now(); s.api("GET /issues/"+issue, nil).Get("status").Str != "done"; time.Sleep(20 * pollPause) {
+			if time.Since(start) > 25*time.Minute {
+				s.Fatal("the task is not done")
+			}
+		}
+		s.comments(issue, "Joined 1000 orders of 500 days.")
+		s.nthRun(planner, 2)
+		for i, run := range s.runsOf(planner) {
+			row := s.ended(run)
+			b.ReportMetric(row.Get("finishedAt").Time().Sub(row.Get("startedAt").Time()).Seconds(), fmt.Sprint("planner-run-", i+1, "-s"))
+		}
+	}
+	s.reportPeaks(b)
 }

@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+	"sync/atomic"
 )
 
 // proxy stands between the adapter and Paperclip. It fails one call in ten before its effect, and one in ten after.
@@ -18,6 +19,8 @@ type proxy struct {
 	random *rand.Rand
 	// holds has, by task, what to do before its first upload goes through.
 	holds sync.Map
+	// onCall, unless nil, sees each call first.
+	onCall atomic.Pointer[func(*http.Request)]
 }
 
 func (p *proxy) install(s server) {
@@ -32,6 +35,9 @@ func (p *proxy) install(s server) {
 			if hold, found := p.holds.LoadAndDelete(path[len(path)-2]); found {
 				hold.(func(*http.Request))(r)
 			}
+		}
+		if watch := p.onCall.Load(); watch != nil {
+			(*watch)(r)
 		}
 		p.mu.Lock()
 		lot := p.random.IntN(20)

@@ -35,8 +35,8 @@ const (
 
 func newPlay(s server, c scenario, number int, between *proxy) *play {
 	p := &play{server: s, scenario: c, proxy: between, dir: s.mkdir(fmt.Sprint("jobs/", number))}
-	if c.ending == "subtasks" {
-		p.helper = s.hire(shell(`until [ -e help ]; do sleep 0.2; done; echo Helped.`, object{"cwd": p.dir}))
+	if c.delegates() {
+		p.helper = s.hire(shell(`until [ -e help ]; do sleep 0.2; done; echo Helped.; exit ${PAPERCLIP_PARAM_STATUS-0}`, object{"cwd": p.dir}))
 	}
 	result := `{"summary":"First.","costUsd":0.05,"attachments":["report.txt"]` + strings.ReplaceAll(endings[c.ending], "HELPER", p.helper) + "}"
 	config := shell(playJob, object{"cwd": p.dir, "stdin": result, "safeToRepeat": c.hasKeys || c.ending == "tempfail"})
@@ -118,6 +118,8 @@ func (p *play) act() {
 	default:
 		if p.ending == "question" {
 			p.answer(p.task, "yes")
+		} else if p.ending == "text" {
+			p.answer(p.task, "")
 		} else {
 			p.api("POST "+task+"/interactions/"+p.api("GET "+task+"/interactions", nil).Get("0.id").Str+"/"+p.action, object{"reason": "The totals are off."})
 		}
@@ -159,11 +161,11 @@ func (p *play) rests() {
 // expected returns the status that is true, and how the command should have been started.
 func (p *play) expected() (status string, starts []string) {
 	const first = "issue_assigned/1/"
-	second := map[string]string{"tempfail": "issue_assigned/2/", "subtasks": "issue_children_completed/1/"}[p.ending]
-	status = map[string]string{"failure": "blocked", "invalid": "blocked", "question": "in_review", "review": "in_review"}[p.ending]
+	second := map[string]string{"tempfail": "issue_assigned/2/", "subtasks": "issue_children_completed/1/", "continue": "issue_children_completed/1/"}[p.ending]
+	status = map[string]string{"failure": "blocked", "invalid": "blocked", "question": "in_review", "text": "in_review", "review": "in_review"}[p.ending]
 	interferes := p.action == "cancel" || p.action == "move" || p.action == "reassign"
 	switch {
-	case p.action == "accept" && p.ending == "question":
+	case p.action == "accept" && p.ending != "review":
 		status, second = "done", "issue_commented/1/answered"
 	case p.action == "accept":
 		status = "done"
@@ -223,7 +225,8 @@ func (p *play) check() {
 		p.Errorf("the task has %d files", files)
 	}
 	p.want(p.api("GET /agents/"+p.agent, nil), members{"spentMonthlyCents": "5"})
-	if children := p.api("GET /companies/:company/issues?parentId="+p.task, nil).Get("#.status").Raw; children != "[]" && children != `["done","done"]` {
+	if children := p.api("GET /companies/:company/issues?parentId="+p.task, nil).Get("#.status").Raw; children != "[]" &&
+		(strings.Count(children, ",") != 1 || strings.Count(children, "done")+strings.Count(children, "blocked") != 2 || strings.Contains(children, "blocked") != (p.ending == "continue")) {
 		p.Errorf("the sub-tasks are %s", children)
 	}
 }

@@ -34,12 +34,16 @@ var endings = map[string]string{
 	"tempfail": `,"errorMessage":"The ledger is locked.","errorFamily":"transient_upstream"`,
 	"invalid":  `,"subtasks":[{"title":""}]`,
 	"question": `,"question":{"prompt":"Go on?","choices":[{"key":"yes"}]}`,
+	"text":     `,"question":{"prompt":"Go on?"}`,
+	"continue": `,"onSubtaskFailure":"continue","subtasks":[{"title":"One","assigneeAgentId":"HELPER","params":{"status":3}},{"title":"Two","assigneeAgentId":"HELPER"}]`,
 	"review":   `,"taskStatus":"in_review"`,
 	"subtasks": `,"subtasks":[{"title":"One","assigneeAgentId":"HELPER"},{"title":"Two","assigneeAgentId":"HELPER"}]`,
 }
 
+func (c scenario) delegates() bool { return c.ending == "subtasks" || c.ending == "continue" }
+
 func (c scenario) isPossible() bool {
-	asks := c.ending == "question" || c.ending == "review"
+	asks := c.ending == "question" || c.ending == "text" || c.ending == "review"
 	switch {
 	case c.action == "accept", c.action == "reject":
 		return c.moment == "waiting" && asks && (c.action == "accept" || c.ending == "review")
@@ -48,7 +52,7 @@ func (c scenario) isPossible() bool {
 	case c.moment == "retry":
 		return c.ending == "tempfail"
 	case c.moment == "waiting":
-		return asks || c.ending == "subtasks"
+		return asks || c.delegates()
 	default:
 		return c.moment != "finished" || !asks
 	}

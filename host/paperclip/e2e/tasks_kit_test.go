@@ -40,7 +40,10 @@ func (s server) signUp() {
 }
 
 func (s server) exampleConfig(name string) object {
-	text, err := os.ReadFile("../../../examples/" + name + "/agent.json")
+	if !strings.HasSuffix(name, ".json") {
+		name += "/agent.json"
+	}
+	text, err := os.ReadFile("../../../examples/" + name)
 	s.must(err)
 	return gjson.GetBytes(text, "adapterConfig").Value().(object)
 }
@@ -53,13 +56,14 @@ func (s server) routine(agent, title, variable, fallback string) string {
 	}).Get("id").Str
 }
 
-// answer chooses for the task's only question.
+// answer chooses for the task's only question. Without a choice it types.
 func (s server) answer(issue, choice string) {
 	s.Helper()
-	questions := "/issues/" + issue + "/interactions"
-	s.api("POST "+questions+"/"+s.api("GET "+questions, nil).Get("0.id").Str+"/respond", object{
-		"answers": []object{{"questionId": "question", "optionIds": []string{choice}}},
-	})
+	questions, reply := "/issues/"+issue+"/interactions", object{"questionId": "question", "optionIds": strings.Fields(choice)}
+	if choice == "" {
+		reply["otherText"] = "North $HOME"
+	}
+	s.api("POST "+questions+"/"+s.api("GET "+questions, nil).Get("0.id").Str+"/respond", object{"answers": []object{reply}})
 }
 
 func (s server) reaches(issue, status string) {

@@ -5,8 +5,10 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"mime"
 	"mime/multipart"
 	"net/http"
@@ -94,6 +96,22 @@ func (c Client) Upload(ctx context.Context, name, contentType string, content io
 		body: io.MultiReader(bytes.NewReader(head), content, bytes.NewReader(tail)), size: int64(frame.Len()) + size,
 	})
 	return err
+}
+
+// Download streams what is at the path, which is size bytes long.
+func (c Client) Download(ctx context.Context, to io.Writer, size int64, segments ...string) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout+TimeToUpload(size))
+	defer cancel()
+	response, err := c.open(ctx, request{method: http.MethodGet, path: pathOf(segments)})
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	got, err := io.Copy(to, io.LimitReader(response.Body, size+1))
+	if _, isOurs := errors.AsType[*fs.PathError](err); isOurs || err == nil && got == size {
+		return err
+	}
+	return Transient(fmt.Errorf("the answer to GET %s has %d bytes, not %d", pathOf(segments), got, size))
 }
 
 func (c Client) send(ctx context.Context, r request) (gjson.Result, error) {

@@ -26,7 +26,7 @@ func (w *wake) claimed(ctx context.Context, claim *record.Claim) Outcome {
 	case w.TaskID == "":
 		decision = gather.Alone(w.Wake, w.settings)
 	default:
-		decision = gather.Gather(ctx, w.reach(w.newRun(decision)), w.Wake, w.settings, standing)
+		decision = gather.Gather(ctx, w.reach(w.newRun(decision)), claim, w.Wake, w.settings, standing)
 	}
 	run := w.newRun(decision)
 	// A skip that changes nothing has no steps.
@@ -70,6 +70,7 @@ func (w *wake) runAndDeliver(ctx context.Context, c *courier, decision gather.De
 	if isHostStopping || w.watched.Err() != nil {
 		return w.handOff(ctx, c)
 	}
+	c.settleState()
 	outcome := w.present(ctx, c.Run)
 	outcome.Repeatable = outcome.Repeatable && !c.wasStopped.Load()
 	c.Warn = c.logWarning
@@ -97,16 +98,18 @@ func (w *wake) run(ctx context.Context, c *courier, decision gather.Decision) {
 	})
 	var unspooled []string
 	result := *gather.Skipped("Nothing was run: the other sub-tasks of this task's parent could not all be created.")
-	if w.awaitSiblings(ctx, c.Claim, decision.MadeBy) {
-		result = w.execute(ctx, decision, func(file shared.Attachment) {
+	if !w.awaitSiblings(ctx, c.Claim, decision.MadeBy) {
+		c.Run.Skip = &record.Skip{Status: issue.Cancelled}
+	} else if refusal := w.fetch(ctx, c); refusal != nil {
+		result = *refusal
+	} else {
+		result = w.executeInTurn(ctx, decision, func(file shared.Attachment) {
 			if w.TaskID == "" {
 				w.cannotAttach(file)
 			} else if err := c.Claim.Spool(c.Run, file); err != nil {
 				unspooled = append(unspooled, fmt.Sprintf("Could not attach %s: %v.", file.Name, err))
 			}
 		})
-	} else {
-		c.Run.Skip = &record.Skip{Status: issue.Cancelled}
 	}
 	if !unwatch() {
 		<-marked
@@ -122,6 +125,23 @@ func (w *wake) run(ctx context.Context, c *courier, decision gather.Decision) {
 		c.Fail(fmt.Sprintf("Could not store the attachments: %v.", err), false)
 	}
 	c.Save()
+}
+
+// fetch completes the request with input files and sub-tasks' results. It returns a result if it cannot.
+func (w *wake) fetch(ctx context.Context, c *courier) *shared.Result {
+	joined := c.Run.Standing.Inputs.Subtasks
+	if w.TaskID == "" || w.settings.Inputs == nil && len(joined) == 0 {
+		return nil
+	}
+	w.sink.Send(shared.Event{Progress: "Fetching its inputs"})
+	fetcher := gather.Fetcher{Task: c.Task, Claim: c.Claim, Settings: w.settings}
+	refusal := fetcher.Fetch(ctx, joined, &w.req)
+	if refusal != nil && ctx.Err() != nil {
+		return notStarted(ctx.Err())
+	} else if refusal != nil {
+		refusal.ErrorMessage = w.masked(refusal.ErrorMessage)
+	}
+	return refusal
 }
 
 // awaitSiblings waits until the run that made the task has made all its sub-tasks. It returns false if that never will.

@@ -74,6 +74,7 @@ func (c *courier) finish(cause error) {
 	if cause != nil {
 		c.GiveUp(cause)
 	}
+	c.settleState()
 	if err := errors.Join(c.Claim.EndSet(c.Run.ID, c.Run.Result.ErrorCode == ""), c.Claim.Finish(plan.For(c.Run).Standing)); err != nil {
 		c.logWarning(fmt.Sprintf("Could not store the task's record: %v.", err))
 	}

@@ -10,13 +10,14 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/state"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
 var (
 	configs = []string{
-		`{}`, `{"runOn":["task"]}`, `{"runOn":["task"],"closeIssueOnSuccess":true,"safeToRepeat":true}`,
-		`{"runOn":["task"],"surviveRestart":true,"timeoutSec":60}`,
+		`{}`, `{"runOn":["task"]}`, `{"runOn":["task"],"closeIssueOnSuccess":true,"safeToRepeat":true,"state":true}`,
+		`{"runOn":["task"],"surviveRestart":true,"timeoutSec":60,"state":true}`,
 	}
 	deeds  = []string{"comment", "backlog", "cancelled", "todo", "accept", "reject", "withdraw", "finish child", "cancel child"}
 	faults = []string{"502", "429", "then reset", "restart", "crash", "then restart", "then crash"}
@@ -63,6 +64,7 @@ func (w *world) settle(t interface{ Fatalf(string, ...any) }, about ...any) {
 	for rule, broken := range map[string]string{
 		"done means done": w.falselyDone(), "a person's change stands": w.overruled(), "work runs once": w.skippedOrRepeated(),
 		"no task waits in silence": w.stranded(), "the page tells": w.untold(), "each step happens once": w.doubled(),
+		"only a success moves the state": w.wronglyKept(),
 	} {
 		if broken != "" {
 			t.Fatalf("%s\n%s: %s\nthe task is %s after %s\nthe jobs are %v\nthe runs are %v", fmt.Sprint(about...), rule, broken, w.task().status, w.task().story(), w.jobs, w.runs)
@@ -157,6 +159,28 @@ func (w *world) untold() string {
 		}
 		if w.bills[job.run] != 1 {
 			return fmt.Sprintf("%s was billed %d times", job.run, w.bills[job.run])
+		}
+	}
+	return ""
+}
+
+// Each job adds its run's id to the state that it was given.
+func (w *world) wronglyKept() string {
+	kept, err := state.Agent{Dir: w.newRunner().Runs.Dir(), ID: "a"}.Read()
+	if err != nil || !strings.Contains(w.config, "state") {
+		return strings.TrimSuffix(fmt.Sprint(err), "<nil>")
+	}
+	for i, job := range w.jobs {
+		isKept := strings.Contains(string(kept), job.run)
+		switch {
+		case !strings.HasPrefix(string(kept), string(job.req.State)):
+			return fmt.Sprintf("%s had %q, and that became %q", job.run, job.req.State, kept)
+		case isKept && (job.wasCut || slices.Contains([]string{"failure", "tempfail", "refused file", "bad subtask"}, job.ending)):
+			return job.run + " moved it"
+		case isKept && job.ending == "subtasks" && !slices.ContainsFunc(w.children("todo", "done", "cancelled"), func(child *modelTask) bool { return child.madeBy == job.run }):
+			return job.run + " moved it, and started no sub-task"
+		case !isKept && i == len(w.jobs)-1 && w.task().status == "done" && job.ending == "success":
+			return job.run + " closed the task, and its state is lost"
 		}
 	}
 	return ""

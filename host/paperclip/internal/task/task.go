@@ -64,7 +64,7 @@ type wake struct {
 func (t *Runner) Execute(ctx, watched context.Context, req shared.Request, sink shared.Sink) Outcome {
 	w := &wake{Wake: gather.ReadWake(req.Context), Runner: t, req: req, sink: sink, watched: watched}
 	w.settings, w.invalid = agentconfig.ReadTask(req.Config)
-	if req.AuthToken == "" || w.TaskID == "" && !w.settings.SurviveRestart {
+	if w.isAlone() {
 		return w.alone(ctx)
 	}
 	claim, instead := w.claim(ctx)
@@ -72,6 +72,11 @@ func (t *Runner) Execute(ctx, watched context.Context, req shared.Request, sink 
 		return w.present(ctx, &record.Run{TaskID: w.TaskID, Result: instead, Skip: &record.Skip{}})
 	}
 	return w.claimed(ctx, claim)
+}
+
+// isAlone is true for a run that has no steps, because it has no task or no token.
+func (w *wake) isAlone() bool {
+	return w.req.AuthToken == "" || w.TaskID == "" && !w.settings.SurviveRestart
 }
 
 // Wait returns when no delivery is under way.
@@ -90,6 +95,7 @@ func (w *wake) newRun(decision gather.Decision) *record.Run {
 	run := &record.Run{
 		ID: w.req.RunID, Agent: w.req.Agent, TaskID: w.TaskID, ProjectID: w.ProjectID, APIURL: w.req.APIURL, Token: w.req.AuthToken,
 		CloseOnSuccess: w.settings.CloseOnSuccess, SafeToRepeat: w.settings.SafeToRepeat, Survives: w.settings.SurviveRestart,
+		IsSubtask: decision.IsSubtask, HasState: w.settings.HasState,
 		IsLastTry: w.Retry >= gather.MaxRetries, Standing: decision.Standing, Mark: decision.Mark, Skip: decision.Skip, Result: decision.Result,
 	}
 	switch {
@@ -101,12 +107,14 @@ func (w *wake) newRun(decision gather.Decision) *record.Run {
 	return run
 }
 
-// alone does a run that has no steps, because it has no task or no token.
 func (w *wake) alone(ctx context.Context) Outcome {
 	decision := gather.Alone(w.Wake, w.settings)
 	run := w.newRun(decision)
 	if run.Result == nil {
-		run.Result = new(w.execute(ctx, decision, w.cannotAttach))
+		if w.settings.Inputs != nil && w.TaskID != "" {
+			w.warn("No input file is fetched: the run has no API token.")
+		}
+		run.Result = new(w.executeInTurn(ctx, decision, w.cannotAttach))
 		w.warnOfUnheard(*run.Result)
 	}
 	return w.present(ctx, run)
@@ -140,6 +148,9 @@ var errTimedOut = errors.New("timeoutSec has passed")
 func (w *wake) execute(ctx context.Context, decision gather.Decision, attach func(shared.Attachment)) shared.Result {
 	req, timeout := w.forAdapter(ctx, w.req, w.settings)
 	inputs := decision.Standing.Inputs
+	if decision.IsSubtask {
+		req.Context = gather.WithoutParams(req.Context)
+	}
 	req.Context = issue.Unescape(gather.WithReason(req.Context, inputs.Reason))
 	req.Params, req.Answer, req.Attempt = decision.Params, inputs.Answer, inputs.Attempt
 	if timeout > 0 {
@@ -162,7 +173,7 @@ func (w *wake) execute(ctx context.Context, decision gather.Decision, attach fun
 	}
 	// Another adapter may not have checked.
 	if err := result.CheckTask(); err != nil {
-		result.Question, result.Subtasks, result.TaskStatus = nil, nil, ""
+		result.Question, result.Subtasks, result.TaskStatus, result.OnSubtaskFailure = nil, nil, "", ""
 		if result.ErrorCode == "" {
 			result.ErrorCode, result.ErrorMessage = shared.CodeInvalidResult, fmt.Sprintf("The result cannot be carried out: %v.", err)
 		}

@@ -86,6 +86,9 @@ func (w *world) Execute(ctx context.Context, req shared.Request, sink shared.Sin
 		sink.Send(shared.Event{Attachment: &shared.Attachment{Name: req.RunID + name, Data: []byte("same")}})
 	}
 	result := endings[w.ending]
+	if req.State != nil {
+		result.State = append(slices.Clone(req.State), req.RunID...)
+	}
 	if result.Summary, result.CostUSD = `Summary C:\new of `+req.RunID+".", new(0.01); result.ErrorCode != "" {
 		result.ErrorMessage = "Cause of " + req.RunID + "."
 	}

@@ -75,6 +75,9 @@ func (r *Record) Conclude(ctx context.Context, plan resolve.Plan, outcome job.Ou
 			r.LeaveOut(invalid)
 		}
 	}
+	if problem == nil {
+		result.State, problem = newState(outcome.State)
+	}
 	if problem != nil {
 		result.ErrorCode, result.ErrorMessage = problem.Code, r.forDisplay(problem.String())
 	}

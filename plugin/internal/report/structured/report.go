@@ -8,6 +8,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -144,6 +145,8 @@ func (r *reader) read(fields map[string]any) {
 			result.Question = r.question(value)
 		case "subtasks":
 			result.Subtasks = r.subtasks(value)
+		case "onSubtaskFailure":
+			result.OnSubtaskFailure = shared.OnFailure(strings.ToLower(strings.TrimSpace(r.masker.Text(fmt.Sprint(value)))))
 		case "taskStatus":
 			result.TaskStatus = r.status(value)
 		case "attachments":

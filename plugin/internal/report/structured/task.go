@@ -1,7 +1,10 @@
 package structured
 
 import (
+	"bytes"
 	"encoding/json"
+	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -54,7 +57,7 @@ func (r *reader) isOwnKey(key string, value any) bool {
 	case key == "question":
 		return !has(value, "prompt", "choices")
 	case key == "subtasks":
-		return !has(value, "title") && !slices.ContainsFunc(list, func(item any) bool { return has(item, "title", "assigneeAgentId") })
+		return !has(value, "title") && !slices.ContainsFunc(list, func(item any) bool { return has(item, "title", "assigneeAgentId", "params") })
 	case key == "attachments":
 		return !isText(value) && !slices.ContainsFunc(list, isText)
 	default:
@@ -99,13 +102,41 @@ func (r *reader) subtasks(value any) []shared.Subtask {
 	}
 	var subtasks []shared.Subtask
 	for i, item := range list {
-		var subtask shared.Subtask
-		if json.Unmarshal(r.masked(item), &subtask) != nil {
-			r.refuse(`subtasks[%d] must be like {"title": "Check the totals"}, with strings for description and assigneeAgentId`, i)
-		}
+		subtask := r.subtask(i, item)
 		subtasks = append(subtasks, subtask)
 	}
 	return subtasks
+}
+
+func (r *reader) subtask(index int, item any) (subtask shared.Subtask) {
+	if depth(item) > maxDepth || json.Unmarshal(r.masked(item), &subtask) != nil {
+		r.refuse(`subtasks[%d] must be like {"title": "Check the totals"}, with strings for description, assignee and assigneeAgentId`, index)
+	}
+	members, _ := item.(map[string]any)
+	for _, key := range slices.Sorted(maps.Keys(members)) {
+		switch strings.ToLower(key) {
+		case "title", "description", "assignee", "assigneeagentid":
+		case "params":
+			// A parameter arrives as it was written, or not at all.
+			if written := plainJSON(members[key]); !bytes.Equal(r.masker.JSON(written), written) {
+				r.refuse("subtasks[%d] has a secret in its params, which all who see the task could read", index)
+			} else if subtask.Params = written; members[key] == nil {
+				subtask.Params = nil
+			}
+		default:
+			r.drop(fmt.Sprintf("the sub-tasks' %.100s", key), "a sub-task has title, description, assignee, assigneeAgentId and params")
+		}
+	}
+	return subtask
+}
+
+// plainJSON leaves "<" and "&" as they are.
+func plainJSON(value any) json.RawMessage {
+	var encoded bytes.Buffer
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(value) // It was decoded from JSON.
+	return bytes.TrimSpace(encoded.Bytes())
 }
 
 func (r *reader) status(value any) shared.TaskStatus {
@@ -122,6 +153,6 @@ func (r *reader) checkTask() {
 		r.refuse("%v", err)
 	}
 	if r.Invalid != "" {
-		r.Result.Question, r.Result.Subtasks, r.Result.TaskStatus = nil, nil, ""
+		r.Result.Question, r.Result.Subtasks, r.Result.TaskStatus, r.Result.OnSubtaskFailure = nil, nil, "", ""
 	}
 }

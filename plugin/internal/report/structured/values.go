@@ -22,7 +22,10 @@ const (
 )
 
 func (r *reader) drop(key, why string) {
-	r.Dropped = append(r.Dropped, fmt.Sprintf("Dropped %s from the command's result: %s.", key, why))
+	const most = 50
+	if sentence := fmt.Sprintf("Dropped %s from the command's result: %s.", key, why); len(r.Dropped) < most && !slices.Contains(r.Dropped, sentence) {
+		r.Dropped = append(r.Dropped, sentence)
+	}
 }
 
 func (r *reader) refuse(format string, args ...any) {

@@ -50,9 +50,10 @@ type Config struct {
 	// commandLine has been split into Command and Args.
 	commandLine string
 
-	TaskOnStdin    bool
-	SurviveRestart bool
-	Attachments    []string
+	TaskOnStdin         bool
+	SurviveRestart      bool
+	Attachments         []string
+	HasInputs, HasState bool
 
 	Env map[string]string
 
@@ -115,7 +116,7 @@ func Parse(document []byte) (Config, fault.Findings) {
 	if err != nil {
 		findings.Fail(fault.New(shared.CodeInvalidConfig, "Invalid config: %v.", err))
 	}
-	config.Timeout, config.SurviveRestart = task.Timeout, task.SurviveRestart
+	config.Timeout, config.SurviveRestart, config.HasInputs, config.HasState = task.Timeout, task.SurviveRestart, task.Inputs != nil, task.HasState
 	if config.SandboxOff && config.Sandbox != nil {
 		config.Sandbox = nil
 		findings.Warn("sandbox is false, so the sandbox.* keys do nothing.")

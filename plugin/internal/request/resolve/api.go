@@ -22,16 +22,11 @@ const toolsPrefix = "PAPERCLIP_RUNTIME_TOOLS_"
 // standIns has a made-up token for each real one of a request.
 type standIns map[string]string
 
-// tokens are those that Paperclip may honour.
-func (in Input) tokens() []string {
-	tokens := []string{in.AuthToken, in.RunEnv[toolsPrefix+"TOKEN"]}
-	for _, server := range in.MCPServers {
+func newStandIns(req shared.Request) standIns {
+	tokens := []string{req.AuthToken, req.RunEnv[toolsPrefix+"TOKEN"]}
+	for _, server := range req.MCPServers {
 		tokens = append(tokens, server.Token)
 	}
-	return tokens
-}
-
-func newStandIns(tokens []string) standIns {
 	all := standIns{}
 	for _, token := range tokens {
 		if token != "" {

@@ -42,7 +42,7 @@ func (in Input) hostVariable(name string) string {
 
 // Parse reads a request's config, and learns its secrets.
 func Parse(req shared.Request) Input {
-	in := Input{Request: req, standIns: sync.OnceValue(func() standIns { return newStandIns(Input{Request: req}.tokens()) })}
+	in := Input{Request: req, standIns: sync.OnceValue(func() standIns { return newStandIns(req) })}
 	if refusal, refused := req.Oversized(); refused {
 		in.Masker, in.unusable = mask.New(), true
 		in.Fail(fault.New(refusal.ErrorCode, "%s", refusal.ErrorMessage))

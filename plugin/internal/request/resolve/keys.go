@@ -41,8 +41,6 @@ func resolveKeys(in Input, cfg config.Config, env environment, isWithheld bool) 
 			return nil, fault.New(shared.CodeInvalidConfig, "Invalid config: sandbox.secrets names %s, which has no value.", name).Remedy("Set it in env.")
 		case len(value) < broker.MinKeyBytes || strings.ContainsAny(value, "\r\n"):
 			return nil, fault.New(shared.CodeInvalidConfig, "Invalid config: sandbox.secrets names %s, whose value is not one line of at least %d bytes.", name, broker.MinKeyBytes)
-		case slices.Contains(in.tokens(), value):
-			return nil, fault.New(shared.CodeInvalidConfig, "Invalid config: sandbox.secrets names %s, which is the run's own token and holds a stand-in anyway.", name)
 		}
 		env.set(name, value)
 		if at := slices.IndexFunc(spec.Keys, func(key broker.Key) bool { return key.Value == value }); at >= 0 {

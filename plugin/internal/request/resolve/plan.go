@@ -90,6 +90,7 @@ func Resolve(in Input, machine Machine) Plan {
 	if plan.Job.Broker != nil {
 		plan.Fail(withStandIns(&plan, in.hostVariable))
 	}
+	addPipeline(&plan, in)
 	plan.env, problem = withinExecLimits(plan.env, plan.Program)
 	plan.Fail(problem.Under(fault.CheckTooLarge))
 	plan.Add(plan.task.warnOfDropped(plan.env))

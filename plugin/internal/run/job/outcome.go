@@ -45,6 +45,7 @@ type Outcome struct {
 	Duration, CPU time.Duration
 	PeakMemory    int64
 	Result        rundir.Result
+	State         *rundir.Result
 	Network       relay.Notes
 }
 

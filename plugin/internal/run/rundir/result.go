@@ -9,10 +9,10 @@ import (
 	"path/filepath"
 )
 
-// MaxResultBytes is the most that a result file may hold.
+// MaxResultBytes is the most that a result file or a state file may hold.
 const MaxResultBytes = 1 << 20
 
-// Result is what the command left under ResultName. All is empty if it left nothing.
+// Result is what the command left under ResultName or StateName. All is empty if it left nothing.
 type Result struct {
 	// Exists is true when the file was read into Data, which may be empty.
 	Exists   bool
@@ -20,21 +20,29 @@ type Result struct {
 	TooLarge bool
 	// Deleted is true when there is no file, and the directory was removed or emptied during the run.
 	Deleted bool
-	// Problem completes "The result file ...".
+	// Problem completes "The file ...".
 	Problem string
 }
 
 // ReadResult expects that the command may have put a link, a pipe or a device in place of the file or its directory.
 func (d Dir) ReadResult() (result Result) {
-	_ = d.Owner.Do(func() { result = d.readResult() }) // Create has shown that this works.
+	_ = d.Owner.Do(func() { result = d.read(ResultName) }) // Create has shown that this works.
 	return result
 }
 
-func (d Dir) readResult() Result {
-	seen, err := os.Lstat(filepath.Join(d.Path, ResultName))
+// ReadState is ReadResult for the state file. It returns nil if the command was given none.
+func (d Dir) ReadState() (state *Result) {
+	if d.has(StateName) {
+		_ = d.Owner.Do(func() { state = new(d.read(StateName)) })
+	}
+	return state
+}
+
+func (d Dir) read(name string) Result {
+	seen, err := os.Lstat(filepath.Join(d.Path, name))
 	if errors.Is(err, fs.ErrPermission) { // The command has closed its directory.
 		if dir, _ := os.Lstat(d.Path); dir != nil && dir.IsDir() && os.Chmod(d.Path, 0o700) == nil {
-			seen, err = os.Lstat(filepath.Join(d.Path, ResultName))
+			seen, err = os.Lstat(filepath.Join(d.Path, name))
 		}
 	}
 	if errors.Is(err, fs.ErrNotExist) {
@@ -44,7 +52,7 @@ func (d Dir) readResult() Result {
 	if dir, dirErr := os.Lstat(d.Path); err != nil || dirErr != nil || !dir.IsDir() || !seen.Mode().IsRegular() {
 		return Result{Problem: "is not a regular file in the run's directory"}
 	}
-	file, err := d.openWithoutLinks(ResultName)
+	file, err := d.openWithoutLinks(name)
 	if err != nil {
 		return Result{Problem: fmt.Sprintf("cannot be opened (%v)", err)}
 	}

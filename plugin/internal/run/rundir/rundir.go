@@ -21,6 +21,7 @@ const (
 	ResultName   = "result.json"
 	ProgressName = "progress"
 	StdinName    = "stdin"
+	StateName    = "state"
 )
 
 // Dir says what to create.
@@ -30,8 +31,9 @@ type Dir struct {
 	// Files include ContextName.
 	Files []File
 	// Dirs are empty directories to create in it, parents first. They and Links have relative paths.
-	Dirs  []string
-	Links []paths.Link
+	Dirs   []string
+	Links  []paths.Link
+	Copies []Copy
 }
 
 // File is created for its owner alone.
@@ -67,8 +69,10 @@ func (d Dir) Size() (total int) {
 }
 
 // HasStdin reports whether the command is given text to read.
-func (d Dir) HasStdin() bool {
-	return slices.ContainsFunc(d.Files, func(file File) bool { return file.Name == StdinName })
+func (d Dir) HasStdin() bool { return d.has(StdinName) }
+
+func (d Dir) has(name string) bool {
+	return slices.ContainsFunc(d.Files, func(file File) bool { return file.Name == name })
 }
 
 // Stdin reads that text.
@@ -87,6 +91,11 @@ func (d Dir) Create() (stdin *os.File, err error) {
 	if err = d.makeTop(); err == nil {
 		if denied := d.Owner.Do(func() { stdin, err = d.populate() }); denied != nil {
 			return nil, denied
+		}
+	}
+	if err == nil {
+		if err = d.copyAll(); err != nil {
+			_ = stdin.Close()
 		}
 	}
 	if err != nil {

@@ -61,7 +61,7 @@ func (s *supervisor) run(a assignment) job.Outcome {
 // directory only if that is quick and loses no file to attach.
 func (s *supervisor) report(j *job.Job, outcome job.Outcome) (last bool) {
 	defer j.Dir.Pin()()
-	outcome.Result = j.Dir.ReadResult()
+	outcome.Result, outcome.State = j.Dir.ReadResult(), j.Dir.ReadState()
 	if s.dirLeft = nil; !j.Dir.RemoveIfUnused() {
 		s.dirLeft, outcome.DirLeft = &rundir.Dir{Path: j.Dir.Path, Owner: j.Dir.Owner}, true
 	}

@@ -45,7 +45,7 @@ func Run(j *job.Job, input, stdout, stderr *os.File, link Link) job.Outcome {
 		ended <- nil
 	}()
 	outcome := follow(context.Background(), j, cmd.Process.Pid, c, ended, link)
-	outcome.Result = j.Dir.ReadResult()
+	outcome.Result, outcome.State = j.Dir.ReadResult(), j.Dir.ReadState()
 	return outcome
 }
 

@@ -265,7 +265,13 @@ type Request struct {
 	// The agent's. Their tokens are secrets too.
 	McpServers []*McpServer `protobuf:"bytes,22,rep,name=mcp_servers,json=mcpServers,proto3" json:"mcp_servers,omitempty"`
 	// Folders of the host's that hold the agent's instructions and skills, which a confined command may be given.
-	Offered       [][]byte `protobuf:"bytes,23,rep,name=offered,proto3" json:"offered,omitempty"`
+	Offered [][]byte `protobuf:"bytes,23,rep,name=offered,proto3" json:"offered,omitempty"`
+	// The task's files. This and the next two are for a plugin with the capability "pipelines".
+	Inputs []*InputFile `protobuf:"bytes,24,rep,name=inputs,proto3" json:"inputs,omitempty"`
+	// In a join: how the task's sub-tasks ended, in the order of their creation.
+	Subtasks []*SubtaskResult `protobuf:"bytes,25,rep,name=subtasks,proto3" json:"subtasks,omitempty"`
+	// What the agent's last success left. Absent if it keeps none.
+	State         []byte `protobuf:"bytes,26,opt,name=state,proto3,oneof" json:"state,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -461,6 +467,182 @@ func (x *Request) GetOffered() [][]byte {
 	return nil
 }
 
+func (x *Request) GetInputs() []*InputFile {
+	if x != nil {
+		return x.Inputs
+	}
+	return nil
+}
+
+func (x *Request) GetSubtasks() []*SubtaskResult {
+	if x != nil {
+		return x.Subtasks
+	}
+	return nil
+}
+
+func (x *Request) GetState() []byte {
+	if x != nil {
+		return x.State
+	}
+	return nil
+}
+
+type InputFile struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A plain file name that no other in its list has.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Where it is on the host's machine.
+	Path          []byte `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *InputFile) Reset() {
+	*x = InputFile{}
+	mi := &file_adapter_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *InputFile) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*InputFile) ProtoMessage() {}
+
+func (x *InputFile) ProtoReflect() protoreflect.Message {
+	mi := &file_adapter_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use InputFile.ProtoReflect.Descriptor instead.
+func (*InputFile) Descriptor() ([]byte, []int) {
+	return file_adapter_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *InputFile) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *InputFile) GetPath() []byte {
+	if x != nil {
+		return x.Path
+	}
+	return nil
+}
+
+type SubtaskResult struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Id         string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Title      string                 `protobuf:"bytes,2,opt,name=title,proto3" json:"title,omitempty"`
+	ParamsJson []byte                 `protobuf:"bytes,3,opt,name=params_json,json=paramsJson,proto3" json:"params_json,omitempty"`
+	// "done", "failed" or "cancelled".
+	Status        string       `protobuf:"bytes,4,opt,name=status,proto3" json:"status,omitempty"`
+	Summary       string       `protobuf:"bytes,5,opt,name=summary,proto3" json:"summary,omitempty"`
+	ResultJson    []byte       `protobuf:"bytes,6,opt,name=result_json,json=resultJson,proto3" json:"result_json,omitempty"`
+	ErrorMessage  string       `protobuf:"bytes,7,opt,name=error_message,json=errorMessage,proto3" json:"error_message,omitempty"`
+	Inputs        []*InputFile `protobuf:"bytes,8,rep,name=inputs,proto3" json:"inputs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SubtaskResult) Reset() {
+	*x = SubtaskResult{}
+	mi := &file_adapter_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SubtaskResult) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SubtaskResult) ProtoMessage() {}
+
+func (x *SubtaskResult) ProtoReflect() protoreflect.Message {
+	mi := &file_adapter_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SubtaskResult.ProtoReflect.Descriptor instead.
+func (*SubtaskResult) Descriptor() ([]byte, []int) {
+	return file_adapter_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *SubtaskResult) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *SubtaskResult) GetTitle() string {
+	if x != nil {
+		return x.Title
+	}
+	return ""
+}
+
+func (x *SubtaskResult) GetParamsJson() []byte {
+	if x != nil {
+		return x.ParamsJson
+	}
+	return nil
+}
+
+func (x *SubtaskResult) GetStatus() string {
+	if x != nil {
+		return x.Status
+	}
+	return ""
+}
+
+func (x *SubtaskResult) GetSummary() string {
+	if x != nil {
+		return x.Summary
+	}
+	return ""
+}
+
+func (x *SubtaskResult) GetResultJson() []byte {
+	if x != nil {
+		return x.ResultJson
+	}
+	return nil
+}
+
+func (x *SubtaskResult) GetErrorMessage() string {
+	if x != nil {
+		return x.ErrorMessage
+	}
+	return ""
+}
+
+func (x *SubtaskResult) GetInputs() []*InputFile {
+	if x != nil {
+		return x.Inputs
+	}
+	return nil
+}
+
 // Speaks the Model Context Protocol over HTTP.
 type McpServer struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -473,7 +655,7 @@ type McpServer struct {
 
 func (x *McpServer) Reset() {
 	*x = McpServer{}
-	mi := &file_adapter_proto_msgTypes[4]
+	mi := &file_adapter_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -485,7 +667,7 @@ func (x *McpServer) String() string {
 func (*McpServer) ProtoMessage() {}
 
 func (x *McpServer) ProtoReflect() protoreflect.Message {
-	mi := &file_adapter_proto_msgTypes[4]
+	mi := &file_adapter_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -498,7 +680,7 @@ func (x *McpServer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use McpServer.ProtoReflect.Descriptor instead.
 func (*McpServer) Descriptor() ([]byte, []int) {
-	return file_adapter_proto_rawDescGZIP(), []int{4}
+	return file_adapter_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *McpServer) GetName() string {
@@ -533,7 +715,7 @@ type Agent struct {
 
 func (x *Agent) Reset() {
 	*x = Agent{}
-	mi := &file_adapter_proto_msgTypes[5]
+	mi := &file_adapter_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -545,7 +727,7 @@ func (x *Agent) String() string {
 func (*Agent) ProtoMessage() {}
 
 func (x *Agent) ProtoReflect() protoreflect.Message {
-	mi := &file_adapter_proto_msgTypes[5]
+	mi := &file_adapter_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -558,7 +740,7 @@ func (x *Agent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Agent.ProtoReflect.Descriptor instead.
 func (*Agent) Descriptor() ([]byte, []int) {
-	return file_adapter_proto_rawDescGZIP(), []int{5}
+	return file_adapter_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Agent) GetId() string {
@@ -591,7 +773,7 @@ type TestEnvironmentRequest struct {
 
 func (x *TestEnvironmentRequest) Reset() {
 	*x = TestEnvironmentRequest{}
-	mi := &file_adapter_proto_msgTypes[6]
+	mi := &file_adapter_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -603,7 +785,7 @@ func (x *TestEnvironmentRequest) String() string {
 func (*TestEnvironmentRequest) ProtoMessage() {}
 
 func (x *TestEnvironmentRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_adapter_proto_msgTypes[6]
+	mi := &file_adapter_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -616,7 +798,7 @@ func (x *TestEnvironmentRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TestEnvironmentRequest.ProtoReflect.Descriptor instead.
 func (*TestEnvironmentRequest) Descriptor() ([]byte, []int) {
-	return file_adapter_proto_rawDescGZIP(), []int{6}
+	return file_adapter_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *TestEnvironmentRequest) GetRequest() *Request {
@@ -635,7 +817,7 @@ type TestEnvironmentResponse struct {
 
 func (x *TestEnvironmentResponse) Reset() {
 	*x = TestEnvironmentResponse{}
-	mi := &file_adapter_proto_msgTypes[7]
+	mi := &file_adapter_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -647,7 +829,7 @@ func (x *TestEnvironmentResponse) String() string {
 func (*TestEnvironmentResponse) ProtoMessage() {}
 
 func (x *TestEnvironmentResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_adapter_proto_msgTypes[7]
+	mi := &file_adapter_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -660,7 +842,7 @@ func (x *TestEnvironmentResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TestEnvironmentResponse.ProtoReflect.Descriptor instead.
 func (*TestEnvironmentResponse) Descriptor() ([]byte, []int) {
-	return file_adapter_proto_rawDescGZIP(), []int{7}
+	return file_adapter_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *TestEnvironmentResponse) GetChecks() []*Check {
@@ -685,7 +867,7 @@ type Check struct {
 
 func (x *Check) Reset() {
 	*x = Check{}
-	mi := &file_adapter_proto_msgTypes[8]
+	mi := &file_adapter_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -697,7 +879,7 @@ func (x *Check) String() string {
 func (*Check) ProtoMessage() {}
 
 func (x *Check) ProtoReflect() protoreflect.Message {
-	mi := &file_adapter_proto_msgTypes[8]
+	mi := &file_adapter_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -710,7 +892,7 @@ func (x *Check) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Check.ProtoReflect.Descriptor instead.
 func (*Check) Descriptor() ([]byte, []int) {
-	return file_adapter_proto_rawDescGZIP(), []int{8}
+	return file_adapter_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Check) GetCode() string {
@@ -755,7 +937,7 @@ type ExecuteRequest struct {
 
 func (x *ExecuteRequest) Reset() {
 	*x = ExecuteRequest{}
-	mi := &file_adapter_proto_msgTypes[9]
+	mi := &file_adapter_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -767,7 +949,7 @@ func (x *ExecuteRequest) String() string {
 func (*ExecuteRequest) ProtoMessage() {}
 
 func (x *ExecuteRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_adapter_proto_msgTypes[9]
+	mi := &file_adapter_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -780,7 +962,7 @@ func (x *ExecuteRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecuteRequest.ProtoReflect.Descriptor instead.
 func (*ExecuteRequest) Descriptor() ([]byte, []int) {
-	return file_adapter_proto_rawDescGZIP(), []int{9}
+	return file_adapter_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ExecuteRequest) GetKind() isExecuteRequest_Kind {
@@ -854,7 +1036,7 @@ type Input struct {
 
 func (x *Input) Reset() {
 	*x = Input{}
-	mi := &file_adapter_proto_msgTypes[10]
+	mi := &file_adapter_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -866,7 +1048,7 @@ func (x *Input) String() string {
 func (*Input) ProtoMessage() {}
 
 func (x *Input) ProtoReflect() protoreflect.Message {
-	mi := &file_adapter_proto_msgTypes[10]
+	mi := &file_adapter_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -879,7 +1061,7 @@ func (x *Input) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Input.ProtoReflect.Descriptor instead.
 func (*Input) Descriptor() ([]byte, []int) {
-	return file_adapter_proto_rawDescGZIP(), []int{10}
+	return file_adapter_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Input) GetData() []byte {
@@ -911,7 +1093,7 @@ type InputWanted struct {
 
 func (x *InputWanted) Reset() {
 	*x = InputWanted{}
-	mi := &file_adapter_proto_msgTypes[11]
+	mi := &file_adapter_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -923,7 +1105,7 @@ func (x *InputWanted) String() string {
 func (*InputWanted) ProtoMessage() {}
 
 func (x *InputWanted) ProtoReflect() protoreflect.Message {
-	mi := &file_adapter_proto_msgTypes[11]
+	mi := &file_adapter_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -936,7 +1118,7 @@ func (x *InputWanted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InputWanted.ProtoReflect.Descriptor instead.
 func (*InputWanted) Descriptor() ([]byte, []int) {
-	return file_adapter_proto_rawDescGZIP(), []int{11}
+	return file_adapter_proto_rawDescGZIP(), []int{13}
 }
 
 // Asks the run to stop. Its last output and its result still arrive.
@@ -950,7 +1132,7 @@ type Cancel struct {
 
 func (x *Cancel) Reset() {
 	*x = Cancel{}
-	mi := &file_adapter_proto_msgTypes[12]
+	mi := &file_adapter_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -962,7 +1144,7 @@ func (x *Cancel) String() string {
 func (*Cancel) ProtoMessage() {}
 
 func (x *Cancel) ProtoReflect() protoreflect.Message {
-	mi := &file_adapter_proto_msgTypes[12]
+	mi := &file_adapter_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -975,7 +1157,7 @@ func (x *Cancel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cancel.ProtoReflect.Descriptor instead.
 func (*Cancel) Descriptor() ([]byte, []int) {
-	return file_adapter_proto_rawDescGZIP(), []int{12}
+	return file_adapter_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Cancel) GetKill() bool {
@@ -1005,7 +1187,7 @@ type ExecuteResponse struct {
 
 func (x *ExecuteResponse) Reset() {
 	*x = ExecuteResponse{}
-	mi := &file_adapter_proto_msgTypes[13]
+	mi := &file_adapter_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1017,7 +1199,7 @@ func (x *ExecuteResponse) String() string {
 func (*ExecuteResponse) ProtoMessage() {}
 
 func (x *ExecuteResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_adapter_proto_msgTypes[13]
+	mi := &file_adapter_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1030,7 +1212,7 @@ func (x *ExecuteResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecuteResponse.ProtoReflect.Descriptor instead.
 func (*ExecuteResponse) Descriptor() ([]byte, []int) {
-	return file_adapter_proto_rawDescGZIP(), []int{13}
+	return file_adapter_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ExecuteResponse) GetKind() isExecuteResponse_Kind {
@@ -1197,7 +1379,7 @@ type AttachmentPart struct {
 
 func (x *AttachmentPart) Reset() {
 	*x = AttachmentPart{}
-	mi := &file_adapter_proto_msgTypes[14]
+	mi := &file_adapter_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1209,7 +1391,7 @@ func (x *AttachmentPart) String() string {
 func (*AttachmentPart) ProtoMessage() {}
 
 func (x *AttachmentPart) ProtoReflect() protoreflect.Message {
-	mi := &file_adapter_proto_msgTypes[14]
+	mi := &file_adapter_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1222,7 +1404,7 @@ func (x *AttachmentPart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttachmentPart.ProtoReflect.Descriptor instead.
 func (*AttachmentPart) Descriptor() ([]byte, []int) {
-	return file_adapter_proto_rawDescGZIP(), []int{14}
+	return file_adapter_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *AttachmentPart) GetName() string {
@@ -1267,7 +1449,7 @@ type Invocation struct {
 
 func (x *Invocation) Reset() {
 	*x = Invocation{}
-	mi := &file_adapter_proto_msgTypes[15]
+	mi := &file_adapter_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1279,7 +1461,7 @@ func (x *Invocation) String() string {
 func (*Invocation) ProtoMessage() {}
 
 func (x *Invocation) ProtoReflect() protoreflect.Message {
-	mi := &file_adapter_proto_msgTypes[15]
+	mi := &file_adapter_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1292,7 +1474,7 @@ func (x *Invocation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Invocation.ProtoReflect.Descriptor instead.
 func (*Invocation) Descriptor() ([]byte, []int) {
-	return file_adapter_proto_rawDescGZIP(), []int{15}
+	return file_adapter_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Invocation) GetCommand() string {
@@ -1338,7 +1520,7 @@ type Spawned struct {
 
 func (x *Spawned) Reset() {
 	*x = Spawned{}
-	mi := &file_adapter_proto_msgTypes[16]
+	mi := &file_adapter_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1350,7 +1532,7 @@ func (x *Spawned) String() string {
 func (*Spawned) ProtoMessage() {}
 
 func (x *Spawned) ProtoReflect() protoreflect.Message {
-	mi := &file_adapter_proto_msgTypes[16]
+	mi := &file_adapter_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1363,7 +1545,7 @@ func (x *Spawned) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Spawned.ProtoReflect.Descriptor instead.
 func (*Spawned) Descriptor() ([]byte, []int) {
-	return file_adapter_proto_rawDescGZIP(), []int{16}
+	return file_adapter_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Spawned) GetPid() int64 {
@@ -1441,14 +1623,18 @@ type Result struct {
 	// "done", "in_review", "blocked" or empty.
 	TaskStatus string `protobuf:"bytes,30,opt,name=task_status,json=taskStatus,proto3" json:"task_status,omitempty"`
 	// A sentence for each thing that the run asked for or made, and that is missing from this result and its events.
-	LeftOut       []string `protobuf:"bytes,31,rep,name=left_out,json=leftOut,proto3" json:"left_out,omitempty"`
+	LeftOut []string `protobuf:"bytes,31,rep,name=left_out,json=leftOut,proto3" json:"left_out,omitempty"`
+	// "continue" joins the sub-tasks however they end.
+	OnSubtaskFailure string `protobuf:"bytes,32,opt,name=on_subtask_failure,json=onSubtaskFailure,proto3" json:"on_subtask_failure,omitempty"`
+	// At most 1 MiB, in place of the request's if the run is a success. Absent leaves that as it is.
+	State         []byte `protobuf:"bytes,33,opt,name=state,proto3,oneof" json:"state,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_adapter_proto_msgTypes[17]
+	mi := &file_adapter_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1460,7 +1646,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_adapter_proto_msgTypes[17]
+	mi := &file_adapter_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1473,7 +1659,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_adapter_proto_rawDescGZIP(), []int{17}
+	return file_adapter_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Result) GetExitCode() int64 {
@@ -1693,18 +1879,35 @@ func (x *Result) GetLeftOut() []string {
 	return nil
 }
 
+func (x *Result) GetOnSubtaskFailure() string {
+	if x != nil {
+		return x.OnSubtaskFailure
+	}
+	return ""
+}
+
+func (x *Result) GetState() []byte {
+	if x != nil {
+		return x.State
+	}
+	return nil
+}
+
 type Subtask struct {
 	state           protoimpl.MessageState `protogen:"open.v1"`
 	Title           string                 `protobuf:"bytes,1,opt,name=title,proto3" json:"title,omitempty"`
 	Description     string                 `protobuf:"bytes,2,opt,name=description,proto3" json:"description,omitempty"`
 	AssigneeAgentId string                 `protobuf:"bytes,3,opt,name=assignee_agent_id,json=assigneeAgentId,proto3" json:"assignee_agent_id,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// An agent's name.
+	Assignee      string `protobuf:"bytes,4,opt,name=assignee,proto3" json:"assignee,omitempty"`
+	ParamsJson    []byte `protobuf:"bytes,5,opt,name=params_json,json=paramsJson,proto3" json:"params_json,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Subtask) Reset() {
 	*x = Subtask{}
-	mi := &file_adapter_proto_msgTypes[18]
+	mi := &file_adapter_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1716,7 +1919,7 @@ func (x *Subtask) String() string {
 func (*Subtask) ProtoMessage() {}
 
 func (x *Subtask) ProtoReflect() protoreflect.Message {
-	mi := &file_adapter_proto_msgTypes[18]
+	mi := &file_adapter_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1729,7 +1932,7 @@ func (x *Subtask) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Subtask.ProtoReflect.Descriptor instead.
 func (*Subtask) Descriptor() ([]byte, []int) {
-	return file_adapter_proto_rawDescGZIP(), []int{18}
+	return file_adapter_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Subtask) GetTitle() string {
@@ -1753,6 +1956,20 @@ func (x *Subtask) GetAssigneeAgentId() string {
 	return ""
 }
 
+func (x *Subtask) GetAssignee() string {
+	if x != nil {
+		return x.Assignee
+	}
+	return ""
+}
+
+func (x *Subtask) GetParamsJson() []byte {
+	if x != nil {
+		return x.ParamsJson
+	}
+	return nil
+}
+
 type Usage struct {
 	state             protoimpl.MessageState `protogen:"open.v1"`
 	InputTokens       int32                  `protobuf:"varint,1,opt,name=input_tokens,json=inputTokens,proto3" json:"input_tokens,omitempty"`
@@ -1764,7 +1981,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_adapter_proto_msgTypes[19]
+	mi := &file_adapter_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1776,7 +1993,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_adapter_proto_msgTypes[19]
+	mi := &file_adapter_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1789,7 +2006,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_adapter_proto_rawDescGZIP(), []int{19}
+	return file_adapter_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Usage) GetInputTokens() int32 {
@@ -1831,7 +2048,7 @@ const file_adapter_proto_rawDesc = "" +
 	"\x05label\x18\x02 \x01(\tR\x05label\x12\x12\n" +
 	"\x04type\x18\x03 \x01(\tR\x04type\x12\x12\n" +
 	"\x04hint\x18\x04 \x01(\tR\x04hint\x12\x1a\n" +
-	"\brequired\x18\x05 \x01(\bR\brequired\"\xf6\x06\n" +
+	"\brequired\x18\x05 \x01(\bR\brequired\"\x95\b\n" +
 	"\aRequest\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x121\n" +
 	"\x05agent\x18\x02 \x01(\v2\x1b.paperclip.adapter.v1.AgentR\x05agent\x12\x1f\n" +
@@ -1862,10 +2079,28 @@ const file_adapter_proto_rawDesc = "" +
 	"\fstdin_socket\x18\x15 \x01(\fR\vstdinSocket\x12@\n" +
 	"\vmcp_servers\x18\x16 \x03(\v2\x1f.paperclip.adapter.v1.McpServerR\n" +
 	"mcpServers\x12\x18\n" +
-	"\aoffered\x18\x17 \x03(\fR\aoffered\x1a9\n" +
+	"\aoffered\x18\x17 \x03(\fR\aoffered\x127\n" +
+	"\x06inputs\x18\x18 \x03(\v2\x1f.paperclip.adapter.v1.InputFileR\x06inputs\x12?\n" +
+	"\bsubtasks\x18\x19 \x03(\v2#.paperclip.adapter.v1.SubtaskResultR\bsubtasks\x12\x19\n" +
+	"\x05state\x18\x1a \x01(\fH\x00R\x05state\x88\x01\x01\x1a9\n" +
 	"\vRunEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"G\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01B\b\n" +
+	"\x06_state\"3\n" +
+	"\tInputFile\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
+	"\x04path\x18\x02 \x01(\fR\x04path\"\x87\x02\n" +
+	"\rSubtaskResult\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
+	"\x05title\x18\x02 \x01(\tR\x05title\x12\x1f\n" +
+	"\vparams_json\x18\x03 \x01(\fR\n" +
+	"paramsJson\x12\x16\n" +
+	"\x06status\x18\x04 \x01(\tR\x06status\x12\x18\n" +
+	"\asummary\x18\x05 \x01(\tR\asummary\x12\x1f\n" +
+	"\vresult_json\x18\x06 \x01(\fR\n" +
+	"resultJson\x12#\n" +
+	"\rerror_message\x18\a \x01(\tR\ferrorMessage\x127\n" +
+	"\x06inputs\x18\b \x03(\v2\x1f.paperclip.adapter.v1.InputFileR\x06inputs\"G\n" +
 	"\tMcpServer\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03url\x18\x02 \x01(\tR\x03url\x12\x14\n" +
@@ -1930,7 +2165,7 @@ const file_adapter_proto_rawDesc = "" +
 	"\x05group\x18\x02 \x01(\x03R\x05group\x12,\n" +
 	"\x12started_unix_nanos\x18\x03 \x01(\x03R\x10startedUnixNanos\x12%\n" +
 	"\x0esupervisor_pid\x18\x04 \x01(\x03R\rsupervisorPid\x12,\n" +
-	"\x12stop_timeout_nanos\x18\x05 \x01(\x03R\x10stopTimeoutNanos\"\x9f\t\n" +
+	"\x12stop_timeout_nanos\x18\x05 \x01(\x03R\x10stopTimeoutNanos\"\xf2\t\n" +
 	"\x06Result\x12 \n" +
 	"\texit_code\x18\x01 \x01(\x03H\x00R\bexitCode\x88\x01\x01\x12\x16\n" +
 	"\x06signal\x18\x02 \x01(\tR\x06signal\x12\x1b\n" +
@@ -1969,15 +2204,21 @@ const file_adapter_proto_rawDesc = "" +
 	"\bsubtasks\x18\x1d \x03(\v2\x1d.paperclip.adapter.v1.SubtaskR\bsubtasks\x12\x1f\n" +
 	"\vtask_status\x18\x1e \x01(\tR\n" +
 	"taskStatus\x12\x19\n" +
-	"\bleft_out\x18\x1f \x03(\tR\aleftOutB\f\n" +
+	"\bleft_out\x18\x1f \x03(\tR\aleftOut\x12,\n" +
+	"\x12on_subtask_failure\x18  \x01(\tR\x10onSubtaskFailure\x12\x19\n" +
+	"\x05state\x18! \x01(\fH\x03R\x05state\x88\x01\x01B\f\n" +
 	"\n" +
 	"_exit_codeB\v\n" +
 	"\t_cost_usdB\x1a\n" +
-	"\x18_cache_adjusted_cost_usd\"m\n" +
+	"\x18_cache_adjusted_cost_usdB\b\n" +
+	"\x06_state\"\xaa\x01\n" +
 	"\aSubtask\x12\x14\n" +
 	"\x05title\x18\x01 \x01(\tR\x05title\x12 \n" +
 	"\vdescription\x18\x02 \x01(\tR\vdescription\x12*\n" +
-	"\x11assignee_agent_id\x18\x03 \x01(\tR\x0fassigneeAgentId\"\x7f\n" +
+	"\x11assignee_agent_id\x18\x03 \x01(\tR\x0fassigneeAgentId\x12\x1a\n" +
+	"\bassignee\x18\x04 \x01(\tR\bassignee\x12\x1f\n" +
+	"\vparams_json\x18\x05 \x01(\fR\n" +
+	"paramsJson\"\x7f\n" +
 	"\x05Usage\x12!\n" +
 	"\finput_tokens\x18\x01 \x01(\x05R\vinputTokens\x12#\n" +
 	"\routput_tokens\x18\x02 \x01(\x05R\foutputTokens\x12.\n" +
@@ -1999,60 +2240,65 @@ func file_adapter_proto_rawDescGZIP() []byte {
 	return file_adapter_proto_rawDescData
 }
 
-var file_adapter_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_adapter_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_adapter_proto_goTypes = []any{
 	(*DescribeRequest)(nil),         // 0: paperclip.adapter.v1.DescribeRequest
 	(*DescribeResponse)(nil),        // 1: paperclip.adapter.v1.DescribeResponse
 	(*Field)(nil),                   // 2: paperclip.adapter.v1.Field
 	(*Request)(nil),                 // 3: paperclip.adapter.v1.Request
-	(*McpServer)(nil),               // 4: paperclip.adapter.v1.McpServer
-	(*Agent)(nil),                   // 5: paperclip.adapter.v1.Agent
-	(*TestEnvironmentRequest)(nil),  // 6: paperclip.adapter.v1.TestEnvironmentRequest
-	(*TestEnvironmentResponse)(nil), // 7: paperclip.adapter.v1.TestEnvironmentResponse
-	(*Check)(nil),                   // 8: paperclip.adapter.v1.Check
-	(*ExecuteRequest)(nil),          // 9: paperclip.adapter.v1.ExecuteRequest
-	(*Input)(nil),                   // 10: paperclip.adapter.v1.Input
-	(*InputWanted)(nil),             // 11: paperclip.adapter.v1.InputWanted
-	(*Cancel)(nil),                  // 12: paperclip.adapter.v1.Cancel
-	(*ExecuteResponse)(nil),         // 13: paperclip.adapter.v1.ExecuteResponse
-	(*AttachmentPart)(nil),          // 14: paperclip.adapter.v1.AttachmentPart
-	(*Invocation)(nil),              // 15: paperclip.adapter.v1.Invocation
-	(*Spawned)(nil),                 // 16: paperclip.adapter.v1.Spawned
-	(*Result)(nil),                  // 17: paperclip.adapter.v1.Result
-	(*Subtask)(nil),                 // 18: paperclip.adapter.v1.Subtask
-	(*Usage)(nil),                   // 19: paperclip.adapter.v1.Usage
-	nil,                             // 20: paperclip.adapter.v1.Request.RunEnvEntry
-	nil,                             // 21: paperclip.adapter.v1.Invocation.EnvEntry
+	(*InputFile)(nil),               // 4: paperclip.adapter.v1.InputFile
+	(*SubtaskResult)(nil),           // 5: paperclip.adapter.v1.SubtaskResult
+	(*McpServer)(nil),               // 6: paperclip.adapter.v1.McpServer
+	(*Agent)(nil),                   // 7: paperclip.adapter.v1.Agent
+	(*TestEnvironmentRequest)(nil),  // 8: paperclip.adapter.v1.TestEnvironmentRequest
+	(*TestEnvironmentResponse)(nil), // 9: paperclip.adapter.v1.TestEnvironmentResponse
+	(*Check)(nil),                   // 10: paperclip.adapter.v1.Check
+	(*ExecuteRequest)(nil),          // 11: paperclip.adapter.v1.ExecuteRequest
+	(*Input)(nil),                   // 12: paperclip.adapter.v1.Input
+	(*InputWanted)(nil),             // 13: paperclip.adapter.v1.InputWanted
+	(*Cancel)(nil),                  // 14: paperclip.adapter.v1.Cancel
+	(*ExecuteResponse)(nil),         // 15: paperclip.adapter.v1.ExecuteResponse
+	(*AttachmentPart)(nil),          // 16: paperclip.adapter.v1.AttachmentPart
+	(*Invocation)(nil),              // 17: paperclip.adapter.v1.Invocation
+	(*Spawned)(nil),                 // 18: paperclip.adapter.v1.Spawned
+	(*Result)(nil),                  // 19: paperclip.adapter.v1.Result
+	(*Subtask)(nil),                 // 20: paperclip.adapter.v1.Subtask
+	(*Usage)(nil),                   // 21: paperclip.adapter.v1.Usage
+	nil,                             // 22: paperclip.adapter.v1.Request.RunEnvEntry
+	nil,                             // 23: paperclip.adapter.v1.Invocation.EnvEntry
 }
 var file_adapter_proto_depIdxs = []int32{
 	2,  // 0: paperclip.adapter.v1.DescribeResponse.fields:type_name -> paperclip.adapter.v1.Field
-	5,  // 1: paperclip.adapter.v1.Request.agent:type_name -> paperclip.adapter.v1.Agent
-	20, // 2: paperclip.adapter.v1.Request.run_env:type_name -> paperclip.adapter.v1.Request.RunEnvEntry
-	4,  // 3: paperclip.adapter.v1.Request.mcp_servers:type_name -> paperclip.adapter.v1.McpServer
-	3,  // 4: paperclip.adapter.v1.TestEnvironmentRequest.request:type_name -> paperclip.adapter.v1.Request
-	8,  // 5: paperclip.adapter.v1.TestEnvironmentResponse.checks:type_name -> paperclip.adapter.v1.Check
-	3,  // 6: paperclip.adapter.v1.ExecuteRequest.start:type_name -> paperclip.adapter.v1.Request
-	12, // 7: paperclip.adapter.v1.ExecuteRequest.cancel:type_name -> paperclip.adapter.v1.Cancel
-	10, // 8: paperclip.adapter.v1.ExecuteRequest.stdin:type_name -> paperclip.adapter.v1.Input
-	15, // 9: paperclip.adapter.v1.ExecuteResponse.invocation:type_name -> paperclip.adapter.v1.Invocation
-	16, // 10: paperclip.adapter.v1.ExecuteResponse.spawned:type_name -> paperclip.adapter.v1.Spawned
-	17, // 11: paperclip.adapter.v1.ExecuteResponse.result:type_name -> paperclip.adapter.v1.Result
-	14, // 12: paperclip.adapter.v1.ExecuteResponse.attachment:type_name -> paperclip.adapter.v1.AttachmentPart
-	11, // 13: paperclip.adapter.v1.ExecuteResponse.stdin_wanted:type_name -> paperclip.adapter.v1.InputWanted
-	21, // 14: paperclip.adapter.v1.Invocation.env:type_name -> paperclip.adapter.v1.Invocation.EnvEntry
-	19, // 15: paperclip.adapter.v1.Result.usage:type_name -> paperclip.adapter.v1.Usage
-	18, // 16: paperclip.adapter.v1.Result.subtasks:type_name -> paperclip.adapter.v1.Subtask
-	0,  // 17: paperclip.adapter.v1.AdapterService.Describe:input_type -> paperclip.adapter.v1.DescribeRequest
-	6,  // 18: paperclip.adapter.v1.AdapterService.TestEnvironment:input_type -> paperclip.adapter.v1.TestEnvironmentRequest
-	9,  // 19: paperclip.adapter.v1.AdapterService.Execute:input_type -> paperclip.adapter.v1.ExecuteRequest
-	1,  // 20: paperclip.adapter.v1.AdapterService.Describe:output_type -> paperclip.adapter.v1.DescribeResponse
-	7,  // 21: paperclip.adapter.v1.AdapterService.TestEnvironment:output_type -> paperclip.adapter.v1.TestEnvironmentResponse
-	13, // 22: paperclip.adapter.v1.AdapterService.Execute:output_type -> paperclip.adapter.v1.ExecuteResponse
-	20, // [20:23] is the sub-list for method output_type
-	17, // [17:20] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	7,  // 1: paperclip.adapter.v1.Request.agent:type_name -> paperclip.adapter.v1.Agent
+	22, // 2: paperclip.adapter.v1.Request.run_env:type_name -> paperclip.adapter.v1.Request.RunEnvEntry
+	6,  // 3: paperclip.adapter.v1.Request.mcp_servers:type_name -> paperclip.adapter.v1.McpServer
+	4,  // 4: paperclip.adapter.v1.Request.inputs:type_name -> paperclip.adapter.v1.InputFile
+	5,  // 5: paperclip.adapter.v1.Request.subtasks:type_name -> paperclip.adapter.v1.SubtaskResult
+	4,  // 6: paperclip.adapter.v1.SubtaskResult.inputs:type_name -> paperclip.adapter.v1.InputFile
+	3,  // 7: paperclip.adapter.v1.TestEnvironmentRequest.request:type_name -> paperclip.adapter.v1.Request
+	10, // 8: paperclip.adapter.v1.TestEnvironmentResponse.checks:type_name -> paperclip.adapter.v1.Check
+	3,  // 9: paperclip.adapter.v1.ExecuteRequest.start:type_name -> paperclip.adapter.v1.Request
+	14, // 10: paperclip.adapter.v1.ExecuteRequest.cancel:type_name -> paperclip.adapter.v1.Cancel
+	12, // 11: paperclip.adapter.v1.ExecuteRequest.stdin:type_name -> paperclip.adapter.v1.Input
+	17, // 12: paperclip.adapter.v1.ExecuteResponse.invocation:type_name -> paperclip.adapter.v1.Invocation
+	18, // 13: paperclip.adapter.v1.ExecuteResponse.spawned:type_name -> paperclip.adapter.v1.Spawned
+	19, // 14: paperclip.adapter.v1.ExecuteResponse.result:type_name -> paperclip.adapter.v1.Result
+	16, // 15: paperclip.adapter.v1.ExecuteResponse.attachment:type_name -> paperclip.adapter.v1.AttachmentPart
+	13, // 16: paperclip.adapter.v1.ExecuteResponse.stdin_wanted:type_name -> paperclip.adapter.v1.InputWanted
+	23, // 17: paperclip.adapter.v1.Invocation.env:type_name -> paperclip.adapter.v1.Invocation.EnvEntry
+	21, // 18: paperclip.adapter.v1.Result.usage:type_name -> paperclip.adapter.v1.Usage
+	20, // 19: paperclip.adapter.v1.Result.subtasks:type_name -> paperclip.adapter.v1.Subtask
+	0,  // 20: paperclip.adapter.v1.AdapterService.Describe:input_type -> paperclip.adapter.v1.DescribeRequest
+	8,  // 21: paperclip.adapter.v1.AdapterService.TestEnvironment:input_type -> paperclip.adapter.v1.TestEnvironmentRequest
+	11, // 22: paperclip.adapter.v1.AdapterService.Execute:input_type -> paperclip.adapter.v1.ExecuteRequest
+	1,  // 23: paperclip.adapter.v1.AdapterService.Describe:output_type -> paperclip.adapter.v1.DescribeResponse
+	9,  // 24: paperclip.adapter.v1.AdapterService.TestEnvironment:output_type -> paperclip.adapter.v1.TestEnvironmentResponse
+	15, // 25: paperclip.adapter.v1.AdapterService.Execute:output_type -> paperclip.adapter.v1.ExecuteResponse
+	23, // [23:26] is the sub-list for method output_type
+	20, // [20:23] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_adapter_proto_init() }
@@ -2060,12 +2306,13 @@ func file_adapter_proto_init() {
 	if File_adapter_proto != nil {
 		return
 	}
-	file_adapter_proto_msgTypes[9].OneofWrappers = []any{
+	file_adapter_proto_msgTypes[3].OneofWrappers = []any{}
+	file_adapter_proto_msgTypes[11].OneofWrappers = []any{
 		(*ExecuteRequest_Start)(nil),
 		(*ExecuteRequest_Cancel)(nil),
 		(*ExecuteRequest_Stdin)(nil),
 	}
-	file_adapter_proto_msgTypes[13].OneofWrappers = []any{
+	file_adapter_proto_msgTypes[15].OneofWrappers = []any{
 		(*ExecuteResponse_Invocation)(nil),
 		(*ExecuteResponse_Spawned)(nil),
 		(*ExecuteResponse_Stdout)(nil),
@@ -2076,14 +2323,14 @@ func file_adapter_proto_init() {
 		(*ExecuteResponse_Attachment)(nil),
 		(*ExecuteResponse_StdinWanted)(nil),
 	}
-	file_adapter_proto_msgTypes[17].OneofWrappers = []any{}
+	file_adapter_proto_msgTypes[19].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_adapter_proto_rawDesc), len(file_adapter_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   22,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

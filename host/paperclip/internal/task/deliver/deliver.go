@@ -41,6 +41,8 @@ type Delivery struct {
 
 	done, tried map[string]bool
 	wroteStatus bool
+	// assignees has an agent's id for each sub-task.
+	assignees []string
 	// fresh is the task's history, while nothing has happened since it was read.
 	fresh *issue.History
 }
@@ -116,7 +118,9 @@ func (d *Delivery) Interrupt(ctx context.Context, cause error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closingTime)
 	defer cancel()
 	// Paperclip itself may cancel a run for the status that it sets.
-	isEarly := slices.ContainsFunc(d.remaining(), func(step plan.Step) bool { return step.Kind != plan.SetStatus && step.Kind != plan.MoveMade })
+	isEarly := slices.ContainsFunc(d.remaining(), func(step plan.Step) bool {
+		return step.Kind != plan.SetStatus && step.Kind != plan.MoveMade && step.Kind != plan.WakeParent
+	})
 	if d.Run.Result.ErrorCode == "" && isEarly {
 		d.GiveUp(cause)
 	}
@@ -158,7 +162,7 @@ func (d *Delivery) retry(ctx context.Context, step plan.Step) error {
 		mayHaveHappened := d.tried[step.Key] || d.IsResumed || d.Run.Late
 		d.tried[step.Key] = true
 		err := d.attempt(ctx, step, mayHaveHappened)
-		if step.Kind != plan.Look || err != nil {
+		if step.Kind != plan.Look && step.Kind != plan.KeepOutcome || err != nil {
 			d.fresh = nil
 		}
 		return err
@@ -177,6 +181,10 @@ func (d *Delivery) attempt(ctx context.Context, step plan.Step, mayHaveHappened 
 		return d.comment(ctx, d.Task.ID, step.Text, mayHaveHappened)
 	case plan.TellParent:
 		return d.comment(ctx, d.Run.View.Ancestors[0], step.Text, mayHaveHappened)
+	case plan.KeepOutcome:
+		return d.Claim.KeepOutcome(d.Run, plan.For(d.Run).Standing.State)
+	case plan.WakeParent:
+		return d.wakeParent(ctx, mayHaveHappened)
 	case plan.Ask:
 		return d.ask(ctx, step)
 	case plan.CheckSubtasks:

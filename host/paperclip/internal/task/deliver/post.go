@@ -82,8 +82,11 @@ func (d *Delivery) ask(ctx context.Context, step plan.Step) error {
 		for _, choice := range question.Choices {
 			options = append(options, api.Object{"id": choice.Key, "label": choice.Label})
 		}
+		if options == nil {
+			options = []api.Object{{"id": issue.TextOption, "label": "Type an answer", "freeText": true}}
+		}
 		kind, payload = "ask_user_questions", api.Object{"questions": []api.Object{
-			{"id": "question", "prompt": question.Prompt, "selectionMode": "single", "required": true, "allowOther": false, "options": options},
+			{"id": "question", "prompt": question.Prompt, "selectionMode": "single", "required": true, "allowOther": len(question.Choices) == 0, "options": options},
 		}}
 	}
 	payload["version"], payload["supersedeOnUserComment"] = 1, false // Or any comment would withdraw it.

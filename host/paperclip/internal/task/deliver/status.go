@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
+	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -86,6 +88,14 @@ func (d *Delivery) patch(ctx context.Context, step plan.Step) (gjson.Result, err
 		// With an owner, a blocked task gets no reminders. The action may have 2,000 UTF-16 characters.
 		fields["unblockDescriptor"] = api.Object{"owner": api.Object{"agentId": d.Task.AgentID}, "action": fmt.Sprintf("%.1000s", step.Reason)}
 	}
+	if step.Status == issue.InReview && !step.RemindAt.IsZero() {
+		row, err := d.Task.Get(ctx, "issues", d.Task.ID)
+		if err != nil {
+			return row, err
+		}
+		policy, _ := row.Get("executionPolicy").Value().(api.Object)
+		fields["executionPolicy"] = withMonitor(policy, step.RemindAt)
+	}
 	answer, err := d.Task.Call(ctx, http.MethodPatch, fields, "issues", d.Task.ID)
 	// Paperclip takes in_review only with something to wait for, and that may have been answered already.
 	if step.Status == issue.InReview && api.StatusOf(err) == http.StatusUnprocessableEntity {
@@ -93,4 +103,12 @@ func (d *Delivery) patch(ctx context.Context, step plan.Step) (gjson.Result, err
 		return d.patch(ctx, step)
 	}
 	return answer, err
+}
+
+// withMonitor keeps the rest of a policy, which Paperclip replaces as a whole.
+func withMonitor(policy api.Object, at time.Time) api.Object {
+	merged := api.Object{}
+	maps.Copy(merged, policy)
+	merged["monitor"] = api.Object{"nextCheckAt": at.UTC(), "notes": "Waiting for its sub-tasks."}
+	return merged
 }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/api"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task/issue"
@@ -24,13 +25,25 @@ func (d *Delivery) checkSubtasks(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	canWork := map[string]bool{"": true}
+	byName := map[string][]string{}
 	for _, row := range rows.ForEach {
-		canWork[row.Get("id").Str] = row.Get("status").Str != "terminated" && row.Get("status").Str != "pending_approval"
+		if status := row.Get("status").Str; status != "terminated" && status != "pending_approval" {
+			id, name := row.Get("id").Str, strings.ToLower(strings.TrimSpace(row.Get("name").Str))
+			byName[id], byName[name] = []string{id}, append(byName[name], id)
+		}
 	}
+	d.assignees = make([]string, len(d.Run.Result.Subtasks))
 	for i, subtask := range d.Run.Result.Subtasks {
-		if !canWork[subtask.AssigneeAgentID] {
-			return fmt.Errorf("sub-task %d (%.100s) is for %.100q, and the company has no such agent at work", i+1, subtask.Title, subtask.AssigneeAgentID)
+		for _, asked := range []string{subtask.AssigneeAgentID, subtask.Assignee} {
+			switch ids := byName[strings.ToLower(strings.TrimSpace(asked))]; {
+			case asked == "":
+			case len(ids) == 0:
+				return fmt.Errorf("sub-task %d (%.100s) is for %.100q, and the company has no such agent at work", i+1, subtask.Title, asked)
+			case len(ids) > 1 || d.assignees[i] != "" && d.assignees[i] != ids[0]:
+				return fmt.Errorf("sub-task %d (%.100s) names more than one agent; give it assigneeAgentId alone", i+1, subtask.Title)
+			default:
+				d.assignees[i] = ids[0]
+			}
 		}
 	}
 	return nil
@@ -72,7 +85,7 @@ func (d *Delivery) checkTree(ctx context.Context) error {
 func (d *Delivery) createSubtask(ctx context.Context, step plan.Step) error {
 	subtask, view := d.Run.Result.Subtasks[step.Index], d.Run.View
 	fields := api.Object{
-		"title": subtask.Title, "description": issue.Escape(subtask.Description), "assigneeAgentId": subtask.AssigneeAgentID, "status": step.Status,
+		"title": subtask.Title, "description": issue.Describe(subtask.Description, subtask.Params), "assigneeAgentId": d.assignees[step.Index], "status": step.Status,
 		"parentId": d.Task.ID, "requestDepth": len(view.Ancestors) + 1, "projectId": view.ProjectID, "goalId": view.GoalID,
 		"idempotencyKey": d.Run.ID + ":" + step.Key, "allowDuplicate": true,
 	}
@@ -96,4 +109,20 @@ func (d *Delivery) moveMade(ctx context.Context, step plan.Step, mayHaveHappened
 	}
 	_, err := made.Call(ctx, http.MethodPatch, api.Object{"status": step.Status}, "issues", made.ID)
 	return err
+}
+
+// wakeParent is for the last sub-task to end of a set that goes on past failures. Beside a blocked one, Paperclip wakes nobody.
+func (d *Delivery) wakeParent(ctx context.Context, mayHaveHappened bool) error {
+	parent := d.Task
+	parent.ID = d.Run.View.Ancestors[0]
+	if standing, err := d.Claim.StandingOf(d.Run.View.Creator, parent.ID); standing == nil || !standing.Continues {
+		return err
+	}
+	if isOpen, err := parent.HasChild(ctx, issue.Backlog, issue.Todo, issue.InProgress, issue.InReview); isOpen || err != nil {
+		return err
+	}
+	if isBlocked, err := parent.HasChild(ctx, issue.Blocked); !isBlocked || err != nil {
+		return err
+	}
+	return d.comment(ctx, parent.ID, fmt.Sprintf("The sub-task %s is done, and no other is under way.", d.Run.View.Name), mayHaveHappened)
 }

@@ -86,9 +86,9 @@ func (s situation) owed() (_ Decision, isOwed bool) {
 	switch {
 	case s.reply.Answer.Outcome != "" && !s.endsWait(), s.endsWait() && !s.isOrdered:
 		return s.afterReply(), true
-	case len(s.children) > 0 && done == len(s.children):
+	case len(s.children) > 0 && (done == len(s.children) || s.standing.Continues && s.countChildren(issue.HasEnded)+s.failed == len(s.children)):
 		next := s.start(record.Inputs{Reason: reasonJoin, Subtasks: s.standing.Subtasks})
-		next.Standing.Subtasks = nil
+		next.Standing.Subtasks, next.Standing.Continues = nil, false
 		return next, true
 	case s.isOrdered && s.runsOn(agentconfig.WakeTask) && s.countChildren(issue.HasEnded) == len(s.children):
 		return s.onOrder(), true
@@ -180,6 +180,8 @@ func (s situation) byWake() Decision {
 	case len(s.children) > 0:
 		// A script that does not expect this wake would make its sub-tasks again, or go on without them.
 		runs = slices.Contains(s.settings.RunOn, kind) && kind == agentconfig.WakeComment && s.history.LastComment().IsByPerson()
+	case len(s.standing.Inputs.Subtasks) > 0 && (reason == reasonReminder || kind == agentconfig.WakeComment && !s.history.LastComment().IsByPerson()):
+		// It is about sub-tasks that have been joined.
 	case kind == agentconfig.WakeComment, kind == agentconfig.WakeTimer:
 		runs = s.runsOn(kind)
 	case kind == wakeAwaited:

@@ -30,6 +30,8 @@ type Decision struct {
 	Params json.RawMessage
 	// MadeBy is the run that created the task, if nobody has moved it since.
 	MadeBy string
+	// IsSubtask is true when a run created it.
+	IsSubtask bool
 	// Result, unless nil, takes the place of a run. With Skip, the task's standing stays as it is.
 	Result *shared.Result
 	Skip   *record.Skip
@@ -50,15 +52,16 @@ func Alone(wake Wake, settings agentconfig.Task) Decision {
 }
 
 // Gather asks Paperclip what the wake does not say. If it cannot, nothing runs.
-func Gather(ctx context.Context, task issue.Task, wake Wake, settings agentconfig.Task, standing record.Standing) Decision {
+func Gather(ctx context.Context, task issue.Task, claim *record.Claim, wake Wake, settings agentconfig.Task, standing record.Standing) Decision {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	f := facts{wake: wake, settings: settings, standing: standing, now: time.Now()}
-	if err := api.Retry(ctx, conflictTime, func() error { return f.fetch(ctx, task) }); err != nil {
+	if err := api.Retry(ctx, conflictTime, func() error { return f.fetch(ctx, task, claim) }); err != nil {
 		return Decision{Standing: standing, Skip: &record.Skip{}, Result: refusal("its task could not be read", err)}
 	}
 	decision := f.decide()
-	if decision.Result == nil && !f.history.WasCreatedByCall() && wake.source != "issue.create" {
+	decision.IsSubtask = f.history.WasCreatedByRun()
+	if decision.Result == nil && (decision.IsSubtask || !f.history.WasCreatedByCall() && wake.source != "issue.create") {
 		err := api.Retry(ctx, conflictTime, func() (err error) {
 			decision.Params, err = fetchParams(ctx, task)
 			return err
@@ -96,9 +99,11 @@ type facts struct {
 	reply issue.Interaction
 	// children are those that the task waits for.
 	children []issue.Child
+	// failed counts those that are blocked by a failure, once all the others have ended.
+	failed int
 }
 
-func (f *facts) fetch(ctx context.Context, task issue.Task) (err error) {
+func (f *facts) fetch(ctx context.Context, task issue.Task, claim *record.Claim) (err error) {
 	if f.history, err = task.History(ctx); err != nil {
 		return err
 	}
@@ -117,7 +122,10 @@ func (f *facts) fetch(ctx context.Context, task issue.Task) (err error) {
 	if err := f.fetchReply(ctx, task); err != nil {
 		return err
 	}
-	return f.fetchChildren(ctx, task)
+	if err := f.fetchChildren(ctx, task); err != nil {
+		return err
+	}
+	return f.countFailed(ctx, task, claim)
 }
 
 func ranSince(ctx context.Context, task issue.Task, history issue.History) (bool, error) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strconv"
 
 	"github.com/tidwall/gjson"
@@ -27,14 +28,21 @@ var (
 )
 
 func withoutParams(err error) *shared.Result {
-	return refusal("the routine's parameters could not be fetched", err)
+	return refusal("its parameters could not be fetched", err)
 }
 
-// fetchParams returns the payload of the routine's trigger, or nil for a task that no routine made.
+// fetchParams returns the payload of the routine's trigger, or a sub-task's parameters in that form, or nil.
 func fetchParams(ctx context.Context, task issue.Task) (json.RawMessage, error) {
 	row, err := task.Get(ctx, "issues", task.ID)
-	if err != nil || row.Get("originKind").Str != "routine_execution" {
+	if err != nil {
 		return nil, err
+	}
+	if row.Get("originKind").Str != "routine_execution" {
+		_, params, err := issue.SplitParams(row.Get("description").Str)
+		if params == nil || row.Get("createdByAgentId").Str == "" {
+			return nil, err
+		}
+		return slices.Concat([]byte(`{"variables":`), params, []byte("}")), nil
 	}
 	// Payloads can be large, and the row is nearly always among the first.
 	for _, limit := range []int{5, maxRoutineRuns} {

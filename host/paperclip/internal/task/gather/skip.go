@@ -11,6 +11,10 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/agentconfig"
 )
 
+const shortestReminder, longestReminder = time.Minute, 24 * time.Hour
+
+func isBlocked(status issue.Status) bool { return status == issue.Blocked }
+
 // Skipped is the result of a wake that runs nothing.
 func Skipped(why string) *shared.Result {
 	return &shared.Result{ExitCode: new(0), Summary: why, ResultJSON: []byte(`{"stdout":"","stderr":"","skipped":true}`)}
@@ -39,6 +43,10 @@ func (s situation) putBack(kind agentconfig.Wake) Decision {
 	case !s.isOurs:
 		status = ""
 	case s.isShelved:
+	case len(s.children) > 0 && s.standing.Continues && !s.isPaused && s.countChildren(isBlocked) > 0:
+		// Beside a blocked sub-task, Paperclip tells nothing of the last one's end. A person may end that, and tell nobody.
+		wait := min(max(s.now.Sub(s.standing.Mark), shortestReminder), longestReminder)
+		return s.skip(record.Skip{Status: issue.InReview, RemindAt: s.now.Add(wait)}, "Nothing was run: "+s.aboutChildren())
 	case len(s.children) > 0:
 		why = "Nothing was run: " + s.aboutChildren()
 	case s.standing.State.IsFailure():
@@ -69,6 +77,9 @@ func (s situation) aboutChildren() string {
 	}
 	open := s.countChildren(func(status issue.Status) bool { return status != issue.Done })
 	text := fmt.Sprintf("%d of this task's %d sub-tasks are not done. It goes on when they are; to go on without one, mark that done.", open, len(s.children))
+	if s.standing.Continues {
+		text = fmt.Sprintf("%d of this task's %d sub-tasks are not done. It goes on when each is done, has failed or is cancelled.", open, len(s.children))
+	}
 	if len(stuck) > mostNamed {
 		stuck = append(stuck[:mostNamed], fmt.Sprintf("- So are %d more.", len(stuck)-mostNamed))
 	}

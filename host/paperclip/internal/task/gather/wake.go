@@ -24,6 +24,7 @@ const (
 	reasonMoved     = "issue_status_changed"
 	reasonCommented = "issue_commented"
 	reasonJoin      = "issue_children_completed"
+	reasonReminder  = "issue_monitor_due"
 	reasonRetry     = "transient_failure_retry"
 )
 
@@ -45,7 +46,7 @@ var (
 			reasonAssigned, reasonMoved, "issue_assignment_recovery", "issue_tree_restored", "issue_tree_resumed",
 		}),
 		agentconfig.WakeComment: {reasonCommented, "issue_reopened_via_comment", "issue_comment_mentioned"},
-		agentconfig.WakeTimer:   {"heartbeat_timer", "issue_monitor_due"},
+		agentconfig.WakeTimer:   {"heartbeat_timer", reasonReminder},
 		wakeAwaited:             {reasonJoin, "issue_blockers_resolved", "approval_approved"},
 		wakeFollowUp: {
 			"missing_issue_comment", "issue_continuation_needed", "run_liveness_continuation", "finish_successful_run_handoff", "issue_unblock_requested",
@@ -107,5 +108,16 @@ func WithReason(context []byte, reason string) []byte {
 		return context
 	}
 	quoted, _ := json.Marshal(reason)
+	return slices.Concat(context[:old.Index], quoted, context[old.Index+len(old.Raw):])
+}
+
+// WithoutParams returns the context with the task's description as its parent wrote it.
+func WithoutParams(context []byte) []byte {
+	old := gjson.GetBytes(context, "paperclipIssue.description")
+	text, params, _ := issue.SplitParams(old.Str) // Gather has said what is wrong.
+	if params == nil {
+		return context
+	}
+	quoted, _ := json.Marshal(text)
 	return slices.Concat(context[:old.Index], quoted, context[old.Index+len(old.Raw):])
 }

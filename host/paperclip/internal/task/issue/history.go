@@ -100,6 +100,11 @@ func (h History) WasCreatedByCall() bool {
 	return slices.ContainsFunc(h, func(e Event) bool { return e.Creates })
 }
 
+// WasCreatedByRun is true for a sub-task that a result asked for.
+func (h History) WasCreatedByRun() bool {
+	return slices.ContainsFunc(h, func(e Event) bool { return e.Creates && e.Actor == byAgent && e.RunID != "" })
+}
+
 // LastMove returns the last change of status or assignee that was meant as one.
 func (h History) LastMove() (Event, bool) { return h.last(Event.isMove) }
 

@@ -6,6 +6,9 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
+// TextOption is the only choice of a question that asks for text.
+const TextOption = "process-adapter-text"
+
 // Interaction is a question or a request for confirmation.
 type Interaction struct {
 	ID     string `json:"id"`
@@ -25,6 +28,9 @@ func ReadInteraction(row gjson.Result) Interaction {
 	case outcome == shared.OutcomeAnswered, result.Get("answers.0").Exists():
 		answer := result.Get("answers.0")
 		found.Answer = shared.Answer{Outcome: shared.OutcomeAnswered, Key: answer.Get("optionIds.0").Str, Text: answer.Get("otherText").Str}
+		if found.Answer.Key == TextOption {
+			found.Answer.Key = ""
+		}
 	}
 	return found
 }

@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -62,9 +63,11 @@ type View struct {
 	// Ancestors are ids, the parent's first.
 	Ancestors []string `json:"ancestors,omitempty"`
 	// ParentWaits is true when the parent is open, and its agent made this task.
-	ParentWaits bool   `json:"parentWaits,omitempty"`
-	ProjectID   string `json:"projectId,omitempty"`
-	GoalID      string `json:"goalId,omitempty"`
+	ParentWaits bool `json:"parentWaits,omitempty"`
+	// Creator is the agent that made this task, if one did.
+	Creator   string `json:"creator,omitempty"`
+	ProjectID string `json:"projectId,omitempty"`
+	GoalID    string `json:"goalId,omitempty"`
 }
 
 // Look takes the mark of the wake. It also returns the history, which is never older than the view's status.
@@ -83,9 +86,9 @@ func (t Task) Look(ctx context.Context, mark time.Time) (View, History, error) {
 		Status: Status(row.Get("status").Str), Name: row.Get("identifier").Str, IsOurs: row.Get("assigneeAgentId").Str == t.AgentID, Moved: moved,
 		HasReviewers: row.Get("executionPolicy.stages.0").Exists() && review != "completed" && review != "pending", IsReviewer: review == "pending",
 		HasBlockers: slices.ContainsFunc(row.Get("blockedBy.#.status").Array(), func(status gjson.Result) bool { return Status(status.Str) != Done }),
-		ProjectID:   row.Get("projectId").Str, GoalID: row.Get("goalId").Str,
+		ProjectID:   row.Get("projectId").Str, GoalID: row.Get("goalId").Str, Creator: row.Get("createdByAgentId").Str,
 	}
-	if creator := row.Get("createdByAgentId").Str; creator != "" && creator == parent.Get("assigneeAgentId").Str {
+	if view.Creator != "" && view.Creator == parent.Get("assigneeAgentId").Str {
 		status := Status(parent.Get("status").Str)
 		view.ParentWaits = !HasEnded(status) && status != Backlog
 	}
@@ -122,6 +125,8 @@ type Child struct {
 	Status          Status
 	// MadeBy is the run that created it, if one did.
 	MadeBy string
+	// Assignee is an agent.
+	Assignee string
 }
 
 // Children lists the task's sub-tasks.
@@ -130,12 +135,22 @@ func (t Task) Children(ctx context.Context) (children []Child, err error) {
 	for {
 		query := url.Values{"parentId": {t.ID}, "limit": {strconv.Itoa(page)}, "offset": {strconv.Itoa(len(children))}}
 		list, err := t.List(ctx, query, "companies", t.CompanyID, "issues")
-		rows := list.Get("#.[id,identifier,title,status,originRunId]").Array()
+		rows := list.Get("#.[id,identifier,title,status,originRunId,assigneeAgentId]").Array()
 		for _, row := range rows {
-			children = append(children, Child{row.Get("0").Str, row.Get("1").Str, row.Get("2").Str, Status(row.Get("3").Str), row.Get("4").Str})
+			children = append(children, Child{row.Get("0").Str, row.Get("1").Str, row.Get("2").Str, Status(row.Get("3").Str), row.Get("4").Str, row.Get("5").Str})
 		}
 		if err != nil || len(rows) < page {
 			return children, err
 		}
 	}
+}
+
+// HasChild reports whether a sub-task has one of the statuses. Its cost does not grow with their number.
+func (t Task) HasChild(ctx context.Context, statuses ...Status) (bool, error) {
+	names := make([]string, len(statuses))
+	for i, status := range statuses {
+		names[i] = string(status)
+	}
+	list, err := t.List(ctx, url.Values{"parentId": {t.ID}, "status": {strings.Join(names, ",")}, "limit": {"1"}}, "companies", t.CompanyID, "issues")
+	return list.Get("0").Exists(), err
 }

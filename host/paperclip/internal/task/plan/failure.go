@@ -48,7 +48,7 @@ func (p *planner) fail() {
 	if view.ParentWaits {
 		p.Steps = append(p.Steps, Step{
 			Kind: TellParent, Key: "parent", Purpose: "tell the parent task", IsOptional: true,
-			Text: fmt.Sprintf("The sub-task %s failed, and this task waits until it is done.\n\n%s", view.Name, result.ErrorMessage),
+			Text: fmt.Sprintf("The sub-task %s failed.\n\n%s", view.Name, result.ErrorMessage),
 		})
 	}
 }

@@ -28,6 +28,9 @@ const (
 	// MoveMade sets the status of a task that an earlier step made.
 	MoveMade
 	TellParent
+	// KeepOutcome stores the result for the parent's join, and WakeParent calls for that when Paperclip would not.
+	KeepOutcome
+	WakeParent
 	// RestoreMove undoes the block with which Paperclip answers a lost run, where a person had moved the task.
 	RestoreMove
 )
@@ -49,6 +52,8 @@ type Step struct {
 	Status issue.Status
 	// Text is a comment, and Reason what a blocked task shows.
 	Text, Reason string
+	// RemindAt, unless zero, is when a task in review is to wake its agent.
+	RemindAt time.Time
 }
 
 // Plan is the steps of a delivery, and where they lead.
@@ -60,6 +65,8 @@ type Plan struct {
 	Standing record.Standing
 	// Retries is true when Paperclip is to run the task again.
 	Retries bool
+	// SavesState is true when all that the result asked for is among the steps, so that the agent may go on from there.
+	SavesState bool
 	// Comment is what the task's page is to say of the run.
 	Comment string
 }
@@ -96,6 +103,9 @@ func For(run *record.Run) Plan {
 	case run.View == nil:
 		p.Steps, p.After = append(p.Steps, Step{Kind: Look, Key: "look", Purpose: "read the task"}), nil
 	default:
+		if run.IsSubtask && run.Skip == nil {
+			p.Steps = append(p.Steps, Step{Kind: KeepOutcome, Key: "outcome-" + string(p.result.ErrorCode), Purpose: "keep the result for the parent task"})
+		}
 		p.Steps = append(p.Steps, onTask...)
 		if run.Late && p.view.Moved && p.view.IsOurs {
 			p.Steps = append(p.Steps, Step{Kind: RestoreMove, Key: "restore", Purpose: "put the task back where a person had moved it", IsOptional: true})
@@ -166,7 +176,10 @@ func (p *planner) putBack() {
 	if skip.Settles {
 		p.Standing.Asked = record.Asked{}
 	}
-	if now != skip.Status && (now == issue.InProgress || now == issue.Todo || skip.Settles && !issue.HasEnded(now)) {
+	if !skip.RemindAt.IsZero() && !issue.HasEnded(now) {
+		p.setStatus(skip.Status, p.result.Summary)
+		p.Steps[len(p.Steps)-1].RemindAt = skip.RemindAt
+	} else if now != skip.Status && (now == issue.InProgress || now == issue.Todo || skip.Settles && !issue.HasEnded(now)) {
 		p.setStatus(skip.Status, p.result.Summary)
 	}
 }

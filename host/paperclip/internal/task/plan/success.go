@@ -25,6 +25,7 @@ func (p *planner) succeed() {
 	result, inputs := p.result, p.Standing.Inputs
 	p.Standing.State, p.Standing.Cause = record.Open, ""
 	waits := result.Question != nil || len(result.Subtasks) > 0
+	p.SavesState = !waits || p.isFree() || p.run.TaskID == ""
 	switch {
 	case !p.isFree():
 		if p.view.Moved && p.run.View != nil {
@@ -51,6 +52,9 @@ func (p *planner) succeed() {
 func (p *planner) close() {
 	p.Standing.State, p.Standing.Asked, p.Standing.Subtasks = record.Done, record.Asked{}, nil
 	p.setStatus(issue.Done, "")
+	if p.run.IsSubtask && p.view.ParentWaits && len(p.After) == 0 {
+		p.Steps = append(p.Steps, Step{Kind: WakeParent, Key: "wake-parent", Purpose: "wake the parent task", IsOptional: true})
+	}
 }
 
 func (p *planner) closeIfNothingIsPending() {
@@ -58,7 +62,7 @@ func (p *planner) closeIfNothingIsPending() {
 	closes := setting != nil && *setting || setting == nil && !view.Commented && !view.Changed
 	// An answer does not take the task out of the status in which it waited, and Paperclip blocks that of a run that it lost.
 	isUnderWay := view.Status == issue.InProgress || view.Status == issue.Todo || view.IsReviewer ||
-		!issue.HasEnded(view.Status) && (p.run.Late || p.Standing.Inputs.Answer.Outcome != "")
+		!issue.HasEnded(view.Status) && (p.run.Late || p.Standing.Inputs.Answer.Outcome != "" || len(p.Standing.Inputs.Subtasks) > 0)
 	switch {
 	case len(p.Standing.Subtasks) > 0:
 		p.keepWaiting(issue.Blocked, waitsForSubtasks)
@@ -135,6 +139,7 @@ func (p *planner) createSubtasks() (starts []Step) {
 		return nil
 	}
 	p.Standing.Rounds++
+	p.Standing.Continues = p.result.OnSubtaskFailure == shared.OnFailureContinue
 	p.Standing.Subtasks = slices.Clip(p.Standing.Subtasks)
 	p.Steps = append(p.Steps, Step{Kind: CheckSubtasks, Key: "check", Purpose: "create the sub-tasks"})
 	isHeld := len(subtasks) > mostStartedSingly
@@ -145,7 +150,7 @@ func (p *planner) createSubtasks() (starts []Step) {
 	for i, subtask := range subtasks {
 		key, name := subtaskKey(i), fmt.Sprintf("sub-task %d (%.100s)", i+1, subtask.Title)
 		create := Step{Kind: CreateSubtask, Key: key, Purpose: "create " + name, Index: i, Status: issue.Todo}
-		if subtask.AssigneeAgentID == "" {
+		if subtask.AssigneeAgentID+subtask.Assignee == "" {
 			unassigned++
 		}
 		if !isHeld {

@@ -42,7 +42,9 @@ func (c *Claim) Save(run *Run) error {
 	stored := *run
 	if run.Result != nil {
 		result := *run.Result
-		result.ResultJSON, result.SessionParams, result.ErrorMeta = nil, nil, nil
+		if result.ResultJSON, result.SessionParams, result.ErrorMeta = nil, nil, nil; run.IsSubtask {
+			result.ResultJSON = WithoutOutput(run.Result.ResultJSON)
+		}
 		stored.Result = &result
 	}
 	return write(c.store.path("deliveries", c.key, "run.json"), &stored)
@@ -62,6 +64,9 @@ func (c *Claim) Finish(standing Standing) error {
 func (c *Claim) FilePath(index int) string {
 	return c.store.path("deliveries", c.key, strconv.Itoa(index))
 }
+
+// InputsDir is where a run's input files wait for its command.
+func (c *Claim) InputsDir() string { return c.store.path("deliveries", c.key, "inputs") }
 
 // Spool adds an attachment to a run that has been saved before.
 func (c *Claim) Spool(run *Run, attachment shared.Attachment) error {

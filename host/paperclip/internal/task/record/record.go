@@ -3,6 +3,7 @@
 //	tasks/KEY.json            a Standing
 //	tasks/KEY.lock            locked by whoever runs or delivers for the task
 //	deliveries/KEY/run.json   a Run, with its attachments beside it
+//	outcomes/TASK.json        an Outcome
 //	sets/RUN.json             a Set
 //	kept/RUN/                 attachments that Paperclip did not take
 //
@@ -55,6 +56,8 @@ type Standing struct {
 	// Asked and Subtasks are what the task waits for.
 	Asked    Asked    `json:"asked,omitzero"`
 	Subtasks []string `json:"subtasks,omitempty"`
+	// Continues is true when the sub-tasks are joined however they end.
+	Continues bool `json:"continues,omitempty"`
 	// Parked is the status that the task is to get, if a run has left it in the backlog on the way there.
 	Parked issue.Status `json:"parked,omitempty"`
 }
@@ -91,6 +94,10 @@ type Run struct {
 	Survives       bool  `json:"survives,omitempty"`
 	// IsLastTry is true when Paperclip would not retry a failure.
 	IsLastTry bool `json:"isLastTry,omitempty"`
+	// IsSubtask is true when a run made the task, so that a join may want its result.
+	IsSubtask bool `json:"isSubtask,omitempty"`
+	// HasState is true when the run may have staged a state.
+	HasState bool `json:"hasState,omitempty"`
 
 	// Standing is the task's, with this run's inputs.
 	Standing Standing `json:"standing"`
@@ -121,6 +128,8 @@ type Skip struct {
 	Status issue.Status `json:"status,omitempty"`
 	// Settles is true when the wake ends the wait for an interaction, so that Status is a new one.
 	Settles bool `json:"settles,omitempty"`
+	// RemindAt, unless zero, is when Paperclip is to wake the agent again.
+	RemindAt time.Time `json:"remindAt,omitzero"`
 }
 
 // File is an attachment that waits on disk.

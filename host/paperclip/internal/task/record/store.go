@@ -74,7 +74,7 @@ func (s Store) Prune() {
 	if stamp := s.path("tasks", "pruned"); age(stamp) < day || os.WriteFile(stamp, nil, 0o600) != nil {
 		return
 	}
-	for dir, lifetime := range map[string]time.Duration{"kept": keptLifetime, "sets": settledLifetime} {
+	for dir, lifetime := range map[string]time.Duration{"kept": keptLifetime, "sets": settledLifetime, "outcomes": settledLifetime} {
 		entries, _ := os.ReadDir(s.path(dir))
 		for _, entry := range entries {
 			if path := s.path(dir, entry.Name()); age(path) > lifetime {
