@@ -11,9 +11,8 @@ import (
 )
 
 // admit resolves the request and waits for its turn. It returns a plan with a slot, or a plan with a fault.
-func (a *Adapter) admit(ctx context.Context, in resolve.Input, warn func(string)) (resolve.Plan, *slot.Slot) {
-	machine := a.machine()
-	plan := resolve.Resolve(in, machine)
+func (a *Adapter) admit(ctx context.Context, warn func(string), makePlan func() resolve.Plan) (resolve.Plan, *slot.Slot) {
+	dir, plan := adaptersDir(), makePlan()
 	if plan.Failed() {
 		return plan, nil
 	}
@@ -21,16 +20,16 @@ func (a *Adapter) admit(ctx context.Context, in resolve.Input, warn func(string)
 		plan.Fail(fault.Cancelled(ctx, "Cancelled before the command started"))
 		return plan, nil
 	}
-	place, err := slot.Take(machine.AdaptersDir, plan.Policy.MaxConcurrentRuns)
+	place, err := slot.Take(dir, plan.Policy.MaxConcurrentRuns)
 	if place == nil && err == nil {
 		warn(fmt.Sprintf("Waiting for another run to end: the operator's policy allows %d at once (maxConcurrentRuns).", plan.Policy.MaxConcurrentRuns))
-		place, err = slot.Await(ctx, machine.AdaptersDir, func() int {
-			current, _ := policy.Load(machine.AdaptersDir) // One that cannot be read has no limit, and refuses the run below.
+		place, err = slot.Await(ctx, dir, func() int {
+			current, _ := policy.Load(dir) // One that cannot be read has no limit, and refuses the run below.
 			return current.MaxConcurrentRuns
 		})
 		if place != nil {
 			// The policy, and the files that the plan rests on, may have changed meanwhile.
-			plan = resolve.Resolve(in, machine)
+			plan = makePlan()
 		}
 	}
 	switch {

@@ -30,12 +30,13 @@ type Field struct {
 	Required bool   `json:"required,omitempty"`
 }
 
-// The capabilities that confine a run.
+// The capabilities that confine or place a run.
 const (
 	CapabilitySandbox = "sandbox"
 	CapabilityLimits  = "limits"
 	CapabilityUser    = "user"
 	CapabilityPolicy  = "policy"
+	CapabilityTarget  = "target"
 )
 
 // CapabilityMasking says that all that an adapter reports is masked already. Without it, transport.Serve and package

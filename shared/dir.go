@@ -13,6 +13,9 @@ const EnvAdaptersDir = "PAPERCLIP_ADAPTERS_DIR"
 // PolicyFile is the name of the operator's policy in the adapters directory.
 const PolicyFile = "policy.json"
 
+// TargetsFile is the name of the file beside it that names other machines.
+const TargetsFile = "targets.json"
+
 // DefaultAdaptersDir returns the absolute path of $PAPERCLIP_HOME/external-adapters, where PAPERCLIP_HOME defaults to
 // ~/.paperclip. The directory holds plugin binaries and policy.json, and need not exist.
 func DefaultAdaptersDir() (string, error) {

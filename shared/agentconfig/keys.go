@@ -37,7 +37,7 @@ func Confines(config []byte) (capabilities []string) {
 			continue
 		}
 		switch name := Fold(key.Str); {
-		case name == shared.CapabilityUser:
+		case name == shared.CapabilityUser, name == shared.CapabilityTarget && value.Str != "local":
 			capabilities = append(capabilities, name)
 		case strings.HasPrefix(name, shared.CapabilitySandbox):
 			capabilities = append(capabilities, shared.CapabilitySandbox)

@@ -53,7 +53,7 @@ func Main(version string) int {
 	_ = root.MarkPersistentFlagDirname("dir")
 	_ = root.RegisterFlagCompletionFunc("log-level", cobra.FixedCompletions([]string{"debug", "info", "warn", "error", "off"}, cobra.ShellCompDirectiveNoFileComp))
 	run, check := g.runCommand(), g.checkCommand()
-	root.AddCommand(run, check, g.psCommand(), g.logsCommand(), g.stopCommand(), g.stateCommand(),
+	root.AddCommand(run, check, g.psCommand(), g.logsCommand(), g.stopCommand(), g.stateCommand(), g.targetsCommand(),
 		g.listCommand(), g.installCommand(), g.useCommand(), g.removeCommand(), g.serveCommand(), g.paperclipCommand())
 
 	// With a handler, writing to a closed pipe is an error to act on, not the end of the process.

@@ -60,7 +60,7 @@ func readConfig(cmd *cobra.Command, args []string, req *shared.Request) (adapter
 		return adapterType, nil
 	}
 	// An exported agent has other members, but these are config keys put one level too high.
-	for _, key := range []string{"command", "commandLine", "args", "cwd", "env", "timeoutSec", "graceSec", "sandbox", "limits", "user"} {
+	for _, key := range []string{"command", "commandLine", "args", "cwd", "env", "timeoutSec", "graceSec", "sandbox", "limits", "user", "target"} {
 		if members[key] != nil {
 			return "", fmt.Errorf("%s: %s stands beside adapterConfig, where it would do nothing; move it inside", path, key)
 		}
@@ -84,18 +84,23 @@ func looksLikeProgram(path string) bool {
 
 // configFlags change the config that was given.
 type configFlags struct {
-	sandbox bool
-	timeout string
+	sandbox         bool
+	timeout, target string
 }
 
 func (f *configFlags) register(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.sandbox, "sandbox", false, "run in the sandbox, with what the config grants")
+	cmd.Flags().StringVar(&f.target, "target", "", "run on the target of this `name`; local is this machine")
 	cmd.Flags().StringVar(&f.timeout, "timeout", "", "stop the run after this `time`, such as 90 (seconds) or 5m")
 }
 
 func (f *configFlags) apply(config json.RawMessage) (json.RawMessage, error) {
 	if f.sandbox && !agentconfig.Get(config, "sandbox").IsObject() {
 		config = withMember(config, "sandbox", "true")
+	}
+	if f.target != "" {
+		name, _ := json.Marshal(f.target)
+		config = withMember(config, "target", string(name))
 	}
 	if f.timeout == "" {
 		return config, nil

@@ -5,12 +5,14 @@ package e2e
 import (
 	"bytes"
 	"fmt"
+	"io/fs"
 	"maps"
 	"math/rand/v2"
 	"mime/multipart"
 	"net/http"
 	"net/textproto"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -177,7 +179,13 @@ func (s server) takesInputFiles() {
 	s.want(s.nthRun(agent, 1), members{"resultJson.stdout": "_-rf $(x).CSV:Read 2\norders-2.csv:Read 0\norders.csv:Read 1\n"})
 
 	issue := give("Lose")
-	s.must(os.Remove(s.path("instances/default/data/storage/" + s.api("GET /issues/"+issue+"/attachments", nil).Get(`#(originalFilename=="orders.csv").objectKey`).Str)))
+	key := s.api("GET /issues/"+issue+"/attachments", nil).Get(`#(originalFilename=="orders.csv").objectKey`).Str
+	s.must(filepath.WalkDir(s.path("instances"), func(path string, _ fs.DirEntry, _ error) error {
+		if filepath.Base(path) == filepath.Base(key) {
+			return os.Remove(path)
+		}
+		return nil
+	}))
 	start(issue)
 	s.comments(issue, `The command was not started, because its input files could not be fetched: "orders.csv"`)
 	s.reaches(issue, "blocked")

@@ -116,6 +116,7 @@ func (s server) start(mode string) {
 		"$meta":     object{"version": 1, "updatedAt": "2030-01-01T00:00:00Z", "source": "configure"},
 		"server":    object{"deploymentMode": mode, "host": "127.0.0.1", "port": s.port},
 		"database":  object{"mode": "embedded-postgres", "embeddedPostgresPort": s.databasePort, "embeddedPostgresDataDir": s.path("db")},
+		"storage":   object{"provider": "local_disk", "localDisk": object{"baseDir": s.path("instances/default/storage")}},
 		"logging":   object{"mode": "file", "logDir": s.path("logs")},
 		"telemetry": object{"enabled": false},
 		"updates":   object{"checkEnabled": false},

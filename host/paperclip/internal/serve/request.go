@@ -67,9 +67,12 @@ func translate(f frame) (in invocation, refusal *shared.Result) {
 	in.readSecrets(members["paperclipSecrets"].Get("manifest"), ctx["config"])
 	// An external adapter gets no target. The driver in its context is the only sign of a remote environment.
 	isRemote := func(kind gjson.Result) bool { return kind.Str != "" && kind.Str != "local" }
-	if isRemote(ctx["targetKind"]) || isRemote(members["paperclipEnvironment"].Get("driver")) || ctx["remoteExecution"].Bool() {
+	switch environment := members["paperclipEnvironment"]; {
+	case isRemote(environment.Get("driver")) && environment.Get("name").Str != "":
+		in.Requires = append(in.Requires, shared.CapabilityTarget) // The adapter looks for a target of that name.
+	case isRemote(environment.Get("driver")), isRemote(ctx["targetKind"]), ctx["remoteExecution"].Bool():
 		return in, new(shared.Refusal(shared.CodeInvalidConfig,
-			"This adapter runs commands only on the Paperclip server's own machine, and the agent's environment is remote. Give the agent a local environment."))
+			"The agent's environment is remote, and has no name by which to choose a target. Give the agent a local environment."))
 	}
 	return in, nil
 }

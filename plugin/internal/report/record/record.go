@@ -104,16 +104,21 @@ func (r *Record) warnAll(warnings []string) {
 	}
 }
 
+// TellFindings reports what is wrong with a plan that can run.
+func (r *Record) TellFindings(plan resolve.Plan) {
+	r.warnAll(plan.Warnings)
+	for _, sentence := range plan.LeftOut {
+		r.LeaveOut(sentence)
+	}
+}
+
 // Announce reports the plan's warnings, and what is about to run.
 func (r *Record) Announce(plan resolve.Plan) {
 	// The stand-in tokens are good for nothing after the run, but are during it.
 	if more := slices.AppendSeq(plan.Job.Broker.Values(), maps.Keys(plan.Pass.Tokens)); len(more) > 0 {
 		r.setMasker(r.masker.WithDeclared(more...))
 	}
-	r.warnAll(plan.Warnings)
-	for _, sentence := range plan.LeftOut {
-		r.LeaveOut(sentence)
-	}
+	r.TellFindings(plan)
 	command := plan.Job.Command
 	invocation := &shared.Invocation{
 		Command: r.forDisplay(command.Path), Cwd: r.forDisplay(plan.Cwd.Path), Args: []string{}, Env: make(map[string]string, len(plan.OwnEnv)),

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/agext/levenshtein"
 	"github.com/tidwall/gjson"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/fault"
@@ -68,6 +69,7 @@ type Config struct {
 	BillingType string
 	Equipment   Equipment
 
+	Placement
 	Confinement
 }
 
@@ -99,6 +101,8 @@ func Parse(document []byte) (Config, fault.Findings) {
 			err = UnknownKey(key, keys())
 		case expectsConfinement(key, value):
 			err = fmt.Errorf("%s is not a key of this adapter, so the command would run unconfined; use sandbox", key)
+		case !IsBlank(value) && len(key) < 16 && levenshtein.Distance(strings.ToLower(key), "target", nil) <= 1:
+			err = fmt.Errorf("%s is not a key of this adapter, so the command would run on this machine; use target", key)
 		case agentconfig.IsPaperclipKey(key):
 			paperclips[key] = value
 		case key != "$schema" && len(findings.Warnings) < maxWarnings:

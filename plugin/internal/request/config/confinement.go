@@ -133,7 +133,7 @@ func confinementFields() []field {
 		read: into(func(c *Config) *string { return &c.User }, scalar),
 	}, {
 		key: "apiAccess", accepts: "`\"tasks\"` or `\"full\"`", fallback: "`\"tasks\"`", label: "API access when confined", input: "text",
-		doc:  "What a command with `sandbox` or `user` may do in Paperclip: `tasks` is reading and work on tasks, and `full` also lets it change how agents run.",
+		doc:  "What a command with `sandbox`, `user` or `target` may do in Paperclip: `tasks` is reading and work on tasks, and `full` also lets it change how agents run.",
 		read: into(func(c *Config) *APIAccess { return &c.APIAccess }, apiAccess),
 	}})
 }

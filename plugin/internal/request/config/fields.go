@@ -114,7 +114,7 @@ var runFields = []field{
 	},
 }
 
-var fields = slices.Concat(runFields, taskFields(), agentFields(), confinementFields())
+var fields = slices.Concat(runFields, taskFields(), agentFields(), placementFields, confinementFields())
 
 var indexByFolded = sync.OnceValue(func() map[string]int {
 	all := map[string]int{}

@@ -25,6 +25,7 @@ const (
 	CheckUser          = "process_user"
 	CheckPolicy        = "process_policy"
 	CheckPolicyDenied  = "process_policy_denied"
+	CheckTarget        = "process_target"
 	CheckAdapter       = "process_adapter_version"
 )
 

@@ -30,6 +30,14 @@ func (p Policy) ListsDirectories() bool {
 	return p.allowCwd != nil
 }
 
+// CheckTarget takes a name, or config.Local.
+func (p Policy) CheckTarget(name string) *fault.Fault {
+	if p.allowTargets == nil || slices.Contains(p.allowTargets, name) {
+		return nil
+	}
+	return p.Deny("does not have %s in allowTargets", name)
+}
+
 // CheckCwd refuses a resolved working directory outside allowCwd.
 func (p Policy) CheckCwd(resolved string) *fault.Fault {
 	if p.allowCwd == nil || paths.Within(resolved, p.cwdRoots()...) {

@@ -2,7 +2,6 @@
 package policy
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -10,22 +9,17 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
 	"github.com/tidwall/gjson"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/config"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/fault"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
-const maxFileBytes = 1 << 20
-
-var keys = []string{"allowCommands", "allowCwd", "sandbox", "limits", "user", "inheritEnv", "apiAccess", "maxTimeoutSec", "maxConcurrentRuns"}
+var keys = []string{"allowCommands", "allowCwd", "allowTargets", "sandbox", "limits", "user", "inheritEnv", "apiAccess", "maxTimeoutSec", "maxConcurrentRuns"}
 
 // Policy is a parsed policy.json. The zero value allows everything.
 type Policy struct {
@@ -35,7 +29,9 @@ type Policy struct {
 	Keys []string
 
 	// A nil list allows everything; an empty one nothing.
-	allowCommands, allowCwd []string
+	allowCommands, allowCwd, allowTargets []string
+	// Document is the file's JSON.
+	Document []byte
 	config.Confinement
 	maxTimeout time.Duration
 	// MaxConcurrentRuns is 0 for no limit.
@@ -48,9 +44,26 @@ func Load(dir string) (Policy, *fault.Fault) {
 	if _, err := os.Lstat(p.File); dir == "" || errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
 		return Policy{}, nil
 	}
-	document, err := read(p.File)
-	if err == nil {
-		err = p.parse(document)
+	root, err := ReadOperatorFile(p.File)
+	return p.take(root, err)
+}
+
+// Arrived returns the policy of another machine's, for a run of its own here. That has given the run its turn, and base is
+// the new directory that it has.
+func Arrived(file string, document []byte, base string) (Policy, *fault.Fault) {
+	if file == "" {
+		return Policy{}, nil
+	}
+	p, problem := Policy{File: file}.take(gjson.ParseBytes(document), nil)
+	if p.MaxConcurrentRuns, p.allowTargets = 0, nil; p.allowCwd != nil {
+		p.allowCwd = append(p.allowCwd, base)
+	}
+	return p, problem
+}
+
+func (p Policy) take(root gjson.Result, err error) (Policy, *fault.Fault) {
+	if p.Document = []byte(root.Raw); err == nil {
+		err = p.parse(root)
 	}
 	if err != nil {
 		return Policy{}, fault.New(shared.CodePolicyDenied, "The operator's policy %s cannot be used: %v.", p.File, fault.Cause(err)).
@@ -59,36 +72,7 @@ func Load(dir string) (Policy, *fault.Fault) {
 	return p, nil
 }
 
-func read(file string) ([]byte, error) {
-	info, err := os.Stat(file)
-	switch {
-	case err != nil:
-		return nil, err
-	case !info.Mode().IsRegular():
-		return nil, errors.New("it is not a regular file")
-	case info.Size() > maxFileBytes:
-		return nil, errors.New("it is over the limit of 1 MiB")
-	}
-	if err := errors.Join(shared.CheckTrusted(filepath.Dir(file)), shared.CheckTrusted(file)); err != nil {
-		return nil, err
-	}
-	saved, err := os.ReadFile(file)
-	if err != nil {
-		return nil, err
-	}
-	document, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), saved)
-	return document, err
-}
-
-func (p *Policy) parse(document []byte) error {
-	if syntax, broken := errors.AsType[*json.SyntaxError](json.Unmarshal(document, new(json.RawMessage))); broken {
-		lines := strings.Split(string(document[:max(syntax.Offset-1, 0)]), "\n")
-		return fmt.Errorf("it is not plain JSON at line %d, column %d: %w", len(lines), 1+len([]rune(lines[len(lines)-1])), syntax)
-	}
-	root := gjson.ParseBytes(document)
-	if !root.IsObject() {
-		return errors.New("it is not a JSON object")
-	}
+func (p *Policy) parse(root gjson.Result) error {
 	for name, value := range root.ForEach {
 		key := name.Str
 		switch {
@@ -113,6 +97,8 @@ func (p *Policy) set(key string, value gjson.Result) (err error) {
 		p.allowCommands, err = absolutePaths(key, value)
 	case "allowCwd":
 		p.allowCwd, err = absolutePaths(key, value)
+	case "allowTargets":
+		p.allowTargets, err = config.List(key, value)
 	case "maxTimeoutSec":
 		p.maxTimeout, err = config.Seconds(key, value)
 	case "maxConcurrentRuns":

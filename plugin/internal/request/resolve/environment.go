@@ -111,11 +111,18 @@ func layerEnvironment(inherited inheritance, configured map[string]string, run r
 // can put there: they lie in the server's temporary directory, out of reach, and a policy cannot tell them from a
 // config's imitation.
 func configuredVariables(cfg config.Config, pol policy.Policy, user *identity.User) map[string]string {
-	dir := cfg.Env["PAPERCLIP_GITHUB_LAUNCHER_DIR"]
-	if dir == "" || cfg.Sandbox == nil && !pol.ListsCommands() && user == nil {
+	if cfg.Sandbox == nil && !pol.ListsCommands() && user == nil {
 		return cfg.Env
 	}
-	env := maps.Clone(cfg.Env)
+	return withoutLauncher(cfg.Env)
+}
+
+func withoutLauncher(env map[string]string) map[string]string {
+	dir := env["PAPERCLIP_GITHUB_LAUNCHER_DIR"]
+	if dir == "" {
+		return env
+	}
+	env = maps.Clone(env)
 	if rest, found := strings.CutPrefix(env["PATH"], dir+string(filepath.ListSeparator)); found {
 		env["PATH"] = rest
 	}

@@ -22,15 +22,32 @@ type equipper struct {
 	*Plan
 	in   Input
 	copy copier
+	// isForTarget is true when the command can read nothing of this machine.
+	isForTarget bool
 }
 
 // equip runs with the plugin's own permissions.
 func equip(plan *Plan, in Input, machine Machine) {
 	e := equipper{Plan: plan, in: in, copy: copier{dir: &plan.Job.Dir}}
-	wanted := plan.Config.Equipment
-	if plan.Config.IsConfined() && (wanted.InstructionsFile != "" || len(wanted.Skills) > 0) {
+	if wanted := plan.Config.Equipment; plan.Config.IsConfined() && (wanted.InstructionsFile != "" || len(wanted.Skills) > 0) {
 		e.copy.hidden = e.hiddenPaths(machine)
 	}
+	if e.addFiles(); in.Arrival != nil {
+		in.Arrival.Equipment.unpack(plan)
+	}
+	e.addServers()
+}
+
+// pack copies the instructions and skills for a target.
+func pack(plan *Plan, in Input, hidden []string) *Equipment {
+	plan.env = environment{values: map[string]string{}, own: map[string]bool{}}
+	e := equipper{Plan: plan, in: in, copy: copier{dir: &plan.Job.Dir, hidden: hidden}, isForTarget: true}
+	e.addFiles()
+	return &Equipment{plan.Job.Dir.Dirs, plan.Job.Dir.Files, plan.env.values}
+}
+
+func (e *equipper) addFiles() {
+	wanted := e.Config.Equipment
 	if wanted.InstructionsFile != "" {
 		if err := e.addInstructions(e.absolute(wanted.InstructionsFile), e.absolute(wanted.InstructionsRoot)); err != nil {
 			e.LeaveOut("The agent's instructions in %s are not passed on: %v.", wanted.InstructionsFile, fault.Cause(err))
@@ -51,7 +68,6 @@ func equip(plan *Plan, in Input, machine Machine) {
 			e.LeaveOut("The skill %.100s is not passed on: %v.", skill.Name, fault.Cause(err))
 		}
 	}
-	e.addServers()
 }
 
 func (e *equipper) absolute(path string) string {
@@ -108,7 +124,7 @@ func (e *equipper) reach(path, entry, copyName string) (place string, isCopy boo
 	} else if !info.Mode().IsRegular() {
 		return "", false, errors.New("it is no file")
 	}
-	if !e.Config.IsConfined() {
+	if !e.Config.IsConfined() && !e.isForTarget {
 		return path, false, nil
 	}
 	box, writable := e.Job.Command.Sandbox, e.Policy.Writable(e.Home)
@@ -123,6 +139,10 @@ func (e *equipper) reach(path, entry, copyName string) (place string, isCopy boo
 	_ = e.User.Do(func() { isReadable = paths.MayRead(entry) }) // Resolve has shown that this works.
 	needed, _ := filepath.Rel(path, entry)
 	switch isOffered := paths.Within(resolved, paths.Grants(e.in.Offered, nil)...); {
+	case e.isForTarget && !isOffered && (e.Policy.User != "" || e.Policy.CheckGrant(resolved, false, e.Home, nil, writable) != nil):
+		err = errors.New("the operator's policy does not let it be read on this machine")
+	case e.isForTarget:
+		err = e.copy.add(resolved, needed, copyName)
 	case isReadable && (box == nil || box.CanRead(resolved) && resolved == path):
 		return path, false, nil
 	case isOffered:

@@ -18,6 +18,8 @@ type Input struct {
 	// Config is as the agent has it, before the policy.
 	Config config.Config
 	Masker *mask.Masker
+	// Arrival is nil unless the request came from another machine.
+	Arrival *Arrival
 	// inherited holds the host's variables that pass.
 	inherited map[string]string
 	// standIns are for a confined command. They are masked as the real tokens are.

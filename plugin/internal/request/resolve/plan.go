@@ -68,7 +68,7 @@ func Resolve(in Input, machine Machine) Plan {
 		return plan
 	}
 	var problem *fault.Fault
-	if plan.Policy, problem = policy.Load(machine.AdaptersDir); plan.Fail(problem) {
+	if plan.Policy, problem = in.policy(machine.AdaptersDir); plan.Fail(problem) || plan.Fail(plan.Policy.CheckTarget(config.Local)) {
 		return plan
 	}
 	if plan.Config, problem = plan.Policy.Tighten(in.Config); plan.Fail(problem) {

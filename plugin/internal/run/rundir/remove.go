@@ -39,14 +39,14 @@ func (d Dir) RemoveIfUnused() (removed bool) {
 
 // Remove removes the directory, whatever is in it.
 func (d Dir) Remove() (err error) {
-	denied := d.Owner.Do(func() { err = removeTree(d.Path) })
+	denied := d.Owner.Do(func() { err = RemoveTree(d.Path) })
 	d.removeParent()
 	return cmp.Or(denied, err)
 }
 
-// removeTree needs a few descriptors for a tree of any depth, where os.RemoveAll needs one for each level: it moves
+// RemoveTree needs a few descriptors for a tree of any depth, where os.RemoveAll needs one for each level: it moves
 // every directory that it finds up to the top, and empties it there.
-func removeTree(path string) error {
+func RemoveTree(path string) error {
 	if err := os.Remove(path); err == nil || errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}

@@ -1,0 +1,6 @@
+//go:build !linux
+
+package far
+
+// Main returns at once: a target runs Linux.
+func Main(Engine) {}

@@ -1,0 +1,154 @@
+package link
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"io"
+	"math"
+	"sync"
+	"time"
+)
+
+const (
+	headerBytes, maxDataBytes = 12, 128 << 10
+	// farewell in place of a length ends the link.
+	farewell = math.MaxUint32
+	// acknowledgeBytes is how much is received before that is said without waiting for a heartbeat.
+	acknowledgeBytes = 1 << 20
+)
+
+var errBroken = errors.New("the connection carries something else than this link's frames")
+
+// connection is one carrier's time with a link. The link's lock covers its fields.
+type connection struct {
+	hangUp func()
+	work   chan struct{}
+	// isPlaced is true once the other side has said where to go on, which is then sent.
+	isPlaced   bool
+	sent, told uint64
+}
+
+func (c *connection) wake() {
+	if c != nil {
+		select {
+		case c.work <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// Carry runs the link over a connection, in place of any other, until that fails or the link ends. Closing the carrier
+// must end its reads and writes.
+func (l *Link) Carry(carrier io.ReadWriteCloser) {
+	ended := make(chan struct{})
+	c := &connection{work: make(chan struct{}, 1), hangUp: sync.OnceFunc(func() {
+		close(ended)
+		_ = carrier.Close()
+	})}
+	l.mu.Lock()
+	old := l.current
+	l.current = c
+	l.mu.Unlock()
+	if old != nil {
+		old.hangUp()
+	}
+	silent := time.AfterFunc(l.timing.Silence, c.hangUp)
+	defer silent.Stop()
+	var sending sync.WaitGroup
+	sending.Go(func() {
+		if l.send(c, carrier, ended) != nil {
+			c.hangUp()
+		}
+	})
+	for from := bufio.NewReader(carrier); l.receive(c, from) == nil; {
+		silent.Reset(l.timing.Silence)
+	}
+	c.hangUp()
+	sending.Wait()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.current == c {
+		l.current = nil
+	}
+}
+
+// send returns nil after a farewell, which the other side answers by hanging up.
+func (l *Link) send(c *connection, to io.Writer, ended <-chan struct{}) error {
+	heartbeat := time.NewTicker(l.timing.Heartbeat)
+	defer heartbeat.Stop()
+	frame := make([]byte, 0, headerBytes+maxDataBytes)
+	for isDue, isFirst := true, true; ; isFirst = false {
+		l.mu.Lock()
+		var data []byte
+		if c.isPlaced && !isFirst && l.current == c {
+			data = l.out[c.sent-l.acknowledged:]
+			data = data[:min(len(data), maxDataBytes)]
+		}
+		length, isLast := uint32(len(data)), l.err != nil && len(data) == 0
+		if isLast {
+			length = farewell
+		}
+		if isDue = isDue || length > 0 || l.received-c.told >= acknowledgeBytes; isDue {
+			c.sent, c.told = c.sent+uint64(len(data)), l.received
+			frame = binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(frame[:0], l.received), length)
+		}
+		l.mu.Unlock()
+		if isDue {
+			if _, err := to.Write(append(frame, data...)); err != nil || isLast {
+				return err
+			}
+			isDue = false
+			continue
+		}
+		select {
+		case <-c.work:
+		case <-heartbeat.C:
+			isDue = true
+		case <-ended:
+			return nil
+		}
+	}
+}
+
+// receive takes a whole frame or nothing.
+func (l *Link) receive(c *connection, from io.Reader) error {
+	var header [headerBytes]byte
+	if _, err := io.ReadFull(from, header[:]); err != nil {
+		return err
+	}
+	acknowledged, length := binary.BigEndian.Uint64(header[:]), binary.BigEndian.Uint32(header[8:])
+	if length == farewell {
+		l.End(io.EOF)
+	}
+	if length > maxDataBytes {
+		return errBroken
+	}
+	data := make([]byte, length)
+	if _, err := io.ReadFull(from, data); err != nil {
+		return err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.current != c || acknowledged < l.acknowledged || acknowledged-l.acknowledged > uint64(len(l.out)) || c.isPlaced && acknowledged > c.sent {
+		return errBroken
+	}
+	l.out, l.acknowledged = l.out[acknowledged-l.acknowledged:], acknowledged
+	if length > 0 {
+		l.in, l.received = append(l.in, data), l.received+uint64(length)
+	}
+	if !c.isPlaced || l.received-c.told >= acknowledgeBytes {
+		c.wake()
+	}
+	if !c.isPlaced {
+		c.isPlaced, c.sent = true, acknowledged
+	}
+	if l.err == nil {
+		l.lost.Reset(l.timing.Patience)
+	}
+	l.changed.Broadcast()
+	return nil
+}
+
+// Farewell returns the frame that ends a link.
+func Farewell() []byte { return binary.BigEndian.AppendUint32(make([]byte, 8), farewell) }
