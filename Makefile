@@ -6,12 +6,13 @@ CACHE ?= /var/tmp/paperclip-process-adapter-$(shell id -u)
 GO_BUILD = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
 # The race detector otherwise holds every process for a second at its exit.
 GO_TEST = GORACE=atexit_sleep_ms=0 go test -race -count=1 -timeout 20m
+MACHINES = MACHINE_SERVERS=$(SERVERS) MACHINE_KUBERNETES=$(KUBERNETES)
 HOST = bin/adapter-host --dir bin/demo-adapters
 
 include .ci/tools.mk
 
 .DEFAULT_GOAL := build
-.PHONY: build package dist demo test e2e platforms soak bench fuzz lint generate check-dist clean
+.PHONY: build package dist demo test targets e2e platforms soak bench fuzz lint generate check-dist clean
 
 build:
 	$(GO_BUILD) -o bin/ ./cmd/...
@@ -32,22 +33,27 @@ demo: build
 test: examples/node-host/node_modules
 	.ci/test $(CACHE)/test-builds
 
-e2e: $(PAPERCLIP) $(AGENT_CLIS) $(TEMPORAL) .ci/node_modules
-	PAPERCLIP_PREFIX=$(PAPERCLIP) AGENT_CLIS=$(AGENT_CLIS) PATH=$(NODE)/bin:"$$PATH" $(GO_TEST) -tags e2e -parallel 6 -v ./host/paperclip/e2e
+targets: $(SERVERS) $(KUBERNETES)
+	$(MACHINES) $(GO_TEST) -tags targets -parallel 4 -v ./host/remote $(TEST_FLAGS)
+
+e2e: $(PAPERCLIP) $(AGENT_CLIS) $(TEMPORAL) $(SERVERS) $(KUBERNETES) .ci/node_modules
+	$(MACHINES) PAPERCLIP_PREFIX=$(PAPERCLIP) AGENT_CLIS=$(AGENT_CLIS) PATH=$(NODE)/bin:"$$PATH" $(GO_TEST) -timeout 40m -tags e2e -parallel 6 -v ./host/paperclip/e2e
 	cd examples/temporal && PATH=$(TEMPORAL)/bin:"$$PATH" $(GO_TEST) ./...
 
 platforms: $(GUESTS) $(BUSYBOXES) $(WINE)
 	PLATFORMS_CACHE=$(CACHE) go test -count=1 -timeout 20m -tags platforms -v ./host/platforms
 
 SOAK_RUNS ?= 200000
-soak:
+soak: $(SERVERS) $(KUBERNETES)
 	go test -count=1 -timeout 2h -v -run TestSoak ./host -soak.runs $(SOAK_RUNS) -soak.peak 500
+	$(MACHINES) go test -count=1 -timeout 2h -tags targets -v -run 'TestSoak|TestManyJobs' ./host/remote -soak.runs 2000 -soak.jobs 50
 
-bench: package $(PAPERCLIP) $(BUBBLEWRAP) $(SANDBOX_RUNTIME)
+bench: package $(PAPERCLIP) $(BUBBLEWRAP) $(SANDBOX_RUNTIME) $(SERVERS) $(KUBERNETES)
 	for measures in "latency throughput stall logs" latency-in-large-host concurrent flood flood-built-in; do \
 		$(NODE)/bin/node host/paperclip/bench/bench.mjs dist/paperclip $(PAPERCLIP) $$measures || exit; done
 	PATH="$$PATH":$(BUBBLEWRAP)/bin $(NODE)/bin/node host/paperclip/bench/sandbox.mjs dist/paperclip $(SANDBOX_RUNTIME)
 	go test -run '^$$' -bench . -benchtime 20x ./host
+	$(MACHINES) go test -tags targets -run '^$$' -bench . -benchtime 20x ./host/remote
 	PAPERCLIP_PREFIX=$(PAPERCLIP) PATH=$(NODE)/bin:"$$PATH" go test -tags e2e -run '^$$' -bench . -benchtime 1x -timeout 30m ./host/paperclip/e2e
 
 FUZZTIME ?= 3m
@@ -57,7 +63,7 @@ fuzz:
 
 lint: $(GOLANGCI_LINT) $(BUF) .ci/node_modules examples/node-host/node_modules
 	for target in $(TARGETS); do GOOS=$${target%/*} GOARCH=$${target#*/} go vet ./... || exit; done
-	$(GOLANGCI_LINT) run --build-tags e2e,platforms ./...
+	$(GOLANGCI_LINT) run --build-tags e2e,platforms,targets ./...
 	$(GOLANGCI_LINT) run --build-tags portable ./plugin/...
 	cd examples/temporal && go vet ./... && $(GOLANGCI_LINT) run ./...
 	.ci/node_modules/.bin/tsc -p .ci/tsconfig.json

@@ -13,6 +13,8 @@ SANDBOX_RUNTIME = $(CACHE)/sandbox-runtime@0.0.84
 GUESTS = $(CACHE)/linux-6.1-amd64 $(CACHE)/linux-6.1-arm64 $(CACHE)/linux-6.12-amd64
 BUSYBOXES = $(CACHE)/busybox-amd64 $(CACHE)/busybox-arm64
 WINE = $(CACHE)/wine-10
+KUBERNETES = $(CACHE)/kubernetes-1.34
+SERVERS = $(CACHE)/servers-1
 
 $(BUF): PACKAGES = github.com/bufbuild/buf/cmd
 $(GOLANGCI_LINT): PACKAGES = github.com/golangci/golangci-lint/v2/cmd
@@ -24,7 +26,8 @@ $(BUF) $(GOLANGCI_LINT) $(PROTOC_GEN_GO) $(PROTOC_GEN_GRPC): | cache
 $(NODE): CONDA_PACKAGE = nodejs=24
 $(TEMPORAL): CONDA_PACKAGE = temporalio-cli
 $(BUBBLEWRAP): CONDA_PACKAGE = bubblewrap socat ripgrep
-$(NODE) $(TEMPORAL) $(BUBBLEWRAP): | cache
+$(KUBERNETES): CONDA_PACKAGE = kubernetes-server=1.34 kubernetes-client=1.34 etcd
+$(NODE) $(TEMPORAL) $(BUBBLEWRAP) $(KUBERNETES): | cache
 	@command -v micromamba > /dev/null || { echo "Installing $(CONDA_PACKAGE) needs micromamba." >&2; exit 1; }
 	micromamba create -y -q -p $@ -c conda-forge $(CONDA_PACKAGE) || { rm -rf $@; exit 1; }
 
@@ -48,7 +51,10 @@ $(CACHE)/linux-6.12-amd64: DEBS = trixie amd64 linux-image-cloud-amd64@
 $(CACHE)/busybox-amd64: DEBS = bookworm amd64 busybox-static
 $(CACHE)/busybox-arm64: DEBS = bookworm arm64 busybox-static
 $(WINE): DEBS = trixie amd64 wine64+ dash+
-$(GUESTS) $(BUSYBOXES) $(WINE): | cache
+# These are laid over this machine's /usr, so they are of its own suite. Give the directory a new number with any change here.
+$(SERVERS): DEBS = $$(. /etc/os-release; echo $$VERSION_CODENAME) $$(dpkg --print-architecture) \
+	openssh-server libwrap0 fish fish-common libpcre2-32-0 tcsh containerd runc libseccomp2 containernetworking-plugins busybox-static
+$(GUESTS) $(BUSYBOXES) $(WINE) $(SERVERS): | cache
 	.ci/unpack-debs $@ $(DEBS)
 
 %/node_modules: %/package-lock.json

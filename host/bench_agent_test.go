@@ -31,7 +31,7 @@ func BenchmarkReadingAStream(b *testing.B) {
 				config, _ := json.Marshal(map[string]any{"command": `yes "$1" | head -c 268435456`, "args": []string{line}, "shell": true, "resultFrom": source})
 				return benchRun(b, shared.Request{Config: config, AuthToken: "a-run-token-to-mask"})
 			}
-			inTurns(b, 1, run("auto"), run("file"))
+			testbed.InTurns(b, 1, run("auto"), run("file"))
 		})
 	}
 }

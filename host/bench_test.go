@@ -14,7 +14,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -23,29 +22,6 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/testbed"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
-
-// inTurns times both functions alternately, so that a noisy machine slows them alike, and reports their medians.
-func inTurns(b *testing.B, batch int, ours, bare func()) {
-	var times [2][]time.Duration
-	for b.Loop() {
-		for i, work := range []func(){ours, bare} {
-			for range batch {
-				start := time.Now()
-				work()
-				times[i] = append(times[i], time.Since(start))
-			}
-		}
-	}
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(medianMS(times[0]), "host-ms")
-	b.ReportMetric(medianMS(times[1]), "bare-ms")
-	b.ReportMetric(medianMS(times[0])/medianMS(times[1]), "ratio")
-}
-
-func medianMS(times []time.Duration) float64 {
-	slices.Sort(times)
-	return times[len(times)/2].Seconds() * 1000
-}
 
 func benchRun(b *testing.B, req shared.Request) func() {
 	h, err := host.New(host.Options{Dir: testbed.Dir(b), FallbackDir: filepath.Dir(testbed.Plugin(b, "1.0.0"))})
@@ -74,19 +50,19 @@ func bareRun(b *testing.B, name string, args ...string) func() {
 
 func BenchmarkTrue(b *testing.B) {
 	ours := benchRun(b, shared.Request{Config: []byte(`{"command":"/bin/true"}`), AuthToken: "a-run-token-to-mask"})
-	inTurns(b, 50, ours, bareRun(b, "/bin/true"))
+	testbed.InTurns(b, 50, ours, bareRun(b, "/bin/true"))
 }
 
 func BenchmarkSandboxedTrue(b *testing.B) {
 	ours := benchRun(b, shared.Request{Config: []byte(`{"command":"/bin/true","sandbox":true}`), BaseDir: b.TempDir()})
-	inTurns(b, 20, ours, bareRun(b, "/bin/true"))
+	testbed.InTurns(b, 20, ours, bareRun(b, "/bin/true"))
 }
 
 func BenchmarkSandboxed10000Chmods(b *testing.B) {
 	const line = "touch f; yes f | head -n 10000 | xargs chmod 600"
 	dir := b.TempDir()
 	config, _ := json.Marshal(map[string]any{"command": line, "shell": true, "sandbox": true})
-	inTurns(b, 1, benchRun(b, shared.Request{Config: config, BaseDir: dir}), bareRun(b, "sh", "-c", `cd "$0"; `+line, dir))
+	testbed.InTurns(b, 1, benchRun(b, shared.Request{Config: config, BaseDir: dir}), bareRun(b, "sh", "-c", `cd "$0"; `+line, dir))
 }
 
 // Here "bare" is the same download in a sandbox with the machine's network.
@@ -101,7 +77,7 @@ func BenchmarkDownloadOf1GiBFromAListedHost(b *testing.B) {
 		config, _ := json.Marshal(map[string]any{"commandLine": "curl -sS -o /dev/null gopher://localhost:" + port, "sandbox.network": network, "inheritEnv": false})
 		return benchRun(b, shared.Request{Config: config, BaseDir: b.TempDir()})
 	}
-	inTurns(b, 1, download("localhost:"+port), download("all"))
+	testbed.InTurns(b, 1, download("localhost:"+port), download("all"))
 	reportSupervisorPeak(b)
 }
 
@@ -122,7 +98,7 @@ func BenchmarkLogsWith20Secrets(b *testing.B) {
 		env[fmt.Sprintf("SERVICE%d_TOKEN", i)] = fmt.Sprintf("%c%c-made-up/%016x", 'a'+i, 'A'+i, uint64(i+1)*0x9E3779B97F4A7C15)
 	}
 	config, _ := json.Marshal(map[string]any{"command": line, "shell": true, "env": env})
-	inTurns(b, 1, benchRun(b, shared.Request{Config: config}), bareRun(b, "sh", "-c", line))
+	testbed.InTurns(b, 1, benchRun(b, shared.Request{Config: config}), bareRun(b, "sh", "-c", line))
 }
 
 // Here "bare" is the same run with one secret.
@@ -144,7 +120,7 @@ func BenchmarkLogsWithManyOrLargeSecrets(b *testing.B) {
 	config := []byte(`{"shell":true,"command":"yes '2030-01-31T09:00:00Z INFO loaded batch 4711 into warehouse.orders in 12 ms' | head -c 16777216"}`)
 	for name, secrets := range map[string][]string{"1000": many, "30KB-key": {key}, "30KB-line": {secret(22_500)}} {
 		b.Run(name, func(b *testing.B) {
-			inTurns(b, 1, benchRun(b, shared.Request{Config: config, Secrets: secrets}), benchRun(b, shared.Request{Config: config, Secrets: []string{secret(24)}}))
+			testbed.InTurns(b, 1, benchRun(b, shared.Request{Config: config, Secrets: secrets}), benchRun(b, shared.Request{Config: config, Secrets: []string{secret(24)}}))
 		})
 	}
 }
@@ -178,5 +154,5 @@ func BenchmarkColdRunWithTenVersions(b *testing.B) {
 		times = append(times, time.Since(start))
 	}
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(medianMS(times), "cli-ms")
+	b.ReportMetric(testbed.MedianMS(times), "cli-ms")
 }

@@ -51,12 +51,23 @@ func Main(m *testing.M) int {
 // Each setting is NAME=VALUE for a string variable.
 func Build(t testing.TB, pkg string, settings ...string) string {
 	t.Helper()
+	return build(t, HasRaceDetector(), pkg, settings...)
+}
+
+// StaticPlugin returns the plugin as it is shipped, which runs in any image.
+func StaticPlugin(t testing.TB, version string) string {
+	t.Helper()
+	return build(t, false, PluginPackage, "main.version="+version)
+}
+
+func build(t testing.TB, withRaceDetector bool, pkg string, settings ...string) string {
+	t.Helper()
 	flags := "-ldflags=-s -w"
 	for _, setting := range settings {
 		flags += " -X " + setting
 	}
 	command := []string{"env", "CGO_ENABLED=0", "go", "build"}
-	if HasRaceDetector() {
+	if withRaceDetector {
 		command = []string{"go", "build", "-race"}
 	}
 	return filepath.Join(buildOnce(t, `"$@" -o "$dir/" `+pkg, append(command, flags)...), filepath.Base(pkg))

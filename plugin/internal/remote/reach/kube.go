@@ -201,15 +201,25 @@ func (w *kubeWay) Explain(ctx context.Context) string {
 	return disruptionOf(pod)
 }
 
-// Close leaves the guard in place if it fails, which tries again when the plugin ends.
+// Close goes on trying in the background if the cluster does not answer. The guard takes over when the plugin ends.
 func (w *kubeWay) Close() {
-	const patience = 5 * time.Second
-	if w.disarm == nil {
+	if w.disarm == nil || w.remove() {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	go func() {
+		for began := time.Now(); !w.remove() && time.Since(began) < time.Hour; {
+			time.Sleep(10 * time.Second)
+		}
+		w.disarm()
+	}()
+}
+
+func (w *kubeWay) remove() (isSettled bool) {
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 	defer cancel()
-	if _, _, err := w.call(ctx, nil, w.deletion()...); err == nil || !IsTransient(err) {
+	_, _, err := w.call(ctx, nil, w.deletion()...)
+	if isSettled = err == nil || !IsTransient(err); isSettled {
 		w.disarm()
 	}
+	return isSettled
 }

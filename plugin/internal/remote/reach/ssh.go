@@ -42,7 +42,8 @@ func (w *sshWay) placeScript() string {
 		places, hint = shellquote.Join(w.Target.Dir), "its dir cannot be written, or may not hold programs"
 	}
 	return fmt.Sprintf(`for p in %s ""; do d=$p/paperclip-adapter-$(id -u); [ "$p" ] || { %s; exit 1; }; `, places, say(wire.Failed+" "+hint)) +
-		`(umask 077; mkdir -p "$d/bin") 2> /dev/null && [ -O "$d" ] && [ ! -L "$d" ] && chmod 700 "$d" && { true > "$d/bin/probe"; } 2> /dev/null && chmod 700 "$d/bin/probe" && [ -x "$d/bin/probe" ] && break; done; ` +
+		`(umask 077; mkdir -p "$d/bin") 2> /dev/null && [ -O "$d" ] && [ ! -L "$d" ] && chmod 700 "$d" && { true > "$d/bin/probe"; } 2> /dev/null && ` +
+		`{ chmod 700 "$d/bin/probe" && [ -x "$d/bin/probe" ] && break; rm -f "$d/bin/probe"; rmdir "$d/bin" "$d"; } 2> /dev/null; done; ` +
 		fmt.Sprintf(`f=$d/bin/%.20s; `, w.binary.hash)
 }
 

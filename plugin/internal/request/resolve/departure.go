@@ -86,6 +86,8 @@ func Depart(in Input, machine Machine, target string) Departure {
 	for token, standIn := range in.standIns() {
 		if req.Secrets = append(req.Secrets, standIn); len(token) > len(standIn)/2 {
 			pairs = append(pairs, token, standIn)
+		} else { // It could be ordinary text, so it stays in the config, and must be masked there.
+			req.Secrets = append(req.Secrets, token)
 		}
 	}
 	req.AuthToken, req.RunEnv, req.APIURL = in.standIns()[in.AuthToken], env.values, ""
