@@ -136,7 +136,7 @@ func (k *kit) run(req shared.Request) outcome { return k.execute(k.Context(), re
 func (k *kit) prints(o outcome, want string) {
 	k.Helper()
 	if o.ErrorCode != "" || string(o.stdout) != want {
-		k.Errorf("the run printed %d bytes, %.300q, and ended with %q; want %d, %.300q", len(o.stdout), o.stdout, o.ErrorMessage, len(want), want)
+		k.Errorf("the run printed %d bytes, %.80q, and ended with %q; want %d, %.80q", len(o.stdout), o.stdout, o.ErrorMessage, len(want), want)
 	}
 }
 

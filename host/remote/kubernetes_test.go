@@ -15,7 +15,7 @@ func TestKubernetes(t *testing.T) {
 	testMachine(t, machine.Kubernetes(t), "", map[string]func(*kit){
 		"the Job": (*kit).makesJob, "a hardened pod": (*kit).runsBesideSidecar, "no shell": (*kit).runsWithoutShell, "no start": (*kit).namesWhyPending,
 		"out of memory": (*kit).namesOOMKill, "disruptions": (*kit).namesDisruptions,
-	}, map[string]func(*kit){})
+	}, map[string]func(*kit){"no events": (*kit).needsNoEvents})
 }
 
 func pod(spec object) object { return object{"podTemplate": object{"spec": spec}} }
@@ -77,4 +77,11 @@ func (k *kit) namesDisruptions() {
 			k.Errorf("the run printed %q", o.stdout)
 		}
 	}
+}
+
+func (k *kit) needsNoEvents() {
+	k.there(`kubectl patch role paperclip-adapter --type json -p '[{"op": "remove", "path": "/rules/3"}]'; ! kubectl auth can-i list events --as runner`)
+	k.prints(k.run(k.shell("echo hi")), "hi\n")
+	k.set(pod(object{"hostPID": true}), object{"startSec": 5})
+	k.fails(k.run(k.shell("true")), shared.CodeTargetUnavailable, "not admitted", "startSec")
 }

@@ -71,7 +71,7 @@ func start(t testing.TB, script string) *Machine {
 	t.Cleanup(func() {
 		_, _ = first.Process.Kill(), first.Wait()
 		if t.Failed() {
-			t.Log(m.here("cd " + m.dir + "; tail -n 8 *.log"))
+			t.Log(m.here("cd " + m.dir + "; tail -n 4 *.log | cut -c -300"))
 		}
 		m.here(`for top in /sys/fs/cgroup/*/` + m.name + `; do [ ! -d "$top" ] || find "$top" -depth -type d -exec rmdir {} +; done`)
 	})

@@ -125,7 +125,7 @@ func (c *cli) do(ctx context.Context, recording string, turns ...turn) shared.Re
 	var stdout, stderr []byte
 	result, err := c.adapter.Execute(ctx, shared.Request{
 		Config: []byte(encoded(c.config)), Context: []byte(`{"paperclipIssue":{"title":"Count the orders"}}`), Session: c.session, BaseDir: c.dir,
-		HostEnv: append([]string{"PATH=" + cliPath(), "HOME=/nonexistent"}, c.model.env...), APIURL: c.apiURL,
+		HostEnv: append([]string{"PATH=" + cliPath(), "HOME=/nonexistent"}, c.env...), APIURL: c.apiURL,
 		MCPServers: []shared.MCPServer{{Name: "Paperclip projects", URL: c.apiURL + "/api/mcp/project-tools", Token: mcpToken}},
 	}, func(event shared.Event) {
 		stdout, stderr = append(stdout, event.Stdout...), append(stderr, event.Stderr...)

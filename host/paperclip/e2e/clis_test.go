@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -160,7 +161,7 @@ func TestAgentCLIsInPaperclip(t *testing.T) {
 	var m *model
 	s := newServer(t, "local_trusted", func(s server) {
 		m = newModel(t, s.home)
-		s.env = append(m.env, "PATH="+cliPath())
+		s.env = append(slices.Clone(m.env), "PATH="+cliPath())
 	})
 	s.company = s.api("POST /companies", object{"name": "Example Co"}).Get("id").Str
 	s.manage(testbed.Binaries(t, "1.0.0"), "paperclip", "install")

@@ -116,11 +116,12 @@ func (p *play) act() {
 	case "reassign":
 		p.api("PATCH "+task, object{"assigneeAgentId": nil, "assigneeUserId": p.user})
 	default:
-		if p.ending == "question" {
+		switch p.ending {
+		case "question":
 			p.answer(p.task, "yes")
-		} else if p.ending == "text" {
+		case "text":
 			p.answer(p.task, "")
-		} else {
+		default:
 			p.api("POST "+task+"/interactions/"+p.api("GET "+task+"/interactions", nil).Get("0.id").Str+"/"+p.action, object{"reason": "The totals are off."})
 		}
 	}

@@ -61,7 +61,7 @@ func (l *Link) Carry(carrier io.ReadWriteCloser) {
 			c.hangUp()
 		}
 	})
-	for from := bufio.NewReader(carrier); l.receive(c, from) == nil; {
+	for from, buffer := bufio.NewReader(carrier), make([]byte, maxDataBytes); l.receive(c, from, buffer) == nil; {
 		silent.Reset(l.timing.Silence)
 	}
 	c.hangUp()
@@ -82,7 +82,7 @@ func (l *Link) send(c *connection, to io.Writer, ended <-chan struct{}) error {
 		l.mu.Lock()
 		var data []byte
 		if c.isPlaced && !isFirst && l.current == c {
-			data = l.out[c.sent-l.acknowledged:]
+			data = l.out.Bytes()[c.sent-l.acknowledged:]
 			data = data[:min(len(data), maxDataBytes)]
 		}
 		length, isLast := uint32(len(data)), l.err != nil && len(data) == 0
@@ -91,11 +91,11 @@ func (l *Link) send(c *connection, to io.Writer, ended <-chan struct{}) error {
 		}
 		if isDue = isDue || length > 0 || l.received-c.told >= acknowledgeBytes; isDue {
 			c.sent, c.told = c.sent+uint64(len(data)), l.received
-			frame = binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(frame[:0], l.received), length)
+			frame = append(binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(frame[:0], l.received), length), data...)
 		}
 		l.mu.Unlock()
 		if isDue {
-			if _, err := to.Write(append(frame, data...)); err != nil || isLast {
+			if _, err := to.Write(frame); err != nil || isLast {
 				return err
 			}
 			isDue = false
@@ -112,7 +112,7 @@ func (l *Link) send(c *connection, to io.Writer, ended <-chan struct{}) error {
 }
 
 // receive takes a whole frame or nothing.
-func (l *Link) receive(c *connection, from io.Reader) error {
+func (l *Link) receive(c *connection, from io.Reader, buffer []byte) error {
 	var header [headerBytes]byte
 	if _, err := io.ReadFull(from, header[:]); err != nil {
 		return err
@@ -124,19 +124,18 @@ func (l *Link) receive(c *connection, from io.Reader) error {
 	if length > maxDataBytes {
 		return errBroken
 	}
-	data := make([]byte, length)
+	data := buffer[:length]
 	if _, err := io.ReadFull(from, data); err != nil {
 		return err
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.current != c || acknowledged < l.acknowledged || acknowledged-l.acknowledged > uint64(len(l.out)) || c.isPlaced && acknowledged > c.sent {
+	if l.current != c || acknowledged < l.acknowledged || acknowledged-l.acknowledged > uint64(l.out.Len()) || c.isPlaced && acknowledged > c.sent {
 		return errBroken
 	}
-	l.out, l.acknowledged = l.out[acknowledged-l.acknowledged:], acknowledged
-	if length > 0 {
-		l.in, l.received = append(l.in, data), l.received+uint64(length)
-	}
+	l.out.Next(int(acknowledged - l.acknowledged))
+	l.in.Write(data)
+	l.acknowledged, l.received = acknowledged, l.received+uint64(length)
 	if !c.isPlaced || l.received-c.told >= acknowledgeBytes {
 		c.wake()
 	}

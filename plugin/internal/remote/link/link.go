@@ -6,6 +6,7 @@
 package link
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"sync"
@@ -39,9 +40,8 @@ type Link struct {
 	mu      sync.Mutex
 	changed sync.Cond
 	// out has all that was written after the first acknowledged bytes.
-	out                    []byte
+	out, in                bytes.Buffer
 	acknowledged, received uint64
-	in                     [][]byte
 	current                *connection
 	err                    error
 }
@@ -59,13 +59,13 @@ func New(timing Timing) *Link {
 func (l *Link) Write(data []byte) (int, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for len(l.out) >= maxUnacknowledged && l.err == nil {
+	for l.out.Len() >= maxUnacknowledged && l.err == nil {
 		l.changed.Wait()
 	}
 	if l.err != nil {
 		return 0, l.err
 	}
-	l.out = append(l.out, data...)
+	l.out.Write(data)
 	l.current.wake()
 	return len(data), nil
 }
@@ -74,17 +74,13 @@ func (l *Link) Write(data []byte) (int, error) {
 func (l *Link) Read(p []byte) (int, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for len(l.in) == 0 {
+	for l.in.Len() == 0 {
 		if l.err != nil {
 			return 0, l.err
 		}
 		l.changed.Wait()
 	}
-	n := copy(p, l.in[0])
-	if l.in[0] = l.in[0][n:]; len(l.in[0]) == 0 {
-		l.in[0], l.in = nil, l.in[1:]
-	}
-	return n, nil
+	return l.in.Read(p)
 }
 
 // Close ends the link on both sides, if it has a connection.

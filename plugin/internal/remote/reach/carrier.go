@@ -49,7 +49,7 @@ func (b lastBytes) cause() string {
 
 func command(ctx context.Context, args []string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
-	cmd.WaitDelay = 100 * time.Millisecond // A shared connection's master keeps stderr open.
+	cmd.WaitDelay = time.Second // A shared connection's master keeps stderr open.
 	detach(cmd)
 	return cmd
 }
@@ -142,7 +142,8 @@ func connect(ctx context.Context, args []string, greet func(*carrier) error) (io
 
 // guard runs a command if the plugin dies before it has called disarm. input is what that command reads.
 func guard(input string, args []string) (disarm func()) {
-	cmd := command(context.Background(), append([]string{"sh", "-c", `input=$1; shift; read -r _ || printf %s "$input" | "$@"`, "guard", input}, args...))
+	const script = `input=$1; shift; read -r _ || for wait in 1 2 4 0; do printf %s "$input" | "$@" && break; sleep $wait; done`
+	cmd := command(context.Background(), append([]string{"sh", "-c", script, "guard", input}, args...))
 	alive, err := cmd.StdinPipe()
 	if err != nil || cmd.Start() != nil { // Without a shell here, the far side's own clock must do.
 		return func() {}

@@ -47,10 +47,11 @@ func (w *kubeWay) call(ctx context.Context, input []byte, args ...string) (answe
 	defer cancel()
 	var stderr lastBytes
 	cmd := command(ctx, w.args(args...))
-	cmd.Stdin, cmd.Stderr = bytes.NewReader(input), &stderr
+	cmd.Stdin, cmd.Stderr, cmd.WaitDelay = bytes.NewReader(input), &stderr, 5*time.Second
 	answer, err = cmd.Output()
 	switch cause := stderr.cause(); {
-	case err == nil:
+	case err == nil, errors.Is(err, exec.ErrWaitDelay): // A login plugin may have left a process that has the pipes.
+		err = nil
 	case ctx.Err() != nil:
 		err = context.Cause(ctx)
 	case !errors.As(err, new(*exec.ExitError)):
@@ -186,14 +187,10 @@ func (w *kubeWay) Reopen(ctx context.Context) (io.ReadWriteCloser, error) {
 // ending returns nil while the pod may still run.
 func (w *kubeWay) ending(ctx context.Context) *Ended {
 	pod, err := w.findPod(ctx)
-	switch {
-	case err != nil:
-		return nil
-	case !pod.Exists():
+	if err == nil && !pod.Exists() {
 		return &Ended{Code: shared.CodeTargetLost, Cause: fmt.Sprintf("its pod %s was deleted or evicted", w.pod)}
-	default:
-		return endOf(pod)
 	}
+	return endOf(pod)
 }
 
 func (w *kubeWay) Explain(ctx context.Context) string {

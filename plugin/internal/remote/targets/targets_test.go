@@ -33,14 +33,14 @@ func TestAFileAsPeopleSaveIt(t *testing.T) {
 
 func TestAMistakeIsNamed(t *testing.T) {
 	for text, want := range map[string]string{
-		`{"other": {}}`:                        "has: other",
-		`{"db": {"ssh": {"destinaton": "a"}}}`: `db.ssh has the unknown key "destinaton"`,
-		`{"db": {"ssh": "a"}}`:                 "db.ssh is",
-		`{"db": {}}`:                           "either ssh or kubernetes",
-		`{"db": {"kubernetes": {}}}`:           "kubernetes.image",
-		`{"db": {}, "db": {}}`:                 "twice",
-		`{"local": {}}`:                        "this machine",
-		`{"version": 2}`:                       "version is 2",
+		`{"other": {}}`:                      "has: other",
+		`{"db": {"ssh": {"hostname": "a"}}}`: `db.ssh has the unknown key "hostname"`,
+		`{"db": {"ssh": "a"}}`:               "db.ssh is",
+		`{"db": {}}`:                         "either ssh or kubernetes",
+		`{"db": {"kubernetes": {}}}`:         "kubernetes.image",
+		`{"db": {}, "db": {}}`:               "twice",
+		`{"local": {}}`:                      "this machine",
+		`{"version": 2}`:                     "version is 2",
 		`{"db": {"ssh": {"destination": "a"}, "disconnectSec": 0}}`:       "db.disconnectSec",
 		`{"db": {"ssh": {"destination": "a"}, "dir": "here"}}`:            "db.dir",
 		`{"db": {"kubernetes": {"image": "a", "podTemplate": {"x": 1}}}}`: "db.kubernetes.podTemplate",

@@ -16,16 +16,32 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
-// The arguments that make this binary the far side, and what its helpers print before a link's first frame.
+// The arguments that make this binary the far side.
 const (
-	RoleCheck, RoleAttach, RoleDaemon = "(check)", "(attach)", "(far side)"
-	// ModeStart starts the daemon, ModeAwait waits for one that something else starts, and ModeResume needs it to be there.
-	// ModeStop ends it.
-	ModeStart, ModeAwait, ModeResume, ModeStop = "start", "await", "resume", "stop"
+	RoleCheck  = "(check)"
+	RoleAttach = "(attach)"
+	RoleDaemon = "(far side)"
+)
 
-	Mark = "@paperclip-adapter@ "
-	// After Mark, Ready comes with the release, Hello with the system, and Failed with a cause.
-	Hello, Send, Installed, Ready, Gone, Failed = "hello", "send", "installed", "ready", "gone", "failed"
+// What RoleAttach does about the daemon.
+const (
+	ModeStart  = "start"
+	ModeAwait  = "await"  // Something else starts it.
+	ModeResume = "resume" // It must be there.
+	ModeStop   = "stop"
+)
+
+// Mark begins each line that the far side prints before a link's first frame.
+const Mark = "@paperclip-adapter@ "
+
+// The word after Mark.
+const (
+	Hello     = "hello" // The system follows.
+	Send      = "send"
+	Installed = "installed"
+	Ready     = "ready" // The release follows.
+	Gone      = "gone"
+	Failed    = "failed" // A cause follows.
 )
 
 // InputCredit is how many pieces of input may be on their way, so that none stands before a cancel.
