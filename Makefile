@@ -72,6 +72,7 @@ lint: $(GOLANGCI_LINT) $(BUF) .ci/node_modules examples/node-host/node_modules
 
 generate: $(BUF) $(PROTOC_GEN_GO) $(PROTOC_GEN_GRPC)
 	cd shared/transport && PATH=$(dir $(PROTOC_GEN_GO)):$(dir $(PROTOC_GEN_GRPC)):"$$PATH" $(BUF) generate
+	go test -count=1 -run TestPublishedSchemas ./plugin -update
 
 check-dist: dist
 	.ci/check-dist $(VERSION)

@@ -20,7 +20,6 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/paths"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/policy"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/agentconfig"
 )
 
 const (
@@ -97,81 +96,13 @@ func load(file string) (map[string]gjson.Result, error) {
 	return entries, err
 }
 
-// members are the keys of an object, each with how it is read.
-type members map[string]func(key string, value gjson.Result) error
-
-func (m members) read(key string, object gjson.Result) error {
-	if !object.IsObject() {
-		return fmt.Errorf("%s is %.100s, but must be an object", key, object.Raw)
-	}
-	known, seen := slices.Sorted(maps.Keys(m)), map[int]bool{}
-	for name, value := range object.ForEach {
-		at := slices.IndexFunc(known, func(key string) bool { return agentconfig.Fold(key) == agentconfig.Fold(name.Str) })
-		switch {
-		case at < 0:
-			return fmt.Errorf("%s has the %w; it takes %s", key, config.UnknownKey(name.Str, known), strings.Join(known, ", "))
-		case seen[at]:
-			return fmt.Errorf("%s.%s is set twice", key, known[at])
-		case !config.IsBlank(value):
-			if err := m[known[at]](key+"."+known[at], value); err != nil {
-				return err
-			}
-		}
-		seen[at] = true
-	}
-	return nil
-}
-
-func text(into *string) func(string, gjson.Result) error {
-	return func(key string, value gjson.Result) (err error) {
-		if *into, err = config.Text(key, value); err == nil && strings.ContainsAny(*into, "\r\n") {
-			err = fmt.Errorf("%s has a line break", key)
-		}
-		*into = strings.TrimSpace(*into)
-		return err
-	}
-}
-
-func seconds(into *time.Duration) func(string, gjson.Result) error {
-	return func(key string, value gjson.Result) (err error) {
-		if *into, err = config.Seconds(key, value); err == nil && *into < time.Second {
-			err = fmt.Errorf("%s is %s, but must be at least 1", key, value.Raw)
-		}
-		return err
-	}
-}
-
 func (t *Target) read(entry gjson.Result, adaptersDir string) error {
 	k, kinds := &t.Kubernetes, 0
-	// These are the target's, and are taken inside its kind too.
-	with := func(own members) func(string, gjson.Result) error {
-		maps.Copy(own, members{"binary": text(&t.Binary), "dir": text(&t.Dir), "disconnectSec": seconds(&t.Disconnect)})
-		return func(key string, value gjson.Result) error {
-			kinds++
-			return own.read(key, value)
-		}
-	}
-	err := with(members{
-		"ssh": with(members{"destination": text(&t.SSH.Destination), "configFile": text(&t.SSH.ConfigFile), "ssh": text(&t.SSH.Program)}),
-		"kubernetes": with(members{
-			"kubectl": text(&k.Program), "kubeconfig": text(&k.Kubeconfig), "context": text(&k.Context), "namespace": text(&k.Namespace),
-			"image": text(&k.Image), "helperImage": text(&k.HelperImage), "startSec": seconds(&k.Start),
-			"podTemplate": func(key string, value gjson.Result) error {
-				k.PodTemplate = value.Raw
-				isObject := func(key string, value gjson.Result) error {
-					if !value.IsObject() {
-						return fmt.Errorf("%s must be an object", key)
-					}
-					return nil
-				}
-				return members{"metadata": isObject, "spec": isObject}.read(key, value)
-			},
-		}),
-	})(t.Name, entry)
+	err := t.declare(&kinds).read(t.Name, entry)
 	switch {
 	case err != nil:
 		return err
-	case kinds != 2:
+	case kinds != 1:
 		return fmt.Errorf("%s must have either ssh or kubernetes", t.Name)
 	case !t.IsSSH() && k.Image == "":
 		return fmt.Errorf("%s lacks ssh.destination, or kubernetes.image", t.Name)

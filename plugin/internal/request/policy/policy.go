@@ -5,10 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"math"
 	"os"
 	"path/filepath"
-	"slices"
 	"syscall"
 	"time"
 
@@ -18,8 +16,6 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/fault"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
-
-var keys = []string{"allowCommands", "allowCwd", "allowTargets", "sandbox", "limits", "user", "inheritEnv", "apiAccess", "maxTimeoutSec", "maxConcurrentRuns"}
 
 // Policy is a parsed policy.json. The zero value allows everything.
 type Policy struct {
@@ -70,43 +66,6 @@ func (p Policy) take(root gjson.Result, err error) (Policy, *fault.Fault) {
 			Remedy("No run starts until it is corrected or removed.")
 	}
 	return p, nil
-}
-
-func (p *Policy) parse(root gjson.Result) error {
-	for name, value := range root.ForEach {
-		key := name.Str
-		switch {
-		case !slices.Contains(keys, key):
-			return config.UnknownKey(key, keys)
-		case slices.Contains(p.Keys, key):
-			return fmt.Errorf("%s is set twice", key)
-		case value.Type == gjson.Null:
-			continue
-		}
-		p.Keys = append(p.Keys, key)
-		if err := p.set(key, value); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (p *Policy) set(key string, value gjson.Result) (err error) {
-	switch key {
-	case "allowCommands":
-		p.allowCommands, err = absolutePaths(key, value)
-	case "allowCwd":
-		p.allowCwd, err = absolutePaths(key, value)
-	case "allowTargets":
-		p.allowTargets, err = config.List(key, value)
-	case "maxTimeoutSec":
-		p.maxTimeout, err = config.Seconds(key, value)
-	case "maxConcurrentRuns":
-		p.MaxConcurrentRuns, err = config.Whole(key, value, 1, math.MaxInt32)
-	default:
-		err = config.ReadConfinement(&p.Confinement, key, value)
-	}
-	return err
 }
 
 // absolutePaths refuses bare names and relative paths, whose meaning a config could choose.
