@@ -129,6 +129,15 @@ func Binaries(t testing.TB, version string) string {
 	return dir
 }
 
+// ShippedBinaries is Binaries without the race detector, and so with what package tune does.
+func ShippedBinaries(t testing.TB, version string) string {
+	t.Helper()
+	dir := Dir(t)
+	Copy(t, StaticPlugin(t, version), dir)
+	Copy(t, build(t, false, HostPackage, "main.version="+version), dir)
+	return dir
+}
+
 // Host returns adapter-host.
 func Host(t testing.TB) string {
 	t.Helper()
