@@ -55,7 +55,7 @@ func (a *Adapter) planTrip(in resolve.Input, name string, isEnvironment bool) *t
 		t.Fail(t.Files.Select(t.FilesFrom, t.Config.Files, t.Hidden))
 	}
 	t.Order = reach.Order{
-		Target: target, RunID: in.RunID, AgentID: in.Agent.ID, Timeout: t.Config.Timeout, Grace: t.Config.Grace, MemoryMB: t.Config.Limits[config.MemoryMB], Progress: func(string) {},
+		Target: target, RunID: in.RunID, AgentID: in.Agent.ID, Timeout: t.Config.Timeout, Grace: t.Config.Grace, MemoryMB: t.Config.Limits[config.MemoryMB], OnWait: func(string) {},
 	}
 	t.Call = wire.Call{
 		Request: wire.Request{Request: t.Request}, HasFiles: len(t.Files.Own) > 0, Gateway: t.Gateway, Policy: t.Policy.Document, PolicyAt: t.Policy.File, Equipment: t.Equipment,
@@ -91,7 +91,7 @@ func (a *Adapter) executeThere(ctx context.Context, in resolve.Input, rec *recor
 		t.Stdin = in.StdinFile
 	}
 	t.Call.HasStdin, t.Kill, t.Sink = t.Stdin != nil, in.Kill, rec.Relay
-	t.Progress = func(line string) { rec.Relay(shared.Event{Progress: record.ForDisplay(in.Masker, line)}) }
+	t.OnWait = func(line string) { rec.Relay(shared.Event{Warning: record.ForDisplay(in.Masker, line)}) }
 	end, failure := a.targets.Do(ctx, t.Run)
 	result := end.Result
 	result.State, result.Duration, result.CPU, result.PeakMemoryBytes = end.State, end.Duration, end.CPU, end.PeakMemoryBytes

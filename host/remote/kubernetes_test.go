@@ -55,7 +55,10 @@ func (k *kit) namesWhyPending() {
 		"Forbidden":           {"namespace": "default"},
 	} {
 		other := newKit(k.TB, k.machine, "", change)
-		other.fails(other.run(other.shell("true")), shared.CodeTargetUnavailable, cause)
+		o := other.run(other.shell("true"))
+		if other.fails(o, shared.CodeTargetUnavailable, cause); len(o.progress) > 0 {
+			k.Errorf("only warnings may come before the invocation, not %q", o.progress)
+		}
 	}
 }
 

@@ -25,7 +25,7 @@ func statusesOf(pod gjson.Result) []gjson.Result {
 	return append(pod.Get("status.initContainerStatuses").Array(), pod.Get("status.containerStatuses").Array()...)
 }
 
-// awaitRunning says in the run's progress what the pod waits for, and in its error what it waited for last.
+// awaitRunning says in the run's log what the pod waits for, and in its error what it waited for last.
 func (w *kubeWay) awaitRunning(ctx context.Context, container string) error {
 	var cause, told string
 	for began, wait := time.Now(), 150*time.Millisecond; ctx.Err() == nil; wait = min(max(time.Since(began)/8, 50*time.Millisecond), 5*time.Second) {
@@ -60,7 +60,7 @@ func (w *kubeWay) awaitRunning(ctx context.Context, container string) error {
 		}
 		if cause != told && time.Since(began) > 3*time.Second {
 			told = cause
-			w.Progress("Waiting for Kubernetes: " + cause)
+			w.OnWait("Waiting for Kubernetes: " + cause + ".")
 		}
 	}
 	return context.Cause(ctx)

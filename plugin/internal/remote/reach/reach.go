@@ -35,7 +35,7 @@ type Order struct {
 	RunID, AgentID string
 	Timeout, Grace time.Duration
 	MemoryMB       float64
-	Progress       func(line string)
+	OnWait         func(sentence string)
 }
 
 // New opens nothing yet.
