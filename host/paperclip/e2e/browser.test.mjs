@@ -31,7 +31,7 @@ try {
   await click("Advanced");
   await click("Advanced Run Policy");
   const labels = (await page.locator("main label").allInnerTexts()).map((label) => label.trim().toLowerCase());
-  for (const once of [/^command line/, /arg/, /^run on/, /^attachments/, /^working directory/, /^timeout/, /grace/, /^idle timeout/, /^sandbox: network/]) {
+  for (const once of [/^command line/, /\barg/, /^run on/, /^attachments/, /^working directory/, /^timeout/, /grace/, /^idle timeout/, /^sandbox: network/]) {
     assert.equal(labels.filter((label) => once.test(label)).length, 1, `fields that match ${once}`);
   }
 

@@ -82,6 +82,7 @@ func TestScenarios(t *testing.T) {
 	s.manage(binaries, "paperclip", "install")
 	t.Run("a host dies", func(t *testing.T) { server{t, s.state}.finishesForADeadHost(between) })
 	t.Run("a delivery is stopped", func(t *testing.T) { server{t, s.state}.stopsADelivery(binaries, between) })
+	t.Run("a wake is merged", func(t *testing.T) { server{t, s.state}.joinsAfterAMergedWake(between) })
 
 	const atOnce = 12
 	var plain, restarted, started sync.WaitGroup

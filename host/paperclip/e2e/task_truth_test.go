@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/tidwall/gjson"
@@ -97,7 +98,7 @@ func (s server) waitsForStuckSubtasks() {
 	helper := s.hire(shell("echo No such table. >&2; exit 1", object{"safeToRepeat": true}))
 	agent := s.delegating(object{"title": "Doomed", "assigneeAgentId": helper}, object{"title": "Nobody's"})
 	issue := s.assign(agent, "Wait for the stuck")
-	s.comments(issue, "have no assignee", "failed, and this task waits", "No such table.")
+	s.comments(issue, "have no assignee", " failed.\n\nProcess exited with code 1: No such table.")
 	s.settles(agent, issue, "blocked", 2)
 	doomed, unassigned := s.children(issue).Get(`#(title=="Doomed").id`).Str, s.children(issue).Get(`#(title=="Nobody's").id`).Str
 	s.settles(helper, doomed, "blocked", 1)
@@ -183,4 +184,27 @@ func (s server) stopsADelivery(binaries string, between *proxy) {
 	s.want(s.nthRun(agent, 1), members{"errorCode": "delivery_failed"})
 	s.reaches(issue, "blocked")
 	s.comments(issue, "Could not attach report.txt", "an operator stopped it", "kept for a week")
+}
+
+// The sub-task ends after a wake has read it as open, and before that wake's run is over.
+func (s server) joinsAfterAMergedWake(between *proxy) {
+	agent := s.delegating(object{"title": "By hand"})
+	issue := s.assign(agent, "Lose no wake")
+	s.settles(agent, issue, "blocked", 1)
+	child := s.children(issue).Get("0.id").Str
+	finish := sync.OnceFunc(func() {
+		_, _ = s.try("PATCH /issues/"+child, object{"status": "done"})
+		testbed.Until(s, "the wake to be merged", func() bool {
+			return s.api("GET /companies/:company/heartbeat-runs?agentId="+agent, nil).Get("0.contextSnapshot.wakeReason").Str == "issue_children_completed"
+		})
+	})
+	between.onCall.Store(new(func(r *http.Request) {
+		if r.Method == http.MethodPatch && strings.HasSuffix(r.URL.Path, issue) {
+			finish()
+		}
+	}))
+	defer between.onCall.Store(nil)
+	s.api("POST /issues/"+issue+"/comments", object{"body": "How far is it?"})
+	s.comments(issue, "1 of this task's 1 sub-tasks are not done", "Joined.")
+	s.settles(agent, issue, "done", 3)
 }

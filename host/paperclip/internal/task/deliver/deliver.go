@@ -185,6 +185,8 @@ func (d *Delivery) attempt(ctx context.Context, step plan.Step, mayHaveHappened 
 		return d.Claim.KeepOutcome(d.Run, plan.For(d.Run).Standing.State)
 	case plan.WakeParent:
 		return d.wakeParent(ctx, mayHaveHappened)
+	case plan.WakeForJoin:
+		return d.wakeForJoin(ctx)
 	case plan.Ask:
 		return d.ask(ctx, step)
 	case plan.CheckSubtasks:

@@ -126,3 +126,19 @@ func (d *Delivery) wakeParent(ctx context.Context, mayHaveHappened bool) error {
 	}
 	return d.comment(ctx, parent.ID, fmt.Sprintf("The sub-task %s is done, and no other is under way.", d.Run.View.Name), mayHaveHappened)
 }
+
+// wakeForJoin leaves it to a run that is there already, which waits for this delivery and reads the sub-tasks then.
+func (d *Delivery) wakeForJoin(ctx context.Context) error {
+	if isOpen, err := d.Task.HasChild(ctx, issue.Backlog, issue.Todo, issue.InProgress, issue.InReview, issue.Blocked); isOpen || err != nil {
+		return err
+	}
+	row, err := d.Task.Get(ctx, "issues", d.Task.ID)
+	status, next := issue.Status(row.Get("status").Str), row.Get("executionRunId").Str
+	if err != nil || next != "" && next != d.Run.ID || status == issue.Backlog || issue.HasEnded(status) || row.Get("assigneeAgentId").Str != d.Task.AgentID {
+		return err
+	}
+	_, err = d.Task.Call(ctx, http.MethodPost, api.Object{
+		"source": "automation", "triggerDetail": "system", "reason": "issue_children_completed", "payload": api.Object{"issueId": d.Task.ID}, "idempotencyKey": "join:" + d.Run.ID,
+	}, "agents", d.Task.AgentID, "wakeup")
+	return err
+}

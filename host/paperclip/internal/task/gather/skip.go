@@ -21,6 +21,7 @@ func Skipped(why string) *shared.Result {
 }
 
 func (s situation) skip(skip record.Skip, why string) Decision {
+	skip.SawAllEnded = len(s.children) > 0 && s.countChildren(issue.HasEnded) == len(s.children)
 	return Decision{Standing: s.standing, Skip: &skip, Result: Skipped(why)}
 }
 

@@ -31,6 +31,8 @@ const (
 	// KeepOutcome stores the result for the parent's join, and WakeParent calls for that when Paperclip would not.
 	KeepOutcome
 	WakeParent
+	// WakeForJoin makes up for the wake of the last sub-task's end, which Paperclip merges into a run that is under way.
+	WakeForJoin
 	// RestoreMove undoes the block with which Paperclip answers a lost run, where a person had moved the task.
 	RestoreMove
 )
@@ -93,6 +95,9 @@ func For(run *record.Run) Plan {
 		p.fail()
 	default:
 		p.succeed()
+	}
+	if len(p.Standing.Subtasks) > 0 && p.result.ErrorCode == "" && !run.Late && p.isFree() && (run.Skip == nil || !run.Skip.SawAllEnded) {
+		p.After = append(p.After, Step{Kind: WakeForJoin, Key: "wake-for-join", Purpose: "look whether the sub-tasks have ended", IsOptional: true})
 	}
 	p.Comment = p.comment()
 	onTask := p.withComment(p.Steps)

@@ -130,6 +130,8 @@ type Skip struct {
 	Settles bool `json:"settles,omitempty"`
 	// RemindAt, unless zero, is when Paperclip is to wake the agent again.
 	RemindAt time.Time `json:"remindAt,omitzero"`
+	// SawAllEnded is true when the wake found none of the task's sub-tasks open.
+	SawAllEnded bool `json:"sawAllEnded,omitempty"`
 }
 
 // File is an attachment that waits on disk.
