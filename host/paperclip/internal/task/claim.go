@@ -17,6 +17,8 @@ const (
 	claimPause = 25 * time.Millisecond
 	// claimPatience is how long a wake waits for the task's previous run to be delivered.
 	claimPatience = 5 * time.Minute
+	// survivorPatience is shorter, because Paperclip refuses a late delivery while the wake that waits for it has the task.
+	survivorPatience = 5 * time.Second
 )
 
 // fallback is the store of a host that cannot write to the adapters directory.
@@ -51,6 +53,7 @@ func (w *wake) claim(ctx context.Context) (*record.Claim, *shared.Result) {
 	ctx, cancel := context.WithTimeoutCause(ctx, claimPatience, errors.New("an earlier run of this task has not been delivered yet"))
 	defer cancel()
 	store, err := w.store()
+	began := time.Now()
 	for key := record.Key(w.req.Agent.ID, w.TaskID); err == nil; err = context.Cause(ctx) {
 		var claim *record.Claim
 		if claim, err = store.TryClaim(key); err != nil {
@@ -69,7 +72,7 @@ func (w *wake) claim(ctx context.Context) (*record.Claim, *shared.Result) {
 			continue
 		}
 		switch other, _ := store.Run(key); {
-		case other != nil && other.Late && other.Survives && other.Result == nil:
+		case other != nil && other.Late && other.Survives && (other.Result == nil || time.Since(began) > survivorPatience):
 			return nil, gather.Skipped(fmt.Sprintf("Nothing was run: run %s has outlived a restart of Paperclip, and will report here when it ends.", other.ID))
 		case w.TaskID == "": // Runs without a task need not take turns.
 			key = record.Key(w.req.Agent.ID, "run-"+w.req.RunID)
