@@ -123,18 +123,21 @@ func Dir(t testing.TB) string {
 // Binaries returns a new directory with both programs, as make build leaves them.
 func Binaries(t testing.TB, version string) string {
 	t.Helper()
-	dir := Dir(t)
-	Copy(t, Plugin(t, version), dir)
-	Copy(t, Build(t, HostPackage, "main.version="+version), dir)
-	return dir
+	return binaries(t, HasRaceDetector(), version)
 }
 
 // ShippedBinaries is Binaries without the race detector, and so with what package tune does.
 func ShippedBinaries(t testing.TB, version string) string {
 	t.Helper()
+	return binaries(t, false, version)
+}
+
+func binaries(t testing.TB, withRaceDetector bool, version string) string {
+	t.Helper()
 	dir := Dir(t)
-	Copy(t, StaticPlugin(t, version), dir)
-	Copy(t, build(t, false, HostPackage, "main.version="+version), dir)
+	for _, pkg := range []string{PluginPackage, HostPackage} {
+		Copy(t, build(t, withRaceDetector, pkg, "main.version="+version), dir)
+	}
 	return dir
 }
 

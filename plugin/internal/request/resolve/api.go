@@ -85,8 +85,10 @@ func resolveAPI(in Input, access config.APIAccess, machine Machine, env environm
 	return a, env, nil
 }
 
+func (a api) gatewayOrigin() string { return fmt.Sprint("http://127.0.0.1:", a.gateway) }
+
 func (a api) atGateway(direct *url.URL) string {
-	return fmt.Sprint("http://127.0.0.1:", a.gateway, strings.TrimPrefix(direct.EscapedPath(), a.pass.API.EscapedPath()))
+	return a.gatewayOrigin() + strings.TrimPrefix(direct.EscapedPath(), a.pass.API.EscapedPath())
 }
 
 // behindGateway leaves a server as it is if that is not Paperclip's.

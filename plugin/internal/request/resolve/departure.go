@@ -3,7 +3,6 @@ package resolve
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -98,7 +97,7 @@ func Depart(in Input, machine Machine, target string) Departure {
 	}
 	req.HostEnv, req.BaseDir, req.Protected, req.Offered, req.Requires = nil, "", shared.Protected{}, nil, nil
 	if d.api.gateway != 0 {
-		d.Gateway = fmt.Sprint("http://127.0.0.1:", d.api.gateway)
+		d.Gateway = d.api.gatewayOrigin()
 	}
 	d.Equipment = pack(&d.Plan, in, d.Hidden)
 	return d
