@@ -26,7 +26,8 @@ func (f *fleet) activate(adapterType string, waitingSince time.Time) (*instance,
 		f.launch(c, !waitingSince.IsZero())
 	}
 	plugin := chosen.serve
-	if f.active[adapterType] = plugin; plugin != nil && plugin != s.current {
+	f.active[adapterType] = plugin
+	if plugin != nil && plugin != s.current {
 		plugin.wasActive = true
 		f.logger.Info("using a plugin", "type", adapterType, "version", plugin.Description.Version, "protocol", plugin.Protocol, "path", plugin.candidate.Path)
 	}

@@ -112,7 +112,8 @@ func (a *hostedAdapter) Execute(ctx context.Context, req shared.Request, sink sh
 
 	req, unresolved := a.host.prepare(ctx, a.adapterType, req)
 	entry := a.host.runs.Begin(a.adapterType, req, func(withoutGrace bool) {
-		if cancel(runs.ErrStopped); withoutGrace {
+		cancel(runs.ErrStopped)
+		if withoutGrace {
 			kill()
 		}
 	})

@@ -18,7 +18,8 @@ func TestBackoffDoublesUpToItsCap(t *testing.T) {
 		if want := []time.Duration{0, 100, 200, 400, 800, 1600, 3200, 5000, 5000}; !slices.Equal(waits, want) {
 			t.Errorf("a waiting run is delayed by %d ms, want %d", waits, want)
 		}
-		if c.failures = 1000; c.untilDue(false, time.Now()) != maxIdleBackoff {
+		c.failures = 1000
+		if c.untilDue(false, time.Now()) != maxIdleBackoff {
 			t.Errorf("with no run waiting, the delay is %v", c.untilDue(false, time.Now()))
 		}
 	})

@@ -113,7 +113,8 @@ func (f *fleet) saveDescribed() {
 		if c.fallback {
 			continue
 		}
-		if inDir++; c.release != nil && c.Record.SHA256 == "" {
+		inDir++
+		if c.release != nil && c.Record.SHA256 == "" {
 			described[c.Stamp] = c.Record
 		}
 	}

@@ -65,7 +65,8 @@ func TestAdapterLogsAfterTheHandshake(t *testing.T) {
 func TestFailedStartNamesTheRealCause(t *testing.T) {
 	wantCause := func(k *kit, mentions ...string) {
 		result := k.run(`{"command":"true"}`)
-		if k.want(result, shared.CodeSpawnFailed, mentions...); strings.Contains(result.ErrorMessage, "adapter-host install") {
+		k.want(result, shared.CodeSpawnFailed, mentions...)
+		if strings.Contains(result.ErrorMessage, "adapter-host install") {
 			t.Errorf("the advice is wrong: %s", result.ErrorMessage)
 		}
 	}

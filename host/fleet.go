@@ -84,7 +84,8 @@ func (f *fleet) acquire(ctx context.Context, adapterType string) (*instance, err
 	since := time.Now()
 	f.scan(adapterType)
 	err := f.await(ctx, func() (done bool, err error) {
-		if plugin, err = f.activate(adapterType, since); plugin != nil {
+		plugin, err = f.activate(adapterType, since)
+		if plugin != nil {
 			plugin.users++
 		}
 		return plugin != nil, err
@@ -210,9 +211,10 @@ func (f *fleet) monitor(plugin *instance) {
 		case <-time.After(livenessInterval):
 		}
 		ctx, cancel := context.WithTimeout(f.ctx, livenessTimeout)
+		missed++
 		if _, err := plugin.Adapter.Describe(ctx); err == nil {
 			missed = 0
-		} else if missed++; missed == 2 {
+		} else if missed == 2 {
 			f.logger.Error("killing a plugin that does not answer", "path", plugin.candidate.Path)
 			plugin.Kill()
 		}

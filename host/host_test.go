@@ -111,7 +111,8 @@ func TestDeathOfPluginOrSupervisor(t *testing.T) {
 				pids = append(pids, chain[:depth+1]...)
 				k.must(syscall.Kill(chain[depth], signal))
 			})
-			if k.want(result, shared.CodePluginLost, "unknown"); testbed.AnyAlive(pids[:2]...) {
+			k.want(result, shared.CodePluginLost, "unknown")
+			if testbed.AnyAlive(pids[:2]...) {
 				t.Errorf("the command still runs after %q", result.ErrorMessage)
 			}
 			if stdout := gjson.GetBytes(result.ResultJSON, "stdout").Str; result.NotStarted || len(testbed.PIDs(stdout)) != 2 {
@@ -241,7 +242,8 @@ func TestRunLimitSpansHosts(t *testing.T) {
 				cancel()
 			}
 		})
-		if k.want(result, ""); err != nil || ctx.Err() == nil {
+		k.want(result, "")
+		if err != nil || ctx.Err() == nil {
 			t.Errorf("the second host did not wait (%v)", err)
 		}
 		cancel()

@@ -50,7 +50,8 @@ func TestAttachToAPluginThatWasStartedByHand(t *testing.T) {
 	k.must(err)
 	defer second.Close()
 	result, err := second.Adapter("process").Execute(t.Context(), shared.Request{Config: []byte(`"leak"`), AuthToken: "made-up-token"}, nil)
-	if k.must(err); result.Summary != "***" {
+	k.must(err)
+	if result.Summary != "***" {
 		t.Errorf("a second host got %+v", result)
 	}
 	k.must(plugin.Process.Signal(os.Interrupt))

@@ -46,7 +46,8 @@ func TestStdinIsStreamed(t *testing.T) {
 	var out string
 	req.Stdin = input
 	k.want(k.execute(t.Context(), req, func(text string) {
-		if out += text; out == "ready\n" {
+		out += text
+		if out == "ready\n" {
 			go fmt.Fprintln(typed, "reply")
 		}
 	}), "")

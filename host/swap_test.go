@@ -55,7 +55,8 @@ func TestPlainCopyReplacesARunningPlugin(t *testing.T) {
 		k.untilServing("1.0.0")
 		k.must(os.WriteFile(k.work+"/resume", nil, 0))
 	})
-	if k.want(inFlight, ""); versionOf(inFlight) != "1.9.0" {
+	k.want(inFlight, "")
+	if versionOf(inFlight) != "1.9.0" {
 		t.Errorf("the run in flight ended on %s", versionOf(inFlight))
 	}
 	testbed.Until(t, "the old plugin to exit", func() bool { return !testbed.AnyAlive(old...) })
@@ -88,7 +89,8 @@ func TestSwapUnderLoad(t *testing.T) {
 	for _, id := range ran {
 		distinct[id] = true
 	}
-	if t.Log(len(ran), "runs"); len(ran) != int(started.Load()) || len(distinct) != len(ran) {
+	t.Log(len(ran), "runs")
+	if len(ran) != int(started.Load()) || len(distinct) != len(ran) {
 		t.Errorf("%d runs were asked for, %d ran, and %d of those were distinct", started.Load(), len(ran), len(distinct))
 	}
 	testbed.Until(t, "one plugin to be left", func() bool { return len(pluginPIDs()) == 1 })

@@ -44,12 +44,14 @@ func (k *kit) site(trust string, handle http.HandlerFunc) *site {
 		_, password, _ := r.BasicAuth()
 		s.mu.Lock()
 		s.seen += fmt.Sprintf("%s host=%s header=%s query=%s basic=%s body=%s\n", r.Proto, r.Host, r.Header.Get("X-Key"), r.URL.Query().Get("key"), password, body)
-		if s.mu.Unlock(); handle != nil {
+		s.mu.Unlock()
+		if handle != nil {
 			handle(w, r)
 		}
 	}))
 	k.Cleanup(s.Close)
-	if s.Config.ErrorLog, s.EnableHTTP2 = log.New(io.Discard, "", 0), true; trust == "" {
+	s.Config.ErrorLog, s.EnableHTTP2 = log.New(io.Discard, "", 0), true
+	if trust == "" {
 		s.Start()
 		return s
 	}

@@ -36,7 +36,8 @@ func prepare(plan resolve.Plan) (undo func(), problem *fault.Fault) {
 		for _, path := range plan.Placeholders {
 			release, err := placeholder.Hold(path)
 			// What the user cannot create, the command cannot either.
-			if releases = append(releases, release); err != nil && !errors.Is(err, syscall.ENOTDIR) && !errors.Is(err, syscall.EROFS) {
+			releases = append(releases, release)
+			if err != nil && !errors.Is(err, syscall.ENOTDIR) && !errors.Is(err, syscall.EROFS) {
 				problem = fault.New(shared.CodeSandboxUnavailable, "%s does not exist, and cannot be kept from being created: %v.", path, fault.Cause(err))
 				return
 			}

@@ -79,7 +79,8 @@ func TestPolicyAppliesAsItIsWhenAQueuedRunStarts(t *testing.T) {
 func TestPolicyLimitCountsTheRunsUnderWay(t *testing.T) {
 	for _, before := range []string{"no directory", `{}`, `{"maxConcurrentRuns":2}`} {
 		k := newKit(t)
-		if t.Setenv(shared.EnvAdaptersDir, k.dir+"/adapters"); before != "no directory" {
+		t.Setenv(shared.EnvAdaptersDir, k.dir+"/adapters")
+		if before != "no directory" {
 			k.setPolicy(before)
 		}
 		// The run that is left has the second of two slots.

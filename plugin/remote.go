@@ -51,7 +51,8 @@ func (a *Adapter) planTrip(in resolve.Input, name string, isEnvironment bool) *t
 	} else if isEnvironment && problem != nil {
 		problem.Message = "The agent's environment is remote, so it runs only on the target of that name. " + problem.Message
 	}
-	if t.Fail(problem); !t.Failed() && len(t.Config.Files) > 0 {
+	t.Fail(problem)
+	if !t.Failed() && len(t.Config.Files) > 0 {
 		t.Fail(t.Files.Select(t.FilesFrom, t.Config.Files, t.Hidden))
 	}
 	t.Order = reach.Order{
@@ -87,7 +88,8 @@ func (a *Adapter) executeThere(ctx context.Context, in resolve.Input, rec *recor
 		defer a.gateway.Admit(t.Pass)()
 	}
 	rec.TellFindings(plan)
-	if t.Stdin = in.Stdin; in.Stdin == nil && in.StdinFile != nil && in.Config.Stdin == "" && !in.Config.TaskOnStdin {
+	t.Stdin = in.Stdin
+	if in.Stdin == nil && in.StdinFile != nil && in.Config.Stdin == "" && !in.Config.TaskOnStdin {
 		t.Stdin = in.StdinFile
 	}
 	t.Call.HasStdin, t.Kill, t.Sink = t.Stdin != nil, in.Kill, rec.Relay
@@ -96,7 +98,8 @@ func (a *Adapter) executeThere(ctx context.Context, in resolve.Input, rec *recor
 	result := end.Result
 	result.State, result.Duration, result.CPU, result.PeakMemoryBytes = end.State, end.Duration, end.CPU, end.PeakMemoryBytes
 	if failure != nil {
-		if result = rec.Lose(failure.Fault, failure.IsUnstarted); failure.IsTransient {
+		result = rec.Lose(failure.Fault, failure.IsUnstarted)
+		if failure.IsTransient {
 			result.ErrorFamily = "transient_upstream"
 		}
 	}
@@ -107,7 +110,8 @@ func (a *Adapter) executeThere(ctx context.Context, in resolve.Input, rec *recor
 func (a *Adapter) testThere(ctx context.Context, in resolve.Input, name string, isEnvironment bool) []shared.Check {
 	t := a.planTrip(in, name, isEnvironment)
 	defer t.Files.Close()
-	if t.Call.IsTest = true; t.Failed() {
+	t.Call.IsTest = true
+	if t.Failed() {
 		return problemsOf(t.Plan)
 	}
 	end, failure := a.targets.Do(ctx, t.Run)

@@ -58,7 +58,8 @@ func TestKillSkipsGrace(t *testing.T) {
 	req := k.request(shell("trap 'echo term' TERM; echo up; "+block, endlessGrace))
 	req.Kill = kill
 	r := k.execute(ctx, req, func(out string) {
-		if cancel(); strings.Contains(out, "term") {
+		cancel()
+		if strings.Contains(out, "term") {
 			close(kill)
 		}
 	})

@@ -43,7 +43,8 @@ func TestNoTaskTextOrParameterFailsARun(t *testing.T) {
 	huge := strings.Repeat("x", 3<<20)
 	var many, large []string
 	for i := range 50_000 {
-		if many = append(many, fmt.Sprintf(`"p%d":1`, i)); i < 80 {
+		many = append(many, fmt.Sprintf(`"p%d":1`, i))
+		if i < 80 {
 			large = append(large, fmt.Sprintf(`"p%d":"%s"`, i, huge[:100_000]))
 		}
 	}

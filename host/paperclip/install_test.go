@@ -20,7 +20,8 @@ func TestInstallWarnsOfAnOldServer(t *testing.T) {
 		}))
 		var said strings.Builder
 		err := paperclip.Installation{URL: server.URL, Type: "process", Dir: testbed.Dir(t), Progress: &said}.Install(t.Context(), binaries)
-		if server.Close(); err != nil || strings.Contains(said.String(), "Warning: this is Paperclip "+release) != warns {
+		server.Close()
+		if err != nil || strings.Contains(said.String(), "Warning: this is Paperclip "+release) != warns {
 			t.Errorf("for %q: %v\n%s", release, err, &said)
 		}
 	}

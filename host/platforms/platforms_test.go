@@ -59,7 +59,8 @@ func TestLinux(t *testing.T) {
 				t.Fatalf("the cache has the kernels %v", kernels)
 			}
 			console := run(t, exec.CommandContext(t.Context(), qemu[architecture][0], slices.Concat(qemu[architecture][1:], []string{"-kernel", kernels[0], "-initrd", disk})...))
-			if t.Log(console); !strings.Contains(console, "== all passed") {
+			t.Log(console)
+			if !strings.Contains(console, "== all passed") {
 				t.Fail()
 			}
 		})
@@ -77,7 +78,8 @@ func TestWine(t *testing.T) {
 		"/usr/bin/dash", "-c", "/usr/lib/wine/wine64 wineboot -i && /usr/lib/wine/wine64 opt/inside.test.exe -test.v")
 	placeZlib(t, wine)
 	output := run(t, exec.CommandContext(t.Context(), "bwrap", args...))
-	if t.Log(output); !strings.Contains(output, "\nPASS") {
+	t.Log(output)
+	if !strings.Contains(output, "\nPASS") {
 		t.Fail()
 	}
 }

@@ -116,7 +116,8 @@ func (k *kit) execute(ctx context.Context, req shared.Request, onStart func()) o
 				onStart()
 			})
 		}
-		switch o.stdout = append(o.stdout, event.Stdout...); {
+		o.stdout = append(o.stdout, event.Stdout...)
+		switch {
 		case event.Spawned != nil:
 			k.Errorf("a pid of the other machine was reported: %+v", event.Spawned)
 		case event.Progress != "":
@@ -125,7 +126,8 @@ func (k *kit) execute(ctx context.Context, req shared.Request, onStart func()) o
 			o.attachments[event.Attachment.Name] += string(event.Attachment.Data)
 		}
 	})
-	if o.Result = result; err != nil {
+	o.Result = result
+	if err != nil {
 		o.Result = host.ResultOf(err)
 	}
 	return o
@@ -142,7 +144,8 @@ func (k *kit) prints(o outcome, want string) {
 
 func (k *kit) fails(o outcome, code shared.ErrorCode, mentions ...string) {
 	k.Helper()
-	if k.Log(o.ErrorMessage); o.ErrorCode != code || o.NotStarted != (len(o.stdout) == 0) {
+	k.Log(o.ErrorMessage)
+	if o.ErrorCode != code || o.NotStarted != (len(o.stdout) == 0) {
 		k.Errorf("the error code is %q, want %q; NotStarted is %v after %.100q", o.ErrorCode, code, o.NotStarted, o.stdout)
 	}
 	k.mentions(o.ErrorMessage, mentions...)
@@ -206,7 +209,8 @@ func numbers(count int) string {
 // leavesNothing is for a machine whose hosts have all been closed.
 func leavesNothing(t testing.TB, m *machine.Machine, user string) {
 	k := &kit{TB: t, machine: m}
-	if k.until("the processes to end", processes("paperclip-adapter|sleep 9")); user == "" {
+	k.until("the processes to end", processes("paperclip-adapter|sleep 9"))
+	if user == "" {
 		k.until("the Jobs to be removed", "kubectl get jobs,pods -o name")
 	} else if left := k.there(`find /home /root /dev/shm /tmp /var/tmp -name '*.sock' -o -path '*/work/*' -o -path '*/tmp/*' -type f`); left != "" {
 		t.Errorf("files are left: %s", left)

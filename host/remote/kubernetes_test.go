@@ -56,7 +56,8 @@ func (k *kit) namesWhyPending() {
 	} {
 		other := newKit(k.TB, k.machine, "", change)
 		o := other.run(other.shell("true"))
-		if other.fails(o, shared.CodeTargetUnavailable, cause); len(o.progress) > 0 {
+		other.fails(o, shared.CodeTargetUnavailable, cause)
+		if len(o.progress) > 0 {
 			k.Errorf("only warnings may come before the invocation, not %q", o.progress)
 		}
 	}
@@ -76,7 +77,8 @@ func (k *kit) namesDisruptions() {
 		o := k.execute(k.Context(), req, func() {
 			k.there("pod=$(kubectl get pods -o 'jsonpath={.items[0].metadata.name}' -l paperclip-adapter/run=" + req.RunID + "); " + script)
 		})
-		if k.fails(o, shared.CodeTargetLost, cause); string(o.stdout) != "began\nsaved\n" {
+		k.fails(o, shared.CodeTargetLost, cause)
+		if string(o.stdout) != "began\nsaved\n" {
 			k.Errorf("the run printed %q", o.stdout)
 		}
 	}

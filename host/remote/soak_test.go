@@ -66,7 +66,8 @@ func TestSoak(t *testing.T) {
 			t.Errorf("run %d started %d times, printed %d bytes and gave %q", i, n, len(o.stdout), o.ErrorMessage)
 		}
 	}
-	if t.Log(codes); codes[""] < len(outcomes)/2 {
+	t.Log(codes)
+	if codes[""] < len(outcomes)/2 {
 		t.Error("most runs must succeed")
 	}
 	k.Close()

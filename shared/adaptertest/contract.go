@@ -61,7 +61,8 @@ func (s subject) execute(ctx context.Context, t *testing.T, req shared.Request, 
 		if len(event.Stdout)+len(event.Stderr) == 0 {
 			r.Others = append(r.Others, event)
 		}
-		if invoked = invoked || event.Invocation != nil; event.Invocation != nil && started != nil {
+		invoked = invoked || event.Invocation != nil
+		if event.Invocation != nil && started != nil {
 			started()
 		}
 	})
@@ -115,7 +116,8 @@ func (s subject) testsEnvironment(t *testing.T) {
 
 func (s subject) succeeds(t *testing.T) {
 	r := s.execute(t.Context(), t, request(s.Succeeds), nil)
-	if wantCode(t, r, ""); !strings.Contains(r.Stdout, s.Output) || r.NotStarted || r.TimedOut {
+	wantCode(t, r, "")
+	if !strings.Contains(r.Stdout, s.Output) || r.NotStarted || r.TimedOut {
 		t.Errorf("want a plain success that writes %q, got %+v", s.Output, r)
 	}
 	if result, err := s.adapter.Execute(t.Context(), request(s.Succeeds), nil); err != nil || result.ErrorCode != "" {
@@ -132,7 +134,8 @@ func (s subject) failsWithResult(t *testing.T) {
 func (s subject) refusesInvalidConfig(t *testing.T) {
 	for _, config := range []string{s.Invalid, `{"`, `[]`} {
 		r := s.execute(t.Context(), t, request(config), nil)
-		if wantCode(t, r, shared.CodeInvalidConfig); !r.NotStarted {
+		wantCode(t, r, shared.CodeInvalidConfig)
+		if !r.NotStarted {
 			t.Errorf("the refusal of %s must set NotStarted", config)
 		}
 	}
@@ -165,7 +168,8 @@ func (s subject) startsNothingOnceCancelled(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	r := s.execute(ctx, t, request(s.Succeeds), nil)
-	if wantCode(t, r, shared.CodeCancelled); !r.NotStarted || r.Stdout != "" {
+	wantCode(t, r, shared.CodeCancelled)
+	if !r.NotStarted || r.Stdout != "" {
 		t.Errorf("the run seems to have started: %+v", r)
 	}
 }

@@ -177,7 +177,8 @@ func readInputs(t *Task, value gjson.Result) (wanted string) {
 			return list
 		}
 		for line := range strings.Lines(item.Str) {
-			if line = strings.TrimSpace(line); !doublestar.ValidatePattern(line) || strings.Contains(strings.TrimPrefix(strings.TrimPrefix(line, "!"), "**/"), "/") {
+			line = strings.TrimSpace(line)
+			if !doublestar.ValidatePattern(line) || strings.Contains(strings.TrimPrefix(strings.TrimPrefix(line, "!"), "**/"), "/") {
 				return list
 			} else if line != "" {
 				t.Inputs = append(t.Inputs, line)
@@ -193,7 +194,8 @@ func (t Task) TakesInput(name string) (takes bool) {
 	for _, pattern := range t.Inputs {
 		pattern, excludes := strings.CutPrefix(strings.ToLower(pattern), "!")
 		if doublestar.MatchUnvalidated(pattern, name) {
-			if takes = true; excludes {
+			takes = true
+			if excludes {
 				return false
 			}
 		}

@@ -46,7 +46,8 @@ func (a masking) Execute(ctx context.Context, req shared.Request, sink shared.Si
 	m := ForRequest(req)
 	stdout, stderr := m.Stream(), m.Stream()
 	send := func(event shared.Event, out, errOut []byte) {
-		if event.Stdout, event.Stderr = out, errOut; !isEmpty(event) {
+		event.Stdout, event.Stderr = out, errOut
+		if !isEmpty(event) {
 			sink.Send(event)
 		}
 	}

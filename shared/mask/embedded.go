@@ -108,7 +108,8 @@ func readPairValue(rest string, inQuery, bySemicolons bool) string {
 // credentialFields finds the secrets inside a JSON document, such as a service account's key.
 func credentialFields(text string) []string {
 	var document any
-	if text = strings.TrimSpace(text); !strings.HasPrefix(text, "{") && !strings.HasPrefix(text, "[") || json.Unmarshal([]byte(text), &document) != nil {
+	text = strings.TrimSpace(text)
+	if !strings.HasPrefix(text, "{") && !strings.HasPrefix(text, "[") || json.Unmarshal([]byte(text), &document) != nil {
 		return nil
 	}
 	return appendCredentials(nil, "", document)

@@ -77,7 +77,8 @@ func (s *fileSearch) zip(archive *zip.Reader, layer int) error {
 			continue
 		}
 		err = s.layers(content, layer, true)
-		if _ = content.Close(); err != nil {
+		_ = content.Close()
+		if err != nil {
 			return err
 		}
 	}
@@ -86,7 +87,8 @@ func (s *fileSearch) zip(archive *zip.Reader, layer int) error {
 
 // layers searches content, and what it unpacks to.
 func (s *fileSearch) layers(content io.Reader, layer int, opensZip bool) error {
-	if s.budget -= entryCost; layer > maxLayers || s.budget < 0 {
+	s.budget -= entryCost
+	if layer > maxLayers || s.budget < 0 {
 		return errUnsearchable
 	}
 	scanned := &scanner{source: content, search: s, text: s.masker.Stream(), narrowed: s.inBinary.Stream()}
@@ -158,7 +160,8 @@ func (c *scanner) Read(p []byte) (int, error) {
 	n, err := c.source.Read(p)
 	c.search.budget -= int64(n)
 	zeros := bytes.Count(p[:n], []byte{0})
-	if c.text.masker = c.search.masker; zeros > 0 {
+	c.text.masker = c.search.masker
+	if zeros > 0 {
 		c.text.masker = c.search.inBinary
 	}
 	c.text.Next(p[:n])

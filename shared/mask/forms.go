@@ -24,7 +24,8 @@ func forms(secret string) []string {
 	var pieces []string
 	hasShortLine := false
 	for line := range strings.Lines(trimmed) {
-		if line = strings.TrimSpace(line); len(line) >= minPiece {
+		line = strings.TrimSpace(line)
+		if len(line) >= minPiece {
 			pieces = append(pieces, line)
 		} else if line != "" {
 			hasShortLine = true

@@ -61,7 +61,8 @@ func wordsOf(name string) (words []string) {
 		if start >= 0 && (!unicode.IsLetter(r) || unicode.IsLower(previous) && unicode.IsUpper(r)) {
 			words, start = append(words, strings.ToUpper(name[start:at])), -1
 		}
-		if previous = r; start < 0 && unicode.IsLetter(r) {
+		previous = r
+		if start < 0 && unicode.IsLetter(r) {
 			start = at
 		}
 	}

@@ -81,7 +81,8 @@ func (m *Masker) appendToken(out, token []byte) []byte {
 		}
 		out, rest = appendEscaped(out, stream.Next(decode(rest[:end]))), rest[end:]
 	}
-	if out = append(appendEscaped(out, stream.Flush()), '"'); !stream.masked {
+	out = append(appendEscaped(out, stream.Flush()), '"')
+	if !stream.masked {
 		return append(out[:start], token...)
 	}
 	return out

@@ -14,7 +14,8 @@ func findWords(words []string, data []byte, from int) (spans []span, unfinished 
 			if next < 0 {
 				break
 			}
-			if at += next; startsWord(data, at) && (at+len(word) == len(data) || !isWordByte(data[at+len(word)])) {
+			at += next
+			if startsWord(data, at) && (at+len(word) == len(data) || !isWordByte(data[at+len(word)])) {
 				spans = append(spans, span{at, at + len(word)})
 			}
 		}

@@ -67,7 +67,8 @@ func (d *eventDecoder) decode(m *pb.ExecuteResponse) (_ shared.Event, complete b
 		return shared.Event{}, false
 	}
 	file := &shared.Attachment{Name: part.GetName(), ContentType: part.GetContentType(), Data: d.attached}
-	if d.attached = nil; len(file.Data) > shared.MaxAttachmentBytes {
+	d.attached = nil
+	if len(file.Data) > shared.MaxAttachmentBytes {
 		return shared.Event{Warning: "Not attaching a file that is over the limit of 10 MiB."}, true
 	}
 	return shared.Event{Attachment: file}, true

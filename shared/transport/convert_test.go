@@ -20,7 +20,8 @@ func filled[T any]() (value T) {
 	next := 0
 	var fill func(v reflect.Value)
 	fill = func(v reflect.Value) {
-		if next++; v.Type() == reflect.TypeFor[*os.File]() { // StdinFile crosses through a socket of its own.
+		next++
+		if v.Type() == reflect.TypeFor[*os.File]() { // StdinFile crosses through a socket of its own.
 			return
 		}
 		switch v.Kind() {

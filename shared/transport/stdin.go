@@ -22,7 +22,8 @@ func sendInput(input io.Reader, wanted, ended <-chan struct{}, send func(*pb.Exe
 		}
 		n, err := input.Read(buffer)
 		part := &pb.Input{Data: buffer[:n], End: err != nil}
-		if end = part.End; end && !errors.Is(err, io.EOF) {
+		end = part.End
+		if end && !errors.Is(err, io.EOF) {
 			part.Error = text(err.Error())
 		}
 		send(&pb.ExecuteRequest{Kind: &pb.ExecuteRequest_Stdin{Stdin: part}})
@@ -52,7 +53,8 @@ func (in *remoteInput) Read(p []byte) (int, error) {
 		in.out.send(&pb.ExecuteResponse{Kind: &pb.ExecuteResponse_StdinWanted{StdinWanted: &pb.InputWanted{}}})
 		select {
 		case part := <-in.parts:
-			if in.unread = part.GetData(); part.GetError() != "" {
+			in.unread = part.GetData()
+			if part.GetError() != "" {
 				in.err = errors.New(part.GetError())
 			} else if part.GetEnd() {
 				in.err = io.EOF

@@ -25,7 +25,8 @@ func offerFile(file *os.File) (socket string, withdraw func(), err error) {
 	withdraw = func() { _, _ = listener.Close(), os.Remove(dir) }
 	go func() {
 		conn, err := listener.AcceptUnix()
-		if withdraw(); err != nil {
+		withdraw()
+		if err != nil {
 			return
 		}
 		defer conn.Close()

@@ -28,7 +28,8 @@ func readDotenv(path string) (map[string]string, error) {
 func parseDotenv(path, text string) (map[string]string, error) {
 	values := map[string]string{}
 	for rest := text; ; {
-		if rest = rest[len(dotenvSkipped.FindString(rest)):]; rest == "" {
+		rest = rest[len(dotenvSkipped.FindString(rest)):]
+		if rest == "" {
 			return values, nil
 		}
 		complain := func(format string, args ...any) error {

@@ -82,7 +82,8 @@ func (g *globals) serverCommand(name, short string, in *paperclip.Installation, 
 		Args:              exactly(0),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			if in.URL = cmp.Or(in.URL, os.Getenv("PAPERCLIP_API_URL")); in.URL == "" {
+			in.URL = cmp.Or(in.URL, os.Getenv("PAPERCLIP_API_URL"))
+			if in.URL == "" {
 				if in.URL, err = configuredURL(); err != nil {
 					return fmt.Errorf("%w; name the server with --url", err)
 				}

@@ -23,7 +23,8 @@ type textPrinter struct {
 }
 
 func (p *textPrinter) event(event shared.Event) (err error) {
-	switch p.eraseProgress(); {
+	p.eraseProgress()
+	switch {
 	case event.Progress != "" && p.onTerminal && !p.midLine:
 		// Without wrapping, one erase removes it all.
 		fmt.Fprint(os.Stderr, "\x1b[?7l", oneLine(event.Progress), "\x1b[?7h")

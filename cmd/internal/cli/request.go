@@ -64,7 +64,8 @@ func (g *globals) withRequest(f *requestFlags, body func(context.Context, shared
 	return func(cmd *cobra.Command, args []string) error {
 		req := shared.Request{RunID: cmp.Or(f.runID, "local-"+strings.ToLower(rand.Text()[:12])), Agent: f.agent, APIURL: f.apiURL}
 		if f.stdin {
-			if req.Stdin = os.Stdin; cmd.ArgsLenAtDash() != 0 && (slices.Contains(args, "-") || slices.Contains(args, "/dev/stdin")) {
+			req.Stdin = os.Stdin
+			if cmd.ArgsLenAtDash() != 0 && (slices.Contains(args, "-") || slices.Contains(args, "/dev/stdin")) {
 				return errors.New("the standard input cannot be both the config and, with --stdin, the command's")
 			}
 		}
@@ -98,7 +99,8 @@ func (g *globals) withRequest(f *requestFlags, body func(context.Context, shared
 func absolute(paths ...string) (resolved []string) {
 	for _, path := range paths {
 		info, err := os.Stat(path)
-		if path, _ = filepath.Abs(path); err == nil && (info.IsDir() || info.Mode().IsRegular()) && !strings.HasPrefix(path, "/dev/fd/") && path != "/dev/stdin" {
+		path, _ = filepath.Abs(path)
+		if err == nil && (info.IsDir() || info.Mode().IsRegular()) && !strings.HasPrefix(path, "/dev/fd/") && path != "/dev/stdin" {
 			resolved = append(resolved, path)
 		}
 	}

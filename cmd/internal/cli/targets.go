@@ -75,7 +75,8 @@ func reachTargets(ctx context.Context, adapter shared.Adapter, entries map[strin
 	var asking sync.WaitGroup
 	for i, name := range slices.Sorted(maps.Keys(entries)) {
 		s := &states[i]
-		if *s = (targetState{Name: name, Kind: "ssh", State: "refused"}); !agentconfig.Get(entries[name], "ssh").Exists() {
+		*s = targetState{Name: name, Kind: "ssh", State: "refused"}
+		if !agentconfig.Get(entries[name], "ssh").Exists() {
 			s.Kind = "kubernetes"
 		}
 		asking.Go(func() {
@@ -86,8 +87,13 @@ func reachTargets(ctx context.Context, adapter shared.Adapter, entries map[strin
 			}
 			// The first line is about the target, unless the run is refused before it is reached.
 			first := report.Checks[max(slices.IndexFunc(report.Checks, func(c shared.Check) bool { return c.Level != shared.LevelWarn }), 0)]
-			if s.Detail = first.Message; first.Code == "process_target" {
-				s.State = map[bool]string{true: "ready", false: "unavailable"}[first.Level == shared.LevelInfo]
+			s.Detail = first.Message
+			switch {
+			case first.Code != "process_target":
+			case first.Level == shared.LevelInfo:
+				s.State = "ready"
+			default:
+				s.State = "unavailable"
 			}
 		})
 	}

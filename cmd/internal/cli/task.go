@@ -37,7 +37,8 @@ func (f *taskFlags) register(cmd *cobra.Command) {
 
 func (f *taskFlags) reply() (shared.Answer, error) {
 	answer := f.answer
-	switch answer.Outcome = shared.Outcome(strings.ToLower(string(answer.Outcome))); answer.Outcome {
+	answer.Outcome = shared.Outcome(strings.ToLower(string(answer.Outcome)))
+	switch answer.Outcome {
 	case shared.OutcomeAnswered, shared.OutcomeAccepted, shared.OutcomeRejected:
 	case "":
 		if answer != (shared.Answer{}) {

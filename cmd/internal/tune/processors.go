@@ -45,7 +45,8 @@ func (w *widening) Execute(ctx context.Context, req shared.Request, sink shared.
 func (w *widening) count(change int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	switch w.running += change; {
+	w.running += change
+	switch {
 	case w.running == 2 && change > 0:
 		runtime.GOMAXPROCS(w.processors)
 	case w.running == 1 && change < 0:

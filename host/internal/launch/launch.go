@@ -124,7 +124,8 @@ func (p *Plugin) connect(ctx context.Context) error {
 		return err
 	}
 	p.Adapter, p.Protocol = dispensed.(shared.Adapter), p.client.NegotiatedVersion()
-	if p.Description, err = p.Adapter.Describe(ctx); !slices.Contains(p.Description.Capabilities, shared.CapabilityMasking) {
+	p.Description, err = p.Adapter.Describe(ctx)
+	if !slices.Contains(p.Description.Capabilities, shared.CapabilityMasking) {
 		p.Adapter = mask.Adapter(p.Adapter) // It was built on another SDK.
 	}
 	return err

@@ -34,7 +34,8 @@ func (l *pluginLog) writer() *lineWriter { return &lineWriter{log: l} }
 
 func (w *lineWriter) Write(data []byte) (int, error) {
 	for piece := range bytes.Lines(data) {
-		if w.partial = append(w.partial, piece...); piece[len(piece)-1] == '\n' || len(w.partial) >= maxLineBytes {
+		w.partial = append(w.partial, piece...)
+		if piece[len(piece)-1] == '\n' || len(w.partial) >= maxLineBytes {
 			w.flush()
 		}
 	}

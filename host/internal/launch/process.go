@@ -143,7 +143,8 @@ func (p *process) wait(stderr *os.File) {
 func (p *process) Kill(context.Context) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.killed = true; p.cmd != nil && !p.reaped {
+	p.killed = true
+	if p.cmd != nil && !p.reaped {
 		killGroup(p.cmd.Process)
 	}
 	return nil

@@ -33,7 +33,8 @@ func privateCopy(path string) string {
 	defer source.Close()
 	// A script may look for files beside itself, and other systems need a running program's path.
 	magic := make([]byte, len(elf.ELFMAG))
-	if _, _ = source.ReadAt(magic, 0); string(magic) != elf.ELFMAG || runtime.GOOS != "linux" {
+	_, _ = source.ReadAt(magic, 0)
+	if string(magic) != elf.ELFMAG || runtime.GOOS != "linux" {
 		return ""
 	}
 	dir, err := os.MkdirTemp(socketParent(), "plugin-copy")

@@ -17,7 +17,8 @@ import (
 
 // ask makes a request of any host, this one included.
 func (r *Registry) ask(ctx context.Context, host string, asked request, take func(reply) error) error {
-	if asked.Version = formatVersion; host == r.name {
+	asked.Version = formatVersion
+	if host == r.name {
 		return r.answer(ctx, asked, take)
 	}
 	conn, err := r.dir.dial(host)
@@ -49,7 +50,8 @@ var errHostEnded = errors.New("the run's host has ended")
 // gather asks every host at once. The error names those that do not answer.
 func (r *Registry) gather(ctx context.Context, all bool) (map[key]record, error) {
 	hosts, err := r.dir.hosts()
-	if hosts = append(slices.DeleteFunc(hosts, func(name string) bool { return name == r.name }), r.name); err != nil && len(r.own()) == 0 {
+	hosts = append(slices.DeleteFunc(hosts, func(name string) bool { return name == r.name }), r.name)
+	if err != nil && len(r.own()) == 0 {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
@@ -95,14 +97,16 @@ func (r *Registry) recent() map[key]record {
 		}
 		if _, known := alive[past.Host]; !known {
 			conn, err := r.dir.dial(past.Host)
-			if alive[past.Host] = !isGone(err); err == nil {
+			alive[past.Host] = !isGone(err)
+			if err == nil {
 				_ = conn.Close()
 			}
 		}
 		if alive[past.Host] {
 			continue
 		}
-		if past.State = Ended; past.EndedAt.IsZero() {
+		past.State = Ended
+		if past.EndedAt.IsZero() {
 			past.State = Lost
 		}
 		if past.Delivery == Pending {

@@ -70,7 +70,8 @@ func (r *Registry) publish() bool {
 	if err != nil && c.problem == nil {
 		r.logger.Info("other programs cannot see this host's runs", "reason", err.Error())
 	}
-	if c.problem = err; err == nil {
+	c.problem = err
+	if err == nil {
 		c.listener.SetUnlinkOnClose(false) // Its address means another file by then.
 		c.path = r.dir.path(r.name + socketSuffix)
 		go r.accept(c.listener)

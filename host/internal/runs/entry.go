@@ -34,7 +34,8 @@ func (e *Entry) Note(event shared.Event) {
 	case event.Invocation != nil:
 		const mostArgs = 64
 		words := append([]string{event.Invocation.Command}, event.Invocation.Args[:min(len(event.Invocation.Args), mostArgs)]...)
-		if e.Command = shorten(strings.Join(words, " ")); e.State == Waiting {
+		e.Command = shorten(strings.Join(words, " "))
+		if e.State == Waiting {
 			e.State = Running
 		}
 		e.registry.journal.add(e.record)
@@ -75,7 +76,8 @@ func (e *Entry) release() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.save()
-	if e.holds--; e.holds == 0 {
+	e.holds--
+	if e.holds == 0 {
 		e.registry.mu.Lock()
 		defer e.registry.mu.Unlock()
 		delete(e.registry.entries, e.Number)

@@ -64,7 +64,8 @@ func (j *journal) flush() {
 	defer j.writing.Unlock()
 	j.mu.Lock()
 	records := j.unwritten
-	if j.unwritten = nil; records != nil {
+	j.unwritten = nil
+	if records != nil {
 		j.timer.Stop()
 	}
 	j.mu.Unlock()
@@ -75,7 +76,8 @@ func (j *journal) flush() {
 	for _, number := range slices.Sorted(maps.Keys(records)) {
 		line, _ := json.Marshal(records[number]) // It holds plain values.
 		// The first line break parts a write from one that was torn before it.
-		if lines = append(append(lines, '\n'), line...); len(lines) > rotateBytes/8 {
+		lines = append(append(lines, '\n'), line...)
+		if len(lines) > rotateBytes/8 {
 			j.append(lines)
 			lines = lines[:0]
 		}
@@ -92,7 +94,8 @@ func (j *journal) append(lines []byte) {
 	}
 	_, _ = file.Write(append(lines, '\n'))
 	written, err := file.Stat()
-	if _ = file.Close(); err != nil || written.Size() < rotateBytes {
+	_ = file.Close()
+	if err != nil || written.Size() < rotateBytes {
 		return
 	}
 	// Another host may have rotated it already.

@@ -35,7 +35,8 @@ func (o *output) add(stderr bool, data []byte) {
 	if o.followers > 0 {
 		limit = followedOutputBytes
 	}
-	if o.total += int64(len(data)); len(data) >= limit {
+	o.total += int64(len(data))
+	if len(data) >= limit {
 		clear(o.chunks)
 		o.chunks, o.kept, data = o.chunks[:0], 0, data[len(data)-limit:]
 	}

@@ -96,7 +96,8 @@ func (t *Ticket) Close(result shared.Result, failure string) {
 	delete(t.registry.tickets, t.runID)
 	t.registry.mu.Unlock()
 	e := t.update(func(e *Entry) {
-		switch e.State = Ended; {
+		e.State = Ended
+		switch {
 		case e.Delivery == "":
 			e.ErrorCode, e.ErrorMessage = shared.ErrorCode(shorten(string(result.ErrorCode))), shorten(result.ErrorMessage)
 		case failure != "":

@@ -94,7 +94,8 @@ func (a Agent) TryTurn() (release func(), err error) {
 
 // Stage is for whoever has the turn. No other run may start until Settle.
 func (a Agent) Stage(next Next) error {
-	if next.Version = formatVersion; len(next.Data) > shared.MaxStateBytes {
+	next.Version = formatVersion
+	if len(next.Data) > shared.MaxStateBytes {
 		return errors.New("it is over the limit of 1 MiB")
 	}
 	data, _ := json.Marshal(next) // It holds only text and bytes.

@@ -53,7 +53,8 @@ func (d Dir) TrustedFiles() []File {
 		if file.Problem != nil {
 			continue
 		}
-		if file.Problem = checkTrusted(file.Path); file.Problem == nil && file.Record.SHA256 != "" {
+		file.Problem = checkTrusted(file.Path)
+		if file.Problem == nil && file.Record.SHA256 != "" {
 			file.Problem = checkTrusted(d.recordPath(file.Path))
 		}
 		file.Stamp += fmt.Sprint(file.Problem)

@@ -159,7 +159,8 @@ func (s server) statusAfterSuccess() string {
 	agent := s.hire(portable("echo Loaded."))
 	defer s.api("POST /agents/"+agent+"/pause", nil)
 	issue := s.assign(agent, "Close "+s.Name())
-	if s.nthRun(agent, 1); s.api("GET /issues/"+issue, nil).Get("status").Str == "done" {
+	s.nthRun(agent, 1)
+	if s.api("GET /issues/"+issue, nil).Get("status").Str == "done" {
 		return "done"
 	}
 	return "open"

@@ -41,7 +41,8 @@ func isCutOff(t *testing.T) bool {
 	cmd := exec.Command("unshare", append(append(args, os.Args...), "-test.paniconexit0=false", "-test.parallel=2", "-test.run=^"+t.Name()+"$/"+subtests)...)
 	cmd.Env = append(os.Environ(), marker+"=1")
 	output, err := cmd.CombinedOutput()
-	if t.Logf("%s", output); err != nil || os.Getenv(marker) != "" {
+	t.Logf("%s", output)
+	if err != nil || os.Getenv(marker) != "" {
 		t.Fatalf("in its own network: %v", err)
 	}
 	return false

@@ -79,7 +79,8 @@ func (c *cli) isCancelled() {
 	ctx, cancel := context.WithCancel(c.Context())
 	defer cancel()
 	result := c.do(ctx, "cancelled", looks, turn{text: "Once more.", command: "true"}, turn{hang: cancel})
-	if c.has(result, members{"errorCode": "cancelled"}); result.SessionID == "" || strings.Contains(result.Summary, `{"`) {
+	c.has(result, members{"errorCode": "cancelled"})
+	if result.SessionID == "" || strings.Contains(result.Summary, `{"`) {
 		c.Errorf("the session is %q, and the summary %q", result.SessionID, result.Summary)
 	}
 	switch c.name {
@@ -105,7 +106,8 @@ func (c *cli) meetsLimits() {
 		if status == http.StatusBadRequest {
 			family = ""
 		}
-		if c.has(result, members{"errorCode": "exit_nonzero", "errorFamily": family}); (result.RetryNotBefore == "") != (family == "") {
+		c.has(result, members{"errorCode": "exit_nonzero", "errorFamily": family})
+		if (result.RetryNotBefore == "") != (family == "") {
 			c.Errorf("after %d, retryNotBefore is %q", status, result.RetryNotBefore)
 		}
 	}

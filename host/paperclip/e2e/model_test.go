@@ -158,7 +158,8 @@ func (t turn) refuse(w http.ResponseWriter) {
 	for name, value := range t.headers {
 		w.Header().Set(name, value)
 	}
-	if w.WriteHeader(t.status); t.body == nil {
+	w.WriteHeader(t.status)
+	if t.body == nil {
 		t.body = object{"type": "error", "error": object{"type": "api_error", "code": t.status, "message": "Not now."}}
 	}
 	fmt.Fprint(w, encoded(t.body))

@@ -46,7 +46,8 @@ func (s server) servesAnotherAdapter(binaries string) {
 	})
 	s.manage(binaries, "paperclip", "uninstall", "--type", "http_check")
 	output, err := s.cli(binaries, "paperclip", "status")
-	if s.mentions(output, "http_check", "fallen back to the built-in"); err == nil {
+	s.mentions(output, "http_check", "fallen back to the built-in")
+	if err == nil {
 		s.Error("status succeeded with an agent that has fallen back")
 	}
 	s.api("DELETE /agents/"+agent, nil)

@@ -195,7 +195,8 @@ func (s server) takesLongThread() {
 	}
 	s.api("PATCH /issues/"+issue, object{"status": "todo", "assigneeAgentId": agent})
 	run := s.nthRun(agent, 1)
-	if s.want(run, members{"status": "succeeded"}); gjson.Parse(run.Get("resultJson.stdout").Str).Int() < 750_000 {
+	s.want(run, members{"status": "succeeded"})
+	if gjson.Parse(run.Get("resultJson.stdout").Str).Int() < 750_000 {
 		s.Errorf("the context had only %s bytes", run.Get("resultJson.stdout").Str)
 	}
 }
@@ -236,7 +237,8 @@ func (s server) worksInBrowser(binDir string) {
 	s.manage(binDir, "paperclip", "install", "--type", "process_plugin")
 	screenshots, _ := filepath.Abs("../../../dist/screenshots")
 	output, err := exec.Command("node", "browser.test.mjs", s.url, s.company, strings.Replace(s.copyETL("etl"), s.home, "~", 1), screenshots).CombinedOutput()
-	if s.Logf("%s", output); err != nil {
+	s.Logf("%s", output)
+	if err != nil {
 		s.Error(err)
 	}
 	s.mentions(s.manage(binDir, "paperclip", "uninstall", "--force", "--type", "process_plugin"), "Nightly ETL")

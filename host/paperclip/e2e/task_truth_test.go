@@ -38,7 +38,8 @@ func (s server) closesByDefault() {
 		-o /dev/null "$PAPERCLIP_API_URL/api/issues/$PAPERCLIP_TASK_ID/comments"; printf '%s\n' 'More in C:\next.'`, object{"runOn": "task"}))
 	issue = s.assign(agent, "Report by itself")
 	s.comments(issue, "Half way.", "More in C:\\\u2060next.")
-	if s.nthRun(agent, 1); s.api("GET /issues/"+issue, nil).Get("status").Str == "done" {
+	s.nthRun(agent, 1)
+	if s.api("GET /issues/"+issue, nil).Get("status").Str == "done" {
 		s.Error("a task that its command commented on was closed")
 	}
 }

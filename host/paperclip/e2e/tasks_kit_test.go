@@ -27,7 +27,8 @@ func (s server) signUp() {
 	s.must(err)
 	defer response.Body.Close()
 	answer, err := io.ReadAll(response.Body)
-	if s.must(err); len(response.Cookies()) == 0 {
+	s.must(err)
+	if len(response.Cookies()) == 0 {
 		s.Fatalf("signing up gave %s", answer)
 	}
 	s.user, s.cookie = gjson.GetBytes(answer, "user.id").Str, response.Cookies()[0].Name+"="+response.Cookies()[0].Value

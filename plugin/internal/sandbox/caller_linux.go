@@ -69,7 +69,8 @@ func (c caller) openParent(file fileName) (fd int, name string, err error) {
 		return -1, "", err
 	}
 	dir, _ := filepath.Split(strings.TrimRight(path, "/"))
-	if name = path[len(dir):]; strings.HasPrefix(name, "/") {
+	name = path[len(dir):]
+	if strings.HasPrefix(name, "/") {
 		return -1, "", unix.EBUSY // It is the root, which no descriptor would bound.
 	}
 	fd, err = c.openPath(file, dir+".")

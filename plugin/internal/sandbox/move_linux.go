@@ -104,7 +104,8 @@ func (m move) acrossMounts(c caller, originals map[string]int) (done bool, err e
 		return false, nil
 	}
 	to, toName, err := c.openParent(m.to)
-	if to = opened.keep(to, err); from < 0 || to < 0 || identify(from).mount == identify(to).mount {
+	to = opened.keep(to, err)
+	if from < 0 || to < 0 || identify(from).mount == identify(to).mount {
 		return false, nil
 	}
 	from, to = opened.keep(onHost(originals, from)), opened.keep(onHost(originals, to))

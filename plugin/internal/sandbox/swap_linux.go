@@ -55,7 +55,8 @@ func (in Inside) connectTCP(l listener, q question, own int, address []byte) (pe
 		}
 		if socket < 0 {
 			err := connectRaw(own, address)
-			if request.FoundNobody = stateOf(own) == unix.BPF_TCP_CLOSE; request.FoundNobody {
+			request.FoundNobody = stateOf(own) == unix.BPF_TCP_CLOSE
+			if request.FoundNobody {
 				_, _ = in.WayOut(request)
 			}
 			return err

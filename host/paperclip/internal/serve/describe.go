@@ -63,7 +63,8 @@ func (c *call) testEnvironment(ctx context.Context, f frame) testResult {
 	} else if report, err = c.tasks.TestEnvironment(ctx, in.Request); err != nil {
 		report = shared.Refusal(shared.CodeSpawnFailed, fmt.Sprintf("The test could not be run: %v.", err)).Report()
 	}
-	if slices.Sort(in.withheld); len(in.withheld) > 0 {
+	slices.Sort(in.withheld)
+	if len(in.withheld) > 0 {
 		report.Checks = append(report.Checks, shared.Check{
 			Code: "server_settings_withheld", Level: shared.LevelInfo,
 			Message: fmt.Sprintf("The command does not get the server's own %.500s.", strings.Join(in.withheld, ", ")),

@@ -30,7 +30,8 @@ func (in *invocation) readEquipment(ctx map[string]gjson.Result) {
 // readSession covers a result that had an id beside sessionParams of its own, or an id alone.
 func (in *invocation) readSession(runtime gjson.Result) {
 	params, id := runtime.Get("sessionParams"), runtime.Get("sessionId").Str
-	switch in.Session = unwrapNumbers(json.RawMessage(params.Raw)); {
+	in.Session = unwrapNumbers(json.RawMessage(params.Raw))
+	switch {
 	case id == "", params.Get("sessionId").Exists():
 	case params.IsObject():
 		in.RunEnv["PAPERCLIP_SESSION_ID"] = id

@@ -46,7 +46,8 @@ func (c *call) execute(ctx context.Context, f frame) (executionResult, error) {
 // forPaperclip spells an outcome as Paperclip wants it, and bounds what it would choke on.
 func forPaperclip(ctx context.Context, outcome task.Outcome) executionResult {
 	out := executionResult{Result: outcome.Result}
-	if out.NotStarted = false; outcome.Repeatable {
+	out.NotStarted = false
+	if outcome.Repeatable {
 		// This spares the task the hold that follows a failed run.
 		out.ExecutionRecovery = json.RawMessage(`{"kind":"bootstrap","providerWorkStarted":false}`)
 	}

@@ -91,7 +91,8 @@ func (w *frameWriter) writeHeld() {
 	}
 	// If the bridge is gone, the end of the input says so.
 	_, _ = w.out.Write(w.buffer)
-	if w.buffer = w.buffer[:0]; cap(w.buffer) > 2*maxChunkBytes {
+	w.buffer = w.buffer[:0]
+	if cap(w.buffer) > 2*maxChunkBytes {
 		w.buffer = nil
 	}
 }

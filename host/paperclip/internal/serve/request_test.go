@@ -32,7 +32,8 @@ func TestServersOwnSettingsDoNotReachAJob(t *testing.T) {
 			name, _, _ := strings.Cut(entry, "=")
 			names = append(names, name)
 		}
-		if slices.Sort(names); strings.Join(names, " ") != want || in.APIURL != "http://h:1" {
+		slices.Sort(names)
+		if strings.Join(names, " ") != want || in.APIURL != "http://h:1" {
 			t.Errorf("%s gave %q and %s", call, names, in.APIURL)
 		}
 	}

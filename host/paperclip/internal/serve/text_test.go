@@ -26,7 +26,8 @@ func TestAnyChunkingGivesTheSameStorableText(t *testing.T) {
 			stream.write(rest[:n:n])
 			rest = rest[n:]
 		}
-		if stream.flush(); got.String() != strings.ReplaceAll(string([]rune(whole)), "\x00", "\uFFFD") {
+		stream.flush()
+		if got.String() != strings.ReplaceAll(string([]rune(whole)), "\x00", "\uFFFD") {
 			t.Fatalf("%.80q became %.80q", whole, got.String())
 		}
 	})

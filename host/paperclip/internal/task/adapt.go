@@ -53,7 +53,8 @@ func (t *Runner) forAdapter(ctx context.Context, req shared.Request, s agentconf
 	}
 	own, err := t.Adapter.Describe(ctx)
 	config := gjson.ParseBytes(req.Config)
-	if t.isProcess.Store(own.Type == "process"); err != nil || own.Type == "process" || !config.IsObject() {
+	t.isProcess.Store(own.Type == "process")
+	if err != nil || own.Type == "process" || !config.IsObject() {
 		return req, 0 // The adapter says what is wrong.
 	}
 	var kept []string
@@ -65,7 +66,8 @@ func (t *Runner) forAdapter(ctx context.Context, req shared.Request, s agentconf
 			kept = append(kept, name.Raw+":"+value.Raw)
 		}
 	}
-	if req.Config = []byte("{" + strings.Join(kept, ",") + "}"); own.Documents("timeoutSec") {
+	req.Config = []byte("{" + strings.Join(kept, ",") + "}")
+	if own.Documents("timeoutSec") {
 		return req, 0
 	}
 	return req, s.Timeout

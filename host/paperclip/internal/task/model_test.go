@@ -190,7 +190,8 @@ func (m *model) patch(task *modelTask, run string, body gjson.Result) (int, any)
 		return 422, nil
 	}
 	answer := m.move(task, run, status)
-	if task.descriptor = descriptor; body.Get("comment").Exists() {
+	task.descriptor = descriptor
+	if body.Get("comment").Exists() {
 		m.comment(task, run, body.Get("comment").Str)
 	}
 	for task.id == "t" && status == "done" && m.pending() != nil {

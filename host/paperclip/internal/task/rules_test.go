@@ -217,7 +217,8 @@ func TestRulesHoldWithAnyTroubleAtAnyCall(t *testing.T) {
 				synctest.Test(t, func(t *testing.T) {
 					w := newWorld(t.TempDir()+"/host", configs[(i+call)%len(configs)])
 					w.step(ending, append(make([]string, call), trouble))
-					if isMet = len(w.troubles) == 0; isMet {
+					isMet = len(w.troubles) == 0
+					if isMet {
 						w.settle(t, ending, " with ", trouble, " at call ", call, " and ", w.config)
 					}
 				})

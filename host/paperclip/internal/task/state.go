@@ -59,7 +59,8 @@ func (w *wake) awaitTurn(ctx context.Context, kept state.Agent) (release func(),
 			if isSettled {
 				return release, nil
 			}
-			if release(); err != nil {
+			release()
+			if err != nil {
 				return nil, err
 			}
 		}

@@ -89,7 +89,8 @@ func (w *world) Execute(ctx context.Context, req shared.Request, sink shared.Sin
 	if req.State != nil {
 		result.State = append(slices.Clone(req.State), req.RunID...)
 	}
-	if result.Summary, result.CostUSD = `Summary C:\new of `+req.RunID+".", new(0.01); result.ErrorCode != "" {
+	result.Summary, result.CostUSD = `Summary C:\new of `+req.RunID+".", new(0.01)
+	if result.ErrorCode != "" {
 		result.ErrorMessage = "Cause of " + req.RunID + "."
 	}
 	return result, nil
@@ -108,7 +109,8 @@ func (w *world) RoundTrip(r *http.Request) (*http.Response, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	trouble := w.nextTrouble()
-	switch w.befall(trouble); {
+	w.befall(trouble)
+	switch {
 	case w.isDead, r.Context().Err() != nil:
 		return nil, errReset
 	case trouble == "502":
@@ -133,7 +135,8 @@ func (w *world) befall(what string) {
 		if !strings.Contains(w.config, "runOn") {
 			w.words, w.moved = w.words+1, ""
 		}
-		if w.hasComment = true; !w.isLive {
+		w.hasComment = true
+		if !w.isLive {
 			w.reopen()
 		}
 		w.wake, w.interaction = "issue_commented", ""
@@ -141,7 +144,8 @@ func (w *world) befall(what string) {
 		if task.status == what {
 			return
 		}
-		if w.move(task, "", what); what == "todo" {
+		w.move(task, "", what)
+		if what == "todo" {
 			w.words, w.moved, w.wake, w.isHeld = w.words+1, "", "issue_status_changed", false
 		} else {
 			w.moved = what
@@ -151,7 +155,8 @@ func (w *world) befall(what string) {
 		}
 	case "reassign":
 		task.assignee, w.moved = "b", ""
-		if w.log(task, "", "issue.updated", object{"changes": object{"assigneeAgentId": object{"to": "b"}}}); w.isLive {
+		w.log(task, "", "issue.updated", object{"changes": object{"assigneeAgentId": object{"to": "b"}}})
+		if w.isLive {
 			w.abort()
 		}
 	case "accept", "reject", "withdraw":
@@ -222,7 +227,8 @@ func (w *world) step(ending string, troubles []string) bool {
 	w.runs[id], w.ending, w.troubles, w.isLive, w.abort = "running", ending, troubles, true, abort
 	w.lose = func() {
 		w.runs[id], w.isLive = "interrupted", false
-		if lose(); !strings.Contains(w.config, "surviveRestart") {
+		lose()
+		if !strings.Contains(w.config, "surviveRestart") {
 			abort()
 		}
 	}
@@ -260,7 +266,8 @@ func (w *world) record(id string, outcome Outcome, wasAborted bool) {
 		if !slices.ContainsFunc(task.comments, func(row object) bool { return row["createdByRunId"] == id }) {
 			task.comments = append(task.comments, object{"createdByRunId": id, "body": gjson.GetBytes(outcome.ResultJSON, "finalResponse.text").Str})
 		}
-		switch w.isHeld = outcome.ErrorCode != "" && (!outcome.Repeatable || w.retry == 2); {
+		w.isHeld = outcome.ErrorCode != "" && (!outcome.Repeatable || w.retry == 2)
+		switch {
 		case w.isHeld, w.wake != "":
 		case outcome.ErrorFamily != "":
 			w.wake, w.retry = "transient_failure_retry", w.retry+1

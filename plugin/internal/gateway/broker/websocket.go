@@ -52,7 +52,8 @@ func (w *webSocket) nextFrame() error {
 		return err
 	}
 	head := w.head
-	if w.left -= uint64(len(payload)); w.left > 0 {
+	w.left -= uint64(len(payload))
+	if w.left > 0 {
 		head, w.head = head&^finalBit, head&^opcodeBits
 	}
 	if head&controlBit != 0 { // It may come between the fragments of a message.
@@ -60,7 +61,8 @@ func (w *webSocket) nextFrame() error {
 	} else {
 		payload = w.next(payload, head&finalBit != 0)
 	}
-	switch w.framed = append(w.framed[:0], head); {
+	w.framed = append(w.framed[:0], head)
+	switch {
 	case len(payload) < twoByteLength:
 		w.framed = append(w.framed, byte(len(payload)))
 	case len(payload) < 1<<16:

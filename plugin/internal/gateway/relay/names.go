@@ -57,7 +57,8 @@ func (n *names) learn(name string, addresses []netip.Addr) (answers []netip.Addr
 	}
 	n.ipv6[name] = nil
 	for _, address := range addresses {
-		if address = address.Unmap(); address.Is6() {
+		address = address.Unmap()
+		if address.Is6() {
 			n.ipv6[name] = append(n.ipv6[name], address)
 		} else if !endpoint.IsThisMachine(address, nil) {
 			answers = append(answers, address)

@@ -50,7 +50,8 @@ func (r *Relay) route(to netip.AddrPort, own func() []netip.Addr) (found route, 
 	gateway := route{addresses: []netip.AddrPort{netip.AddrPortFrom(localhost, r.Gateway)}}
 	isAPI := r.isAPIPort(port) && !isStandIn(to.Addr()) && endpoint.IsThisMachine(to.Addr(), own()) ||
 		r.Gateway != 0 && port == r.API.Port && slices.Contains(hosts, r.API.Host)
-	switch found.origin = r.originAt(hosts, port); {
+	found.origin = r.originAt(hosts, port)
+	switch {
 	case isAPI && r.WithoutAPI:
 		return found, errRefused
 	case isAPI:
@@ -86,7 +87,8 @@ func (r *Relay) routeTo(target endpoint.Endpoint, asked netip.Addr, own func() [
 	found := route{target: target}
 	addresses, lookupErr := r.addressesOf(target.Host, asked)
 	isLocal := target.Bound != endpoint.Anywhere && slices.ContainsFunc(addresses, func(a netip.Addr) bool { return !target.Bound.Admits(a, own()) })
-	if found.proxy = r.proxyFor(target, lookupErr == nil); found.proxy != nil && !isLocal {
+	found.proxy = r.proxyFor(target, lookupErr == nil)
+	if found.proxy != nil && !isLocal {
 		return found, nil
 	}
 	found.proxy = nil

@@ -99,7 +99,8 @@ func (d *Door) Reply(request Request, socket int, errno unix.Errno) {
 func (d *Door) Ask(request Request) (socket int, errno unix.Errno) {
 	answer := make(chan reply, 1)
 	d.mu.Lock()
-	if d.last++; d.last == 1 {
+	d.last++
+	if d.last == 1 {
 		d.waiting = map[uint32]chan reply{}
 		go d.takeReplies()
 	}

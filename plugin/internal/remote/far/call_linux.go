@@ -104,7 +104,8 @@ func (c *call) run(in resolve.Input) wire.End {
 	defer cancel()
 	kill, input := make(chan struct{}), &input{call: c, pieces: make(chan []byte, wire.InputCredit), ended: make(chan struct{})}
 	defer close(input.ended)
-	if in.Kill = kill; c.HasStdin {
+	in.Kill = kill
+	if c.HasStdin {
 		in.Stdin = input
 	}
 	go func() {

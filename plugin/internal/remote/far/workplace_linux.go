@@ -46,7 +46,8 @@ func (w *workplace) open(parent string, in *resolve.Input, isTrial bool) (proble
 	if err != nil {
 		return cannotWrite(err)
 	}
-	if w.own = append(w.own, base); w.user != nil {
+	w.own = append(w.own, base)
+	if w.user != nil {
 		if err := os.Chown(base, w.user.UID, w.user.GID); err != nil {
 			return cannotWrite(err)
 		}

@@ -89,7 +89,8 @@ func (l *Link) send(c *connection, to io.Writer, ended <-chan struct{}) error {
 		if isLast {
 			length = farewell
 		}
-		if isDue = isDue || length > 0 || l.received-c.told >= acknowledgeBytes; isDue {
+		isDue = isDue || length > 0 || l.received-c.told >= acknowledgeBytes
+		if isDue {
 			c.sent, c.told = c.sent+uint64(len(data)), l.received
 			frame = append(binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(frame[:0], l.received), length), data...)
 		}

@@ -20,7 +20,8 @@ type flaky struct {
 }
 
 func (f *flaky) Write(data []byte) (int, error) {
-	if f.left -= len(data); f.left >= 0 {
+	f.left -= len(data)
+	if f.left >= 0 {
 		return f.Conn.Write(data)
 	}
 	n, _ := f.Conn.Write(data[:len(data)+f.left])
@@ -56,7 +57,8 @@ func TestNoByteIsLostOrDoubled(t *testing.T) {
 		}
 		talking.Wait()
 		_, _ = sides[0].Close(), sides[1].Close()
-		if carrying.Wait(); connections < 2 {
+		carrying.Wait()
+		if connections < 2 {
 			t.Errorf("seed %d: no connection broke", seed)
 		}
 	}
@@ -69,11 +71,13 @@ func TestAnIdleLinkLastsAndASilentOneIsLost(t *testing.T) {
 		here, there := net.Pipe()
 		go near.Carry(here)
 		go far.Carry(there)
-		if time.Sleep(time.Hour); !near.IsUp() || !far.IsUp() {
+		time.Sleep(time.Hour)
+		if !near.IsUp() || !far.IsUp() {
 			t.Fatal("an idle link went down")
 		}
 		_ = here.Close()
-		if time.Sleep(time.Minute); near.Err() != nil || far.Err() != nil {
+		time.Sleep(time.Minute)
+		if near.Err() != nil || far.Err() != nil {
 			t.Fatal("the link ended within the outage")
 		}
 		<-far.Done()

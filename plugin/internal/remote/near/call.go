@@ -53,7 +53,7 @@ func (c *Client) Do(ctx context.Context, run Run) (end wire.End, failure *Failur
 		}
 		c.leave(s)
 	}
-	if problem, isFault := errors.AsType[refusal](err); isFault {
+	if problem, isRefusal := errors.AsType[refusal](err); isRefusal {
 		return end, &Failure{Fault: problem.Fault, IsUnstarted: true}
 	}
 	if ctx.Err() != nil {

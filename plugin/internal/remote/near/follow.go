@@ -38,7 +38,8 @@ func (c *Client) follow(ctx context.Context, s *session, call *call) (end wire.E
 		} else if notice.WantsInput && len(credits) < cap(credits) {
 			credits <- struct{}{}
 		}
-		if notice = (wire.Notice{}); call.from.Decode(&notice) != nil {
+		notice = (wire.Notice{})
+		if call.from.Decode(&notice) != nil {
 			return end, c.lose(s, call.Run)
 		}
 	}
@@ -107,7 +108,8 @@ func (c *Client) lose(s *session, run Run) *Failure {
 	code, wait := shared.CodeTargetLost, run.Grace+margin
 	cause := fmt.Sprintf("it has not answered for %v (disconnectSec)%s", run.Target.Disconnect, c.lastFailure(s))
 	if ended, hasEnded := errors.AsType[*reach.Ended](s.link.Err()); hasEnded {
-		if code, cause = ended.Code, ended.Cause; ended.IsStopped {
+		code, cause = ended.Code, ended.Cause
+		if ended.IsStopped {
 			wait = 0
 		}
 	} else if errors.Is(s.link.Err(), link.ErrLost) {

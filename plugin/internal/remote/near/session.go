@@ -69,7 +69,8 @@ func (c *Client) join(order reach.Order) *session {
 		}
 		c.alive.Go(func() { c.maintain(ctx, s) })
 	}
-	if s.users++; s.idle != nil {
+	s.users++
+	if s.idle != nil {
 		s.idle.Stop()
 	}
 	return s
@@ -93,14 +94,16 @@ func (c *Client) leave(s *session) {
 	default:
 		c.drop(s)
 	}
-	if c.mu.Unlock(); !s.target.IsSSH() {
+	c.mu.Unlock()
+	if !s.target.IsSSH() {
 		<-s.closed
 	}
 }
 
 // drop needs the lock.
 func (c *Client) drop(s *session) {
-	if s.stop(); c.shared[s.target] == s {
+	s.stop()
+	if c.shared[s.target] == s {
 		delete(c.shared, s.target)
 	}
 }
@@ -117,7 +120,8 @@ func (c *Client) retire(s *session) {
 func (c *Client) Close() {
 	c.mu.Lock()
 	for _, s := range c.shared {
-		if delete(c.shared, s.target); s.users == 0 {
+		delete(c.shared, s.target)
+		if s.users == 0 {
 			s.stop()
 		}
 	}
@@ -140,7 +144,8 @@ func (c *Client) maintain(ctx context.Context, s *session) {
 	defer s.way.Close()
 	defer c.retire(s)
 	conn, err := s.way.Open(ctx)
-	if s.err = err; err != nil {
+	s.err = err
+	if err != nil {
 		c.retire(s)
 		close(s.opened)
 		return
@@ -175,13 +180,15 @@ func (c *Client) reconnect(ctx context.Context, s *session) io.ReadWriteCloser {
 		// A short attempt notices soon that the network is back, and a long one gets through to a slow machine.
 		limited, cancel := context.WithTimeoutCause(ctx, time.Duration(1+attempt%3)*8*time.Second, errors.New("it does not answer"))
 		conn, err := s.way.Reopen(limited)
-		if cancel(); err == nil {
+		cancel()
+		if err == nil {
 			return conn
 		}
 		if ended, hasEnded := errors.AsType[*reach.Ended](err); hasEnded {
 			s.link.End(ended)
 		}
-		if c.mu.Lock(); ctx.Err() == nil {
+		c.mu.Lock()
+		if ctx.Err() == nil {
 			s.lastFailure = err
 		}
 		c.mu.Unlock()

@@ -130,7 +130,8 @@ func connect(ctx context.Context, args []string, greet func(*carrier) error) (io
 		return nil, err
 	}
 	stop := context.AfterFunc(ctx, c.hangUp)
-	if err = greet(c); !stop() {
+	err = greet(c)
+	if !stop() {
 		err = context.Cause(ctx)
 	}
 	if err != nil {

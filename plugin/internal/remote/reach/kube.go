@@ -88,7 +88,8 @@ func (w *kubeWay) deletion() []string {
 
 // create may ask twice, because the Job's name makes that harmless.
 func (w *kubeWay) create(ctx context.Context) (err error) {
-	if w.namespace = w.Target.Kubernetes.Namespace; w.namespace == "" {
+	w.namespace = w.Target.Kubernetes.Namespace
+	if w.namespace == "" {
 		answer, _, err := w.call(ctx, nil, "config", "view", "--minify", "--output=jsonpath={.contexts[0].context.namespace}")
 		if err != nil {
 			return err
@@ -125,7 +126,8 @@ func (w *kubeWay) Open(ctx context.Context) (io.ReadWriteCloser, error) {
 	}
 	_, _ = io.WriteString(helper, "\n")
 	err = w.awaitRunning(ctx, jobContainer)
-	if _ = helper.Close(); err != nil {
+	_ = helper.Close()
+	if err != nil {
 		return nil, err
 	}
 	return w.persist(ctx, func(ctx context.Context) (io.ReadWriteCloser, error) { return w.attach(ctx, wire.ModeAwait) })
@@ -156,7 +158,8 @@ func (w *kubeWay) persist(ctx context.Context, attempt func(context.Context) (io
 	for range 3 {
 		limited, cancel := context.WithTimeoutCause(ctx, 2*time.Minute, errors.New("its pod did not answer"))
 		conn, err = attempt(limited)
-		if cancel(); err == nil || !IsTransient(err) || ctx.Err() != nil {
+		cancel()
+		if err == nil || !IsTransient(err) || ctx.Err() != nil {
 			break
 		}
 		if strings.Contains(err.Error(), "(Forbidden)") {
@@ -215,7 +218,8 @@ func (w *kubeWay) remove() (isSettled bool) {
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 	defer cancel()
 	_, _, err := w.call(ctx, nil, w.deletion()...)
-	if isSettled = err == nil || !IsTransient(err); isSettled {
+	isSettled = err == nil || !IsTransient(err)
+	if isSettled {
 		w.disarm()
 	}
 	return isSettled

@@ -45,7 +45,8 @@ func (w *kubeWay) awaitRunning(ctx context.Context, container string) error {
 			w.pod = pod.Get("metadata.name").Str
 			return nil
 		default:
-			if w.pod = pod.Get("metadata.name").Str; pod.Get("spec.nodeName").Exists() {
+			w.pod = pod.Get("metadata.name").Str
+			if pod.Get("spec.nodeName").Exists() {
 				patience = startPatience
 			}
 			if cause, err = whyPending(pod); err != nil {
@@ -55,7 +56,8 @@ func (w *kubeWay) awaitRunning(ctx context.Context, container string) error {
 		if err != nil && !IsTransient(err) {
 			return err
 		}
-		if patience = cmp.Or(w.Target.Kubernetes.Start, patience); time.Since(began) > patience {
+		patience = cmp.Or(w.Target.Kubernetes.Start, patience)
+		if time.Since(began) > patience {
 			return fmt.Errorf("%s, after %v (startSec)%s", cause, patience, w.lastWarning(ctx))
 		}
 		if cause != told && time.Since(began) > 3*time.Second {

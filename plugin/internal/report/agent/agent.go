@@ -52,7 +52,8 @@ type Tools struct {
 }
 
 func (t *Tools) refuse(name, remedy string) {
-	if t.Refused, t.Remedy = t.Refused+1, remedy; len(t.Names) < maxToolNames && !slices.Contains(t.Names, name) {
+	t.Refused, t.Remedy = t.Refused+1, remedy
+	if len(t.Names) < maxToolNames && !slices.Contains(t.Names, name) {
 		t.Names = append(t.Names, cut(name, 100))
 	}
 }

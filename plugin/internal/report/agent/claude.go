@@ -88,7 +88,8 @@ func (r *Reader) sumClaudeModels(models gjson.Result) (total Tally) {
 	most := int64(-1)
 	for name, model := range models.ForEach {
 		one := Tally{count(model, "inputTokens", "cacheCreationInputTokens"), count(model, "cacheReadInputTokens"), count(model, "outputTokens"), dollars(model.Get("costUSD"))}
-		if total = total.plus(one); one.Output > most {
+		total = total.plus(one)
+		if one.Output > most {
 			r.Model, most = name.Str, one.Output
 		}
 		r.claude.isThirdParty = r.claude.isThirdParty || cmp.Or(model.Get("provider").Str, "firstParty") != "firstParty"
@@ -128,7 +129,8 @@ func (r *Reader) concludeClaude(result gjson.Result) {
 		r.Tools.Allowed += max(int(count(result, "num_turns")-1-count(result, "permission_denials.#")), 0)
 	}
 	text := cut(cmp.Or(result.Get("result").Str, result.Get("structured_output").Raw), maxAnswerBytes)
-	if r.Failure = (Failure{}); !result.Get("is_error").Bool() && !strings.HasPrefix(result.Get("subtype").Str, "error") {
+	r.Failure = (Failure{})
+	if !result.Get("is_error").Bool() && !strings.HasPrefix(result.Get("subtype").Str, "error") {
 		r.Answer = text
 		return
 	}

@@ -40,7 +40,8 @@ func (r *Reader) readCodex(kind string, event gjson.Result) {
 	case "item.completed":
 		r.readCodexItem(event.Get("item"))
 	case "turn.completed":
-		if r.Failure = (Failure{}); r.lacksTotals() {
+		r.Failure = (Failure{})
+		if r.lacksTotals() {
 			r.warnOfLackingTotals("this run is billed for all of it")
 		}
 		r.Bill.add(r.share(openAITokens(event.Get("usage"))), false)

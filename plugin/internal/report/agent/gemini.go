@@ -36,7 +36,8 @@ func (r *Reader) readGemini(kind string, event gjson.Result) {
 		}
 	case "tool_result":
 		name, _, _ := strings.Cut(event.Get("tool_id").Str, "__")
-		if r.isNewTurn = true; slices.Contains([]string{"tool_not_registered", "policy_violation"}, event.Get("error.type").Str) {
+		r.isNewTurn = true
+		if slices.Contains([]string{"tool_not_registered", "policy_violation"}, event.Get("error.type").Str) {
 			r.Tools.refuse(name, geminiRemedy)
 		} else {
 			r.Tools.Allowed++
@@ -49,7 +50,8 @@ func (r *Reader) readGemini(kind string, event gjson.Result) {
 		// Only the total has the thoughts.
 		r.Bill.add(Tally{Input: max(input-cached, 0), Cached: cached, Output: max(count(stats, "output_tokens"), count(stats, "total_tokens")-input)}, false)
 		r.Model = cmp.Or(busiest(stats.Get("models"), "output_tokens"), r.Model)
-		if r.Failure = (Failure{Message: event.Get("error.message").Str}); event.Get("status").Str == "error" {
+		r.Failure = (Failure{Message: event.Get("error.message").Str})
+		if event.Get("status").Str == "error" {
 			r.Failure.Message = cmp.Or(r.Failure.Message, r.problem, "The agent reported an error.")
 		}
 	}

@@ -96,7 +96,8 @@ func (o *objects) makeRoom() {
 			last = event
 		}
 	}
-	if o.open = nil; last.IsObject() && len(last.Raw) < maxObjectBytes/2 {
+	o.open = nil
+	if last.IsObject() && len(last.Raw) < maxObjectBytes/2 {
 		o.open = append([]byte("["), last.Raw...)
 	}
 }

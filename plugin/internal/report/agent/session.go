@@ -61,7 +61,8 @@ func (s Session) Into(params []byte) json.RawMessage {
 func WithoutSession(params []byte) json.RawMessage {
 	all := members(params)
 	delete(all, idKey)
-	if delete(all, totalsKey); len(all) == 0 {
+	delete(all, totalsKey)
+	if len(all) == 0 {
 		return nil
 	}
 	encoded, _ := json.Marshal(all) // It holds only JSON values.

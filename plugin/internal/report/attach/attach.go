@@ -32,7 +32,8 @@ func (r *Reach) covers(resolved string) bool {
 
 // locate returns where the machine has a path as the command spells it.
 func (r *Reach) locate(path string) string {
-	if path = r.Absolute(path); r.Sandbox != nil {
+	path = r.Absolute(path)
+	if r.Sandbox != nil {
 		return r.Sandbox.Locate(path)
 	}
 	return path

@@ -97,7 +97,8 @@ func (f *File) freeze(since time.Time) error {
 }
 
 func (f *File) close() {
-	if _ = f.content.Close(); f.isCopy {
+	_ = f.content.Close()
+	if f.isCopy {
 		_ = os.Remove(f.content.Name())
 	}
 }

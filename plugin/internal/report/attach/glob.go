@@ -92,7 +92,8 @@ func (s *search) walk(path string, segments []string) {
 		return
 	}
 	if segment == "**" {
-		if s.walk(path, rest); len(rest) == 0 {
+		s.walk(path, rest)
+		if len(rest) == 0 {
 			return
 		}
 	}
@@ -116,7 +117,8 @@ func (s *search) list(dir string, segments []string) []fs.DirEntry {
 	if info, statErr := os.Stat(resolved); err != nil || statErr != nil || !info.IsDir() || s.visited[visit] {
 		return nil
 	}
-	if s.visited[visit] = true; !s.reach.covers(resolved) {
+	s.visited[visit] = true
+	if !s.reach.covers(resolved) {
 		if resolved != dir && s.reach.covers(dir) { // Opening it says that it leads outside.
 			s.found = append(s.found, dir)
 		}

@@ -24,7 +24,8 @@ func Stamp(patterns []string, reach *Reach) Stamps {
 			matches, _ := reach.expand(pattern) // Select says what is wrong with it.
 			for _, path := range matches {
 				if info, err := os.Stat(path); err == nil {
-					if stamps[path] = info; changeTime(info).After(newest) {
+					stamps[path] = info
+					if changeTime(info).After(newest) {
 						newest = changeTime(info)
 					}
 				}

@@ -38,7 +38,8 @@ func (r *Record) readAgent(plan resolve.Plan, outcome job.Outcome, stdout struct
 	if r.agent == nil {
 		return out
 	}
-	if out.Reading = r.agent.Finish(end); out.Reading == nil {
+	out.Reading = r.agent.Finish(end)
+	if out.Reading == nil {
 		// The stream's reader sees no object behind a colour code.
 		if text := stdout.Text(); len(text) != len(stdout.Data) {
 			r.agent.Write(append([]byte("\n"), text...))

@@ -57,7 +57,8 @@ func New(version string, in resolve.Input, sink shared.Sink) *Record {
 		version: version, secrets: in.Secrets, captureBytes: in.Config.CaptureBytes,
 		sink: sink, rawStdout: tail{limit: structured.SearchBytes + 1},
 	}
-	if r.session = in.Session; !in.Config.ResultFromFileOnly {
+	r.session = in.Session
+	if !in.Config.ResultFromFileOnly {
 		r.agent = agent.NewReader(in.Session)
 	}
 	r.setMasker(in.Masker)

@@ -102,7 +102,8 @@ func whyRefused(plan resolve.Plan, mentioned, line string) string {
 	if err != nil {
 		// A file that the command meant to create. Any word would name one in the working directory.
 		denied := isWrite || strings.Contains(strings.ToLower(line), "permission denied")
-		if path, isWrite = filepath.Dir(path), true; !denied || !strings.Contains(mentioned, "/") || path == "/" || path == plan.Home {
+		path, isWrite = filepath.Dir(path), true
+		if !denied || !strings.Contains(mentioned, "/") || path == "/" || path == plan.Home {
 			return ""
 		}
 		if info, err = os.Lstat(path); err != nil {

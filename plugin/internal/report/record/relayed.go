@@ -37,7 +37,8 @@ func (r *Record) Return(result shared.Result, target string) shared.Result {
 	for key, value := range details {
 		all[key] = value
 	}
-	if all["target"] = target; len(r.warnings) > 0 && !slices.Equal(warnings, r.warnings) {
+	all["target"] = target
+	if len(r.warnings) > 0 && !slices.Equal(warnings, r.warnings) {
 		all["adapterWarnings"] = append(r.warnings, warnings...)
 	}
 	result.ResultJSON, _ = json.Marshal(all) // It holds only JSON values.

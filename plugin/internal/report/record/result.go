@@ -100,7 +100,8 @@ func (r *Record) details(reported map[string]json.RawMessage, outcome job.Outcom
 		details[key] = value
 	}
 	setIf := func(applies bool, key string, value any) {
-		if delete(details, key); applies {
+		delete(details, key)
+		if applies {
 			details[key] = value
 		}
 	}

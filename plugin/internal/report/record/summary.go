@@ -29,7 +29,8 @@ func fallbackSummary(errorMessage, stdout string) string {
 // a script may have sent its stderr.
 func (r *Record) clues() (stderr, line string) {
 	stderr = r.plain(&r.stderr)
-	if line, _ = cause.Find(stderr); line == "" {
+	line, _ = cause.Find(stderr)
+	if line == "" {
 		if crash, crashed := cause.Find(r.plain(&r.stdout)); crashed {
 			line = crash
 		}

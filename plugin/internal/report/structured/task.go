@@ -118,10 +118,13 @@ func (r *reader) subtask(index int, item any) (subtask shared.Subtask) {
 		case "title", "description", "assignee", "assigneeagentid":
 		case "params":
 			// A parameter arrives as it was written, or not at all.
-			if written := plainJSON(members[key]); !bytes.Equal(r.masker.JSON(written), written) {
+			switch written := plainJSON(members[key]); {
+			case !bytes.Equal(r.masker.JSON(written), written):
 				r.refuse("subtasks[%d] has a secret in its params, which all who see the task could read", index)
-			} else if subtask.Params = written; members[key] == nil {
+			case members[key] == nil:
 				subtask.Params = nil
+			default:
+				subtask.Params = written
 			}
 		default:
 			r.drop(fmt.Sprintf("the sub-tasks' %.100s", key), "a sub-task has title, description, assignee, assigneeAgentId and params")

@@ -14,7 +14,8 @@ import (
 func (r *reader) errorMessage(value any) string {
 	text, isText := value.(string)
 	if !isText {
-		if text = string(r.masked(value)); slices.Contains([]string{"false", "[]", "{}"}, text) {
+		text = string(r.masked(value))
+		if slices.Contains([]string{"false", "[]", "{}"}, text) {
 			return ""
 		}
 	}

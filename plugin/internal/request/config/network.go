@@ -55,7 +55,8 @@ func network(key string, value gjson.Result) (*Network, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%s has %q, which %w; it must be %s", key, item.String(), err, wanted)
 		}
-		if list, hosts = append(list, entry), hosts+1; hosts > maxEndpoints {
+		list, hosts = append(list, entry), hosts+1
+		if hosts > maxEndpoints {
 			return nil, fmt.Errorf("%s names more than %d hosts; use *.domain:port", key, maxEndpoints)
 		}
 	}

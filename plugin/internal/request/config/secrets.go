@@ -50,7 +50,8 @@ func secrets(key string, value gjson.Result) (Secrets, error) {
 			if err != nil {
 				return nil, fmt.Errorf("an origin of %s in %s %w; write it as https://api.example.com", name, key, err)
 			}
-			if all[name], count = append(all[name], origin), count+1; count > maxOrigins {
+			all[name], count = append(all[name], origin), count+1
+			if count > maxOrigins {
 				return nil, fmt.Errorf("%s has more than %d origins", key, maxOrigins)
 			}
 		}

@@ -144,7 +144,8 @@ func List(key string, value gjson.Result) ([]string, error) {
 	}
 	items := []string{}
 	for line := range strings.Lines(text) {
-		if line = strings.TrimSpace(line); line != "" {
+		line = strings.TrimSpace(line)
+		if line != "" {
 			items = append(items, line)
 		}
 	}

@@ -51,14 +51,16 @@ func Arrived(file string, document []byte, base string) (Policy, *fault.Fault) {
 		return Policy{}, nil
 	}
 	p, problem := Policy{File: file}.take(gjson.ParseBytes(document), nil)
-	if p.MaxConcurrentRuns, p.allowTargets = 0, nil; p.allowCwd != nil {
+	p.MaxConcurrentRuns, p.allowTargets = 0, nil
+	if p.allowCwd != nil {
 		p.allowCwd = append(p.allowCwd, base)
 	}
 	return p, problem
 }
 
 func (p Policy) take(root gjson.Result, err error) (Policy, *fault.Fault) {
-	if p.Document = []byte(root.Raw); err == nil {
+	p.Document = []byte(root.Raw)
+	if err == nil {
 		err = p.parse(root)
 	}
 	if err != nil {

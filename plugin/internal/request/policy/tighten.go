@@ -87,7 +87,8 @@ func (p Policy) tightenSandbox(c *config.Config) *fault.Fault {
 	}
 	asked := *cmp.Or(c.Sandbox.Network, allowed)
 	narrowed, covered := narrow(*allowed, asked)
-	if c.Sandbox.Network = &narrowed; !covered {
+	c.Sandbox.Network = &narrowed
+	if !covered {
 		return p.Deny("allows a sandbox.network of %v, not %v", *allowed, asked)
 	}
 	return nil
@@ -137,7 +138,8 @@ func (p Policy) tightenInheritance(c *config.Config) *fault.Fault {
 	if p.Inherit == nil || p.Inherit.All {
 		return nil
 	}
-	if c.Inherit = cmp.Or(c.Inherit, p.Inherit); c.Inherit.All {
+	c.Inherit = cmp.Or(c.Inherit, p.Inherit)
+	if c.Inherit.All {
 		return p.Deny(`limits inheritEnv to %q, and the config has "inheritEnv": true`, p.Inherit.Globs)
 	}
 	for _, asked := range c.Inherit.Globs {

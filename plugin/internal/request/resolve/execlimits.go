@@ -16,7 +16,8 @@ func withinExecLimits(env environment, program Program) (environment, *fault.Fau
 	maxString, maxTotal := ExecLimits()
 	total := len(program.execPath) + perString
 	for _, arg := range program.args {
-		if total += len(arg) + perString; len(arg) > maxString {
+		total += len(arg) + perString
+		if len(arg) > maxString {
 			return env, tooLarge("An argument in args, or the shell line, is", len(arg), maxString)
 		}
 	}

@@ -49,7 +49,8 @@ func (f fence) isNeeded(granted sandbox.Spec) bool {
 }
 
 func (f *fences) add(more fence) {
-	if f.links = append(f.links, more.links...); more.hides {
+	f.links = append(f.links, more.links...)
+	if more.hides {
 		f.deny = append(f.deny, more.path)
 	} else {
 		f.readOnly = append(f.readOnly, more.path)
@@ -77,7 +78,8 @@ func resolveFences(in sandboxInput, granted sandbox.Spec, support probe.Support,
 			case !granted.Namespaces:
 				findings.Fail(needsNamespaces(fmt.Sprintf("%s with %s, which overlaps a granted path,", key.name, f.path), support))
 			default:
-				if all.add(f); (absent != nil || placeholder.Is(info)) && granted.CanWrite(filepath.Dir(f.path)) {
+				all.add(f)
+				if (absent != nil || placeholder.Is(info)) && granted.CanWrite(filepath.Dir(f.path)) {
 					all.placeholders = append(all.placeholders, f.path)
 				}
 				findings.Fail(checkLeavesRoom(in, f))

@@ -39,7 +39,8 @@ func readablePaths(in sandboxInput, writable, othersWrite []string) ([]string, [
 	var links []paths.Link
 	for _, path := range impliedPaths(in) {
 		for _, resolved := range paths.Grants([]string{path}, writable) {
-			if implied = append(implied, resolved); resolved != path {
+			implied = append(implied, resolved)
+			if resolved != path {
 				links = append(links, paths.LinksOf(path)...)
 			}
 		}

@@ -68,7 +68,8 @@ func inheritedValues(hostEnv []string, cfg config.Config) map[string]string {
 	values := make(map[string]string, len(hostEnv)+32)
 	for _, entry := range hostEnv {
 		name, value, isPair := strings.Cut(entry, "=")
-		if name = canonical(name); isPair && name != "" && !strings.Contains(entry, "\x00") && isInherited(name, cfg.Inherit) {
+		name = canonical(name)
+		if isPair && name != "" && !strings.Contains(entry, "\x00") && isInherited(name, cfg.Inherit) {
 			values[name] = value
 		}
 	}

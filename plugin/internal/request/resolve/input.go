@@ -53,7 +53,8 @@ func Parse(req shared.Request) Input {
 	in.Config, in.Findings = config.Parse(req.Config)
 	in.inherited = inheritedValues(req.HostEnv, in.Config)
 	in.Masker = maskerFor(req, in.Config, in.inherited)
-	if in.unusable = in.Failed(); !in.unusable && strings.TrimSpace(in.Config.Command) == "" {
+	in.unusable = in.Failed()
+	if !in.unusable && strings.TrimSpace(in.Config.Command) == "" {
 		in.Config.Command = ""
 		in.Fail(fault.New(shared.CodeInvalidConfig, "The config has no command.").
 			Remedy(`Set command to the program to run, such as "python3", or commandLine to the program and its arguments.`).Under(fault.CheckCommandMissing))

@@ -41,7 +41,8 @@ func addPipeline(plan *Plan, in Input) {
 		entries := make([]entry, len(in.Subtasks))
 		for i, subtask := range in.Subtasks {
 			subtask.Params, subtask.ResultJSON = orElse(subtask.Params, "{}"), orElse(subtask.ResultJSON, "{}")
-			if entries[i].SubtaskResult = subtask; hasInputs {
+			entries[i].SubtaskResult = subtask
+			if hasInputs {
 				folder := filepath.Join(inputsName, fmt.Sprintf("subtask-%03d", i+1))
 				addInputs(folder, subtask.Inputs)
 				entries[i].InputsDir = new(filepath.Join(dir.Path, folder))

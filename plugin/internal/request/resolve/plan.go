@@ -123,7 +123,8 @@ func resolveJob(plan Plan, in Input, machine Machine) Plan {
 	configured := withoutCopies(configuredVariables(cfg, pol, user), in.HostEnv, pol.Inherit)
 	env := layerEnvironment(inherited, configured, runVariables(in.Request, context.members, task, dir, plan.Cwd), tempDir(dir))
 	if cfg.TTY {
-		if env = env.onTerminal(); runtime.GOOS == "windows" {
+		env = env.onTerminal()
+		if runtime.GOOS == "windows" {
 			plan.Fail(fault.New(shared.CodeInvalidConfig, "Invalid config: tty is not available on Windows.").Remedy("Remove it."))
 		}
 	}
@@ -132,7 +133,8 @@ func resolveJob(plan Plan, in Input, machine Machine) Plan {
 	}
 	search := lookup.Search{Anchors: paths.Anchors{Home: inherited.home, Base: plan.Cwd.Path}, Path: env.values["PATH"]}
 	plan.Program, problem = resolveProgram(cfg, pol, search, configured, inherited.path)
-	if plan.Fail(problem); plan.Failed() {
+	plan.Fail(problem)
+	if plan.Failed() {
 		return plan
 	}
 
@@ -155,7 +157,8 @@ func resolveJob(plan Plan, in Input, machine Machine) Plan {
 			wanted: *cfg.Sandbox, policy: pol, machine: machine, api: api, host: in.hostVariable, hasKeys: keys != nil,
 			inherited: inherited, env: env, cwd: plan.Cwd, protected: in.Protected, limits: limits.run, program: plan.Program, dir: dir,
 		})
-		if plan.Add(findings); plan.Failed() {
+		plan.Add(findings)
+		if plan.Failed() {
 			return plan
 		}
 		env, dir = grants.home.env, grants.home.dir

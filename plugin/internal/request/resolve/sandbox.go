@@ -65,7 +65,8 @@ func resolveSandbox(in sandboxInput) (_ sandboxGrants, findings fault.Findings) 
 			Remedy(`Use a list, such as ["*", "localhost:5432"].`))
 		return sandboxGrants{}, findings
 	}
-	if findings = checkEnforceable(*spec, in.wanted.Network, support); findings.Failed() {
+	findings = checkEnforceable(*spec, in.wanted.Network, support)
+	if findings.Failed() {
 		return sandboxGrants{}, findings
 	}
 	// Any run under the policy may have planted a link in these.

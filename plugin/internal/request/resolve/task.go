@@ -57,7 +57,8 @@ var verdicts = map[shared.Outcome]string{shared.OutcomeAccepted: "Accepted.", sh
 func taskMarkdown(title, description, comment string, answer shared.Answer) string {
 	var parts []string
 	add := func(heading, text string) {
-		if text = strings.TrimSpace(text); text != "" {
+		text = strings.TrimSpace(text)
+		if text != "" {
 			parts = append(parts, heading+text+"\n")
 		}
 	}
@@ -76,7 +77,8 @@ func paramVariables(params gjson.Result) (variables map[string]string, findings 
 	maxString, _ := ExecLimits()
 	count := 0
 	for key, value := range params.ForEach {
-		if count++; count > maxParams {
+		count++
+		if count > maxParams {
 			findings.Warn("Only the first %d parameters are variables. The context file has them all.", maxParams)
 			break
 		}
@@ -101,7 +103,8 @@ func paramVariables(params gjson.Result) (variables map[string]string, findings 
 
 // variableRune keeps a name to what a shell can spell.
 func variableRune(r rune) rune {
-	if r = unicode.ToUpper(r); 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' {
+	r = unicode.ToUpper(r)
+	if 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' {
 		return r
 	}
 	return '_'
@@ -115,7 +118,8 @@ func (t task) warnOfDropped(env environment) (findings fault.Findings) {
 			dropped = append(dropped, name)
 		}
 	}
-	if slices.Sort(dropped); len(dropped) > 0 {
+	slices.Sort(dropped)
+	if len(dropped) > 0 {
 		findings.Warn("The environment has no room for some parameters. The context file has them: %s.", strings.Join(dropped, ", "))
 	}
 	return findings

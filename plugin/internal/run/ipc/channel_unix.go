@@ -73,7 +73,8 @@ func (c *Channel) Send(value any, descriptors ...int) error {
 // Write serves the encoder.
 func (c *Channel) Write(p []byte) (int, error) {
 	n, _, err := c.conn.WriteMsgUnix(p, c.rights, nil)
-	if c.rights = nil; err == nil && n < len(p) {
+	c.rights = nil
+	if err == nil && n < len(p) {
 		_, err = c.conn.Write(p[n:])
 	}
 	return len(p), err

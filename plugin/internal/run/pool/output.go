@@ -102,7 +102,8 @@ func (o *output) pump(pipe *os.File, observe func([]byte)) {
 	defer readBuffers.Put(pooled)
 	buffer := pooled[:]
 	pass := func(n int) {
-		if n = o.admit(n); n > 0 {
+		n = o.admit(n)
+		if n > 0 {
 			o.onOutput()
 			o.deliver(func() { observe(buffer[:n]) })
 		}
@@ -110,7 +111,8 @@ func (o *output) pump(pipe *os.File, observe func([]byte)) {
 	for total := 0; ; {
 		n, err := pipe.Read(buffer)
 		pass(n)
-		if total += n; total >= floodBytes && len(buffer) < wideBytes {
+		total += n
+		if total >= floodBytes && len(buffer) < wideBytes {
 			select {
 			case widePipes <- struct{}{}:
 				defer func() { <-widePipes }()

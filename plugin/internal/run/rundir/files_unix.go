@@ -94,7 +94,8 @@ func (d Dir) removeIfBare(parent int, path string, budget *int) (removed bool) {
 		_, err := unix.Readlinkat(parent, name, make([]byte, 1)) // The command may have saved a file over it.
 		return err == nil && unix.Unlinkat(parent, name, 0) == nil
 	}
-	if *budget--; *budget < 0 {
+	*budget--
+	if *budget < 0 {
 		return false
 	}
 	fd, err := unix.Openat(parent, name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)

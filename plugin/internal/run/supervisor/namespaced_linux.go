@@ -123,7 +123,8 @@ func (c *initChild) Empty() bool {
 }
 
 func (c *initChild) Kill() {
-	if c.kills++; c.kills == 1 {
+	c.kills++
+	if c.kills == 1 {
 		_ = c.init.channel.Send(job.HelperOrder{})
 	} else if c.kills > patientKills {
 		_ = unix.Kill(c.init.pid, unix.SIGKILL)

@@ -62,7 +62,8 @@ func (s *supervisor) run(a assignment) job.Outcome {
 func (s *supervisor) report(j *job.Job, outcome job.Outcome) (last bool) {
 	defer j.Dir.Pin()()
 	outcome.Result, outcome.State = j.Dir.ReadResult(), j.Dir.ReadState()
-	if s.dirLeft = nil; !j.Dir.RemoveIfUnused() {
+	s.dirLeft = nil
+	if !j.Dir.RemoveIfUnused() {
 		s.dirLeft, outcome.DirLeft = &rundir.Dir{Path: j.Dir.Path, Owner: j.Dir.Owner}, true
 	}
 	last = outcome.Survivors || s.wanted.Err() != nil || j.Command.Terminal // That has left this process deaf to SIGHUP.
@@ -128,7 +129,8 @@ func drain(pipe int) (held bool) {
 	var buffer [4096]byte
 	for {
 		n, _ := unix.Read(pipe, buffer[:])
-		if held = held || n > 0; n < len(buffer) {
+		held = held || n > 0
+		if n < len(buffer) {
 			return held
 		}
 	}

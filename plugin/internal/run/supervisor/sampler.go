@@ -38,7 +38,8 @@ func (s *sampler) check(c child) job.Reason {
 		s.interval = min(2*s.interval, longestInterval)
 	}
 	s.due = time.Now().Add(s.interval)
-	if s.hiddenSamples++; !usage.Hidden {
+	s.hiddenSamples++
+	if !usage.Hidden {
 		s.hiddenSamples = 0
 	}
 	switch {

@@ -131,9 +131,11 @@ func (s *spares) assign(command job.Command, stdio []int) (*helper, *job.StartFa
 	s.discardStale()
 	kind := command.Helper()
 	at := slices.IndexFunc(s.waiting, func(h *helper) bool { return h.kind == kind })
-	if s.inDemand = at >= 0; s.inDemand {
+	s.inDemand = at >= 0
+	if s.inDemand {
 		h := s.waiting[at]
-		if s.waiting = slices.Delete(s.waiting, at, at+1); h.expiry.Stop() && h.take(command, stdio) == nil {
+		s.waiting = slices.Delete(s.waiting, at, at+1)
+		if h.expiry.Stop() && h.take(command, stdio) == nil {
 			return h, nil
 		}
 	}

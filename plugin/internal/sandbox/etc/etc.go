@@ -33,7 +33,8 @@ func (c *Cache) Private() []string {
 			needed = 0o001
 		}
 		if info, err := entry.Info(); err == nil && info.Mode()&needed == 0 {
-			if c.private = append(c.private, path); entry.IsDir() {
+			c.private = append(c.private, path)
+			if entry.IsDir() {
 				return fs.SkipDir
 			}
 		} else if entry.IsDir() {

@@ -37,7 +37,8 @@ func ask() Support {
 	cmd.Args, cmd.Env, cmd.Dir, cmd.ExtraFiles = ipc.Probe.Args(), ipc.HelperEnv(), "/", []*os.File{theirs}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	err = cmd.Start()
-	if _ = theirs.Close(); err != nil {
+	_ = theirs.Close()
+	if err != nil {
 		return failed(err)
 	}
 	var last Support
@@ -65,7 +66,8 @@ func examine(ifKilled func(Support)) (found Support) {
 		Obstacle: "a system call filter on the host forbids Landlock or seccomp",
 		Remedy:   "Under systemd, add @sandbox and @mount to SystemCallFilter.",
 	})
-	if found.ABI = sandbox.KernelABI(); found.ABI == 0 {
+	found.ABI = sandbox.KernelABI()
+	if found.ABI == 0 {
 		return found
 	}
 	if _, err := paths.OpenWithoutLinks(unix.AT_FDCWD, "/", 0); err != nil {
@@ -100,7 +102,8 @@ func tryNamespaces(abi int) error {
 		return err
 	}
 	pid, err := sandboxinit.Spawn(command.Helper(), []uintptr{0, 1, 2, theirs.Fd()})
-	if _ = theirs.Close(); errors.Is(err, unix.ENOSPC) {
+	_ = theirs.Close()
+	if errors.Is(err, unix.ENOSPC) {
 		return errors.New("user.max_user_namespaces or a like limit allows no more")
 	} else if err != nil {
 		return fmt.Errorf("creating them: %w", err)

@@ -89,7 +89,8 @@ func (d *Delivery) doAll(ctx, timed context.Context) error {
 			d.fail(step, err)
 		}
 		d.done[step.Key] = true
-		if steps = steps[1:]; err != nil || step.Kind == plan.Look || step.Kind == plan.CheckSubtasks {
+		steps = steps[1:]
+		if err != nil || step.Kind == plan.Look || step.Kind == plan.CheckSubtasks {
 			steps = d.remaining()
 		}
 	}
@@ -124,7 +125,8 @@ func (d *Delivery) Interrupt(ctx context.Context, cause error) {
 	if d.Run.Result.ErrorCode == "" && isEarly {
 		d.GiveUp(cause)
 	}
-	if d.fresh = nil; d.wroteStatus {
+	d.fresh = nil
+	if d.wroteStatus {
 		_ = api.Retry(ctx, 0, func() error {
 			_, err := d.yieldToOthers(ctx)
 			return err

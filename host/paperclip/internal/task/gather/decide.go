@@ -57,7 +57,8 @@ func (f facts) decide() Decision {
 	if !isOwed {
 		decision = s.byWake()
 	}
-	if decision.Mark = f.history.Mark(); s.move.Creates {
+	decision.Mark = f.history.Mark()
+	if s.move.Creates {
 		decision.MadeBy = s.move.RunID
 	}
 	if decision.Skip == nil {
@@ -172,7 +173,8 @@ func (s situation) byWake() Decision {
 	var runs bool
 	switch {
 	case kind == agentconfig.WakeManual:
-		if runs = s.runsOn(kind); runs && state.IsFailure() {
+		runs = s.runsOn(kind)
+		if runs && state.IsFailure() {
 			return s.repeat(0)
 		}
 	case s.reply.ID != "" && !s.reply.IsOpen && s.reply.ID == s.wake.reply.ID: // It was withdrawn, or came too late.

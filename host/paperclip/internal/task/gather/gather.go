@@ -107,7 +107,8 @@ func (f *facts) fetch(ctx context.Context, task issue.Task, claim *record.Claim)
 	if f.history, err = task.History(ctx); err != nil {
 		return err
 	}
-	if f.isOurs = f.wake.isCheckedOut || f.wake.kind == agentconfig.WakeTask; !f.isOurs {
+	f.isOurs = f.wake.isCheckedOut || f.wake.kind == agentconfig.WakeTask
+	if !f.isOurs {
 		row, err := task.Get(ctx, "issues", task.ID)
 		if err != nil {
 			return err
@@ -139,7 +140,8 @@ func ranSince(ctx context.Context, task issue.Task, history issue.History) (bool
 
 func (f *facts) fetchReply(ctx context.Context, task issue.Task) error {
 	// A retry's context repeats the answer that an earlier run has had.
-	if f.reply = f.wake.reply; f.reply.ID == f.standing.Inputs.Interaction {
+	f.reply = f.wake.reply
+	if f.reply.ID == f.standing.Inputs.Interaction {
 		f.reply = issue.Interaction{}
 	}
 	if f.standing.Asked.ID == "" || f.reply.ID != "" {
@@ -156,7 +158,8 @@ func (f *facts) fetchReply(ctx context.Context, task issue.Task) error {
 }
 
 func (f *facts) fetchChildren(ctx context.Context, task issue.Task) error {
-	if f.children = nil; len(f.standing.Subtasks) == 0 {
+	f.children = nil
+	if len(f.standing.Subtasks) == 0 {
 		return nil
 	}
 	all, err := task.Children(ctx)

@@ -16,7 +16,8 @@ import (
 // countFailed tells a sub-task that has failed for good from one that is blocked while it waits.
 func (f *facts) countFailed(ctx context.Context, task issue.Task, claim *record.Claim) error {
 	isOpen := func(child issue.Child) bool { return !issue.HasEnded(child.Status) && child.Status != issue.Blocked }
-	if f.failed = 0; !f.standing.Continues || slices.ContainsFunc(f.children, isOpen) {
+	f.failed = 0
+	if !f.standing.Continues || slices.ContainsFunc(f.children, isOpen) {
 		return nil
 	}
 	for _, child := range f.children {

@@ -22,7 +22,8 @@ func TestParamsSurvivePaperclip(t *testing.T) {
 		description := paperclip.Replace(Describe(text.Draw(t, "description"), params))
 		_, found, err := SplitParams(description)
 		var got map[string]string
-		if _ = json.Unmarshal(found, &got); err != nil || !maps.Equal(got, want) {
+		_ = json.Unmarshal(found, &got)
+		if err != nil || !maps.Equal(got, want) {
 			t.Fatalf("%q gave %q, %v", description, got, err)
 		}
 	})

@@ -42,7 +42,8 @@ func (c *Claim) Save(run *Run) error {
 	stored := *run
 	if run.Result != nil {
 		result := *run.Result
-		if result.ResultJSON, result.SessionParams, result.ErrorMeta = nil, nil, nil; run.IsSubtask {
+		result.ResultJSON, result.SessionParams, result.ErrorMeta = nil, nil, nil
+		if run.IsSubtask {
 			result.ResultJSON = WithoutOutput(run.Result.ResultJSON)
 		}
 		stored.Result = &result
