@@ -19,6 +19,17 @@ func Fold(key string) string {
 	}, key)
 }
 
+// Spelling returns the one of known that key is a spelling of, or nothing.
+func Spelling(key string, known []string) string {
+	folded := Fold(key)
+	for _, candidate := range known {
+		if Fold(candidate) == folded {
+			return candidate
+		}
+	}
+	return ""
+}
+
 // Get returns a config's value for the key, in whatever spelling.
 func Get(config []byte, key string) (found gjson.Result) {
 	folded := Fold(key)

@@ -24,6 +24,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/gateway/filter"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/mask"
 )
 
@@ -180,30 +181,16 @@ func (a *admitted) rewrite(p *httputil.ProxyRequest, token string) {
 // hideTokens covers the answers that describe a run. A file's content passes as it is.
 func (a *admitted) hideTokens(response *http.Response) error {
 	if strings.Contains(response.Header.Get("Content-Type"), "json") && response.Header.Get("Content-Disposition") == "" && response.Request.Method != http.MethodHead {
-		response.Body, response.ContentLength = &maskedBody{ReadCloser: response.Body, stream: a.masker.Stream()}, -1
+		stream := a.masker.Stream()
+		response.Body = filter.Body(response.Body, func(piece []byte, isLast bool) []byte {
+			masked := bytes.Clone(stream.Next(piece))
+			if isLast {
+				masked = append(masked, stream.Flush()...)
+			}
+			return masked
+		})
+		response.ContentLength = -1
 		response.Header.Del("Content-Length")
 	}
 	return nil
-}
-
-type maskedBody struct {
-	io.ReadCloser
-	stream *mask.Stream
-	unread []byte
-	err    error
-}
-
-func (b *maskedBody) Read(p []byte) (n int, err error) {
-	for len(b.unread) == 0 && b.err == nil {
-		n, b.err = b.ReadCloser.Read(p)
-		if b.unread = bytes.Clone(b.stream.Next(p[:n])); b.err != nil {
-			b.unread = append(b.unread, b.stream.Flush()...)
-		}
-	}
-	if len(b.unread) == 0 {
-		return 0, b.err
-	}
-	n = copy(p, b.unread)
-	b.unread = b.unread[n:]
-	return n, nil
 }

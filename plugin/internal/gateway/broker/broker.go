@@ -20,6 +20,7 @@ import (
 	"sync"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/gateway/endpoint"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/gateway/filter"
 )
 
 // Key is one secret.
@@ -127,7 +128,7 @@ func (b *Broker) rewrite(p *httputil.ProxyRequest, origin endpoint.Origin) {
 		p.Out.Header.Del("Connection")
 	}
 	for _, key := range b.spec.Keys {
-		if !slices.ContainsFunc(key.Origins, func(o endpoint.Origin) bool { return o.String() == origin.String() }) {
+		if !slices.ContainsFunc(key.Origins, origin.Is) {
 			continue
 		}
 		to.RawQuery = strings.ReplaceAll(to.RawQuery, key.StandIn, url.QueryEscape(key.Value))
@@ -158,7 +159,7 @@ func (b *Broker) hideInBody(response *http.Response) error {
 	if encoding := response.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" && response.ContentLength != 0 && response.Request.Method != http.MethodHead {
 		return fmt.Errorf("its answer is packed as %.20q, in which an echo of the key could not be found", encoding)
 	}
-	response.Body = &hidingBody{ReadCloser: response.Body, stream: stream{echoes: b.echoes}}
+	response.Body = filter.Body(response.Body, (&stream{echoes: b.echoes}).next)
 	return nil
 }
 

@@ -6,7 +6,6 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"html"
-	"io"
 	"net/http"
 	"net/url"
 	"slices"
@@ -101,28 +100,9 @@ type stream struct {
 // next returns what is safe to pass on, which is valid until the next call. With isLast it holds nothing back.
 func (s *stream) next(piece []byte, isLast bool) []byte {
 	s.buffer = s.echoes.hide(append(append(s.buffer[:0], s.buffer[len(s.buffer)-s.held:]...), piece...))
-	if s.held = 0; !isLast {
+	s.held = 0
+	if !isLast {
 		s.held = s.echoes.unfinished(s.buffer)
 	}
 	return s.buffer[:len(s.buffer)-s.held]
-}
-
-type hidingBody struct {
-	io.ReadCloser
-	stream
-	unread []byte
-	err    error
-}
-
-func (b *hidingBody) Read(p []byte) (n int, err error) {
-	for len(b.unread) == 0 && b.err == nil {
-		n, b.err = b.ReadCloser.Read(p)
-		b.unread = b.next(p[:n], b.err == io.EOF) //nolint:errorlint // A reader returns it bare.
-	}
-	if len(b.unread) == 0 {
-		return 0, b.err
-	}
-	n = copy(p, b.unread)
-	b.unread = b.unread[n:]
-	return n, nil
 }

@@ -34,6 +34,11 @@ func ParseOrigin(text string) (Origin, error) {
 	return Origin{parsed, u.Scheme == "https"}, err
 }
 
+// Is reports whether both are the same server, whatever their bounds.
+func (o Origin) Is(other Origin) bool {
+	return o.Host == other.Host && o.Port == other.Port && o.IsTLS == other.IsTLS
+}
+
 // URL leaves out the port that the scheme implies.
 func (o Origin) URL() *url.URL {
 	if o.IsTLS {

@@ -72,20 +72,20 @@ func object(members map[string]member) member {
 		if !object.IsObject() {
 			return fmt.Errorf("%s is %.100s, but must be an object", key, object.Raw)
 		}
-		seen := map[int]bool{}
+		seen := map[string]bool{}
 		for name, value := range object.ForEach {
-			at := slices.IndexFunc(known, func(key string) bool { return agentconfig.Fold(key) == agentconfig.Fold(name.Str) })
+			spelt := agentconfig.Spelling(name.Str, known)
 			switch {
-			case at < 0:
+			case spelt == "":
 				return fmt.Errorf("%s has the %w; it takes %s", key, config.UnknownKey(name.Str, known), strings.Join(known, ", "))
-			case seen[at]:
-				return fmt.Errorf("%s.%s is set twice", key, known[at])
+			case seen[spelt]:
+				return fmt.Errorf("%s.%s is set twice", key, spelt)
 			case !config.IsBlank(value):
-				if err := members[known[at]].read(key+"."+known[at], value); err != nil {
+				if err := members[spelt].read(key+"."+spelt, value); err != nil {
 					return err
 				}
 			}
-			seen[at] = true
+			seen[spelt] = true
 		}
 		return nil
 	}}

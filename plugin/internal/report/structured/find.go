@@ -5,16 +5,15 @@ package structured
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"regexp"
 	"slices"
 	"sync"
-	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/report/plaintext"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/fault"
 )
 
 // SearchBytes is how much of the end of stdout is searched for a result.
@@ -105,15 +104,7 @@ func isMeantAsResult(text []byte) bool {
 func explainBroken(before, text []byte, linesBefore int) string {
 	finite, _ := withoutNonFinite(text)
 	err := json.Unmarshal(finite, new(json.RawMessage))
-	line, column := position(finite, err)
+	line, column := fault.Position(finite, err)
 	return fmt.Sprintf("is not valid JSON at line %d, column %d (%v)",
 		linesBefore+bytes.Count(before, []byte("\n"))+line, column, err)
-}
-
-// position returns where in a document a syntax error is.
-func position(document []byte, err error) (line, column int) {
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		document = document[:min(max(int(syntax.Offset)-1, 0), len(document))]
-	}
-	return 1 + bytes.Count(document, []byte("\n")), 1 + utf8.RuneCount(document[bytes.LastIndexByte(document, '\n')+1:])
 }

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/config"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/fault"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/mask"
 )
@@ -52,7 +53,7 @@ func Parse(document []byte, source Source, masker *mask.Masker) (*Report, error)
 	case errors.Is(err, io.EOF):
 		return nil, errors.New("is empty")
 	case err != nil:
-		line, column := position(document, err)
+		line, column := fault.Position(document, err)
 		return nil, fmt.Errorf("is not valid JSON at line %d, column %d (%w)", line, column, err)
 	}
 	fields, isObject := value.(map[string]any)

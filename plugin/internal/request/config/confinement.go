@@ -115,7 +115,8 @@ func confinementFields() []field {
 		doc: "Let the command read only system directories, and write only `cwd` and its own temporary files.",
 		read: func(c *Config, key string, value gjson.Result) error {
 			on, err := boolean(key, value)
-			if c.SandboxOff = err == nil && !on; !c.SandboxOff {
+			c.SandboxOff = err == nil && !on
+			if !c.SandboxOff {
 				c.sandbox()
 			}
 			if err != nil {
@@ -169,7 +170,7 @@ func (g fieldGroup) read(c *Config, object gjson.Result) error {
 	}
 	var seen []int
 	for name, value := range object.ForEach {
-		index := slices.IndexFunc(names, func(known string) bool { return agentconfig.Fold(known) == agentconfig.Fold(name.Str) })
+		index := slices.Index(names, agentconfig.Spelling(name.Str, names))
 		if index < 0 {
 			return fmt.Errorf("%s has the %w; it takes %s", g.key, UnknownKey(name.Str, names), strings.Join(names, ", "))
 		}

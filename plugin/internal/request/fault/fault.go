@@ -2,11 +2,14 @@
 package fault
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
@@ -41,6 +44,14 @@ func (f *Fault) Remedy(format string, args ...any) *Fault {
 // String joins the message and the remedy.
 func (f *Fault) String() string {
 	return strings.TrimSpace(f.Message + " " + f.Hint)
+}
+
+// Position returns where in a JSON document a syntax error is.
+func Position(document []byte, err error) (line, column int) {
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		document = document[:min(max(int(syntax.Offset)-1, 0), len(document))]
+	}
+	return 1 + bytes.Count(document, []byte("\n")), 1 + utf8.RuneCount(document[bytes.LastIndexByte(document, '\n')+1:])
 }
 
 // Cause strips the operation and path from a file error, for a message that names the path itself.

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/fault"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/paths"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
@@ -29,9 +30,9 @@ func Directory(path string) (exists bool, problem *fault.Fault) {
 		return invalid("is a file, not a directory.")
 	case !info.IsDir():
 		return invalid("cannot be created: %s is a file, not a directory.", nearest)
-	case !mayExecute(nearest):
+	case !paths.MayExecute(nearest):
 		return invalid("cannot be entered: no permission for %s.", nearest)
-	case nearest != path && !mayWrite(nearest):
+	case nearest != path && !paths.MayWrite(nearest):
 		return invalid("cannot be created: %s is not writable.", nearest)
 	}
 	return nearest == path, nil

@@ -28,14 +28,6 @@ const headBytes = 256
 
 func spellings(path string) []string { return []string{path} }
 
-func mayExecute(path string) bool {
-	return unix.Faccessat(unix.AT_FDCWD, path, unix.X_OK, unix.AT_EACCESS) == nil
-}
-
-func mayWrite(path string) bool {
-	return unix.Faccessat(unix.AT_FDCWD, path, unix.W_OK, unix.AT_EACCESS) == nil
-}
-
 // Inspect looks inside an executable file for what the kernel would report only as "no such file". It returns the
 // interpreters that a script needs, and whether the script lacks a shebang and so has to be given to Shell.
 func (s Search) Inspect(path string, _ []string) (interpreters []string, needsShell bool, problem *fault.Fault) {

@@ -30,10 +30,6 @@ func spellings(path string) []string {
 	return names
 }
 
-func mayExecute(string) bool { return true }
-
-func mayWrite(string) bool { return true }
-
 // Inspect refuses the arguments that cmd.exe would take for code when it runs a batch file.
 func (Search) Inspect(path string, args []string) (interpreters []string, needsShell bool, problem *fault.Fault) {
 	isBatch := extension(path) == ".bat" || extension(path) == ".cmd"

@@ -101,7 +101,7 @@ func executable(path string) (string, *fault.Fault) {
 			return "", cannotRun("Command %s is a directory.", name).Remedy("Name the program inside it, and put the directory in cwd.")
 		case !info.Mode().IsRegular():
 			return "", cannotRun("Command %s is not a regular file.", name).Remedy("Name a program or a script.")
-		case mayExecute(name):
+		case paths.MayExecute(name):
 			return name, nil
 		case info.Mode()&0o111 == 0:
 			return "", cannotRun("Command %s has no execute permission.", name).Remedy("Run: chmod +x %s", shellquote.Join(name))

@@ -5,11 +5,14 @@ package paths
 import "golang.org/x/sys/unix"
 
 // MayRead goes by the permissions that this thread has for files.
-func MayRead(path string) bool {
-	return unix.Faccessat(unix.AT_FDCWD, path, unix.R_OK, unix.AT_EACCESS) == nil
-}
+func MayRead(path string) bool { return may(path, unix.R_OK) }
 
 // MayWrite is MayRead for writing.
-func MayWrite(path string) bool {
-	return unix.Faccessat(unix.AT_FDCWD, path, unix.W_OK, unix.AT_EACCESS) == nil
+func MayWrite(path string) bool { return may(path, unix.W_OK) }
+
+// MayExecute is MayRead for running a program, or entering a directory.
+func MayExecute(path string) bool { return may(path, unix.X_OK) }
+
+func may(path string, access uint32) bool {
+	return unix.Faccessat(unix.AT_FDCWD, path, access, unix.AT_EACCESS) == nil
 }

@@ -1,7 +1,10 @@
 package paths
 
-// MayRead is false here, where no run is confined.
-func MayRead(string) bool { return false }
+// MayRead is true here, where only trying tells.
+func MayRead(string) bool { return true }
 
-// MayWrite is false here too.
-func MayWrite(string) bool { return false }
+// MayWrite is true here too.
+func MayWrite(string) bool { return true }
+
+// MayExecute is true here too.
+func MayExecute(string) bool { return true }

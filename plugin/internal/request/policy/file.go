@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/tidwall/gjson"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/fault"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
@@ -36,11 +36,12 @@ func ReadOperatorFile(file string) (root gjson.Result, err error) {
 		return root, err
 	}
 	document, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), saved) // What is not text is not JSON either.
-	if syntax, broken := errors.AsType[*json.SyntaxError](json.Unmarshal(document, new(json.RawMessage))); broken {
-		lines := strings.Split(string(document[:max(syntax.Offset-1, 0)]), "\n")
-		return root, fmt.Errorf("it is not plain JSON at line %d, column %d: %w", len(lines), 1+len([]rune(lines[len(lines)-1])), syntax)
+	if err := json.Unmarshal(document, new(json.RawMessage)); err != nil {
+		line, column := fault.Position(document, err)
+		return root, fmt.Errorf("it is not plain JSON at line %d, column %d: %w", line, column, err)
 	}
-	if root = gjson.ParseBytes(document); !root.IsObject() {
+	root = gjson.ParseBytes(document)
+	if !root.IsObject() {
 		return gjson.Result{}, errors.New("it is not a JSON object")
 	}
 	return root, nil
