@@ -55,6 +55,10 @@ func TestPolicyAllowCommands(t *testing.T) {
 	for _, name := range []string{"LD_PRELOAD", "LD_LIBRARY_PATH", "BASH_ENV", "PYTHONPATH", "NODE_OPTIONS"} {
 		k.denied(object{"command": job, "env": object{name: "x"}}, name)
 	}
+	k.setPolicy(`{"Allow_Commands":["/usr/bin/printf"]}`)
+	k.denied(object{"command": job}, "does not have")
+	k.setPolicy(`{"allowCommands":[], "AllowCommands":["/"]}`)
+	k.denied(object{"command": job}, "allowCommands is set twice")
 	k.setPolicy(`{"allowCommands":[]}`)
 	k.denied(object{"command": job})
 }

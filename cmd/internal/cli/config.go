@@ -36,10 +36,11 @@ func readConfig(cmd *cobra.Command, args []string, req *shared.Request) (adapter
 	if path == "-" {
 		path = stdinName
 	}
-	document, members, err := readObject(path)
+	document, _, err := readObject(path)
 	if err != nil && path != stdinName && looksLikeProgram(path) {
 		if !errors.Is(err, os.ErrNotExist) {
-			if err = fmt.Errorf("%s is no config", path); filepath.Base(path) == path {
+			err = fmt.Errorf("%s is no config", path)
+			if filepath.Base(path) == path {
 				path = "./" + path
 			}
 		}
@@ -52,20 +53,30 @@ func readConfig(cmd *cobra.Command, args []string, req *shared.Request) (adapter
 	if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && !strings.HasPrefix(path, "/dev/") {
 		req.BaseDir, req.Protected.ReadOnly = filepath.Dir(path), absolute(path)
 	}
-	if named := members["adapterType"]; named != nil && json.Unmarshal(named, &adapterType) != nil {
-		return "", fmt.Errorf(`%s: adapterType must be a string such as "process"`, path)
+	req.Config, adapterType, err = unwrap(document)
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", path, err)
 	}
-	if req.Config = members["adapterConfig"]; req.Config == nil {
-		req.Config = document
-		return adapterType, nil
+	return adapterType, nil
+}
+
+// unwrap takes a bare config, or one as Paperclip has it. Its keys may be spelt in any way, as a config's own may.
+func unwrap(document json.RawMessage) (config json.RawMessage, adapterType string, err error) {
+	named, inner := agentconfig.Get(document, "adapterType"), agentconfig.Get(document, "adapterConfig")
+	if named.Type != gjson.String && named.Type != gjson.Null {
+		return nil, "", errors.New(`adapterType must be a string such as "process"`)
+	}
+	adapterType = strings.ToLower(strings.TrimSpace(named.Str))
+	if !inner.Exists() {
+		return document, adapterType, nil
 	}
 	// An exported agent has other members, but these are config keys put one level too high.
 	for _, key := range []string{"command", "commandLine", "args", "cwd", "env", "timeoutSec", "graceSec", "sandbox", "limits", "user", "target"} {
-		if members[key] != nil {
-			return "", fmt.Errorf("%s: %s stands beside adapterConfig, where it would do nothing; move it inside", path, key)
+		if agentconfig.Get(document, key).Exists() {
+			return nil, "", fmt.Errorf("%s stands beside adapterConfig, where it would do nothing; move it inside", key)
 		}
 	}
-	return adapterType, nil
+	return []byte(inner.Raw), adapterType, nil
 }
 
 // looksLikeProgram tells a script or a binary from a config with a slip in it.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/config"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/schema"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/agentconfig"
 )
 
 // ownKeys are those that a config does not have.
@@ -43,14 +44,15 @@ var ownKeys = map[string]struct {
 var confinementKeys = []string{"sandbox", "limits", "user", "inheritEnv", "apiAccess"}
 
 func (p *Policy) parse(root gjson.Result) (err error) {
+	known := append(slices.Sorted(maps.Keys(ownKeys)), confinementKeys...)
 	for name, value := range root.ForEach {
-		key := name.Str
+		key := agentconfig.Spelling(name.Str, known)
 		own, isOwn := ownKeys[key]
 		switch {
-		case key == "$schema":
+		case name.Str == "$schema":
 			continue
-		case !isOwn && !slices.Contains(confinementKeys, key):
-			return config.UnknownKey(key, append(slices.Sorted(maps.Keys(ownKeys)), confinementKeys...))
+		case key == "":
+			return config.UnknownKey(name.Str, known)
 		case slices.Contains(p.Keys, key):
 			return fmt.Errorf("%s is set twice", key)
 		case value.Type == gjson.Null:
