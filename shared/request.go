@@ -60,7 +60,7 @@ type Request struct {
 	// Config names in them, whatever its user or a policy may read.
 	Offered []string
 
-	// Protected are files of the host's that a sandboxed command must leave alone.
+	// Protected are files of the host's that a confined command must leave alone.
 	Protected Protected
 
 	// Requires names the capabilities that the run must not go without.
@@ -74,7 +74,7 @@ type Request struct {
 // MCPServer speaks the Model Context Protocol over HTTP. Token is for a bearer, and may be empty.
 type MCPServer struct{ Name, URL, Token string }
 
-// Protected holds absolute paths. An adapter that cannot protect one runs the command all the same, with a warning.
+// Protected holds absolute paths. The process adapter refuses a confined run if it cannot protect one.
 type Protected struct {
 	// ReadOnly is for such as the file that the config came from, and Hidden for secrets.
 	ReadOnly, Hidden []string

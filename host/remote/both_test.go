@@ -6,11 +6,13 @@ import (
 	"bytes"
 	"crypto/rand"
 	"fmt"
+	"io"
 	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -32,7 +34,8 @@ func testMachine(t *testing.T, m *machine.Machine, user string, own, ownDisturbi
 		})
 	})
 	maps.Copy(own, map[string]func(*kit){
-		"files": (*kit).takesFiles, "a pipeline": (*kit).runsPipeline, "secrets": (*kit).keepsSecrets, "the API": (*kit).callsAPI, "stopping": (*kit).stops,
+		"files": (*kit).takesFiles, "private files": (*kit).takesNothingPrivate,
+		"a pipeline": (*kit).runsPipeline, "secrets": (*kit).keepsSecrets, "the API": (*kit).callsAPI, "stopping": (*kit).stops,
 		"the policy": (*kit).appliesPolicy, "the commands": (*kit).servesCommands, "a killed carrier": (*kit).outlivesCarrier, "a killed plugin": (*kit).endsWithPlugin,
 	})
 	t.Run("side by side", func(t *testing.T) {
@@ -56,13 +59,33 @@ func (k *kit) takesFiles() {
 	k.write(k.work+"/data/.env", "")
 	k.write(k.work+"/data/old.csv", "")
 	o := k.run(k.shell("", object{"command": "./bin/job $(x).sh", "args": nil, "files": []string{"bin/*.sh", "data", "!**/old.*"}}))
-	if k.prints(o, "./bin/job $(x).sh\n./data/big\n20971520\nnone\n"); !bytes.Contains(o.ResultJSON, []byte(`"target":"far"`)) {
+	k.prints(o, "./bin/job $(x).sh\n./data/big\n20971520\nnone\n")
+	if !bytes.Contains(o.ResultJSON, []byte(`"target":"far"`)) {
 		k.Errorf("the result does not name the target: %s", o.ResultJSON)
 	}
 	k.must(os.Symlink(k.dir, k.work+"/out"))
 	for _, pattern := range []string{"../x", "missing", "out/targets.json"} {
 		k.fails(k.run(k.shell("true", object{"files": pattern})), shared.CodeInvalidConfig, pattern)
 	}
+}
+
+func (k *kit) takesNothingPrivate() {
+	k.prints(k.run(k.shell("ls", object{"filesFrom": "/etc", "files": "{passwd,shadow}"})), "passwd\n")
+	k.fails(k.run(k.shell("ls", object{"filesFrom": k.dir, "files": "targets.json"})), shared.CodeInvalidConfig, "private to this machine")
+	local := k.shell(`echo "$PAPERCLIP_CONTEXT_FILE" > other-run; echo began; cat`, object{"target": "local"})
+	input, feed := io.Pipe()
+	local.Stdin = input
+	_, err := k.Adapter("process").Execute(k.Context(), local, func(event shared.Event) {
+		if len(event.Stdout) > 0 {
+			defer feed.Close()
+			path, _ := os.ReadFile(k.work + "/other-run")
+			file := strings.TrimSpace(string(path))
+			k.prints(k.run(k.shell("ls", object{"filesFrom": filepath.Dir(file), "files": "*"})), "")
+			o := k.run(k.shell(`echo "${PAPERCLIP_INSTRUCTIONS_FILE-none}"`, object{"instructionsFilePath": file}))
+			k.prints(o, "none\n")
+		}
+	})
+	k.must(err)
 }
 
 func (k *kit) runsPipeline() {
@@ -72,7 +95,8 @@ func (k *kit) runsPipeline() {
 	req.Inputs = []shared.Input{{Name: "a.csv", Path: k.write(k.work+"/a", "A\n")}}
 	req.Subtasks = []shared.SubtaskResult{{Title: "One", Inputs: []shared.Input{{Name: "b.csv", Path: k.write(k.work+"/b", "B\n")}}}}
 	o := k.run(req)
-	if k.prints(o, numbers(200_000)+"A\nB\nit's $HOME\n"); fmt.Sprintf("%q %s %q", o.State, o.progress[max(len(o.progress)-1, 0):], o.attachments) != `"1\n2\n" [half] map["out.csv":"rows\n"]` {
+	k.prints(o, numbers(200_000)+"A\nB\nit's $HOME\n")
+	if fmt.Sprintf("%q %s %q", o.State, o.progress[max(len(o.progress)-1, 0):], o.attachments) != `"1\n2\n" [half] map["out.csv":"rows\n"]` {
 		k.Errorf("the state is %q, the progress %q, and the attachments are %q", o.State, o.progress, o.attachments)
 	}
 }
@@ -163,7 +187,8 @@ func (k *kit) losesTarget() {
 	restore := func() {}
 	o := k.execute(k.Context(), k.shell("echo began; sleep 9003"), func() { restore = k.machine.Cut(k) })
 	left := k.there(processes("sleep 9003"))
-	if restore(); left != "" {
+	restore()
+	if left != "" {
 		k.Errorf("the result came while the command ran: %s", left)
 	}
 	k.fails(o, shared.CodeTargetLost, "disconnectSec")

@@ -72,6 +72,8 @@ func (f *Files) Select(dir string, patterns, hidden []string) (problem *fault.Fa
 		matches := []string{path.Clean(filepath.ToSlash(pattern))}
 		if _, err := f.root.Lstat(matches[0]); err != nil {
 			matches, _ = doublestar.Glob(f.root.FS(), matches[0], doublestar.WithNoFollow(), doublestar.WithNoHidden()) // One that is malformed matches nothing.
+		} else if s.isHidden(matches[0]) {
+			return invalid(pattern, "that is private to this machine")
 		}
 		if len(matches) == 0 {
 			return invalid(pattern, "nothing in "+dir+" matches it")
@@ -92,6 +94,11 @@ type selection struct {
 	bytes            int64
 }
 
+func (s *selection) isHidden(name string) bool {
+	resolved, _ := paths.Real(filepath.Join(s.root.Name(), name))
+	return paths.Within(resolved, s.hidden...)
+}
+
 func (s *selection) add(name string) error {
 	if s.taken[name] || slices.ContainsFunc(s.excluded, func(pattern string) bool { return doublestar.MatchUnvalidated(pattern, name) }) {
 		return nil
@@ -101,13 +108,15 @@ func (s *selection) add(name string) error {
 	if err != nil {
 		return fmt.Errorf("%s cannot be taken: %w", name, fault.Cause(err))
 	}
-	if resolved, _ := paths.Real(filepath.Join(s.root.Name(), name)); paths.Within(resolved, s.hidden...) || !info.IsDir() && !info.Mode().IsRegular() {
+	if s.isHidden(name) || !info.IsDir() && !info.Mode().IsRegular() {
 		return nil
 	}
-	if s.bytes += info.Size(); s.bytes > maxFilesBytes || len(s.taken) > maxEntries {
+	s.bytes += info.Size()
+	if s.bytes > maxFilesBytes || len(s.taken) > maxEntries {
 		return errors.New("a run may take at most 1 GiB in 50,000 files")
 	}
-	if s.Own = append(s.Own, wire.File{Name: name, Mode: info.Mode() & (fs.ModeDir | fs.ModePerm)}); !info.IsDir() {
+	s.Own = append(s.Own, wire.File{Name: name, Mode: info.Mode() & (fs.ModeDir | fs.ModePerm)})
+	if !info.IsDir() {
 		return nil
 	}
 	entries, err := fs.ReadDir(s.root.FS(), name)
@@ -136,7 +145,8 @@ func (f *Files) send(send func(wire.Order) error) error {
 			}
 		}
 		for n := 0; err == nil; {
-			if n, err = file.Read(buffer); n > 0 {
+			n, err = file.Read(buffer)
+			if n > 0 {
 				if err := send(wire.Order{Data: buffer[:n]}); err != nil {
 					return err
 				}

@@ -20,6 +20,17 @@ const maxCopiedBytes, maxCopiedEntries = 16 << 20, 2000
 
 var errTooMuchToCopy = errors.New("a confined command is given at most 16 MiB in 2000 files; add the folder to sandbox.read")
 
+// privatePaths are never copied for a confined command, to its private directory or to a target. They have no links.
+func (p Plan) privatePaths(in Input, machine Machine) []string {
+	private := slices.Concat(in.Protected.Hidden, machine.PrivateInEtc(), []string{machine.AdaptersDir, rundir.Parent()})
+	if box := p.Config.Sandbox; box != nil {
+		for _, entry := range box.Deny {
+			private = append(private, paths.Anchors{Home: p.Home, Base: p.Cwd.Real}.Absolute(entry))
+		}
+	}
+	return paths.Grants(private, nil)
+}
+
 // copier reads files for a private directory. It follows no link, and skips hidden names and paths.
 type copier struct {
 	dir            *rundir.Dir
@@ -46,7 +57,8 @@ func (c *copier) add(source, needed, name string) error {
 		}
 		isOnTheWay := paths.Within(filepath.Join(top, needed), filepath.FromSlash(path))
 		isSkipped := !isOnTheWay && strings.HasPrefix(entry.Name(), ".") || paths.Within(filepath.Join(root.Name(), path), c.hidden...)
-		switch after.entries++; {
+		after.entries++
+		switch {
 		case after.entries > maxCopiedEntries:
 			return errTooMuchToCopy
 		case isSkipped && entry.IsDir():
@@ -81,7 +93,8 @@ func (c *copier) read(root *os.Root, path string) (rundir.File, error) {
 	if err != nil || !isAt(file, filepath.Join(root.Name(), path)) {
 		return rundir.File{}, errors.Join(err, errReplaced)
 	}
-	if c.bytes += info.Size(); c.bytes > maxCopiedBytes {
+	c.bytes += info.Size()
+	if c.bytes > maxCopiedBytes {
 		return rundir.File{}, errTooMuchToCopy
 	}
 	data, err := io.ReadAll(io.LimitReader(file, info.Size()))

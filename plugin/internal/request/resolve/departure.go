@@ -39,7 +39,8 @@ func TargetOf(in Input) (name string, isEnvironment bool) {
 	if in.unusable {
 		return "", false
 	}
-	if name = in.Config.Target; name != "" && name != config.Local {
+	name = in.Config.Target
+	if name != "" && name != config.Local {
 		return name, false
 	}
 	if !slices.Contains(in.Requires, shared.CapabilityTarget) { // Only then is the context worth a search.
@@ -69,7 +70,8 @@ func Depart(in Input, machine Machine, target string) Departure {
 	d.Home, _ = os.UserHomeDir() // Without one, "~/" is a name like another.
 	base, _ := filepath.Abs(in.BaseDir)
 	d.Cwd = Cwd{Path: base, Real: base}
-	d.Fail(d.placeFiles(in, machine))
+	d.Hidden = d.privatePaths(in, machine)
+	d.Fail(d.placeFiles())
 
 	env := environment{values: maps.Clone(in.RunEnv), own: map[string]bool{}}
 	if d.api, env, problem = resolveAPI(in, d.Config.APIAccess, machine, env); d.Fail(problem) {
@@ -83,7 +85,8 @@ func Depart(in Input, machine Machine, target string) Departure {
 	}
 	req.Secrets = slices.DeleteFunc(slices.Clone(req.Secrets), func(secret string) bool { return in.standIns()[secret] != "" })
 	for token, standIn := range in.standIns() {
-		if req.Secrets = append(req.Secrets, standIn); len(token) > len(standIn)/2 {
+		req.Secrets = append(req.Secrets, standIn)
+		if len(token) > len(standIn)/2 {
 			pairs = append(pairs, token, standIn)
 		} else { // It could be ordinary text, so it stays in the config, and must be masked there.
 			req.Secrets = append(req.Secrets, token)
@@ -103,19 +106,13 @@ func Depart(in Input, machine Machine, target string) Departure {
 	return d
 }
 
-func (d *Departure) placeFiles(in Input, machine Machine) *fault.Fault {
-	anchors := paths.Anchors{Home: d.Home, Base: d.Cwd.Real}
-	hidden := append(slices.Clone(in.Protected.Hidden), machine.AdaptersDir)
-	if box := d.Config.Sandbox; box != nil {
-		for _, entry := range box.Deny {
-			hidden = append(hidden, anchors.Absolute(entry))
-		}
-	}
-	if d.Hidden = paths.Grants(hidden, nil); len(d.Config.Files) == 0 {
+func (d *Departure) placeFiles() *fault.Fault {
+	if len(d.Config.Files) == 0 {
 		return nil
 	}
-	from, err := paths.Real(anchors.Absolute(d.Config.FilesFrom))
-	switch d.FilesFrom = from; {
+	from, err := paths.Real(paths.Anchors{Home: d.Home, Base: d.Cwd.Real}.Absolute(d.Config.FilesFrom))
+	d.FilesFrom = from
+	switch {
 	case err != nil:
 		return fault.New(shared.CodeInvalidConfig, "Invalid config: filesFrom is %q, but %v.", d.Config.FilesFrom, fault.Cause(err))
 	case d.Policy.CheckCwd(from) != nil:

@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"slices"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/fault"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/paths"
@@ -30,9 +29,10 @@ type equipper struct {
 func equip(plan *Plan, in Input, machine Machine) {
 	e := equipper{Plan: plan, in: in, copy: copier{dir: &plan.Job.Dir}}
 	if wanted := plan.Config.Equipment; plan.Config.IsConfined() && (wanted.InstructionsFile != "" || len(wanted.Skills) > 0) {
-		e.copy.hidden = e.hiddenPaths(machine)
+		e.copy.hidden = plan.privatePaths(in, machine)
 	}
-	if e.addFiles(); in.Arrival != nil {
+	e.addFiles()
+	if in.Arrival != nil {
 		in.Arrival.Equipment.unpack(plan)
 	}
 	e.addServers()
@@ -75,16 +75,6 @@ func (e *equipper) absolute(path string) string {
 		return ""
 	}
 	return paths.Anchors{Home: e.Home, Base: e.Cwd.Real}.Absolute(path)
-}
-
-func (e *equipper) hiddenPaths(machine Machine) []string {
-	hidden := slices.Concat(e.in.Protected.Hidden, machine.PrivateInEtc(), []string{filepath.Dir(e.Job.Dir.Path)})
-	if box := e.Config.Sandbox; box != nil {
-		for _, entry := range box.Deny {
-			hidden = append(hidden, e.absolute(entry))
-		}
-	}
-	return paths.Grants(hidden, nil)
 }
 
 func (e *equipper) addInstructions(file, root string) error {

@@ -13,14 +13,17 @@ import (
 	"syscall"
 )
 
-// NewPath names a run's directory. Those of all runs have one parent, which a sandbox can hide. It is there while any is.
-func NewPath() string {
+// NewPath names a run's directory.
+func NewPath() string { return filepath.Join(Parent(), "paperclip-run-"+rand.Text()[:16]) }
+
+// Parent holds the directories of all runs, so that a sandbox can hide them. It is there while any is.
+func Parent() string {
 	temp, _ := filepath.Abs(os.TempDir())
 	parent := filepath.Join(temp, parentName())
 	if err := checkOwn(parent); err != nil && !errors.Is(err, fs.ErrNotExist) { // Another user has taken the name.
 		parent += spareSuffix()
 	}
-	return filepath.Join(parent, "paperclip-run-"+rand.Text()[:16])
+	return parent
 }
 
 var spareSuffix = sync.OnceValue(func() string { return "-" + rand.Text()[:8] })
@@ -39,7 +42,7 @@ var parentName = sync.OnceValue(func() string {
 func (d Dir) makeTop() (err error) {
 	const attempts = 100
 	for range attempts {
-		if err = makeParent(filepath.Dir(d.Path)); err != nil {
+		if err = d.makeParent(); err != nil {
 			return err
 		}
 		if denied := d.Owner.Do(func() { err = os.Mkdir(d.Path, 0o700) }); denied != nil {
@@ -52,14 +55,15 @@ func (d Dir) makeTop() (err error) {
 	return err
 }
 
-func makeParent(path string) error {
+func (d Dir) makeParent() error {
+	path := filepath.Dir(d.Path)
 	err := os.Mkdir(path, 0o700)
 	if errors.Is(err, fs.ErrExist) {
 		err = checkOwn(path)
 	} else if err != nil {
 		return err
 	}
-	if err == nil && os.Geteuid() == 0 { // Runs of other users create theirs in it.
+	if err == nil && d.Owner != nil { // That user creates the run's directory in it.
 		err = os.Chmod(path, fs.ModeSticky|0o777)
 	}
 	if errors.Is(err, fs.ErrNotExist) {
