@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
@@ -26,7 +25,9 @@ func (h *Host) prepare(ctx context.Context, adapterType string, req shared.Reque
 	if adapterType == "process" && h.hasPolicy() {
 		req.Requires = append(req.Requires, shared.CapabilityPolicy)
 	}
-	if req = withPlainNames(req); req.State == nil && adapterType == "process" && strings.EqualFold(agentconfig.Get(req.Config, "state").String(), "true") {
+	req = withPlainNames(req)
+	task, _ := agentconfig.ReadTask(req.Config) // The adapter says what is wrong with it.
+	if req.State == nil && adapterType == "process" && task.HasState {
 		req.State = []byte{}
 	}
 	// An earlier release would run the command without them.

@@ -20,7 +20,8 @@ func (f *foreign) Describe(context.Context) (shared.Description, error) {
 }
 
 func (f *foreign) Execute(ctx context.Context, req shared.Request, _ shared.Sink) (shared.Result, error) {
-	if f.requests = append(f.requests, req); f.doc == "" {
+	f.requests = append(f.requests, req)
+	if f.doc == "" {
 		<-ctx.Done()
 	}
 	return shared.Result{ErrorCode: shared.CodeCancelled, ErrorMessage: "Cancelled."}, nil
@@ -33,7 +34,9 @@ func TestAnotherAdapterGetsOnlyItsOwnKeys(t *testing.T) {
 		"`env` and `timeoutSec`": `{"url":"u","typo":1,"timeoutSec":0.01,"env":{"PAPERCLIP_TMPDIR":"/t"}} map[] cancelled`,
 	} {
 		adapter := &foreign{doc: doc}
-		outcome := (&Runner{Adapter: adapter}).Execute(t.Context(), t.Context(), shared.Request{Config: []byte(config)}, nil)
+		runner := newWorld(t.TempDir(), config).newRunner()
+		runner.Adapter = adapter
+		outcome := runner.Execute(t.Context(), t.Context(), shared.Request{Config: []byte(config)}, nil)
 		if got := fmt.Sprintf("%s %v %s", adapter.requests[0].Config, adapter.requests[0].RunEnv, outcome.ErrorCode); got != want {
 			t.Errorf("with the doc %q: %s", doc, got)
 		}

@@ -23,20 +23,45 @@ const (
 
 // fallback is the store of a host that cannot write to the adapters directory.
 type fallback struct {
-	once sync.Once
-	dir  string
-	err  error
+	ahead sync.Once
+	mu    sync.Mutex
+	dir   string
 }
 
-func (f *fallback) open() (record.Store, error) {
-	f.once.Do(func() { f.dir, f.err = os.MkdirTemp("", "paperclip-tasks-") })
-	return record.Store(f.dir), f.err
+func (f *fallback) open() (_ record.Store, err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.dir == "" {
+		f.dir, err = os.MkdirTemp("", "paperclip-tasks-")
+	}
+	return record.Store(f.dir), err
+}
+
+// paths returns the directory, if it has been made.
+func (f *fallback) paths() []string {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.dir == "" {
+		return nil
+	}
+	return []string{f.dir}
 }
 
 func (f *fallback) remove() {
-	if f.dir != "" {
-		_ = os.RemoveAll(f.dir)
+	for _, dir := range f.paths() {
+		_ = os.RemoveAll(dir)
 	}
+}
+
+// exposedRecords returns what a sandbox must hide, since records hold runs' real tokens. It can hide only what exists, so
+// the first run makes the fallback, even if it needs none itself.
+func (t *Runner) exposedRecords() []string {
+	t.fallback.ahead.Do(func() {
+		if _, err := t.Runs.PrivateDir(); err != nil {
+			_, _ = t.fallback.open() // A run that needs it says what is wrong.
+		}
+	})
+	return t.fallback.paths()
 }
 
 func (w *wake) store() (record.Store, error) {

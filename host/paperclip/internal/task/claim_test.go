@@ -2,6 +2,8 @@ package task
 
 import (
 	"errors"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -33,4 +35,29 @@ func TestAWakeGivesWayToALateDelivery(t *testing.T) {
 			t.Errorf("got %v, %+v", claim, instead)
 		}
 	})
+}
+
+func TestRecordsKeptElsewhereAreHiddenFromTheCommand(t *testing.T) {
+	t.Setenv("TMPDIR", t.TempDir())
+	w := newWorld(os.DevNull+"/adapters", "{}")
+	w.step("success", nil)
+	hidden := w.jobs[0].req.Protected.Hidden
+	if len(hidden) != 1 || filepath.Dir(hidden[0]) != os.TempDir() || w.task().status != "done" {
+		t.Errorf("%q is hidden, and the task is %s", hidden, w.task().status)
+	}
+	if left, _ := os.ReadDir(os.TempDir()); len(left) > 0 {
+		t.Errorf("%v is left", left)
+	}
+}
+
+func TestRecordsKeptElsewhereAreHiddenFromARunThatBeganBefore(t *testing.T) {
+	t.Setenv("TMPDIR", t.TempDir())
+	w := newWorld(os.DevNull+"/adapters", "{}")
+	runner := w.newRunner()
+	defer runner.Wait()
+	runner.Execute(t.Context(), t.Context(), shared.Request{Config: []byte("{}")}, nil)
+	later, err := runner.fallback.open()
+	if hidden := w.jobs[0].req.Protected.Hidden; err != nil || len(hidden) != 1 || hidden[0] != string(later) {
+		t.Errorf("%q is hidden, and records go to %s (%v)", hidden, later, err)
+	}
 }

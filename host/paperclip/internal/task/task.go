@@ -153,6 +153,7 @@ func (w *wake) execute(ctx context.Context, decision gather.Decision, attach fun
 	}
 	req.Context = issue.Unescape(gather.WithReason(req.Context, inputs.Reason))
 	req.Params, req.Answer, req.Attempt = decision.Params, inputs.Answer, inputs.Attempt
+	req.Protected.Hidden = append(w.exposedRecords(), req.Protected.Hidden...)
 	if timeout > 0 {
 		var release func()
 		ctx, release = context.WithTimeoutCause(ctx, timeout, errTimedOut)
