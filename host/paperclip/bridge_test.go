@@ -20,7 +20,7 @@ func TestBridge(t *testing.T) {
 	if err := (paperclip.Installation{Type: "process"}).Pack(t.Context(), testbed.Binaries(t, "1.0.0"), filepath.Join(dir, "source")); err != nil {
 		t.Fatal(err)
 	}
-	tests, _ := filepath.Abs("bridge/index.test.mjs")
+	tests, _ := filepath.Abs("internal/bridge/index.test.mjs")
 	// Compressing the binaries would take as long as the tests, so they travel empty and are filled again.
 	const script = `cp -r source/bin whole; truncate -s 0 source/bin/*
 		npm pack --offline --silent ./source; tar xzf ./*.tgz; rm -r source
@@ -29,7 +29,8 @@ func TestBridge(t *testing.T) {
 	cmd := exec.Command("sh", "-ec", script, tests)
 	cmd.Dir, cmd.Env = dir, append(os.Environ(), "PACKAGE_DIR="+filepath.Join(dir, "package"))
 	output, err := cmd.CombinedOutput()
-	if t.Logf("%s", output); err != nil {
+	t.Logf("%s", output)
+	if err != nil {
 		t.Fatal(err)
 	}
 }

@@ -4,16 +4,12 @@ package paperclip
 
 import (
 	"context"
-	_ "embed"
 	"io"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/install"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/serve"
 )
-
-//go:embed bridge/index.mjs
-var bridgeSource string
 
 // Serve answers the bridge's frames, which docs/bridge.md specifies, until in ends or ctx is done. Then it cancels the
 // runs in flight and waits for them. Runs with surviveRestart outlast the end of in.
@@ -42,7 +38,7 @@ type Installation struct {
 // Install puts the adapter package and its plugin into the adapters directory, registers the package with the server and
 // tests it there. binDir holds the two binaries. Installing again upgrades; runs in flight finish on the old version.
 func (in Installation) Install(ctx context.Context, binDir string) error {
-	return install.Target(in).Install(ctx, install.Source{BinDir: binDir, Bridge: bridgeSource})
+	return install.Target(in).Install(ctx, binDir)
 }
 
 // Uninstall reverses Install, and names the agents that fall back to Paperclip's built-in adapter.
@@ -52,7 +48,7 @@ func (in Installation) Uninstall(ctx context.Context) error {
 
 // Pack writes a self-contained adapter package to dir, and calls no server.
 func (in Installation) Pack(ctx context.Context, binDir, dir string) error {
-	return install.Target(in).Pack(ctx, install.Source{BinDir: binDir, Bridge: bridgeSource}, dir)
+	return install.Target(in).Pack(ctx, binDir, dir)
 }
 
 // TypeStatus is how an adapter type stands in a server.

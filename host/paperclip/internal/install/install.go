@@ -16,7 +16,7 @@ import (
 )
 
 // Install places the files, registers the package and tests it in the server.
-func (in Target) Install(ctx context.Context, source Source) error {
+func (in Target) Install(ctx context.Context, binDir string) error {
 	i, err := in.connect(ctx)
 	if err != nil {
 		return err
@@ -25,7 +25,7 @@ func (in Target) Install(ctx context.Context, source Source) error {
 		return fmt.Errorf("%q is one of Paperclip's own adapters; choose another --type, such as process_plugin", in.Type)
 	}
 	i.warnOfOldServer(ctx)
-	if err := i.placeFiles(ctx, source); err != nil {
+	if err := i.placeFiles(ctx, binDir); err != nil {
 		return err
 	}
 	if err := i.register(ctx); err != nil {
@@ -43,7 +43,7 @@ func (in Target) Install(ctx context.Context, source Source) error {
 	return nil
 }
 
-func (i *installer) placeFiles(ctx context.Context, source Source) error {
+func (i *installer) placeFiles(ctx context.Context, binDir string) error {
 	earlier := readSettings(i.packageDir)
 	s := settings{Type: i.Type, AdaptersDir: string(i.dir), Installed: earlier.Installed}
 	served, err := i.ownPlugin(ctx)
@@ -55,14 +55,14 @@ func (i *installer) placeFiles(ctx context.Context, source Source) error {
 		return fmt.Errorf("%s no longer has a plugin of the type %s; add one with: adapter-host install BINARY", i.dir, i.Type)
 	case served.Type == "":
 		before := i.dir.Files()
-		if plugin, err = i.installProcessPlugin(ctx, source); err != nil {
+		if plugin, err = i.installProcessPlugin(ctx, binDir); err != nil {
 			return err
 		}
 		if !slices.ContainsFunc(before, func(file store.File) bool { return file.Path == plugin.Path }) {
 			s.Installed = append(s.Installed, filepath.Base(plugin.Path))
 		}
 	}
-	if err := pack(ctx, source, i.packageDir, served, s); err != nil {
+	if err := pack(ctx, binDir, i.packageDir, served, s); err != nil {
 		return err
 	}
 	i.say("Installed %s %s in %s", plugin.Type, plugin.Version, i.dir)
@@ -75,13 +75,13 @@ func (i *installer) placeFiles(ctx context.Context, source Source) error {
 	return i.dir.ShareRuns()
 }
 
-func (i *installer) installProcessPlugin(ctx context.Context, source Source) (host.Plugin, error) {
+func (i *installer) installProcessPlugin(ctx context.Context, binDir string) (host.Plugin, error) {
 	h, err := host.New(host.Options{Dir: string(i.dir)})
 	if err != nil {
 		return host.Plugin{}, err
 	}
 	defer h.Close()
-	return h.Install(ctx, filepath.Join(source.BinDir, pluginName))
+	return h.Install(ctx, filepath.Join(binDir, pluginName))
 }
 
 // oldestSupported is the release of Paperclip that the tests run against.

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 
 	"github.com/hashicorp/go-hclog"
@@ -16,15 +15,8 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/launch"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/store"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/bridge"
 )
-
-// Source is what a package is made from.
-type Source struct {
-	// BinDir holds the two binaries.
-	BinDir string
-	// Bridge is the text of its module.
-	Bridge string
-}
 
 const (
 	hostName   = "adapter-host" + store.ExecutableSuffix
@@ -56,7 +48,7 @@ type settings struct {
 }
 
 // Pack writes a self-contained adapter package to dir.
-func (in Target) Pack(ctx context.Context, source Source, dir string) error {
+func (in Target) Pack(ctx context.Context, binDir, dir string) error {
 	if err := store.CheckType(in.Type); err != nil {
 		return err
 	}
@@ -64,7 +56,7 @@ func (in Target) Pack(ctx context.Context, source Source, dir string) error {
 	if err != nil {
 		return err
 	}
-	return pack(ctx, source, dir, served, settings{Type: in.Type})
+	return pack(ctx, binDir, dir, served, settings{Type: in.Type})
 }
 
 // ownPlugin returns the installed plugin of the target's type, or the zero value if the process adapter is to serve it.
@@ -89,9 +81,9 @@ func (in Target) ownPlugin(ctx context.Context) (own host.Plugin, err error) {
 	return own, err
 }
 
-func pack(ctx context.Context, source Source, dir string, served host.Plugin, s settings) error {
+func pack(ctx context.Context, binDir, dir string, served host.Plugin, s settings) error {
 	s.Plugin = served.Type
-	binary := cmp.Or(served.Path, filepath.Join(source.BinDir, pluginName))
+	binary := cmp.Or(served.Path, filepath.Join(binDir, pluginName))
 	plugin, err := launch.Start(ctx, launch.Spec{Path: binary, Logger: hclog.NewNullLogger()})
 	if err != nil && s.Plugin == "" {
 		err = fmt.Errorf("%s must be beside adapter-host, and work: %w", pluginName, err)
@@ -102,14 +94,12 @@ func pack(ctx context.Context, source Source, dir string, served host.Plugin, s 
 	plugin.Stop()
 	described := plugin.Description
 	s.ConfigDoc = described.ConfigDoc
-	for name, from := range map[string]string{hostName: filepath.Join(source.BinDir, hostName), store.Prefix + described.Type + store.ExecutableSuffix: binary} {
+	for name, from := range map[string]string{hostName: filepath.Join(binDir, hostName), store.Prefix + described.Type + store.ExecutableSuffix: binary} {
 		if err := copyProgram(from, filepath.Join(dir, "bin", name)); err != nil {
 			return err
 		}
 	}
-	// The bridge must know its type even when it cannot read the manifest.
-	bridge := strings.Replace(source.Bridge, `const PACKED_TYPE = "process";`, "const PACKED_TYPE = "+strconv.Quote(described.Type)+";", 1)
-	if err := store.WriteFile(filepath.Join(dir, "index.mjs"), strings.NewReader(bridge), 0o644); err != nil {
+	if err := store.WriteFile(filepath.Join(dir, "index.mjs"), strings.NewReader(bridge.Source(described.Type)), 0o644); err != nil {
 		return err
 	}
 	return writeManifest(dir, manifest{

@@ -252,7 +252,7 @@ test("a command does not start if its task cannot be read", async (t) => {
 test("a package with a broken manifest loads, and refuses runs", async (t) => {
   const dir = fs.mkdtempSync(resolve(tmpdir(), "broken-"));
   t.after(() => fs.rmSync(dir, { recursive: true }));
-  fs.copyFileSync(new URL("index.mjs", import.meta.url), resolve(dir, "index.mjs"));
+  fs.copyFileSync(resolve(packageDir, "index.mjs"), resolve(dir, "index.mjs"));
   const broken = await load(dir);
   const r = await broken.execute({ runId: "run-1", agent: {}, runtime: {}, config: { command: "true" }, context: {}, onLog: async () => {} });
   deepEqual([broken.type, r.errorCode], ["process", "spawn_failed"]);
