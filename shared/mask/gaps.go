@@ -23,11 +23,13 @@ func findGaps(data []byte, from int, parts *pieces) (gaps []span) {
 			if next < 0 {
 				break
 			}
-			if at += next; first == '\x1b' {
+			at += next
+			switch {
+			case first == '\x1b':
 				gaps = appendColourCode(gaps, data, at)
-			} else if first == '\n' && at > from && data[at-1] == '\r' {
+			case first == '\n' && at > from && data[at-1] == '\r':
 				gaps = appendLineBreak(gaps, data, at-1, parts)
-			} else {
+			default:
 				gaps = appendLineBreak(gaps, data, at, parts)
 			}
 		}
@@ -54,29 +56,40 @@ func appendColourCode(gaps []span, data []byte, start int) []span {
 	return gaps
 }
 
-// lineBreaks include the spellings in a quoted string.
-var lineBreaks = []string{"\n", "\r\n", `\n`, `\r\n`}
+// lineBreakAt returns the length of the line break that text starts with or ends in the middle of, or 0. It also knows
+// the spellings in a quoted string.
+func lineBreakAt(text []byte) int {
+	if text[0] == '\n' {
+		return 1
+	}
+	for _, lineBreak := range []string{"\r\n", `\n`, `\r\n`} {
+		if n := min(len(text), len(lineBreak)); string(text[:n]) == lineBreak[:n] {
+			return n
+		}
+	}
+	return 0
+}
 
 // appendLineBreak takes the next line's indentation along.
 func appendLineBreak(gaps []span, data []byte, start int, parts *pieces) []span {
 	rest := data[start:min(len(data), start+maxGapBytes)]
-	for _, lineBreak := range lineBreaks {
-		n := min(len(rest), len(lineBreak))
-		if rest[0] != lineBreak[0] || string(rest[:n]) != lineBreak[:n] {
-			continue
-		}
-		for n < len(rest) && (rest[n] == ' ' || rest[n] == '\t') {
-			n++
-		}
-		if endsWithBase64Line(data[:start]) || parts != nil && parts.isWrap(data[:start], data[start+n:]) {
-			return append(gaps, span{start, start + n})
-		}
-		break
+	n := lineBreakAt(rest)
+	if n == 0 {
+		return gaps
+	}
+	for n < len(rest) && (rest[n] == ' ' || rest[n] == '\t') {
+		n++
+	}
+	if endsWithBase64Line(data[:start]) || parts != nil && parts.isWrap(data[:start], data[start+n:]) {
+		return append(gaps, span{start, start + n})
 	}
 	return gaps
 }
 
 func endsWithBase64Line(data []byte) bool {
+	if len(data) < narrowLine || bytes.IndexByte(data[len(data)-narrowLine:], ' ') >= 0 { // Most lines end in words.
+		return false
+	}
 	length, hasCapital := 0, false
 	for ; length < wideLine && length < len(data); length++ {
 		b := data[len(data)-1-length]

@@ -60,11 +60,12 @@ func (x *index) headSlot(data []byte) uint32 {
 // find returns the longest pattern at each place in data[from:] that has one, and the first place from which the rest of
 // data is the beginning of a longer pattern, or len(data).
 func (x *index) find(data []byte, from int) (spans []span, unfinished int) {
-	if unfinished = len(data); len(x.patterns) == 0 {
+	unfinished = len(data)
+	if len(x.patterns) == 0 {
 		return nil, unfinished
 	}
 	offsets, shift, stride := x.offsets, x.shift&31, x.stride
-	for at := from; at+gramLen <= len(data); at += stride {
+	for at := x.skip(data, from); at+gramLen <= len(data); at = x.skip(data, at+stride) {
 		for candidates := offsets[hash(binary.LittleEndian.Uint32(data[at:]))>>shift]; candidates != 0; candidates &= candidates - 1 {
 			start := at - bits.TrailingZeros16(candidates)
 			if start < from || start+minPiece > len(data) {
@@ -88,6 +89,15 @@ func (x *index) find(data []byte, from int) (spans []span, unfinished int) {
 		}
 	}
 	return spans, unfinished
+}
+
+// skip passes over the grams that no pattern has. It is a loop of its own, so that all it needs stays in registers.
+func (x *index) skip(data []byte, at int) int {
+	offsets, shift, stride := x.offsets, x.shift&31, x.stride
+	for at+gramLen <= len(data) && offsets[hash(binary.LittleEndian.Uint32(data[at:at+gramLen]))>>shift] == 0 {
+		at += stride
+	}
+	return at
 }
 
 // after returns the index of the first pattern that sorts after text.

@@ -16,6 +16,7 @@ const (
 	seamLen = 6
 	// Only so much of a secret is looked for in parts.
 	maxPiecedBytes = 4 << 10
+	roughBits      = 13
 )
 
 // pieces finds the parts of secrets: what is left of one that was wrapped over lines, or cut short.
@@ -23,6 +24,8 @@ type pieces struct {
 	// grams has a bit for the hash of each 4 bytes of a secret.
 	grams []uint64
 	shift uint32
+	// rough is a coarser table of them, with a byte for each, which is quicker to look up.
+	rough [1 << roughBits]byte
 	// windows has each pieceLen bytes of a long secret, and whether they look random. seams has each seamLen bytes of any.
 	windows map[uint64]bool
 	seams   map[uint64]bool
@@ -46,13 +49,14 @@ func ownPart(secret string) string {
 }
 
 func newPieces(secrets []string) *pieces {
-	p, total := &pieces{windows: map[uint64]bool{}, seams: map[uint64]bool{}}, 0
+	total := 0
 	var parts []string
 	for _, secret := range secrets {
 		if part := ownPart(secret); len(part) >= minPiece {
 			parts, total = append(parts, part), total+len(part)
 		}
 	}
+	p := &pieces{windows: make(map[uint64]bool, total), seams: make(map[uint64]bool, total)}
 	const bitsPerGram = 512
 	tableBits := min(max(bits.Len(uint(total*bitsPerGram)), minTableBits), maxTableBits+2)
 	p.shift, p.grams = uint32(32-tableBits), make([]uint64, 1<<tableBits/64)
@@ -72,6 +76,7 @@ func (p *pieces) add(secret []byte) {
 		if len(rest) >= gramLen {
 			slot := hash(binary.LittleEndian.Uint32(rest)) >> p.shift
 			p.grams[slot/64] |= 1 << (slot % 64)
+			p.rough[roughSlot(rest)] = 1
 		}
 		if len(rest) >= seamLen {
 			p.seams[packed(rest[:seamLen])] = true
@@ -110,6 +115,19 @@ func (p *pieces) hasGram(data []byte) bool {
 	return p.grams[slot/64]&(1<<(slot%64)) != 0
 }
 
+func roughSlot(gram []byte) uint32 { return hash(binary.LittleEndian.Uint32(gram)) >> (32 - roughBits) }
+
+// skip passes over the strides that have no gram of a secret. All output goes through here, so it takes four at a time.
+func (p *pieces) skip(data []byte, at int) int {
+	for ; at+4*pieceStride <= len(data); at += 4 * pieceStride {
+		block := (*[4 * pieceStride]byte)(data[at:])
+		if p.rough[roughSlot(block[:])]|p.rough[roughSlot(block[pieceStride:])]|p.rough[roughSlot(block[2*pieceStride:])]|p.rough[roughSlot(block[3*pieceStride:])] != 0 {
+			break
+		}
+	}
+	return at
+}
+
 // find returns the parts that reach into data[from:], and where one begins that more input could extend, or len(data).
 func (p *pieces) find(data []byte, from int) (spans []span, unfinished int) {
 	unfinished = len(data)
@@ -118,7 +136,7 @@ func (p *pieces) find(data []byte, from int) (spans []span, unfinished int) {
 	}
 	// Each part covers one of the grams that start at multiples of the stride.
 	done := max(0, from-plainPieceLen)
-	for at := done; at+gramLen <= len(data); at += pieceStride {
+	for at := p.skip(data, done); at+gramLen <= len(data); at = p.skip(data, at+pieceStride) {
 		if !p.hasGram(data[at:]) {
 			continue
 		}
@@ -127,7 +145,8 @@ func (p *pieces) find(data []byte, from int) (spans []span, unfinished int) {
 			if end == start {
 				continue
 			}
-			if done = end - pieceLen + 1; end == len(data) {
+			done = end - pieceLen + 1
+			if end == len(data) {
 				unfinished = max(start, from)
 			}
 			if end > from && (isRandom && !p.needsLength || end-start >= plainPieceLen) {

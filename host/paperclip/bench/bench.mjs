@@ -84,7 +84,8 @@ const atOnce = (count, work) => Promise.all(Array.from({ length: count }, work))
 async function compare(name, turns, sample) {
   /** @type {[number[], number[]]} */
   const samples = [[], []];
-  for (let turn = 0; turn < turns; turn++) {
+  // Two builds differ by little, so telling them apart takes more samples.
+  for (let turn = 0; turn < (process.env.AGAINST ? Math.max(turns, 30) : turns); turn++) {
     samples[0].push(...(await sample(builtIn)));
     samples[1].push(...(await sample(ours)));
   }

@@ -35,7 +35,8 @@ func objects(text []byte, cut bool) iter.Seq[object] {
 			}
 			o := object{start: c.start, text: text[c.start:c.end]}
 			finite, _ := withoutNonFinite(o.text)
-			if o.valid = json.Valid(finite); o.valid {
+			o.valid = json.Valid(finite)
+			if o.valid {
 				limit = c.start // What lies inside an object is its data.
 			}
 			if !isElement(text[:c.start], text[c.end:]) && !yield(o) {
@@ -64,6 +65,9 @@ func isElement(before, after []byte) bool {
 // candidates matches braces in one pass, and returns the candidates in the order of their ends. No JSON string spans
 // lines, so a stray quote in a log line misleads it no further than that line's end.
 func candidates(text []byte, cut bool) []candidate {
+	if bytes.IndexByte(text, '{') < 0 {
+		return nil
+	}
 	type opened struct{ start, nesting, depth int }
 	var found []candidate
 	var open []opened
@@ -78,7 +82,8 @@ func candidates(text []byte, cut bool) []candidate {
 		case b == '"':
 			inString = !inString
 		case b == '{' && !inString:
-			if depth++; atLineStart {
+			depth++
+			if atLineStart {
 				open = append(open, opened{start: i, depth: depth})
 			}
 		case b == '}' && !inString:
