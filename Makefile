@@ -45,7 +45,7 @@ platforms: $(GUESTS) $(BUSYBOXES) $(WINE)
 
 SOAK_RUNS ?= 200000
 soak: $(SERVERS) $(KUBERNETES)
-	go test -count=1 -timeout 2h -v -run TestSoak ./host -soak.runs $(SOAK_RUNS) -soak.peak 500
+	go test -count=1 -timeout 2h -v -run TestSoak ./host -soak.runs $(SOAK_RUNS) -soak.peak 500 -soak.rounds 10
 	$(MACHINES) go test -count=1 -timeout 2h -tags targets -v -run 'TestSoak|TestManyJobs' ./host/remote -soak.runs 2000 -soak.jobs 50
 
 bench: package $(PAPERCLIP) $(BUBBLEWRAP) $(SANDBOX_RUNTIME) $(SERVERS) $(KUBERNETES)
@@ -59,7 +59,7 @@ bench: package $(PAPERCLIP) $(BUBBLEWRAP) $(SANDBOX_RUNTIME) $(SERVERS) $(KUBERN
 FUZZTIME ?= 3m
 fuzz:
 	for package in shared/mask plugin/internal/request/config plugin/internal/report/structured plugin/internal/report/agent plugin/internal/report/cause cmd/internal/cli; do \
-		for target in $$(go test -list ^Fuzz ./$$package | grep ^Fuzz); do go test -run '^$$' -fuzz $$target -fuzztime $(FUZZTIME) ./$$package || exit; done; done
+		for target in $$(go test -list ^Fuzz ./$$package | grep ^Fuzz); do go test -run '^$$' -fuzz $$target -fuzztime $(FUZZTIME) -fuzzminimizetime 10x ./$$package || exit; done; done
 
 lint: $(GOLANGCI_LINT) $(BUF) .ci/node_modules examples/node-host/node_modules
 	for target in $(TARGETS); do GOOS=$${target%/*} GOARCH=$${target#*/} go vet ./... || exit; done
@@ -72,7 +72,7 @@ lint: $(GOLANGCI_LINT) $(BUF) .ci/node_modules examples/node-host/node_modules
 
 generate: $(BUF) $(PROTOC_GEN_GO) $(PROTOC_GEN_GRPC)
 	cd shared/transport && PATH=$(dir $(PROTOC_GEN_GO)):$(dir $(PROTOC_GEN_GRPC)):"$$PATH" $(BUF) generate
-	go test -count=1 -run TestPublishedSchemas ./plugin -update
+	go test -count=1 -run TestPublishedSchemas ./plugin/internal/request/schema -update
 
 check-dist: dist
 	.ci/check-dist $(VERSION)

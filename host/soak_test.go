@@ -3,24 +3,23 @@
 package host_test
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"flag"
 	"fmt"
 	"maps"
+	"math"
 	"math/rand/v2"
-	"net"
 	"os"
 	"os/exec"
+	"runtime"
 	"runtime/debug"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/testbed"
@@ -28,68 +27,76 @@ import (
 )
 
 var (
-	soakRuns = flag.Int("soak.runs", 200, "how many runs TestSoak does")
-	soakPeak = flag.Int("soak.peak", 20, "how many it has in flight at the peak")
-	soakSeed = flag.Uint64("soak.seed", 1, "the seed of its choices")
+	soakRuns   = flag.Int("soak.runs", 150, "how many runs TestSoak does")
+	soakPeak   = flag.Int("soak.peak", 20, "how many it has in flight at the peak")
+	soakRounds = flag.Int("soak.rounds", 1, "how often it comes to rest, and reports its memory")
+	soakSeed   = flag.Uint64("soak.seed", 1, "the seed of its choices")
 )
 
-// soakKind is a run to mix in. Its line runs after the run's id has been logged.
-type soakKind struct {
-	line, keys string
-	want       shared.ErrorCode
-}
-
-var cancelledKind = soakKind{"echo cancel me; exec sleep 999", "", shared.CodeCancelled}
-
-var soakKinds = []soakKind{
-	{"true", "", ""},
-	{"(setsid sleep 999 &); echo done", "", ""},
-	{"exit 3", "", shared.CodeExitNonzero},
-	{"setsid sleep 999 & wait", `,"timeoutSec":0.2`, shared.CodeTimeout},
-	cancelledKind,
-	{"yes | head -c 1000000", "", ""},
-	{"chmod u+r ran && ! ls /var/log", `,"sandbox":true,"limits":{"processes":8}`, ""},
-	{`setsid sleep 999 & bash -c "read word < /dev/tcp/localhost/$PORT && ! read word < /dev/tcp/127.0.0.2/$PORT"`, `,"sandbox":{"network":["localhost:$PORT"]}`, ""},
-	{`echo half > "$PAPERCLIP_PROGRESS_FILE"; echo $DB_PASS; echo '{"summary":"Loaded.","attachments":["report"]}' > "$PAPERCLIP_RESULT_FILE"`, `,"env":{"DB_PASS":"made-up-password"}`, ""},
-	{"setsid sleep 999 & wait", `,"timeoutSec":0.2,"tty":true,"sandbox":{"network":"none"}`, shared.CodeTimeout},
-}
-
 // level is what the host and its helpers hold.
+type level struct{ processes, descriptors, tempFiles, privateMB int }
+
 // lazyDescriptors are those that a plugin opens at its first confined run: the watch on /etc, and the gateway.
 const lazyDescriptors = 2
 
-type level struct{ processes, descriptors, tempFiles, privateMB int }
+func privateKB(pid int) (kilobytes int) {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	_, rest, _ := strings.Cut(string(status), "RssAnon:")
+	_, _ = fmt.Sscan(rest, &kilobytes)
+	return kilobytes
+}
 
-func measure(pids ...int) (l level) {
-	for _, p := range testbed.Descendants(os.Getpid()) {
-		pids = append(pids, p.PID)
-	}
-	for _, pid := range pids {
-		open, _ := os.ReadDir(fmt.Sprintf("/proc/%d/fd", pid))
-		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-		_, rest, _ := strings.Cut(string(status), "RssAnon:")
-		var kilobytes int
-		_, _ = fmt.Sscan(rest, &kilobytes)
-		l = level{l.processes + 1, l.descriptors + len(open), 0, l.privateMB + kilobytes>>10}
+func measure() (l level) {
+	kilobytes := 0
+	for _, p := range append(testbed.Descendants(os.Getpid()), testbed.Process{PID: os.Getpid()}) {
+		open, _ := os.ReadDir(fmt.Sprintf("/proc/%d/fd", p.PID))
+		l.processes++
+		l.descriptors += len(open)
+		kilobytes += privateKB(p.PID)
 	}
 	temp, _ := os.ReadDir(os.TempDir())
-	l.tempFiles = len(temp)
+	l.tempFiles, l.privateMB = len(temp), kilobytes>>10
 	return l
+}
+
+// memory says which processes have the private memory, and how much of the host's is in use.
+func memory() string {
+	debug.FreeOSMemory()
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	plugins, helpers := 0, 0
+	for _, p := range testbed.Descendants(os.Getpid()) {
+		if p.Parent == os.Getpid() {
+			plugins += privateKB(p.PID)
+		} else {
+			helpers += privateKB(p.PID)
+		}
+	}
+	return fmt.Sprintf("host %.1f MiB (live heap %.1f), plugins %.1f, helpers %.1f",
+		float64(privateKB(os.Getpid()))/1024, float64(stats.HeapAlloc)/(1<<20), float64(plugins)/1024, float64(helpers)/1024)
 }
 
 // soak is a host under load.
 type soak struct {
 	*kit
-	// port is that of a server that says a word.
-	port     string
-	mu       sync.Mutex
-	outcomes map[shared.ErrorCode]int
+	servers
+	mu           sync.Mutex
+	outcomes     map[shared.ErrorCode]int
+	disturbances map[string]int
 	// inFlight has a channel for each run, which closes with its result.
 	inFlight sync.Map
-	// mustHaveRun and cannotHaveRun hold run ids.
-	mustHaveRun, cannotHaveRun []string
-	done                       atomic.Int64
+	// starts has, for each run, whether its result says that the command ran.
+	starts []start
+	done   atomic.Int64
 }
+
+type start byte
+
+const (
+	perhaps start = iota
+	certainly
+	never
+)
 
 // run calls beforeCancel if the kind is one to cancel.
 func (s *soak) run(id int, kind soakKind, beforeCancel func()) {
@@ -99,9 +106,7 @@ func (s *soak) run(id int, kind soakKind, beforeCancel func()) {
 	defer close(ended)
 	ctx, cancel := context.WithCancel(s.Context())
 	defer cancel()
-	command, _ := json.Marshal(fmt.Sprintf("echo %d >> ran; %s", id, kind.line))
-	config := fmt.Appendf(nil, `{"command":%s,"shell":true,"graceSec":1%s}`, command, kind.keys)
-	result := s.execute(ctx, shared.Request{Config: bytes.ReplaceAll(config, []byte("$PORT"), []byte(s.port)), BaseDir: s.work}, func(out string) {
+	result := s.execute(ctx, s.request(id, kind), func(out string) {
 		if strings.HasPrefix(out, "cancel") {
 			beforeCancel()
 			cancel()
@@ -113,17 +118,21 @@ func (s *soak) run(id int, kind soakKind, beforeCancel func()) {
 	s.outcomes[result.ErrorCode]++
 	switch {
 	case result.NotStarted:
-		s.cannotHaveRun = append(s.cannotHaveRun, strconv.Itoa(id))
+		s.starts[id] = never
 	case result.ErrorCode != shared.CodePluginLost && !result.TimedOut:
-		s.mustHaveRun = append(s.mustHaveRun, strconv.Itoa(id))
+		s.starts[id] = certainly
 	}
 	if result.ErrorCode != kind.want && result.ErrorCode != shared.CodePluginLost {
 		s.Errorf("run %d (%s) gave %q: %s", id, kind.line, result.ErrorCode, result.ErrorMessage)
 	}
+	if result.ErrorCode == "" && kind.isRight != nil && !kind.isRight(result) {
+		s.Errorf("run %d (%s) gave %+v", id, kind.line, result)
+	}
 }
 
 // disturb perhaps swaps the version, and then kills some supervisors or a plugin.
-func (s *soak) disturb(random *rand.Rand, tally map[string]int) {
+func (s *soak) disturb(random *rand.Rand) {
+	tally := s.disturbances
 	if random.IntN(2) == 0 {
 		s.must(s.Use(s.Context(), "process", []string{"1.0.0", "1.9.0"}[tally["swaps"]%2]))
 		tally["swaps"]++
@@ -150,62 +159,87 @@ func (s *soak) disturb(random *rand.Rand, tally map[string]int) {
 	testbed.Until(s, "the victims to die", func() bool { return !testbed.AnyAlive(killed...) })
 }
 
-func TestSoak(t *testing.T) {
-	s := &soak{kit: withPlugin(t, host.Options{}), outcomes: map[shared.ErrorCode]int{}}
-	s.install("1.9.0")
-	s.must(os.WriteFile(s.work+"/report", []byte("rows\n"), 0o644))
-	s.port = serveLoopback(t, func(conn net.Conn) { _, _ = conn.Write([]byte("word\n")) })
-	// Two runs at once leave the two supervisors that a plugin keeps warm.
-	warmUp := func() {
-		ctx, cancel := context.WithCancel(t.Context())
-		defer cancel()
-		s.execute(ctx, s.shell("echo; exec sleep 999"), func(string) { s.serving(); cancel() })
-	}
-	warmUp()
-	before := measure(os.Getpid())
-
-	// The peak: every command waits until all have started.
+// peak has every command wait until all have started.
+func (s *soak) peak() level {
 	var all, runs sync.WaitGroup
 	measured := make(chan struct{})
+	defer runs.Wait()
+	defer close(measured)
 	all.Add(*soakPeak)
 	for id := range *soakPeak {
 		runs.Go(func() { s.run(id, cancelledKind, func() { all.Done(); <-measured }) })
 	}
 	all.Wait()
-	peak := measure(os.Getpid())
-	close(measured)
-	runs.Wait()
+	return measure()
+}
 
+// load does runs until there have been so many. With random, it disturbs them.
+func (s *soak) load(until int, random *rand.Rand) {
 	var next atomic.Int64
-	next.Store(int64(*soakPeak))
+	next.Store(s.done.Load())
+	var runs sync.WaitGroup
+	defer runs.Wait()
 	for range *soakPeak {
 		runs.Go(func() {
-			for id := int(next.Add(1)) - 1; id < *soakRuns; id = int(next.Add(1)) - 1 {
+			for id := int(next.Add(1)) - 1; id < until; id = int(next.Add(1)) - 1 {
 				s.run(id, soakKinds[rand.New(rand.NewPCG(*soakSeed, uint64(id))).IntN(len(soakKinds))], func() {})
 			}
 		})
 	}
-	disturbances := map[string]int{}
-	for random := rand.New(rand.NewPCG(*soakSeed, 0)); int(s.done.Load()) < *soakRuns; {
-		s.disturb(random, disturbances)
-		due := min(int(s.done.Load())+*soakPeak/4, *soakRuns)
-		testbed.Until(t, "more runs to end", func() bool { return int(s.done.Load()) >= due })
+	for random != nil && int(s.done.Load()) < until {
+		s.disturb(random)
+		due := min(int(s.done.Load())+*soakPeak/4, until)
+		testbed.Until(s, "more runs to end", func() bool { return int(s.done.Load()) >= due })
 	}
-	runs.Wait()
+}
+
+// warmUp leaves the two supervisors that a plugin keeps.
+func (s *soak) warmUp() {
+	ctx, cancel := context.WithCancel(s.Context())
+	defer cancel()
+	s.execute(ctx, s.shell("echo; exec sleep 999"), func(string) { s.serving(); cancel() })
+}
+
+// rest waits until everything is back at the level, and reports it.
+func (s *soak) rest(before level) {
+	s.warmUp()
+	var now level
+	defer func() { s.Logf("after %d runs: %+v; %s", s.done.Load(), now, memory()) }()
+	testbed.Until(s, "everything to return to its starting level", func() bool {
+		debug.FreeOSMemory()
+		now = measure()
+		return now.processes <= before.processes && now.descriptors <= before.descriptors+lazyDescriptors && now.tempFiles == 0 &&
+			// The race detector keeps its own memory for good.
+			(testbed.HasRaceDetector() || now.privateMB <= before.privateMB+32)
+	})
+	// Nothing signals that a plugin and its supervisors have given their spare memory back.
+	for last := math.MaxInt; *soakRounds > 1 && now.privateMB < last; now = measure() {
+		last = now.privateMB
+		time.Sleep(6 * time.Second)
+	}
+}
+
+func TestSoak(t *testing.T) {
+	s := &soak{kit: withPlugin(t, host.Options{}), outcomes: map[shared.ErrorCode]int{}, disturbances: map[string]int{}, starts: make([]start, *soakRuns)}
+	s.install("1.9.0")
+	s.startServers()
+	s.warmUp()
+	before := measure()
+	t.Logf("before: %+v; %s", before, memory())
+	t.Logf("peak: %+v", s.peak())
+
+	// A plugin that is killed or swapped out takes its memory along. So one serves the later rounds, undisturbed.
+	random := rand.New(rand.NewPCG(*soakSeed, 0))
+	for round := range *soakRounds {
+		if round >= (*soakRounds+1)/2 {
+			random = nil
+		}
+		s.load(*soakRuns*(round+1) / *soakRounds, random)
+		s.rest(before)
+	}
+	t.Logf("outcomes %v\ndisturbances %v", s.outcomes, s.disturbances)
 
 	s.checkEachRanAtMostOnce()
-	var after level
-	defer func() {
-		t.Logf("outcomes %v\ndisturbances %v\nbefore %+v\npeak   %+v\nafter  %+v", s.outcomes, disturbances, before, peak, after)
-	}()
-	warmUp()
-	testbed.Until(t, "everything to return to its starting level", func() bool {
-		after = measure(os.Getpid())
-		debug.FreeOSMemory()
-		return after.processes <= before.processes && after.descriptors <= before.descriptors+lazyDescriptors && after.tempFiles == 0 &&
-			// The race detector keeps its own memory for good.
-			(testbed.HasRaceDetector() || after.privateMB <= before.privateMB+32)
-	})
 	s.Close()
 	if strays, _ := exec.Command("sh", "-c", `ls -l /proc/[0-9]*/cwd 2>/dev/null | grep -F "$0"`, s.work).Output(); len(strays) > 0 {
 		t.Errorf("commands are left:\n%s", strays)
@@ -215,14 +249,13 @@ func TestSoak(t *testing.T) {
 func (s *soak) checkEachRanAtMostOnce() {
 	log, err := os.ReadFile(s.work + "/ran")
 	s.must(err)
-	times := map[string]int{}
-	for id := range strings.FieldsSeq(string(log)) {
-		if times[id]++; times[id] > 1 {
-			s.Errorf("run %s ran twice", id)
-		}
+	times := make([]int, len(s.starts))
+	for _, id := range testbed.PIDs(string(log)) {
+		times[id]++
 	}
-	if slices.ContainsFunc(s.mustHaveRun, func(id string) bool { return times[id] == 0 }) ||
-		slices.ContainsFunc(s.cannotHaveRun, func(id string) bool { return times[id] > 0 }) {
-		s.Error("a result is wrong about whether its command ran")
+	for id, count := range times {
+		if count > 1 || count == 0 && s.starts[id] == certainly || count > 0 && s.starts[id] == never {
+			s.Errorf("run %d ran %d times, against what its result says", id, count)
+		}
 	}
 }

@@ -67,7 +67,7 @@ func Serve(ctx context.Context, adapter shared.Adapter, registry *runs.Registry,
 	defer loseBridge(errShutdown)
 	s := &server{
 		bridgeAlive: bridgeAlive, tasks: task.Runner{Adapter: adapter, Runs: registry, Connected: bridgeAlive, Alive: alive},
-		out: frameWriter{out: out}, calls: map[uint64]*call{}, quiet: time.AfterFunc(quietPeriod, debug.FreeOSMemory),
+		out: frameWriter{out: out}, calls: map[uint64]*call{}, quiet: time.AfterFunc(quietPeriod, freeMemory),
 	}
 	defer s.quiet.Stop()
 	s.tasks.Resume()
@@ -103,6 +103,11 @@ func Serve(ctx context.Context, adapter shared.Adapter, registry *runs.Registry,
 		return errBadHeader
 	}
 	return nil
+}
+
+func freeMemory() {
+	runtime.GC() // Pooled buffers outlast one collection.
+	debug.FreeOSMemory()
 }
 
 // dispatch never waits for a run, so that one run cannot stall another.

@@ -142,6 +142,7 @@ func (p *Pool) trim() {
 	}
 	p.mu.Unlock()
 	if quiet {
+		runtime.GC() // Pooled buffers outlast one collection.
 		debug.FreeOSMemory()
 	}
 }
