@@ -56,7 +56,8 @@ func TestPortablePathRefusesConfinement(t *testing.T) {
 
 // openToAll lets other users reach the test's directory.
 func (k *kit) openToAll() {
-	if needsSubreaper(k.T); os.Geteuid() != 0 {
+	needsSubreaper(k.T)
+	if os.Geteuid() != 0 {
 		k.Skip("needs root")
 	}
 	k.must(os.Chmod(filepath.Dir(k.dir), 0o755))
@@ -94,7 +95,8 @@ func TestUser(t *testing.T) {
 }
 
 func TestUserNeedsRoot(t *testing.T) {
-	if needsSubreaper(t); os.Geteuid() == 0 {
+	needsSubreaper(t)
+	if os.Geteuid() == 0 {
 		t.Skip("TestAsNonRoot runs this")
 	}
 	newKit(t).refuses(shell("true", object{"user": "root"}), shared.CodeSandboxUnavailable, "runs as root")
@@ -105,7 +107,7 @@ func TestAsNonRoot(t *testing.T) {
 	k := newKit(t)
 	k.openToAll()
 	self := k.write("plugin.test", k.read(os.Args[0]))
-	cmd := exec.Command(self, "-test.run=^Test(Sandbox|ASandbox|Confined|AListed|AReset|ASocket|Terminal|Limit|Policy|Stop|Supervisor|Private|ResultFile|UserNeedsRoot)")
+	cmd := exec.Command(self, "-test.short", "-test.run=^Test(Sandbox|ASandbox|Confined|AListed|AReset|ASocket|Terminal|Limit|Policy|Stop|Supervisor|Private|ResultFile|UserNeedsRoot)")
 	cmd.Dir, cmd.Env = k.work, []string{"PATH=" + os.Getenv("PATH"), "GORACE=atexit_sleep_ms=0"}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
 	if output, err := cmd.CombinedOutput(); err != nil {

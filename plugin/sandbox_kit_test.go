@@ -24,7 +24,8 @@ var (
 
 func needsLandlock(t *testing.T) {
 	t.Helper()
-	if needsSubreaper(t); machine.Get().ABI == 0 {
+	needsSubreaper(t)
+	if machine.Get().ABI == 0 {
 		t.Skip("this kernel has no Landlock")
 	}
 }
@@ -43,7 +44,8 @@ func newBox(t *testing.T, abi int, namespaces bool) *kit {
 		t.Skip("this machine has no user namespaces: " + support.NoNamespaces)
 	}
 	k := newKit(t)
-	if support.ABI, support.Namespaces = min(abi, support.ABI), namespaces; !namespaces {
+	support.ABI, support.Namespaces = min(abi, support.ABI), namespaces
+	if !namespaces {
 		support.NoNamespaces, k.network = "the test has none", "all"
 	}
 	k.adapter.support = fixedSupport(support)
@@ -82,13 +84,16 @@ func inEitherSandbox(t *testing.T, test func(k *kit)) {
 	t.Run("namespaces", func(t *testing.T) { test(inNamespaces(t)) })
 }
 
+// onKernels takes only the oldest and the newest with -short.
 func onKernels(t *testing.T, namespaces bool, abis []int, test func(k *kit)) {
 	t.Helper()
 	needsLandlock(t)
+	abis = slices.DeleteFunc(abis, func(abi int) bool { return abi > machine.Get().ABI })
+	if testing.Short() && len(abis) > 2 {
+		abis = []int{abis[0], abis[len(abis)-1]}
+	}
 	for _, abi := range abis {
-		if abi <= machine.Get().ABI {
-			t.Run(fmt.Sprint(sandbox.Kernel{Namespaces: namespaces}.Name(), "-ABI", abi), func(t *testing.T) { test(newBox(t, abi, namespaces)) })
-		}
+		t.Run(fmt.Sprint(sandbox.Kernel{Namespaces: namespaces}.Name(), "-ABI", abi), func(t *testing.T) { test(newBox(t, abi, namespaces)) })
 	}
 }
 

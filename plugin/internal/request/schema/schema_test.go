@@ -1,6 +1,6 @@
 //go:build linux
 
-package plugin
+package schema_test
 
 import (
 	"encoding/json"
@@ -21,32 +21,40 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/schema"
 )
 
+const root = "../../../../"
+
+func read(t *testing.T, path string) string {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(text)
+}
+
 var updateSchemas = flag.Bool("update", false, "rewrite docs/schemas")
 
 func TestPublishedSchemasAreTheDeclaredOnes(t *testing.T) {
-	k := newKit(t)
 	for name, declared := range map[string]schema.Node{"config": config.Schema(), "policy": policy.Schema(), "targets": targets.Schema()} {
-		path := "../docs/schemas/" + name + ".json"
+		path := root + "docs/schemas/" + name + ".json"
 		want, err := json.MarshalIndent(declared, "", "  ")
 		if err == nil && *updateSchemas {
 			err = os.WriteFile(path, append(want, '\n'), 0o644)
 		}
-		if err != nil || k.read(path) != string(want)+"\n" {
+		if err != nil || read(t, path) != string(want)+"\n" {
 			t.Errorf("%s is out of date; run make generate (%v)", path, err)
 		}
 	}
 }
 
 func TestSchemasTakeTheExamplesAndCatchMistakes(t *testing.T) {
-	k := newKit(t)
 	firstBlock := func(page string) string {
-		return regexp.MustCompile("(?s)```json\n(.*?)```").FindStringSubmatch(k.read("../docs/" + page + ".md"))[1]
+		return regexp.MustCompile("(?s)```json\n(.*?)```").FindStringSubmatch(read(t, root+"docs/"+page+".md"))[1]
 	}
 	configs := []string{firstBlock("configuration"), firstBlock("sandbox"), `{"command": "x", "limits.cpuSec": 1}`}
 	for _, pattern := range []string{"*/agent.json", "agents/*/agent.json", "backfill/*.json"} {
-		paths, _ := filepath.Glob("../examples/" + pattern)
+		paths, _ := filepath.Glob(root + "examples/" + pattern)
 		for _, path := range paths {
-			configs = append(configs, k.read(path))
+			configs = append(configs, read(t, path))
 		}
 	}
 	for name, files := range map[string]struct{ right, wrong []string }{
@@ -54,7 +62,7 @@ func TestSchemasTakeTheExamplesAndCatchMistakes(t *testing.T) {
 		"policy":  {[]string{firstBlock("security")}, []string{`{"command": "x"}`, `{"maxConcurrentRuns": 0}`, `{"apiAccess": "all"}`}},
 		"targets": {[]string{firstBlock("targets")}, []string{`{"a": {}}`, `{"a": {"ssh": {}}}`, `{"local": {"ssh": {"destination": "a"}}}`, `{"version": 2}`}},
 	} {
-		compiled := jsonschema.NewCompiler().MustCompile("../docs/schemas/" + name + ".json")
+		compiled := jsonschema.NewCompiler().MustCompile(root + "docs/schemas/" + name + ".json")
 		for i, text := range slices.Concat(files.right, files.wrong) {
 			value, err := jsonschema.UnmarshalJSON(strings.NewReader(text))
 			if err == nil {
