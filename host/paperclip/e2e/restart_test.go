@@ -5,7 +5,6 @@ package e2e
 import (
 	"encoding/json"
 	"os"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -66,7 +65,8 @@ func (s server) isDelivered(binaries string, job survivor) {
 	s.want(s.api("GET /issues/"+job.issue+"/attachments", nil), members{"#": "1"})
 	s.want(s.api("GET /agents/"+job.agent, nil), members{"spentMonthlyCents": "7"})
 	count, err := os.ReadFile(job.dir + "/count")
-	if s.must(err); string(count) != "ran\n" {
+	s.must(err)
+	if string(count) != "ran\n" {
 		s.Errorf("the job's starts are %q", count)
 	}
 	s.mentions(s.manage(binaries, "logs", job.run), "before\nafter\n")
@@ -79,13 +79,6 @@ func TestRestarts(t *testing.T) {
 	s.signUp()
 	s.company = s.api("POST /companies", object{"name": "Example Co"}).Get("id").Str
 	s.manage(binaries, "paperclip", "install")
-
-	t.Cleanup(func() {
-		left, _ := s.cli(binaries, "ps", "--json")
-		for _, run := range slices.Repeat(gjson.Get(left, "#.id").Array(), 2) { // Once for the run, and once for its delivery.
-			_, _ = s.cli(binaries, "stop", "--kill", run.Str)
-		}
-	})
 
 	steady := s.startSurvivor("no restart")
 	s.release(steady)

@@ -72,6 +72,7 @@ func (p *play) perform(restart func()) {
 		p.until("the agent to be busy", func() bool { return strings.Contains(p.runs().Raw, `"running"`) })
 	}
 	p.task = p.create("Load the orders")
+	defer p.explain()
 	if p.moment != "queued" {
 		p.until("the job to start", func() bool { return len(p.starts()) > 0 })
 	}
@@ -146,13 +147,13 @@ func (p *play) rests() {
 	_, err := os.Stat(p.dir + "/help")
 	calm := 0
 	p.until("the task to rest", func() bool {
-		deliveries, _ := filepath.Glob(p.path("external-adapters/runs/deliveries/*" + p.task))
-		isBusy := len(deliveries) > 0 || slices.ContainsFunc(p.runs().Array(), isUnderWay) || p.api("GET /agents/"+p.agent, nil).Get("status").Str == "running"
+		isBusy := len(p.deliveries()) > 0 || slices.ContainsFunc(p.runs().Array(), isUnderWay) || p.api("GET /agents/"+p.agent, nil).Get("status").Str == "running"
 		if p.helper != "" && err == nil {
 			children := p.api("GET /companies/:company/issues?parentId="+p.task, nil).Raw
 			isBusy = isBusy || strings.Contains(children, `"status":"todo"`) || strings.Contains(children, `"status":"in_progress"`)
 		}
-		if calm++; isBusy {
+		calm++
+		if isBusy {
 			calm = 0
 		}
 		return calm > 2
@@ -185,16 +186,29 @@ func (p *play) expected() (status string, starts []string) {
 	return cmp.Or(map[string]string{"cancel": "cancelled", "move": "backlog"}[p.action], status, "done"), starts
 }
 
+// explain logs how a scenario that has failed stands.
+func (p *play) explain() {
+	if !p.Failed() {
+		return
+	}
+	p.Logf("agent: %s\ndeliveries: %s\nruns: %s\nactivity: %s\ncomments: %s", p.api("GET /agents/"+p.agent, nil).Get("status"), p.deliveries(),
+		p.runs().Get("#.[status,contextSnapshot.wakeReason,error,startedAt,finishedAt]|@reverse"),
+		p.api("GET /issues/"+p.task+"/activity", nil).Get("#.[actorType,action,details.status,details.source]|@reverse"), p.comments())
+}
+
+func (p *play) comments() string {
+	return fmt.Sprint(p.api("GET /issues/"+p.task+"/comments", nil).Get("#.body").Value())
+}
+
+func (p *play) deliveries() []string {
+	found, _ := filepath.Glob(p.path("external-adapters/runs/deliveries/*" + p.task))
+	return found
+}
+
 func (p *play) check() {
 	p.touch("go", "free", "help")
 	p.rests()
-	task, comments := p.api("GET /issues/"+p.task, nil), fmt.Sprint(p.api("GET /issues/"+p.task+"/comments", nil).Get("#.body").Value())
-	defer func() {
-		if p.Failed() {
-			p.Logf("runs: %s\nactivity: %s\ncomments: %s", p.runs().Get("#.[status,contextSnapshot.wakeReason,error]|@reverse"),
-				p.api("GET /issues/"+p.task+"/activity", nil).Get("#.[actorType,action,details.status,details.source]|@reverse"), comments)
-		}
-	}()
+	task, comments := p.api("GET /issues/"+p.task, nil), p.comments()
 	status, starts := p.expected()
 	got := task.Get("status").Str
 	switch {

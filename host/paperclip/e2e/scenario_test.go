@@ -8,6 +8,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -18,6 +19,7 @@ import (
 var (
 	scenarioCount = flag.Int("scenarios", 24, "how many scenarios to run")
 	scenarioSeed  = flag.Uint64("scenarios.seed", 1, "which ones, and which calls fail")
+	scenarioOnly  = flag.String("scenarios.only", "", `what their names must contain, such as "reassign delivering"`)
 )
 
 // scenario is a job's ending, and what a person does at what moment.
@@ -38,6 +40,10 @@ var endings = map[string]string{
 	"continue": `,"onSubtaskFailure":"continue","subtasks":[{"title":"One","assigneeAgentId":"HELPER","params":{"status":3}},{"title":"Two","assigneeAgentId":"HELPER"}]`,
 	"review":   `,"taskStatus":"in_review"`,
 	"subtasks": `,"subtasks":[{"title":"One","assigneeAgentId":"HELPER"},{"title":"Two","assigneeAgentId":"HELPER"}]`,
+}
+
+func (c scenario) String() string {
+	return fmt.Sprint(c.ending, " ", c.action, " ", c.moment, " ", c.hasKeys)
 }
 
 func (c scenario) delegates() bool { return c.ending == "subtasks" || c.ending == "continue" }
@@ -66,7 +72,7 @@ func allScenarios() (all []scenario) {
 			}
 		}
 	}
-	return slices.DeleteFunc(all, func(c scenario) bool { return !c.isPossible() })
+	return slices.DeleteFunc(all, func(c scenario) bool { return !c.isPossible() || !strings.Contains(c.String(), *scenarioOnly) })
 }
 
 func TestScenarios(t *testing.T) {
@@ -90,7 +96,7 @@ func TestScenarios(t *testing.T) {
 	var later []func()
 	for i := range *scenarioCount {
 		c := all[i%len(all)]
-		name := fmt.Sprint(i, " ", c.ending, " ", c.action, " ", c.moment, " ", c.hasKeys)
+		name := fmt.Sprint(i, " ", c)
 		play := func(restart func()) {
 			t.Run(name, func(t *testing.T) {
 				turns <- struct{}{}

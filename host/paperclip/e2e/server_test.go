@@ -75,6 +75,7 @@ func newServer(t testing.TB, mode string, prepare ...func(server)) server {
 	s.mkdir("tmp")
 	t.Cleanup(func() {
 		s.stop(syscall.SIGTERM)
+		s.stopHosts()
 		if log, _ := os.ReadFile(s.path("server.log")); t.Failed() {
 			t.Logf("the end of the server's log:\n%s", log[max(0, len(log)-4000):])
 		}
@@ -173,6 +174,16 @@ func (s server) stop(signal syscall.Signal) {
 	}
 }
 
+// stopHosts ends those of this server's that wait for it to return, with a run to deliver.
+func (s server) stopHosts() {
+	for _, p := range testbed.Descendants(1) {
+		if strings.Contains(p.Command, "adapter-host serve --dir "+s.home+"/") {
+			_ = syscall.Kill(p.PID, syscall.SIGTERM)
+			testbed.Until(s, "a host to end", func() bool { return !testbed.AnyAlive(p.PID) })
+		}
+	}
+}
+
 // send takes a call as "METHOD /path", where :company stands for the test's company.
 func (s server) send(call string, body []byte, headers members) ([]byte, error) {
 	method, path, _ := strings.Cut(strings.Replace(call, ":company", s.company, 1), " ")
@@ -227,7 +238,8 @@ func (s server) cli(binDir string, args ...string) (string, error) {
 func (s server) manage(binDir string, args ...string) string {
 	s.Helper()
 	output, err := s.cli(binDir, args...)
-	if s.Logf("adapter-host %s\n%s", strings.Join(args, " "), output); err != nil {
+	s.Logf("adapter-host %s\n%s", strings.Join(args, " "), output)
+	if err != nil {
 		s.Fatal(err)
 	}
 	return output
