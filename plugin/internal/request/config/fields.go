@@ -3,7 +3,6 @@ package config
 import (
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -114,7 +113,24 @@ var runFields = []field{
 	},
 }
 
-var fields = slices.Concat(runFields, taskFields(), agentFields(), placementFields, confinementFields())
+// sections are the manual's.
+var sections = []struct {
+	title  string
+	fields []field
+}{
+	{"The command", runFields},
+	{"Its timeout and its task", taskFields()},
+	{"Billing", agentFields()},
+	{"Other machines", placementFields},
+	{"Confinement", confinementFields()},
+}
+
+var fields = func() (all []field) {
+	for _, section := range sections {
+		all = append(all, section.fields...)
+	}
+	return all
+}()
 
 var indexByFolded = sync.OnceValue(func() map[string]int {
 	all := map[string]int{}
@@ -156,9 +172,12 @@ func FormFields() []shared.Field {
 // Table documents every key, in Markdown.
 func Table() string {
 	var table strings.Builder
-	table.WriteString("| Key | Accepts | Default | Meaning |\n|---|---|---|---|\n")
-	for _, f := range fields {
-		fmt.Fprintf(&table, "| `%s` | %s | %s | %s |\n", f.key, f.accepts, f.fallback, f.doc)
+	for _, section := range sections {
+		fmt.Fprintf(&table, "### %s\n\n| Key | Accepts | Default | Meaning |\n|---|---|---|---|\n", section.title)
+		for _, f := range section.fields {
+			fmt.Fprintf(&table, "| `%s` | %s | %s | %s |\n", f.key, f.accepts, f.fallback, f.doc)
+		}
+		table.WriteString("\n")
 	}
 	return table.String()
 }
