@@ -14,6 +14,11 @@ const fill = async (label, text) => {
   await field(label).fill(text);
   await field(label).blur();
 };
+// The adapter's fields load late and push the button down, so an earlier click can miss it.
+const toggleAdvanced = async () => {
+  await field("Working directory").waitFor();
+  await click("Advanced");
+};
 
 try {
   const { issuePrefix } = await api(`/companies/${companyId}`);
@@ -27,15 +32,14 @@ try {
   const agentId = new URL(page.url()).searchParams.get("createdAgentId");
 
   await page.goto(`${url}/${issuePrefix}/agents/${agentId}/runtime`);
-  await field("Working directory").waitFor();
-  await click("Advanced");
+  await toggleAdvanced();
   await click("Advanced Run Policy");
   const labels = (await page.locator("main label").allInnerTexts()).map((label) => label.trim().toLowerCase());
   for (const once of [/^command line/, /\barg/, /^run on/, /^attachments/, /^working directory/, /^timeout/, /grace/, /^idle timeout/, /^sandbox: network/]) {
     assert.equal(labels.filter((label) => once.test(label)).length, 1, `fields that match ${once}`);
   }
 
-  await click("Advanced");
+  await toggleAdvanced();
   await fill("Run on", "task, manual");
   await field("Safe to repeat").click();
   await fill("Working directory", etlDir);
@@ -70,7 +74,7 @@ try {
     await page.goto(`${url}/${issuePrefix}/agents/${agentId}/runtime`);
   };
   await patch({ adapterConfig: { commandLine: "", command: "python3", args: "--stored" } });
-  await click("Advanced");
+  await toggleAdvanced();
   assert.equal(await field("Arguments").inputValue(), "--stored");
 
   await patch({ adapterConfig: { sandbox: { network: "none" } } });
