@@ -93,7 +93,7 @@ func refusedPaths(plan resolve.Plan, stderr string) (sentences []string) {
 func whyRefused(plan resolve.Plan, mentioned, line string) string {
 	spec := plan.Job.Command.Sandbox
 	mentioned = strings.Replace(mentioned, filepath.Join(plan.Job.Dir.Path, resolve.HomeName), "~", 1)
-	path, err := paths.Real(paths.Anchors{Home: plan.Home, Base: plan.Cwd.Real}.Absolute(mentioned))
+	path, err := paths.Real(plan.Absolute(mentioned))
 	if err != nil || paths.Within(path, "/proc") || slices.Contains(sandbox.Devices, path) {
 		return ""
 	}

@@ -25,7 +25,7 @@ func (p Plan) privatePaths(in Input, machine Machine) []string {
 	private := slices.Concat(in.Protected.Hidden, machine.PrivateInEtc(), []string{machine.AdaptersDir, rundir.Parent()})
 	if box := p.Config.Sandbox; box != nil {
 		for _, entry := range box.Deny {
-			private = append(private, paths.Anchors{Home: p.Home, Base: p.Cwd.Real}.Absolute(entry))
+			private = append(private, p.Absolute(entry))
 		}
 	}
 	return paths.Grants(private, nil)

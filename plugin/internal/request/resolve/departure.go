@@ -110,7 +110,7 @@ func (d *Departure) placeFiles() *fault.Fault {
 	if len(d.Config.Files) == 0 {
 		return nil
 	}
-	from, err := paths.Real(paths.Anchors{Home: d.Home, Base: d.Cwd.Real}.Absolute(d.Config.FilesFrom))
+	from, err := paths.Real(d.Absolute(d.Config.FilesFrom))
 	d.FilesFrom = from
 	switch {
 	case err != nil:

@@ -49,7 +49,7 @@ func pack(plan *Plan, in Input, hidden []string) *Equipment {
 func (e *equipper) addFiles() {
 	wanted := e.Config.Equipment
 	if wanted.InstructionsFile != "" {
-		if err := e.addInstructions(e.absolute(wanted.InstructionsFile), e.absolute(wanted.InstructionsRoot)); err != nil {
+		if err := e.addInstructions(e.absoluteIfSet(wanted.InstructionsFile), e.absoluteIfSet(wanted.InstructionsRoot)); err != nil {
 			e.LeaveOut("The agent's instructions in %s are not passed on: %v.", wanted.InstructionsFile, fault.Cause(err))
 		}
 	}
@@ -62,7 +62,7 @@ func (e *equipper) addFiles() {
 		err := errors.New("it is not in the company's library, under a name of its own")
 		if skill.Source != "" && filepath.IsLocal(skill.Name) && filepath.Base(skill.Name) == skill.Name && skill.Name != "." && !isTaken[skill.Name] {
 			isTaken[skill.Name] = true
-			err = e.addSkill(filepath.Join(skillsName, skill.Name), e.absolute(skill.Source))
+			err = e.addSkill(filepath.Join(skillsName, skill.Name), e.absoluteIfSet(skill.Source))
 		}
 		if err != nil {
 			e.LeaveOut("The skill %.100s is not passed on: %v.", skill.Name, fault.Cause(err))
@@ -70,11 +70,11 @@ func (e *equipper) addFiles() {
 	}
 }
 
-func (e *equipper) absolute(path string) string {
+func (e *equipper) absoluteIfSet(path string) string {
 	if path == "" {
 		return ""
 	}
-	return paths.Anchors{Home: e.Home, Base: e.Cwd.Real}.Absolute(path)
+	return e.Absolute(path)
 }
 
 func (e *equipper) addInstructions(file, root string) error {

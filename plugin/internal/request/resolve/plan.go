@@ -61,6 +61,11 @@ type Plan struct {
 	fault.Findings
 }
 
+// Absolute takes a path from the run's home or its working directory.
+func (p Plan) Absolute(path string) string {
+	return paths.Anchors{Home: p.Home, Base: p.Cwd.Real}.Absolute(path)
+}
+
 // Resolve applies the policy as it is now.
 func Resolve(in Input, machine Machine) Plan {
 	plan := Plan{Config: in.Config, Findings: in.Findings.Clone()} //nolint:staticcheck // in.Clone would read as a copy of the input.
