@@ -26,9 +26,10 @@ func (h *Host) prepare(ctx context.Context, adapterType string, req shared.Reque
 		req.Requires = append(req.Requires, shared.CapabilityPolicy)
 	}
 	req = withPlainNames(req)
-	task, _ := agentconfig.ReadTask(req.Config) // The adapter says what is wrong with it.
-	if req.State == nil && adapterType == "process" && task.HasState {
-		req.State = []byte{}
+	if req.State == nil && adapterType == "process" {
+		if task, _ := agentconfig.ReadTask(req.Config); task.HasState { // The adapter says what is wrong with it.
+			req.State = []byte{}
+		}
 	}
 	// An earlier release would run the command without them.
 	if adapterType == "process" && (req.State != nil || len(req.Inputs) > 0 || slices.ContainsFunc(req.Subtasks, func(s shared.SubtaskResult) bool { return len(s.Inputs) > 0 })) {
