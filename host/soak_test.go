@@ -132,10 +132,9 @@ func (s *soak) run(id int, kind soakKind, beforeCancel func()) {
 
 // disturb perhaps swaps the version, and then kills some supervisors or a plugin.
 func (s *soak) disturb(random *rand.Rand) {
-	tally := s.disturbances
 	if random.IntN(2) == 0 {
-		s.must(s.Use(s.Context(), "process", []string{"1.0.0", "1.9.0"}[tally["swaps"]%2]))
-		tally["swaps"]++
+		s.must(s.Use(s.Context(), "process", []string{"1.0.0", "1.9.0"}[s.disturbances["swaps"]%2]))
+		s.disturbances["swaps"]++
 	}
 	what, count := "supervisors killed", *soakPeak/20
 	isVictim := func(p testbed.Process) bool { return strings.HasSuffix(p.Command, "(supervisor)") }
@@ -155,7 +154,7 @@ func (s *soak) disturb(random *rand.Rand) {
 			killed = append(killed, now.PID)
 		}
 	}
-	tally[what] += len(killed)
+	s.disturbances[what] += len(killed)
 	testbed.Until(s, "the victims to die", func() bool { return !testbed.AnyAlive(killed...) })
 }
 

@@ -38,7 +38,7 @@ func (c *Client) follow(ctx context.Context, s *session, call *call) (end wire.E
 		} else if notice.WantsInput && len(credits) < cap(credits) {
 			credits <- struct{}{}
 		}
-		notice = (wire.Notice{})
+		notice = wire.Notice{}
 		if call.from.Decode(&notice) != nil {
 			return end, c.lose(s, call.Run)
 		}

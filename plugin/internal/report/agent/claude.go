@@ -129,7 +129,7 @@ func (r *Reader) concludeClaude(result gjson.Result) {
 		r.Tools.Allowed += max(int(count(result, "num_turns")-1-count(result, "permission_denials.#")), 0)
 	}
 	text := cut(cmp.Or(result.Get("result").Str, result.Get("structured_output").Raw), maxAnswerBytes)
-	r.Failure = (Failure{})
+	r.Failure = Failure{}
 	if !result.Get("is_error").Bool() && !strings.HasPrefix(result.Get("subtype").Str, "error") {
 		r.Answer = text
 		return

@@ -40,7 +40,7 @@ func (r *Reader) readCodex(kind string, event gjson.Result) {
 	case "item.completed":
 		r.readCodexItem(event.Get("item"))
 	case "turn.completed":
-		r.Failure = (Failure{})
+		r.Failure = Failure{}
 		if r.lacksTotals() {
 			r.warnOfLackingTotals("this run is billed for all of it")
 		}

@@ -50,7 +50,7 @@ func (r *Reader) readGemini(kind string, event gjson.Result) {
 		// Only the total has the thoughts.
 		r.Bill.add(Tally{Input: max(input-cached, 0), Cached: cached, Output: max(count(stats, "output_tokens"), count(stats, "total_tokens")-input)}, false)
 		r.Model = cmp.Or(busiest(stats.Get("models"), "output_tokens"), r.Model)
-		r.Failure = (Failure{Message: event.Get("error.message").Str})
+		r.Failure = Failure{Message: event.Get("error.message").Str}
 		if event.Get("status").Str == "error" {
 			r.Failure.Message = cmp.Or(r.Failure.Message, r.problem, "The agent reported an error.")
 		}
