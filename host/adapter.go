@@ -10,7 +10,6 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/launch"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/runs"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/mask"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/transport"
 )
 
@@ -157,7 +156,7 @@ func (a *hostedAdapter) execute(ctx context.Context, req shared.Request, unresol
 	})
 	if errors.Is(err, transport.ErrLost) {
 		result, err = tail.lostResult(asked, tail.awaitStop(req.Kill)), nil
-		result.ErrorMessage = mask.ForRequest(req).Text(result.ErrorMessage) // It quotes the plugin's log.
+
 	}
 	switch {
 	case err == nil:

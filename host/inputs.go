@@ -2,6 +2,7 @@ package host
 
 import (
 	"fmt"
+	"os"
 	"path"
 	"path/filepath"
 	"regexp"
@@ -61,4 +62,27 @@ func plainName(name string) string {
 		return "_" + name
 	}
 	return name
+}
+
+// tooManyInputs returns the result for a request whose inputs are past their limits.
+func tooManyInputs(req shared.Request) (shared.Result, bool) {
+	inputs := slices.Clip(req.Inputs)
+	for _, subtask := range req.Subtasks {
+		inputs = append(inputs, subtask.Inputs...)
+	}
+	if len(inputs) > shared.MaxInputFiles {
+		return shared.Refusal(shared.CodeInvalidConfig,
+			fmt.Sprintf("The run has %d input files, and may have %d. Put them in an archive.", len(inputs), shared.MaxInputFiles)), true
+	}
+	var size int64
+	for _, input := range inputs {
+		if info, err := os.Stat(input.Path); err == nil { // Otherwise the adapter says what is wrong.
+			size += info.Size()
+		}
+	}
+	if size > shared.MaxInputBytes {
+		return shared.Refusal(shared.CodeInvalidConfig,
+			fmt.Sprintf("The run's input files have %d MiB, and may have 2 GiB together. Pass their paths instead.", size>>20)), true
+	}
+	return shared.Result{}, false
 }

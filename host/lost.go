@@ -66,7 +66,7 @@ func (t *outputTail) lostResult(plugin *instance, stopped bool) shared.Result {
 	how := "the connection broke"
 	select {
 	case <-plugin.Exited():
-		how = plugin.Ending()
+		how = plugin.ExitStatus() // Its log is about all its runs, so none of that is quoted.
 	case <-time.After(endingWait):
 	}
 	details := map[string]any{"adapterVersion": plugin.Description.Version}

@@ -3,8 +3,10 @@
 package host_test
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -60,6 +62,28 @@ func TestStoredStateOpensWhole(t *testing.T) {
 		}
 		if got, err := h.State("a/1"); string(got) != want && (err == nil || !strings.Contains(err.Error(), want)) {
 			t.Errorf("%s gave %q, %v", stored, got, err)
+		}
+	}
+}
+
+func TestInputsPastTheirLimitsAreRefused(t *testing.T) {
+	large := filepath.Join(t.TempDir(), "large")
+	if err := errors.Join(os.WriteFile(large, nil, 0o600), os.Truncate(large, 1<<30+1)); err != nil {
+		t.Fatal(err)
+	}
+	h, err := host.New(host.Options{Dir: testbed.Dir(t), FallbackDir: testbed.Binaries(t, "1.0.0")})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer h.Close()
+	input := []shared.Input{{Name: "a", Path: large}}
+	for want, req := range map[string]shared.Request{
+		"10001 input files": {Inputs: slices.Repeat(input, 10_001)},
+		"2 GiB":             {Inputs: input, Subtasks: []shared.SubtaskResult{{Inputs: input}}},
+	} {
+		req.Config = []byte(`{"command":"true"}`)
+		if result, _ := h.Adapter("process").Execute(t.Context(), req, nil); !result.NotStarted || !strings.Contains(result.ErrorMessage, want) {
+			t.Errorf("the result is %+v, want %s", result, want)
 		}
 	}
 }

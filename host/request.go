@@ -50,6 +50,9 @@ func (h *Host) hasPolicy() bool {
 // refuses keeps a plugin from ignoring the confinement that a config asks for. Another adapter may mean something else
 // by such a key, as by the user of a database, if it documents it.
 func refuses(plugin shared.Description, req shared.Request) (shared.Result, bool) {
+	if refusal, refused := tooManyInputs(req); refused {
+		return refusal, true
+	}
 	req.Requires = slices.Clip(req.Requires)
 	for _, capability := range agentconfig.Confines(req.Config) {
 		if plugin.Type == "process" || !plugin.Documents(capability) {

@@ -4,15 +4,17 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/report/record"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/fault"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/policy"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/resolve"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/run/slot"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
-// admit resolves the request and waits for its turn. It returns a plan with a slot, or a plan with a fault.
-func (a *Adapter) admit(ctx context.Context, warn func(string), makePlan func() resolve.Plan) (resolve.Plan, *slot.Slot) {
-	dir, plan := adaptersDir(), makePlan()
+// admit waits for a slot, and then makes the plan anew. It returns a plan with a slot, or a plan with a fault.
+func (a *Adapter) admit(ctx context.Context, warn func(string), plan resolve.Plan, makePlan func() resolve.Plan) (resolve.Plan, *slot.Slot) {
+	dir := adaptersDir()
 	if plan.Failed() {
 		return plan, nil
 	}
@@ -43,4 +45,26 @@ func (a *Adapter) admit(ctx context.Context, warn func(string), makePlan func() 
 		return plan, place
 	}
 	return plan, nil
+}
+
+// awaitTurn waits until no other run has the directories that the config's attachments reach into. It returns nil if
+// the plan needs no turn, or has a fault.
+func awaitTurn(ctx context.Context, warn func(string), plan *resolve.Plan) (turn *slot.Turn, waited bool) {
+	if plan.Failed() || len(plan.Config.Attachments) == 0 {
+		return nil, false
+	}
+	dirs := record.ReachOf(*plan).Directories(plan.Config.Attachments)
+	turn, err := slot.TakeTurn(dirs)
+	if waited = turn == nil && err == nil; waited {
+		warn("Waiting for another run to end: the attachments of both configs reach into the same directory. " +
+			"To run side by side, write the files to $PAPERCLIP_OUTPUT_DIR, and remove attachments from the config.")
+		turn, err = slot.AwaitTurn(ctx, dirs)
+	}
+	if err != nil {
+		plan.Fail(fault.New(shared.CodeSpawnFailed, "The run cannot take its turn at the directory of its attachments: %v.", err).
+			Remedy("Write the files to $PAPERCLIP_OUTPUT_DIR, and remove attachments from the config."))
+	} else if turn == nil {
+		plan.Fail(fault.Cancelled(ctx, "Cancelled before the command started"))
+	}
+	return turn, waited
 }

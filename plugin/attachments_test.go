@@ -3,11 +3,13 @@
 package plugin
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
@@ -147,4 +149,82 @@ func TestNextRunCannotChangeAnAttachment(t *testing.T) {
 	})
 	k.must(err)
 	equal(t, "the contents", fmt.Sprint(contents), "[first\n first\n]")
+}
+
+func TestAllOfTheOutputDirectoryIsAttached(t *testing.T) {
+	const line = `cd "$PAPERCLIP_OUTPUT_DIR"; [ -z "$(ls -A)" ] && mkdir a b && echo 1 > a/x.csv && echo 2 > b/x.csv && echo 3 > .hidden.txt
+		: > empty; ln -s gone dangling; exit 1`
+	k := newKit(t)
+	for _, sandboxed := range []bool{false, true} {
+		if sandboxed {
+			needsLandlock(t)
+		}
+		files, warnings := k.attached(shell(line, object{"sandbox": sandboxed}))
+		equal(t, "the files", files, ".hidden.txt text/plain 3|a-x.csv text/csv 1|b-x.csv text/csv 2|")
+		contains(t, "the warnings", warnings, "empty: it is empty", "dangling: no such file")
+		files, warnings = k.attached(shell(`rmdir "$PAPERCLIP_OUTPUT_DIR"; echo '{"summary":"x"}' > "$PAPERCLIP_RESULT_FILE"; touch "$TMPDIR/x"`,
+			object{"sandbox": sandboxed, "env": object{"TMPDIR": k.work}}))
+		equal(t, "what a run without the directory gives", files+warnings, "")
+	}
+}
+
+func TestOldAttachmentIsNamedOnTheTask(t *testing.T) {
+	k := newKit(t)
+	k.write("report.csv", "old")
+	contains(t, "what is left out", fmt.Sprint(k.sh("true", object{"attachments": "report.csv"}).LeftOut), "report.csv", "Older ones are skipped")
+}
+
+// beside runs second, on an adapter of its own, while the command of first is running. It returns the warnings of second.
+func (k *kit) beside(first, second object) (warnings string) {
+	other, ended := newKit(k.T), make(chan struct{})
+	other.work = k.work
+	ctx, cancel := context.WithCancel(k.Context())
+	defer cancel()
+	k.execute(ctx, k.request(shell("echo; exec sleep 600", first)), func(string) {
+		go func() {
+			defer close(ended)
+			defer cancel()
+			result, _ := other.adapter.Execute(k.Context(), other.request(shell("true", second)), func(event shared.Event) {
+				if strings.HasPrefix(event.Warning, "Waiting") {
+					warnings += event.Warning
+					cancel()
+				}
+			})
+			equal(k.T, "the second run's error", result.ErrorMessage, "")
+		}()
+	})
+	<-ended
+	return warnings
+}
+
+func TestRunsThatAttachFromOneDirectoryTakeTurns(t *testing.T) {
+	k := newKit(t)
+	k.write("out/deep/old", "")
+	k.must(os.Symlink("out", filepath.Join(k.work, "link")))
+	for patterns, waits := range map[[2]string]bool{
+		{"day-*.csv", "day-*.csv"}: true, {"a.csv", "*.csv"}: true, {"**/*.csv", "new/deep/*.csv"}: true, {"out/deep/a.csv", "out"}: true,
+		{"link/*.csv", "{other,out}/*.csv"}: true, {"*.csv", "out/*.csv"}: false, {"a/**", "b/**"}: false, {"*.csv", ""}: false,
+	} {
+		warnings := k.beside(object{"attachments": patterns[0]}, object{"attachments": patterns[1]})
+		equal(t, fmt.Sprint("whether the second waits, of ", patterns), strings.Contains(warnings, "PAPERCLIP_OUTPUT_DIR"), waits)
+	}
+
+	var runs sync.WaitGroup
+	for i := range 20 {
+		runs.Go(func() {
+			equal(t, "the files", k.names(fmt.Sprintf("echo 1 > day-%d.csv; sleep 0.02", i), "day-*.csv"), fmt.Sprintf("day-%d.csv", i))
+		})
+	}
+	runs.Wait()
+}
+
+func TestRunThatWaitsForItsTurnCanBeCancelled(t *testing.T) {
+	k := newKit(t)
+	config := shell("echo; exec sleep 600", object{"attachments": "*.csv"})
+	ctx, cancel := context.WithCancel(t.Context())
+	k.execute(ctx, k.request(config), func(string) {
+		result, _ := k.adapter.Execute(ctx, k.request(config), func(shared.Event) { cancel() })
+		equal(t, "the waiting run", fmt.Sprint(result.ErrorCode, result.NotStarted), "cancelledtrue")
+	})
+	equal(t, "the next run's files", k.names("echo 1 > a.csv", "*.csv"), "a.csv")
 }

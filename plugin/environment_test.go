@@ -118,3 +118,25 @@ func TestPrivateDirectoryGoesWhateverIsInIt(t *testing.T) {
 	equal(t, "entries in TMPDIR", len(entries), 1)
 	equal(t, "the file behind the link", k.read(kept), "kept")
 }
+
+func TestProcessManagersChannelIsNotInherited(t *testing.T) {
+	k := newKit(t)
+	req := k.request(object{"command": "node", "args": []string{"-p", "process.env.NOTIFY_SOCKET"}})
+	req.HostEnv = append(os.Environ(), "NODE_CHANNEL_FD=3", "NOTIFY_SOCKET=/run/notify")
+	k.send(req).prints("undefined\n")
+}
+
+func TestCallToThisMachinesAPISkipsTheProxy(t *testing.T) {
+	k := newKit(t)
+	for _, c := range []struct{ api, env, want string }{
+		{"http://127.0.0.1:3100", "http_proxy=http://proxy.test", "127.0.0.1 127.0.0.1"},
+		{"http://[::1]:3100", "HTTPS_PROXY=http://proxy.test NO_PROXY=a.test", "a.test,::1 a.test,::1"},
+		{"http://localhost", "all_proxy=http://proxy.test no_proxy=*", "* *"},
+		{"https://paperclip.test", "https_proxy=http://proxy.test no_proxy=a.test", "a.test "},
+		{"http://127.0.0.1:3100", "A=b", " "},
+	} {
+		req := k.request(shell(`echo "$no_proxy $NO_PROXY"`))
+		req.APIURL, req.HostEnv = c.api, strings.Fields(c.env)
+		k.send(req).prints(c.want + "\n")
+	}
+}

@@ -69,3 +69,20 @@ func TestSubtasksHaveParams(t *testing.T) {
 		k.report(`{"subtasks":[{"title":"A",`+rest+"}").fails(shared.CodeInvalidResult, want)
 	}
 }
+
+func TestFilesBesideTheStateAreNeverDroppedInSilence(t *testing.T) {
+	k := newKit(t)
+	run := func(line string) run {
+		req := k.request(shell(line))
+		req.State = []byte{}
+		return k.send(req)
+	}
+	const load = `python3 -c 'import os, sqlite3
+db = sqlite3.connect(os.environ["PAPERCLIP_STATE_FILE"])
+db.executescript("PRAGMA journal_mode=WAL; CREATE TABLE t(a); INSERT INTO t VALUES (1)")
+%s'`
+	equal(t, "the state", len(run(fmt.Sprintf(load, "os._exit(0)")).fails(shared.CodeInvalidResult, "state-wal", "Close the database").State), 0)
+	contains(t, "the state", string(run(fmt.Sprintf(load, "db.close()")).succeeds().State), "CREATE TABLE t")
+	r := run(`f=$PAPERCLIP_STATE_FILE; echo 1 | tee "$f" "$f.bak"; : > "$f.lock"`).succeeds()
+	equal(t, "what is left out", fmt.Sprint(r.LeftOut), "[Only the state file is saved, and not what was left beside it: state.bak.]")
+}

@@ -75,11 +75,12 @@ func (a *Adapter) planTrip(in resolve.Input, name string, isEnvironment bool) *t
 func (a *Adapter) executeThere(ctx context.Context, in resolve.Input, rec *record.Record, name string, isEnvironment bool) shared.Result {
 	t := &trip{Run: near.Run{Files: &near.Files{}}}
 	defer func() { t.Files.Close() }()
-	plan, place := a.admit(ctx, rec.Warn, func() resolve.Plan {
+	makePlan := func() resolve.Plan {
 		t.Files.Close()
 		t = a.planTrip(in, name, isEnvironment)
 		return t.Plan
-	})
+	}
+	plan, place := a.admit(ctx, rec.Warn, makePlan(), makePlan)
 	if plan.Failed() {
 		return rec.Return(rec.Refuse(plan), name)
 	}

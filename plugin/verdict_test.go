@@ -92,3 +92,40 @@ func TestUnexpandedPathIsExplained(t *testing.T) {
 	k.refuses(object{"command": k.write("job", "#!/usr/bin/env sh\n"), "env": env}, shared.CodeCommandNotExecutable, "Nothing in env is expanded")
 	contains(t, "the warnings", k.sh("ls", object{"env": env}).warnings, "nothing in env is expanded")
 }
+
+func TestFailureShowsTheEndOfStderr(t *testing.T) {
+	k := newKit(t)
+	k.write("job.py", "for n in range(5000): print('row', n)\nraise KeyError('```')\n")
+	for _, start := range []string{"", `echo '{"summary":"Half done."}'; `} {
+		summary := k.sh(start + "python3 job.py").fails(shared.CodeExitNonzero).Summary
+		contains(t, "the summary", summary, `job.py", line 2`)
+		equal(t, "its fences and whether it fits", fmt.Sprint(strings.Count(summary, "\n```"), len(summary) <= 16<<10), "2 true")
+	}
+	lacks(t, "a success's summary", k.sh("echo noise >&2").Summary, "noise")
+}
+
+func TestPrintedFailureIsNeverASuccess(t *testing.T) {
+	k := newKit(t)
+	const failure = `echo '{"errorMessage":"3 rejected"}'`
+	k.sh("printf Loading...; "+failure).fails(shared.CodeInvalidResult, "on a line of its own")
+	k.sh(failure+`; echo '{"summary":{"passed":3}}'`).fails(shared.CodeReportedFailure, "3 rejected")
+	k.sh(failure+"; seq 1000000").fails(shared.CodeReportedFailure, "3 rejected")
+	const large = `python3 -c 'import json; print(json.dumps({"%s": [{"title": "x", "params": {"a": "x" * 2200}}] * 500}))'`
+	k.sh(fmt.Sprintf(large, "subtasks")).fails(shared.CodeLimitExceeded, "result in stdout", "1 MiB")
+	k.sh(fmt.Sprintf(large, "rows")).succeeds()
+	k.sh("printf 'The API said '; " + failure + "; echo Retried.").succeeds()
+}
+
+func TestKeyThatWouldBeIgnoredIsRefused(t *testing.T) {
+	k := newKit(t)
+	for key, meant := range map[string]string{
+		"timeoutSecs": "timeoutSec", "timeout": "timeoutSec", "timeout_minutes": "timeoutSec", "timeuotSec": "timeoutSec", "idleTimeout": "idleTimeoutSec",
+		"gracePeriod": "graceSec", "memoryMB": "limits.memoryMB", "limit": "limits", "inheritEnvs": "inheritEnv", "runAs": "user", "runsOn": "runOn",
+	} {
+		k.refuses(shell("true", object{key: 5}), shared.CodeInvalidConfig, key, "use "+meant)
+	}
+	k.sh("true", object{"model": "x", "owner": "x", "requestTimeout": 5, "timeoutMs": nil}).succeeds()
+	k.refuses(`{"command":"true","sandbox":{"deny":[".env"]},"sandbox.deny":"notes.txt"}`, shared.CodeInvalidConfig, "sandbox.deny is set twice")
+	k.refuses(`{"command":"true","Limits_Output_MB":9,"limits":{"outputMB":1}}`, shared.CodeInvalidConfig, "limits.outputMB is set twice")
+	k.sh("true", object{"limits": object{"outputMB": 1}, "limits.outputMB": ""}).succeeds()
+}

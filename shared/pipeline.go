@@ -5,6 +5,12 @@ import "encoding/json"
 // MaxStateBytes is the most that Result.State may hold.
 const MaxStateBytes = 1 << 20
 
+// What the Inputs of a request and of its sub-tasks may add up to.
+const (
+	MaxInputBytes = 2 << 30
+	MaxInputFiles = 10_000
+)
+
 // Input is a file for the run to read.
 type Input struct {
 	// Name is what the run is to know it by. Package host makes it a plain file name that no other in its list has.

@@ -48,7 +48,8 @@ type Request struct {
 	// RunEnv holds further variables of this run. They win over those in Config.
 	RunEnv map[string]string
 
-	// APIURL and AuthToken let the run call Paperclip.
+	// APIURL and AuthToken let the run call Paperclip. PAPERCLIP_API_URL in RunEnv gives an unconfined command
+	// another address of the same server.
 	APIURL    string
 	AuthToken string
 	// Secrets are values to mask in all that the run reports. AuthToken is masked without being listed.

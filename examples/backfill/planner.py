@@ -31,7 +31,7 @@ def plan() -> dict[str, Any]:
 def join(subtasks: list[dict[str, Any]]) -> dict[str, Any]:
     done = [task for task in subtasks if task["status"] == "done"]
     failed = {task["params"]["day"]: task["errorMessage"] or task["status"] for task in subtasks if task["status"] != "done"}
-    report = Path(os.environ["PAPERCLIP_RESULT_FILE"]).with_name("report.csv")
+    report = Path(os.environ["PAPERCLIP_OUTPUT_DIR"], "report.csv")
     orders = 0
     with report.open("w", newline="") as out:
         writer = csv.DictWriter(out, ["day", "item", "quantity"])
@@ -49,7 +49,7 @@ def join(subtasks: list[dict[str, Any]]) -> dict[str, Any]:
     lines = [f"Joined {orders} orders of {len(done)} days. The next backfill starts at {next_day}."]
     if failed:
         lines += ["", "These days failed, and are tried again then:", ""] + [f"- {day}: {cause}" for day, cause in failed.items()]
-    return {"summary": "\n".join(lines), "attachments": [str(report)]}
+    return {"summary": "\n".join(lines)}
 
 
 subtasks_file = os.environ.get("PAPERCLIP_SUBTASKS_FILE")

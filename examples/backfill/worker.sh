@@ -8,7 +8,6 @@ if [ "$day" = "${BROKEN_DAY-}" ]; then
   exit 1
 fi
 
-# Runs of one agent share a working directory, so each writes in its own private one.
-file=$(dirname "$PAPERCLIP_RESULT_FILE")/orders-$day.csv
+file=$PAPERCLIP_OUTPUT_DIR/orders-$day.csv
 printf 'day,item,quantity\n%s,Desk lamp,2\n%s,Chair,1\n' "$day" "$day" > "$file"
-printf '{"summary": "Loaded 2 orders of %s.", "resultJson": {"rows": 2}, "attachments": ["%s"]}\n' "$day" "$file"
+printf '{"summary": "Loaded 2 orders of %s.", "resultJson": {"rows": 2}}\n' "$day"

@@ -26,3 +26,12 @@ func IsGitVariable(name string) bool {
 		return matched
 	})
 }
+
+// IsProcessManagerVariable reports whether a variable describes a channel between one process and its manager, such as
+// Node's cluster or systemd. A command has no such channel, and Node aborts when it is told of one.
+func IsProcessManagerVariable(name string) bool {
+	return slices.Contains([]string{
+		"NODE_CHANNEL_FD", "NODE_CHANNEL_SERIALIZATION_MODE", "NODE_UNIQUE_ID",
+		"NOTIFY_SOCKET", "LISTEN_FDS", "LISTEN_PID", "LISTEN_FDNAMES", "WATCHDOG_PID", "WATCHDOG_USEC",
+	}, name)
+}

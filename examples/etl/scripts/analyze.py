@@ -93,7 +93,6 @@ def write_report(path: Path, orders: list[Order]) -> None:
     for _, _, product, quantity, cents in orders:
         sold[product] += quantity
         earned[product] += quantity * cents
-    path.parent.mkdir(exist_ok=True)
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
         writer.writerow(["product", "quantity", "revenue"])
@@ -122,12 +121,10 @@ def run(db: sqlite3.Connection, source: Path, database: Path, token: str) -> dic
     print(f"Read {len(orders)} orders from {source}")
     progress(f"Loading {len(orders)} orders")
     load(db, day, orders, token)
-    report = Path("reports", f"orders-{day or 'all'}.csv")
-    write_report(report, orders)
+    write_report(Path(os.environ["PAPERCLIP_OUTPUT_DIR"], f"orders-{day or 'all'}.csv"), orders)
     revenue = Decimal(sum(quantity * cents for *_, quantity, cents in orders)) / 100
     return {
         "summary": f"Loaded {len(orders)} orders worth ${revenue:.2f} into {database}.",
-        "attachments": [str(report)],
         # Paperclip meters work in tokens. This job calls no model, so it reports rows read and written.
         "usage": {"inputTokens": len(orders), "outputTokens": len(orders)},
         "costUsd": float(COST_PER_ROW_USD * len(orders)),

@@ -37,9 +37,9 @@ func (p *Plugin) explain(ctx context.Context, err error) error {
 	case p.process.ID() == "":
 		return err
 	case strings.Contains(err.Error(), "Unrecognized remote plugin message"), strings.Contains(err.Error(), "exited before"):
-		return fmt.Errorf("it is not an adapter plugin, or is incomplete: it gave no handshake (%s)", p.Ending())
+		return fmt.Errorf("it is not an adapter plugin, or is incomplete: it gave no handshake (%s)", p.process.ending())
 	default:
-		return fmt.Errorf("the handshake failed: %w (%s)", err, p.Ending())
+		return fmt.Errorf("the handshake failed: %w (%s)", err, p.process.ending())
 	}
 }
 

@@ -152,10 +152,8 @@ func (p *Plugin) Exited() <-chan struct{} {
 	return p.process.exited
 }
 
-// Ending says how the process ended. Call it after Exited has closed.
-func (p *Plugin) Ending() string {
-	return p.process.ending()
-}
+// ExitStatus says how the process ended. Call it after Exited has closed.
+func (p *Plugin) ExitStatus() string { return p.process.cmd.ProcessState.String() }
 
 // Kill ends the process at once.
 func (p *Plugin) Kill() {

@@ -3,6 +3,7 @@ package runs
 import (
 	"cmp"
 	"context"
+	"math"
 	"strings"
 	"sync"
 	"time"
@@ -92,8 +93,7 @@ func (e *Entry) save() {
 		if e.Delivery != "" { // Paperclip's log lacks it.
 			kept = keptOutputBytes
 		}
-		saved.Skipped = e.output.total - min(int64(kept), e.output.kept)
-		saved.Output, _, _ = e.output.since(saved.Skipped)
+		saved.Output, saved.Skipped = e.output.since(0, int64(kept))
 	}
 	e.registry.journal.add(saved)
 	e.announce()
@@ -124,7 +124,8 @@ func (e *Entry) follow(ctx context.Context, wait bool, send func(reply) error) e
 	defer count(-1)
 	for position := int64(0); ; {
 		e.mu.Lock()
-		chunks, skipped, next := e.output.since(position)
+		chunks, skipped := e.output.since(position, math.MaxInt64)
+		next := e.output.total
 		ended, changed := !e.EndedAt.IsZero(), e.nextChange()
 		e.mu.Unlock()
 		if err := send(reply{Output: chunks, Skipped: skipped}); err != nil || ended || !wait {

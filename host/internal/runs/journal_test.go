@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"os"
+	"slices"
 	"testing"
 
 	"github.com/hashicorp/go-hclog"
@@ -39,23 +40,30 @@ func TestJournalIsBoundedAndKeepsTheNewest(t *testing.T) {
 	}
 }
 
-func TestOutputIsTheEndOfWhatWasWritten(t *testing.T) {
+func TestOutputIsTheEndOfEachStream(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var o output
 		var all []byte
+		isStderr := func(b byte) bool { return b%3 == 0 }
 		for i, size := range rapid.SliceOfN(rapid.SampledFrom([]int{0, 1, 3000, 70_000}), 0, 12).Draw(t, "sizes") {
 			data := bytes.Repeat([]byte{byte(i)}, size)
-			o.add(i%3 == 0, data)
+			o.add(isStderr(byte(i)), data)
 			all = append(all, data...)
 		}
-		position := rapid.IntRange(0, len(all)).Draw(t, "position")
-		chunks, skipped, next := o.since(int64(position))
+		position, most := rapid.IntRange(0, len(all)).Draw(t, "position"), rapid.SampledFrom([]int{2000, keptOutputBytes}).Draw(t, "most")
+		chunks, skipped := o.since(int64(position), int64(most))
 		var got []byte
 		for _, c := range chunks {
 			got = append(got, c.Data...)
 		}
-		if !bytes.Equal(got, all[position+int(skipped):]) || int(next) != len(all) || skipped > 0 && len(got) < keptOutputBytes || o.kept > 2*keptOutputBytes {
-			t.Fatalf("got %d bytes after skipping %d, of %d", len(got), skipped, len(all))
+		if !slices.IsSorted(got) || len(got)+int(skipped) != len(all)-position || max(o.stdout.kept, o.stderr.kept) > 3*keptOutputBytes {
+			t.Fatalf("got %d bytes and missed %d, of %d", len(got), skipped, len(all)-position)
+		}
+		for _, isOther := range []func(byte) bool{isStderr, func(b byte) bool { return !isStderr(b) }} {
+			written := slices.DeleteFunc(slices.Clone(all[position:]), isOther)
+			if kept := slices.DeleteFunc(slices.Clone(got), isOther); !bytes.Equal(kept, written[max(0, len(written)-most):]) {
+				t.Fatalf("a stream has %d bytes of %d", len(kept), len(written))
+			}
 		}
 	})
 }

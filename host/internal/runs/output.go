@@ -2,6 +2,7 @@ package runs
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 )
 
@@ -18,50 +19,66 @@ const (
 type chunk struct {
 	Stderr bool   `json:"stderr,omitempty"`
 	Data   []byte `json:"data"`
+	// end is how many bytes both streams had carried when it was whole.
+	end int64
 }
 
-// output is the end of a run's two streams, in order. Bytes that it has handed out never change.
+// output is the end of each of a run's two streams. Neither pushes the other out, so a traceback outlasts a long log.
+// Bytes that it has handed out never change.
 type output struct {
-	chunks      []chunk
-	kept, total int64
-	followers   int
+	stdout, stderr stream
+	total          int64
+	followers      int
+}
+
+type stream struct {
+	chunks []chunk
+	kept   int
 }
 
 func (o *output) add(stderr bool, data []byte) {
 	if len(data) == 0 {
 		return
 	}
-	limit := keptOutputBytes
+	s, limit := &o.stdout, keptOutputBytes
+	if stderr {
+		s = &o.stderr
+	}
 	if o.followers > 0 {
 		limit = followedOutputBytes
 	}
+	start := o.total
 	o.total += int64(len(data))
 	if len(data) >= limit {
-		clear(o.chunks)
-		o.chunks, o.kept, data = o.chunks[:0], 0, data[len(data)-limit:]
+		clear(s.chunks)
+		s.chunks, s.kept, data = s.chunks[:0], 0, data[len(data)-limit:]
 	}
-	if last := len(o.chunks) - 1; last >= 0 && o.chunks[last].Stderr == stderr && len(o.chunks[last].Data)+len(data) <= joinBytes {
-		o.chunks[last].Data = append(o.chunks[last].Data, data...)
+	if last := len(s.chunks) - 1; last >= 0 && s.chunks[last].end == start && len(s.chunks[last].Data)+len(data) <= joinBytes {
+		s.chunks[last] = chunk{stderr, append(s.chunks[last].Data, data...), o.total}
 	} else {
-		o.chunks = append(o.chunks, chunk{stderr, bytes.Clone(data)})
+		s.chunks = append(s.chunks, chunk{stderr, bytes.Clone(data), o.total})
 	}
-	o.kept += int64(len(data))
-	for len(o.chunks) > maxChunks || o.kept-int64(len(o.chunks[0].Data)) >= int64(limit) {
-		o.kept -= int64(len(o.chunks[0].Data))
-		o.chunks[0], o.chunks = chunk{}, o.chunks[1:]
+	s.kept += len(data)
+	for len(s.chunks) > maxChunks || s.kept-len(s.chunks[0].Data) >= limit {
+		s.kept -= len(s.chunks[0].Data)
+		s.chunks[0], s.chunks = chunk{}, s.chunks[1:]
 	}
 }
 
-// since returns what is kept from a position on, how much before that is gone, and the position after it.
-func (o *output) since(position int64) (chunks []chunk, skipped, next int64) {
-	wanted := min(o.total-position, o.kept)
-	for _, c := range slices.Backward(o.chunks) {
-		if wanted <= 0 {
-			break
+// since returns in order what is kept from a position on, at most so many bytes of each stream, and how much is missing.
+func (o *output) since(position, most int64) (chunks []chunk, skipped int64) {
+	skipped = o.total - position
+	for _, s := range []stream{o.stdout, o.stderr} {
+		room := most
+		for _, c := range slices.Backward(s.chunks) {
+			wanted := min(room, c.end-position, int64(len(c.Data)))
+			if wanted <= 0 {
+				break
+			}
+			c.Data = c.Data[int64(len(c.Data))-wanted:]
+			chunks, room, skipped = append(chunks, c), room-wanted, skipped-wanted
 		}
-		chunks = append(chunks, chunk{c.Stderr, c.Data[max(0, int64(len(c.Data))-wanted):]})
-		wanted -= int64(len(c.Data))
 	}
-	slices.Reverse(chunks)
-	return chunks, max(0, o.total-o.kept-position), o.total
+	slices.SortFunc(chunks, func(a, b chunk) int { return cmp.Compare(a.end, b.end) })
+	return chunks, skipped
 }

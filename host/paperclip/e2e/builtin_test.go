@@ -60,7 +60,7 @@ var differences = []difference{
 	{"a timeout as a string", memberOf("status", portable("sleep 3", object{"timeoutSec": "0.5"})), "succeeded", "timed_out"},
 	{"a timeout of 30 days", memberOf("status", portable("sleep 3", object{"timeoutSec": 30 * 86400})), "timed_out", "succeeded"},
 	{"a wrong value", memberOf("errorCode", portable("true", object{"timeoutSec": -1})), "", "invalid_config"},
-	{"an unknown key", memberOf("resultJson.adapterWarnings.#", portable("true", object{"timeoutSecs": 1})), "", "1"},
+	{"an unknown key", memberOf("resultJson.adapterWarnings.#", portable("true", object{"colour": 1})), "", "1"},
 	{"the server's secret", stdoutOf(`printf "${BETTER_AUTH_SECRET+set}"`), "set", ""},
 	{"the server's git token", stdoutOf(`printf "${GH_TOKEN+set}"`, object{"inheritEnv": false}), "set", ""},
 	{"the run's variables", stdoutOf(`printf "$PAPERCLIP_WAKE_REASON|${PAPERCLIP_CONTEXT_FILE+file}|$PYTHONUNBUFFERED"`), "||", "test|file|1"},

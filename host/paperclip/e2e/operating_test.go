@@ -89,7 +89,6 @@ func (s server) followsTheManual(binaries string) {
 
 	// The first steps run as whoever runs the test, who may not be the server's user.
 	testbed.FollowPage(s, "../../../docs/tutorial.md", &exec.Cmd{Dir: dir, Env: append(slices.Clone(env), "PAPERCLIP_HOME="+testbed.Dir(s))}, "sh")
-	s.must(os.Remove(dir + "/matches.txt"))
 	output := testbed.FollowPage(s, "../../../docs/tutorial.md", &exec.Cmd{Dir: dir, Env: append(env, "PAPERCLIP_API_KEY="+s.key)}, "sh server")
 	_, created, _ := strings.Cut(output, "{")
 	issue := gjson.Get("{"+created, "id").Str

@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -113,7 +112,7 @@ func (s server) copyETL(name string) string {
 	dir := s.mkdir(filepath.Join("jobs", name))
 	s.must(os.CopyFS(dir, os.DirFS("../../../examples/etl")))
 	// make demo leaves these.
-	s.must(errors.Join(os.RemoveAll(filepath.Join(dir, "warehouse.db")), os.RemoveAll(filepath.Join(dir, "reports"))))
+	s.must(os.RemoveAll(filepath.Join(dir, "warehouse.db")))
 	return dir
 }
 
@@ -204,7 +203,7 @@ func (s server) takesLongThread() {
 func (s server) testsEnvironment() {
 	for status, config := range map[string]object{
 		"pass": {"command": "sh", "sandbox": true, "inheritEnv": false, "cwd": s.path("jobs/new")},
-		"warn": {"command": "sh", "timeoutSecs": 5},
+		"warn": {"command": "sh", "colour": 5},
 		"fail": {"command": "no-such-tool"},
 	} {
 		s.want(s.api("POST /companies/:company/adapters/process/test-environment", object{"adapterConfig": config}), members{"status": status})

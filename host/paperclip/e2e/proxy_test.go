@@ -3,11 +3,14 @@
 package e2e
 
 import (
+	"fmt"
 	"math/rand/v2"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -55,5 +58,9 @@ func (p *proxy) install(s server) {
 		}
 	}))
 	s.Cleanup(listening.Close)
-	s.env = append(s.env, "PAPERCLIP_API_URL="+listening.URL)
+	// The adapter calls the port that the server says it listens on, so the server is made to say the proxy's.
+	preload := fmt.Sprintf(`delete process.env.NODE_OPTIONS; setInterval(() => (process.env.PAPERCLIP_LISTEN_PORT = %d), 50).unref();`,
+		listening.Listener.Addr().(*net.TCPAddr).Port)
+	s.must(os.WriteFile(s.path("proxy.cjs"), []byte(preload), 0o644))
+	s.env = append(s.env, "PAPERCLIP_API_URL="+listening.URL, "NODE_OPTIONS=--require "+s.path("proxy.cjs"))
 }

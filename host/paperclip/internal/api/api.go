@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -28,6 +29,14 @@ const (
 	// slowestUpload is in bytes a second.
 	slowestUpload = 256 << 10
 )
+
+// defaultTransport sends no plain HTTP through a proxy. The server is on this machine, and the proxy would see the key.
+var defaultTransport http.RoundTripper = &http.Transport{Proxy: func(r *http.Request) (*url.URL, error) {
+	if r.URL.Scheme == "http" {
+		return nil, nil
+	}
+	return http.ProxyFromEnvironment(r)
+}}
 
 // Object is a JSON object.
 type Object = map[string]any
@@ -126,7 +135,14 @@ func (c Client) send(ctx context.Context, r request) (gjson.Result, error) {
 	if err != nil {
 		return gjson.Result{}, Transient(fmt.Errorf("the answer to %s %s was cut short: %w", r.method, r.path, err))
 	}
-	return gjson.ParseBytes(data), nil
+	answer := gjson.ParseBytes(data)
+	// Of a list that is too large, the first rows are still of use.
+	isJSON := answer.Type == gjson.JSON && (len(data) == maxResponseBytes || json.Valid(data))
+	if !isJSON && response.StatusCode != http.StatusNoContent {
+		return gjson.Result{}, fmt.Errorf("the answer to %s %s is not Paperclip's JSON, but of the type %.100q; a proxy may have answered",
+			r.method, r.path, response.Header.Get("Content-Type"))
+	}
+	return answer, nil
 }
 
 // open returns a response that is a success.
@@ -147,7 +163,7 @@ func (c Client) open(ctx context.Context, r request) (*http.Response, error) {
 		request.Header.Set("Authorization", "Bearer "+c.Key)
 	}
 	// A redirect would turn a write into a read that seems to succeed.
-	client := http.Client{Transport: c.Transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	client := http.Client{Transport: cmp.Or(c.Transport, defaultTransport), CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	response, err := client.Do(request)
 	if err != nil {
 		return nil, Transient(err)

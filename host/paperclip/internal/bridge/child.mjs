@@ -11,7 +11,6 @@ import { frameReader, isLast } from "./frames.mjs";
 /** @typedef {{ type: string, plugin?: string, adaptersDir?: string, configDoc: string, broken?: string }} Settings */
 
 const HOST = fileURLToPath(new URL(`bin/adapter-host${process.platform === "win32" ? ".exe" : ""}`, import.meta.url));
-const KEPT_STDERR_CHARS = 1000;
 // Paperclip never tells a removed module so, and its child must not stay for ever.
 const IDLE_MS = 30 * 60_000;
 
@@ -20,7 +19,6 @@ export class Child {
   /** @type {Map<number, Call>} */
   #calls = new Map();
   #nextId = 1;
-  #stderr = "";
   #retired = false;
   #process;
   #idle;
@@ -41,15 +39,13 @@ export class Child {
     child.on("close", (code, signal) => {
       if (child.pid && (this.#calls.size > 0 || !this.#retired)) finishDeliveries(settings);
       // Before a clean exit it answers every call that it began.
-      this.#end(code === 0 ? "unstarted" : "error", `adapter-host ended (${signal ?? `exit status ${code}`}). ${this.#stderr}`.trim());
+      this.#end(code === 0 ? "unstarted" : "error", `adapter-host ended (${signal ?? `exit status ${code}`}). The server's log has what it printed.`);
     });
     // The pipes are missing when the system is out of descriptors. Their errors all lead to "close".
     for (const pipe of child.stdio ?? []) pipe?.on("error", () => {});
     child.stdout?.on("data", frameReader((id, message) => this.#route(id, message), () => child.kill("SIGKILL")));
-    child.stderr?.setEncoding("utf8").on("data", (text) => {
-      this.#stderr = (this.#stderr + text).slice(-KEPT_STDERR_CHARS);
-      console.warn(text.trimEnd());
-    });
+    // Its log is about the runs of every company, so no run's message quotes it.
+    child.stderr?.setEncoding("utf8").on("data", (text) => console.warn(text.trimEnd()));
     this.#holdNode("unref");
   }
 

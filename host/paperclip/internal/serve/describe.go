@@ -63,6 +63,7 @@ func (c *call) testEnvironment(ctx context.Context, f frame) testResult {
 	} else if report, err = c.tasks.TestEnvironment(ctx, in.Request); err != nil {
 		report = shared.Refusal(shared.CodeSpawnFailed, fmt.Sprintf("The test could not be run: %v.", err)).Report()
 	}
+	report.Checks = append(report.Checks, in.addresses.test(ctx)...)
 	slices.Sort(in.withheld)
 	if len(in.withheld) > 0 {
 		report.Checks = append(report.Checks, shared.Check{

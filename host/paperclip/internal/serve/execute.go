@@ -30,6 +30,7 @@ func (c *call) execute(ctx context.Context, f frame) (executionResult, error) {
 	if refusal != nil {
 		return forPaperclip(ctx, task.Outcome{Result: *refusal, Repeatable: true}), nil
 	}
+	c.chooseCommandURLs(&in)
 	log := c.newRunLog(in.adapterType)
 	defer log.flush()
 	if in.contextCut {

@@ -2,7 +2,6 @@ package serve
 
 import (
 	"cmp"
-	"net"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -20,10 +19,7 @@ var (
 	// serverCredentials would give a command the whole Paperclip database, or any user's session.
 	serverCredentials = []string{"DATABASE_URL", "DATABASE_MIGRATION_URL", "BETTER_AUTH_SECRET"}
 	// serverSettings are for Paperclip, npm and the process manager that started it. A job would take them for its own.
-	serverSettings = []string{
-		"NODE_ENV", "PORT", "HOST", "SERVE_UI", "INIT_CWD", "NODE_CHANNEL_FD", "NODE_CHANNEL_SERIALIZATION_MODE", "NODE_UNIQUE_ID", "NODE_APP_INSTANCE",
-		"NOTIFY_SOCKET", "LISTEN_FDS", "LISTEN_PID", "LISTEN_FDNAMES", "WATCHDOG_PID", "WATCHDOG_USEC",
-	}
+	serverSettings = []string{"NODE_ENV", "PORT", "HOST", "SERVE_UI", "INIT_CWD", "NODE_APP_INSTANCE"}
 	serverPrefixes = []string{"npm_", "pm_", "PM2_", "BETTER_AUTH_", "HEARTBEAT_SCHEDULER_"}
 )
 
@@ -41,7 +37,7 @@ func (in *invocation) readEnvironment(env gjson.Result, nodeDir string) {
 	path := ""
 	in.HostEnv = append(make([]string, 0, 64), shared.NoEnv()...)
 	for name, value := range values {
-		isSetting := slices.Contains(serverSettings, name) || strings.HasPrefix(name, "AWS_") && usesAWS() ||
+		isSetting := slices.Contains(serverSettings, name) || agentconfig.IsProcessManagerVariable(name) || strings.HasPrefix(name, "AWS_") && usesAWS() ||
 			slices.ContainsFunc(serverPrefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 		switch {
 		case name == "PATH", runtime.GOOS == "windows" && strings.EqualFold(name, "PATH"):
@@ -54,16 +50,8 @@ func (in *invocation) readEnvironment(env gjson.Result, nodeDir string) {
 		}
 	}
 	in.HostEnv = append(in.HostEnv, "PATH="+withNode(path, nodeDir, values["HOME"]))
-	in.APIURL = apiURL(func(name string) string { return strings.TrimSpace(values[name]) })
-}
-
-func apiURL(variable func(string) string) string {
-	host := strings.Trim(cmp.Or(variable("PAPERCLIP_LISTEN_HOST"), variable("HOST")), "[]")
-	if host == "" || host == "0.0.0.0" || host == "::" {
-		host = "localhost"
-	}
-	listening := "http://" + net.JoinHostPort(host, cmp.Or(variable("PAPERCLIP_LISTEN_PORT"), variable("PORT"), "3100"))
-	return cmp.Or(variable("PAPERCLIP_API_URL"), variable("PAPERCLIP_RUNTIME_API_URL"), listening)
+	in.addresses = readAddresses(func(name string) string { return strings.TrimSpace(values[name]) })
+	in.APIURL = in.addresses.own()
 }
 
 func instanceDir(env map[string]string) string {

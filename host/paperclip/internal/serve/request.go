@@ -35,6 +35,7 @@ type invocation struct {
 	withheld []string
 	// instanceDir is where the server keeps its files.
 	instanceDir string
+	addresses   addresses
 }
 
 // translate reads an execute or test frame: a line of JSON with Paperclip's ctx, then ctx.context on its own. It returns

@@ -39,6 +39,7 @@ type server struct {
 	out         frameWriter
 	running     sync.WaitGroup
 	quiet       *time.Timer
+	publicURL   publicProbe
 
 	mu    sync.Mutex
 	calls map[uint64]*call

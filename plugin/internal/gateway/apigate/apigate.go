@@ -24,6 +24,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/gateway/endpoint"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/gateway/filter"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/mask"
 )
@@ -75,10 +76,18 @@ func (g *Gateway) Port() (uint16, error) {
 		return 0, err
 	}
 	g.port = listener.Addr().(*net.TCPAddr).AddrPort().Port()
-	g.transport = &http.Transport{Proxy: http.ProxyFromEnvironment, DisableCompression: true, IdleConnTimeout: 2 * time.Second}
+	g.transport = &http.Transport{Proxy: proxyForOtherMachines, DisableCompression: true, IdleConnTimeout: 2 * time.Second}
 	g.server = &http.Server{Handler: g, ReadHeaderTimeout: time.Minute, IdleTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
 	go func(server *http.Server) { _ = server.Serve(listener) }(g.server)
 	return g.port, nil
+}
+
+func proxyForOtherMachines(r *http.Request) (*url.URL, error) {
+	proxy, err := http.ProxyFromEnvironment(r)
+	if proxy != nil && endpoint.NamesThisMachine(r.URL.Hostname()) {
+		return nil, nil
+	}
+	return proxy, err
 }
 
 // Close ends all connections.

@@ -1,8 +1,11 @@
 package endpoint
 
 import (
+	"net"
 	"net/netip"
+	"os"
 	"slices"
+	"strings"
 )
 
 // metadataServices are those of clouds that put theirs at an address which is not link-local.
@@ -25,4 +28,25 @@ func (b Bound) Admits(address netip.Addr, own []netip.Addr) bool {
 		own = nil
 	}
 	return b == Anywhere || !IsThisMachine(address, own) && !address.IsLinkLocalUnicast() && !address.IsMulticast() && !slices.Contains(metadataServices, address)
+}
+
+// OwnAddresses returns those of the machine's interfaces.
+func OwnAddresses() (own []netip.Addr) {
+	all, _ := net.InterfaceAddrs() // Loopback is known without them.
+	for _, address := range all {
+		if prefix, err := netip.ParsePrefix(address.String()); err == nil {
+			own = append(own, prefix.Addr().Unmap())
+		}
+	}
+	return own
+}
+
+// NamesThisMachine reports whether a URL's host is this machine, as far as that shows without asking DNS.
+func NamesThisMachine(host string) bool {
+	if address, err := netip.ParseAddr(host); err == nil {
+		return address.IsLoopback() || IsThisMachine(address, OwnAddresses())
+	}
+	name, _ := os.Hostname() // Without one, no URL has it.
+	host = Canonical(host)
+	return host == "localhost" || strings.HasSuffix(host, ".localhost") || host == Canonical(name)
 }

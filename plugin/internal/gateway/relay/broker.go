@@ -36,7 +36,7 @@ func (r *Relay) throughBroker(way route) (*net.TCPConn, error) {
 }
 
 func (r *Relay) dialOrigin(ctx context.Context, origin endpoint.Origin) (conn net.Conn, first error) {
-	own := sync.OnceValue(ownAddresses)
+	own := sync.OnceValue(endpoint.OwnAddresses)
 	way, err := r.routeTo(origin.Endpoint, localhost, own)
 	switch {
 	case err != nil:

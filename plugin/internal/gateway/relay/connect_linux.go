@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/gateway/endpoint"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/gateway/wayout"
 )
 
@@ -26,7 +27,7 @@ func (r *Relay) ServeConnects(door *wayout.Door) {
 
 // connect returns a socket that is connected or on its way. With -1 and no error, the address is the sandbox's own.
 func (r *Relay) connect(request wayout.Request) (socket int, errno unix.Errno) {
-	way, err := r.route(request.To, sync.OnceValue(ownAddresses))
+	way, err := r.route(request.To, sync.OnceValue(endpoint.OwnAddresses))
 	isOwn := (request.To.Addr().IsLoopback() || request.To.Addr().IsUnspecified()) && !isStandIn(request.To.Addr())
 	switch {
 	case err != nil && isOwn && !request.FoundNobody:

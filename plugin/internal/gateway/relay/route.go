@@ -33,16 +33,6 @@ type route struct {
 	origin *endpoint.Origin
 }
 
-func ownAddresses() (own []netip.Addr) {
-	interfaces, _ := net.InterfaceAddrs()
-	for _, address := range interfaces {
-		if prefix, err := netip.ParsePrefix(address.String()); err == nil {
-			own = append(own, prefix.Addr().Unmap())
-		}
-	}
-	return own
-}
-
 // route decides about an address of the namespace. It returns errRefused if no entry of the list covers that.
 func (r *Relay) route(to netip.AddrPort, own func() []netip.Addr) (found route, err error) {
 	hosts, port := r.names.hostsAt(to.Addr()), to.Port()

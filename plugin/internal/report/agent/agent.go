@@ -3,11 +3,14 @@
 package agent
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/json"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/report/jsonscan"
 	"github.com/tidwall/gjson"
 )
 
@@ -61,7 +64,7 @@ func (t *Tools) refuse(name, remedy string) {
 // Reader follows one run's stdout.
 type Reader struct {
 	Reading
-	objects objects
+
 	// resumed is the session that the run was given.
 	resumed Session
 	// billed has each session's totals so far, and replies the ids of those that have been added up.
@@ -81,19 +84,33 @@ type Reader struct {
 
 // NewReader takes the sessionParams of the previous run.
 func NewReader(sessionParams []byte) *Reader {
-	r := &Reader{resumed: ReadSession(sessionParams), started: time.Now()}
-	r.objects.take = r.read
-	return r
+	return &Reader{resumed: ReadSession(sessionParams), started: time.Now()}
 }
 
-// Write takes the next piece of stdout.
-func (r *Reader) Write(data []byte) { r.objects.write(data) }
+// marks are ends of keys, of which every event and reply has one. Each starts with a rare letter, which is found quickly.
+var marks = [][]byte{[]byte(`ype"`), []byte(`bject"`), []byte(`kens"`)}
 
-// Claims reports whether an object is an event of a CLI's, whatever keys it has.
+// Take takes the next object of stdout. An event starts its line, follows a reply that ended without a line break, or is
+// in the array that Claude Code prints. Only a tool's output is ever too large to hold.
+func (r *Reader) Take(o jsonscan.Object) {
+	isPlaced := o.Place == jsonscan.InArrayLine || o.Place != jsonscan.MidLine && !o.IsElement
+	hasMark := func(mark []byte) bool { return bytes.Contains(o.Text, mark) }
+	if !isPlaced || o.IsBroken || o.IsOutline || !slices.ContainsFunc(marks, hasMark) || !json.Valid(o.Text) {
+		return
+	}
+	if object := gjson.ParseBytes(o.Text); o.Place != jsonscan.InArrayLine || object.Get("session_id").Exists() {
+		r.read(object)
+	}
+}
+
+// IsActive reports whether any output so far was an agent's.
+func (r *Reader) IsActive() bool { return r.CLI != "" || r.Provider != "" || r.Bill != (Bill{}) }
+
+// Claims reports whether an object that Take has seen is an event of a CLI's, whatever keys it has.
 func (r *Reader) Claims(object gjson.Result) bool {
 	kind := object.Get("type").Str
 	// A wrapper may add keys of its own to a result. Claude Code has many kinds of event, and adds more.
-	return kind != "" && kind != "result" && (r.CLI == claudeCode && object.Get("session_id").Exists() || isClaudeEvent(kind, object) || isCodexEvent(kind, object) || r.isGeminiEvent(kind, object) || isOpenCodeEvent(object))
+	return r.IsActive() && kind != "" && kind != "result" && (r.CLI == claudeCode && object.Get("session_id").Exists() || isClaudeEvent(kind, object) || isCodexEvent(kind, object) || r.isGeminiEvent(kind, object) || isOpenCodeEvent(object))
 }
 
 func (r *Reader) read(object gjson.Result) {
@@ -138,12 +155,12 @@ type End struct {
 
 // Finish returns nil if the output was no agent's.
 func (r *Reader) Finish(end End) *Reading {
-	r.objects.flush()
+
 	r.endClaudeStretch()
 	if end.ExitCode != 0 {
 		r.readGeminiStderr(end.Stderr)
 	}
-	if r.CLI == "" && r.Provider == "" && r.Bill == (Bill{}) {
+	if !r.IsActive() {
 		return nil
 	}
 	if r.CLI == codex && end.Locate != nil && !r.ranCommand && r.Tools.Remedy != nestedSandboxRemedy {

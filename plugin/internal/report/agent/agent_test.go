@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/report/jsonscan"
 	"pgregory.net/rapid"
 )
 
@@ -21,9 +22,11 @@ func recording(name string) []byte {
 
 func describe(pieces ...[]byte) string {
 	r := NewReader(nil)
+	scanner := jsonscan.Scanner{Take: r.Take, Keeps: func(string) bool { return false }}
 	for _, piece := range pieces {
-		r.Write(piece)
+		scanner.Write(piece)
 	}
+	scanner.Close()
 	got := r.Finish(End{Variable: func(string) string { return "" }})
 	if got == nil {
 		return ""
@@ -91,7 +94,7 @@ func TestPiecesAndLogsChangeNothing(t *testing.T) {
 }
 
 func TestALongStreamLosesNothing(t *testing.T) {
-	long := slices.Collect(slices.Chunk([]byte(`{"type":"x","output":"`+strings.Repeat("a", maxObjectBytes+1<<20)+"\"}\n"), 1<<20))
+	long := slices.Collect(slices.Chunk([]byte(`{"type":"x","output":"`+strings.Repeat("a", (16 << 20)+1<<20)+"\"}\n"), 1<<20))
 	for _, name := range []string{"codex-task", "gemini-task"} {
 		first, rest, _ := bytes.Cut(recording(name), []byte("\n"))
 		if got, want := describe(slices.Concat([][]byte{first, {'\n'}}, long, [][]byte{rest})...), describe(recording(name)); got != want {

@@ -44,6 +44,8 @@ type Wanted struct {
 	// Reported are the result's. Configured are the config's, and take no file that is as it was in Before.
 	Reported, Configured []string
 	Before               Stamps
+	// OutputDir, unless empty, is a directory all of whose files are wanted, hidden ones too.
+	OutputDir string
 }
 
 // Selection is the files to attach, open.
@@ -63,28 +65,41 @@ func Select(wanted Wanted, reach *Reach) (s Selection) {
 func (r *Reach) choose(wanted Wanted) (s Selection) {
 	patterns := slices.Concat(wanted.Reported, wanted.Configured)
 	isExcluded, seen := r.exclusions(patterns), map[string]bool{}
-	for i, pattern := range patterns {
-		if strings.HasPrefix(pattern, "!") {
-			continue
-		}
-		isConfigured := i >= len(wanted.Reported)
-		matches, err := r.expand(pattern)
-		if isConfigured {
-			matches = slices.DeleteFunc(matches, wanted.Before.has)
-		}
-		switch {
-		case err != nil:
-			s.LeftOut = append(s.LeftOut, fmt.Sprintf("Not attaching %s: %v.", pattern, err))
-		case len(matches) == 0 && isConfigured:
-			s.Unmatched = append(s.Unmatched, fmt.Sprintf("Not attaching %s: no file matches it that this run wrote.", pattern))
-		case len(matches) == 0:
-			s.LeftOut = append(s.LeftOut, fmt.Sprintf("Not attaching %s: no file matches it.", pattern))
-		}
+	take := func(matches []string) {
 		for _, path := range matches {
 			if !seen[path] && !isExcluded(path) {
 				seen[path] = true
 				s.add(r, path)
 			}
+		}
+	}
+	if wanted.OutputDir != "" {
+		matches, err := r.allIn(wanted.OutputDir)
+		if err != nil {
+			s.LeftOut = append(s.LeftOut, r.leaveOut(wanted.OutputDir, err))
+		}
+		take(matches)
+	}
+	for i, pattern := range patterns {
+		if strings.HasPrefix(pattern, "!") {
+			continue
+		}
+		matches, err := r.expand(pattern)
+		isConfigured, found := i >= len(wanted.Reported), len(matches)
+		if isConfigured {
+			matches = slices.DeleteFunc(matches, func(path string) bool { return !seen[path] && wanted.Before.has(path) })
+		}
+		switch {
+		case err != nil:
+			s.LeftOut = append(s.LeftOut, fmt.Sprintf("Not attaching %s: %v.", pattern, err))
+		case len(matches) > 0:
+			take(matches)
+		case found > 0:
+			s.LeftOut = append(s.LeftOut, fmt.Sprintf("Not attaching %s: no file matches it that this run wrote. Older ones are skipped.", pattern))
+		case isConfigured:
+			s.Unmatched = append(s.Unmatched, fmt.Sprintf("Not attaching %s: no file matches it.", pattern))
+		default:
+			s.LeftOut = append(s.LeftOut, fmt.Sprintf("Not attaching %s: no file matches it.", pattern))
 		}
 	}
 	if more := len(s.LeftOut) - mostNamed; more > 0 {
@@ -104,14 +119,14 @@ func (s *Selection) add(reach *Reach, path string) {
 		s.LeftOut = append(s.LeftOut, reach.leaveOut(path, err))
 		return
 	}
-	s.Files = append(s.Files, File{Name: filepath.Base(path), path: path, content: file})
+	s.Files = append(s.Files, File{Name: filepath.Base(path), Path: path, content: file})
 }
 
 // tellApart puts the folders of files that have the same name in front of it, as far up as it takes.
 func tellApart(files []File) {
 	dirs := make([]string, len(files))
 	for i, file := range files {
-		dirs[i] = filepath.Dir(file.path)
+		dirs[i] = filepath.Dir(file.Path)
 	}
 	for isAmbiguous := true; isAmbiguous; {
 		count := map[string]int{}

@@ -21,7 +21,7 @@ var (
 
 // File is one to attach.
 type File struct {
-	Name, path string
+	Name, Path string
 	content    *os.File
 	isCopy     bool
 }
@@ -70,7 +70,7 @@ func (s *Selection) Freeze(since time.Time) {
 	var frozen []File
 	for _, file := range s.Files {
 		if err := file.freeze(since); err != nil {
-			s.LeftOut = append(s.LeftOut, fmt.Sprintf("Not attaching %s: %v.", file.path, err))
+			s.LeftOut = append(s.LeftOut, fmt.Sprintf("Not attaching %s: %v.", file.Path, err))
 			file.close()
 		} else {
 			frozen = append(frozen, file)
@@ -123,10 +123,10 @@ func (f File) Send(reach *Reach, take func(shared.Attachment) error) (leftOut st
 	defer time.AfterFunc(longestTurn, release).Stop()
 	data, err := f.read()
 	if err == nil {
-		err = take(shared.Attachment{Name: f.Name, ContentType: contentType(f.path, data), Data: data})
+		err = take(shared.Attachment{Name: f.Name, ContentType: contentType(f.Path, data), Data: data})
 	}
 	if err != nil {
-		_ = reach.User.Do(func() { leftOut = reach.leaveOut(f.path, err) })
+		_ = reach.User.Do(func() { leftOut = reach.leaveOut(f.Path, err) })
 	}
 	return leftOut
 }

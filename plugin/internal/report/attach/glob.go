@@ -4,11 +4,13 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/paths"
 )
 
 // These keep a glob such as /** or {a,b}{a,b}{a,b} from holding up the result.
@@ -45,6 +47,46 @@ func (r *Reach) expand(pattern string) ([]string, error) {
 	return s.found, nil
 }
 
+// allIn returns the files beneath a directory. The command may have removed that, or put a file in its place.
+func (r *Reach) allIn(dir string) ([]string, error) {
+	s := search{reach: r, budget: maxEntriesSearched, visited: map[string]bool{}, takesAll: true}
+	s.walk(dir, nil)
+	if s.budget < 0 {
+		return nil, fmt.Errorf("it holds more than %d files", maxEntriesSearched)
+	}
+	return s.found, nil
+}
+
+// Directories returns where a config's patterns can find files. A directory's value is true if they reach beneath it too.
+func (r *Reach) Directories(patterns []string) map[string]bool {
+	dirs := map[string]bool{}
+	add := func(dir string, isTree bool) {
+		if resolved, err := paths.Real(dir); err == nil {
+			dir = resolved
+		}
+		dirs[dir] = dirs[dir] || isTree
+	}
+	for _, pattern := range patterns {
+		if strings.HasPrefix(pattern, "!") {
+			continue
+		}
+		for _, variant := range alternatives(filepath.ToSlash(pattern)) {
+			if isGlob(variant) {
+				base, glob := doublestar.SplitPattern(variant)
+				// A folder that matches stands for its files, and folders seldom have an extension.
+				add(r.locate(filepath.FromSlash(base)), strings.Contains(glob, "/") || path.Ext(glob) == "" || isGlob(path.Ext(glob)))
+				continue
+			}
+			named := r.locate(filepath.FromSlash(variant))
+			add(named, true) // It may be a folder, or become one.
+			if info, err := os.Stat(named); err != nil || !info.IsDir() {
+				add(filepath.Dir(named), false)
+			}
+		}
+	}
+	return dirs
+}
+
 // alternatives spells out the braces. It stops past maxAlternatives.
 func alternatives(pattern string) (done []string) {
 	for queue, steps := []string{pattern}, 0; len(queue) > 0; queue, steps = queue[1:], steps+1 {
@@ -68,6 +110,8 @@ func alternatives(pattern string) (done []string) {
 type search struct {
 	reach  *Reach
 	budget int
+	// takesAll is true when hidden names count, and so does what cannot be read, for which opening gives the cause.
+	takesAll bool
 	// visited keeps links from leading in a circle.
 	visited map[string]bool
 	found   []string
@@ -79,7 +123,9 @@ func (s *search) walk(path string, segments []string) {
 		return
 	}
 	if len(segments) == 0 {
-		if info, err := os.Stat(path); err == nil && !info.IsDir() {
+		info, err := os.Stat(path)
+		isBroken := err != nil && s.takesAll && len(s.visited) > 0
+		if isBroken || err == nil && !info.IsDir() {
 			s.found = append(s.found, path)
 			return
 		}
@@ -99,7 +145,7 @@ func (s *search) walk(path string, segments []string) {
 	}
 	for _, entry := range s.list(path, segments) {
 		switch name := entry.Name(); {
-		case name[0] == '.' && segment[0] != '.':
+		case name[0] == '.' && segment[0] != '.' && !s.takesAll:
 		case segment == "**":
 			if entry.IsDir() || entry.Type() == fs.ModeSymlink {
 				s.walk(filepath.Join(path, name), segments)
@@ -124,7 +170,10 @@ func (s *search) list(dir string, segments []string) []fs.DirEntry {
 		}
 		return nil
 	}
-	entries, _ := os.ReadDir(dir) // The command could not list it either.
+	entries, err := os.ReadDir(dir)
+	if err != nil && s.takesAll {
+		s.found = append(s.found, dir)
+	}
 	s.budget -= len(entries)
 	return entries
 }

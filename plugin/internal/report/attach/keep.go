@@ -32,12 +32,12 @@ func (r *Reach) spell(path string) string {
 	return path
 }
 
-// keep moves a file out of the private directory, to one beside it. It returns the new path, or nothing.
+// keep moves a file or a folder out of the private directory, to one beside it. It returns the new path, or nothing.
 func (r *Reach) keep(path string) string {
 	private, _ := filepath.EvalSymlinks(r.Private)
 	resolved, _ := filepath.EvalSymlinks(path)
 	below, isPrivate := strings.CutPrefix(resolved, private+string(filepath.Separator))
-	if info, err := os.Lstat(resolved); private == "" || !isPrivate || err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
+	if info, err := os.Lstat(resolved); private == "" || !isPrivate || err != nil || !info.IsDir() && info.Size() == 0 {
 		return ""
 	}
 	// Its name must be new to the command, which could otherwise have put a link there.

@@ -32,7 +32,7 @@ var patterns = sync.OnceValue(func() patternSet {
 
 // Find takes plain text. It returns the last crash in it, else the last line that says anything, and whether it was a crash.
 func Find(output string) (text string, crashed bool) {
-	lines := strings.Split(strings.TrimSpace(output), "\n")
+	lines := withoutRustFrames(strings.Split(strings.TrimSpace(output), "\n"))
 	crash, rest := lastCrash(lines)
 	if crash == "" {
 		rest = lines
@@ -52,6 +52,18 @@ func Find(output string) (text string, crashed bool) {
 		lines = rest
 	}
 	return lastStatement(lines), false
+}
+
+// withoutRustFrames removes what is indented beneath the heading of a backtrace. Its frames look like an error's causes.
+func withoutRustFrames(lines []string) []string {
+	inBacktrace := false
+	return slices.DeleteFunc(lines, func(line string) bool {
+		if inBacktrace && isIndented(line) {
+			return true
+		}
+		inBacktrace = strings.EqualFold(strings.TrimSpace(line), "stack backtrace:")
+		return false
+	})
 }
 
 func isIndented(line string) bool {
@@ -93,7 +105,7 @@ func lastCrash(lines []string) (crash string, rest []string) {
 			if last := lastIndex(below, func(l string) bool { return p.exception.MatchString(strings.TrimLeft(l, " |")) }); last >= 0 {
 				return strings.TrimLeft(below[last], " |"), below[last+1:]
 			}
-		case p.frame.MatchString(line) && !slices.ContainsFunc(lines[:at], func(l string) bool { return strings.EqualFold(l, "stack backtrace:") }):
+		case p.frame.MatchString(line):
 			return thrown(lines[:at]), below
 		}
 	}

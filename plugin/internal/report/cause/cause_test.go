@@ -20,7 +20,9 @@ var traces = map[string]string{
 	"{\n  \"error\": {\n    \"message\": \"Log in.\",\n    \"code\": 41\n  }\n}":                                                                       "Log in.",
 	"Traceback (most recent call last):\n  File \"a\", line 1\nTimeoutError: slow\n" + strings.Repeat("retrying\n", 11) + "gave up":                    "gave up",
 	"+ exit 1": "+ exit 1",
-	"":         "",
+	"Error: no orders\n\nStack backtrace:\n   0: job::main\n             at ./job.rs:2:5\n   1: main\n   2: _start":   "Error: no orders",
+	"Error: loading\n\nCaused by:\n    0: reading\n    1: No such file\n\nStack backtrace:\n   0: main\n   1: _start": "1: No such file",
+	"": "",
 }
 
 func TestFind(t *testing.T) {

@@ -8,8 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/report/agent"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/report/structured"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/config"
@@ -21,12 +19,12 @@ import (
 // agentOutput is what the output of an agent CLI or a model API came to. The zero value is none.
 type agentOutput struct {
 	*agent.Reading
-	claims func(gjson.Result) bool
+
 	// lostSession is true when a CLI does not know the session that it was to resume.
 	lostSession bool
 }
 
-func (r *Record) readAgent(plan resolve.Plan, outcome job.Outcome, stdout structured.Stdout) (out agentOutput) {
+func (r *Record) readAgent(plan resolve.Plan, outcome job.Outcome) (out agentOutput) {
 	end := agent.End{Variable: plan.Variable}
 	if box := plan.Job.Command.Sandbox; box != nil {
 		end.Locate = box.Locate
@@ -35,19 +33,9 @@ func (r *Record) readAgent(plan resolve.Plan, outcome job.Outcome, stdout struct
 		end.ExitCode, end.Stderr = outcome.Status.Code, r.plain(&r.stderr)
 		out.lostSession = agent.ReadSession(r.session).IsUnknown(end.Stderr)
 	}
-	if r.agent == nil {
-		return out
-	}
-	out.Reading = r.agent.Finish(end)
-	if out.Reading == nil {
-		// The stream's reader sees no object behind a colour code.
-		if text := stdout.Text(); len(text) != len(stdout.Data) {
-			r.agent.Write(append([]byte("\n"), text...))
-			out.Reading = r.agent.Finish(end)
-		}
-	}
-	if out.Reading != nil {
-		out.claims = r.agent.Claims
+	if r.objects != nil {
+		r.objects.Close()
+		out.Reading = r.agent.Finish(end)
 	}
 	return out
 }

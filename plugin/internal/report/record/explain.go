@@ -15,7 +15,6 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/lookup"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/resolve"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/run/job"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/run/rundir"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
@@ -91,7 +90,7 @@ func explainEnd(ctx context.Context, plan resolve.Plan, outcome job.Outcome, cla
 func explainExit(plan resolve.Plan, outcome job.Outcome, claimed shared.Result, clues func() (stderr, cause string), hint func() string) *fault.Fault {
 	status := *outcome.Status
 	if status.Signal == 0 && status.Code == 0 {
-		return explainClaim(outcome.Result, claimed, hint)
+		return explainClaim(claimed, hint)
 	}
 	stderr, cause := clues()
 	if limit := systemLimitMet(plan.Job.Command, status, stderr); limit != "" {
@@ -143,17 +142,14 @@ func systemLimitMet(command job.Command, status job.Status, stderr string) strin
 	}
 }
 
-// explainClaim fails a run that exited with 0, if its own result says so or could not be heard.
-func explainClaim(file rundir.Result, claimed shared.Result, hint func() string) *fault.Fault {
+// explainClaim fails a run that exited with 0, if its own result says so.
+func explainClaim(claimed shared.Result, hint func() string) *fault.Fault {
 	reported := func(format string, args ...any) *fault.Fault {
 		problem := fault.New(shared.CodeReportedFailure, format, args...)
 		problem.Hint = strings.TrimSpace(hint())
 		return problem
 	}
 	switch {
-	case file.TooLarge:
-		return fault.New(shared.CodeLimitExceeded, "The result file is over the limit of 1 MiB.").
-			Remedy("Write large data elsewhere, and report where.")
 	case claimed.ErrorMessage != "":
 		return reported("%s", claimed.ErrorMessage)
 	case claimed.ExitCode != nil && *claimed.ExitCode != 0:

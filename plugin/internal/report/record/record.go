@@ -3,13 +3,13 @@
 package record
 
 import (
-	"bytes"
 	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/report/agent"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/report/jsonscan"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/report/structured"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/resolve"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/run/job"
@@ -37,11 +37,12 @@ type Record struct {
 	mu             sync.Mutex // one call of sink at a time
 	sink           shared.Sink
 	stdout, stderr capture
-	// rawStdout is searched for a result before masking, which could damage the JSON.
-	rawStdout   tail
-	stdoutLines int
-	// agent follows stdout, unless the config says not to. session is the previous run's.
+	// objects are those of stdout before masking, which could damage the JSON. They go to agent and to printed, unless
+	// the config says not to.
+	objects *jsonscan.Scanner
 	agent   *agent.Reader
+	printed structured.Finder
+	// session is the previous run's.
 	session []byte
 }
 
@@ -55,11 +56,16 @@ type capture struct {
 func New(version string, in resolve.Input, sink shared.Sink) *Record {
 	r := &Record{
 		version: version, secrets: in.Secrets, captureBytes: in.Config.CaptureBytes,
-		sink: sink, rawStdout: tail{limit: structured.SearchBytes + 1},
+		sink: sink,
 	}
 	r.session = in.Session
 	if !in.Config.ResultFromFileOnly {
 		r.agent = agent.NewReader(in.Session)
+		r.printed.Agent = r.agent
+		r.objects = &jsonscan.Scanner{Keeps: structured.IsResultKey, Take: func(o jsonscan.Object) {
+			r.agent.Take(o)
+			r.printed.Take(o)
+		}}
 	}
 	r.setMasker(in.Masker)
 	return r
@@ -147,11 +153,9 @@ func (r *Record) Observer(grace time.Duration) pool.Observer {
 			}})
 		},
 		Stdout: func(data []byte) {
-			r.rawStdout.write(data)
-			if r.agent != nil {
-				r.agent.Write(data)
+			if r.objects != nil {
+				r.objects.Write(data)
 			}
-			r.stdoutLines += bytes.Count(data, []byte("\n"))
 			r.pass(r.stdout.mask.Next(data), nil)
 		},
 		Progress: r.progress,

@@ -1,23 +1,32 @@
 package record
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/report/structured"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/fault"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/resolve"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/run/job"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/run/rundir"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
-// readReport takes the result file, else a result object in stdout, else nil. invalid is a sentence about a result that
-// is plainly meant and cannot be honoured.
-func (r *Record) readReport(file rundir.Result, stdout structured.Stdout, fileOnly bool) (report *structured.Report, invalid string) {
+func invalidResult(format string, args ...any) *fault.Fault {
+	return fault.New(shared.CodeInvalidResult, format, args...)
+}
+
+func tooLarge(what string) *fault.Fault {
+	return fault.New(shared.CodeLimitExceeded, "%s is over the limit of 1 MiB.", what).Remedy("Write large data elsewhere, and report where.")
+}
+
+// readReport takes the result file, else a result object in stdout, else nil. invalid is about a result that is plainly
+// meant and cannot be honoured.
+func (r *Record) readReport(file rundir.Result) (report *structured.Report, invalid *fault.Fault) {
 	report, invalid = r.readResultFile(file)
-	if report == nil && !fileOnly {
-		var broken string
-		report, broken = r.readPrinted(stdout)
+	if report == nil && r.objects != nil {
+		var broken *fault.Fault
+		report, broken = r.readPrinted()
 		invalid = cmp.Or(invalid, broken)
 	}
 	if report == nil {
@@ -27,58 +36,54 @@ func (r *Record) readReport(file rundir.Result, stdout structured.Stdout, fileOn
 	for _, sentence := range report.Dropped {
 		r.LeaveOut(sentence)
 	}
-	if invalid == "" && report.Invalid != "" {
-		invalid = fmt.Sprintf("The command's result cannot be carried out: %s.", report.Invalid)
+	if invalid == nil && report.Invalid != "" {
+		invalid = invalidResult("The command's result cannot be carried out: %s.", report.Invalid)
 	}
 	return report, invalid
 }
 
-func (r *Record) readResultFile(file rundir.Result) (report *structured.Report, invalid string) {
+func (r *Record) readResultFile(file rundir.Result) (*structured.Report, *fault.Fault) {
 	switch {
 	case file.Problem != "":
-		return nil, fmt.Sprintf("The result file %s.", file.Problem)
+		return nil, invalidResult("The result file %s.", file.Problem)
 	case file.Deleted:
 		r.LeaveOut("The run's private directory was deleted or emptied while it ran, so a result in PAPERCLIP_RESULT_FILE, even a failure, is lost. Keep clean-up jobs away from paperclip-runs-* in the host's TMPDIR.")
 	case file.TooLarge:
-		r.LeaveOut("Ignoring the result file, which is over the limit of 1 MiB.")
+		return nil, tooLarge("The result file")
 	case file.Exists:
 		report, err := structured.Parse(file.Data, structured.File, r.masker)
 		if err != nil {
-			return structured.Salvage(file.Data, r.masker), fmt.Sprintf("The result file %v.", err)
+			return structured.Salvage(file.Data, r.masker), invalidResult("The result file %v.", err)
 		}
-		return report, ""
+		return report, nil
 	}
-	return nil, ""
+	return nil, nil
 }
 
-func (r *Record) endOfStdout() structured.Stdout {
-	data, cut := r.rawStdout.last(r.rawStdout.limit)
-	return structured.Stdout{Data: data, Cut: cut, LinesBefore: r.stdoutLines - bytes.Count(data, []byte("\n"))}
-}
-
-func (r *Record) readPrinted(stdout structured.Stdout) (report *structured.Report, invalid string) {
-	document, broken := structured.Find(stdout)
-	if broken.AsksOfTask {
-		invalid = fmt.Sprintf("The result in stdout %s.", broken.Problem)
-	} else if broken.Problem != "" {
-		r.LeaveOut(fmt.Sprintf("Ignoring what looks like a result in stdout, because it %s.", broken.Problem))
+func (r *Record) readPrinted() (report *structured.Report, invalid *fault.Fault) {
+	found := r.printed.Found()
+	if found.IsFatal {
+		invalid = invalidResult("The result in stdout %s.", found.Problem)
+	} else if found.Problem != "" {
+		r.LeaveOut(fmt.Sprintf("Ignoring what looks like a result in stdout, because it %s.", found.Problem))
 	}
-	if document == nil {
+	if found.TooLarge {
+		return nil, tooLarge("The result in stdout")
+	}
+	if found.Document == nil {
 		return nil, invalid
 	}
-	report, err := structured.Parse(document, structured.Printed, r.masker)
+	report, err := structured.Parse(found.Document, structured.Printed, r.masker)
 	if err != nil {
-		invalid = fmt.Sprintf("The result in stdout %v.", err)
+		invalid = invalidResult("The result in stdout %v.", err)
 	}
 	return report, invalid
 }
 
 // hear joins the command's own result with what an agent printed. text is what to say if the result has no summary.
-func (r *Record) hear(plan resolve.Plan, outcome job.Outcome) (report *structured.Report, text, invalid string) {
-	stdout := r.endOfStdout()
-	printed := r.readAgent(plan, outcome, stdout)
-	stdout.Claims = printed.claims
-	report, invalid = r.readReport(outcome.Result, stdout, plan.Config.ResultFromFileOnly)
+func (r *Record) hear(plan resolve.Plan, outcome job.Outcome) (report *structured.Report, text string, invalid *fault.Fault) {
+	printed := r.readAgent(plan, outcome)
+	report, invalid = r.readReport(outcome.Result)
 	hasOwn := report != nil
 	report = cmp.Or(report, &structured.Report{})
 	result := &report.Result

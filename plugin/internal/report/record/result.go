@@ -49,9 +49,9 @@ func (r *Record) Conclude(ctx context.Context, plan resolve.Plan, outcome job.Ou
 	}
 	report, text, invalid := r.hear(plan, outcome)
 	if outcome.Reason != job.Cancelled {
-		r.attach(plan, report.Attachments)
+		r.attach(plan, report.Attachments, outcome.DirLeft)
 	}
-	r.files.turn.Release()
+	r.files.release()
 	if err := cleanUp(); err != nil {
 		r.Warn(fmt.Sprintf("The run's private directory %s could not be removed: %v.", plan.Job.Dir.Path, err))
 	}
@@ -67,24 +67,22 @@ func (r *Record) Conclude(ctx context.Context, plan resolve.Plan, outcome job.Ou
 	}
 	result.TimedOut = outcome.Reason == job.TimedOut || outcome.Reason == job.Idle
 	problem := explainEnd(ctx, plan, outcome, claimed, r.clues)
-	if invalid != "" {
+	if invalid != nil {
 		result.Question, result.Subtasks, result.TaskStatus = nil, nil, ""
 		if problem == nil {
-			problem, result.ErrorFamily = fault.New(shared.CodeInvalidResult, "%s", invalid), ""
+			problem, result.ErrorFamily = invalid, ""
 		} else {
-			r.LeaveOut(invalid)
+			r.LeaveOut(invalid.String())
 		}
 	}
 	if problem == nil {
-		result.State, problem = newState(outcome.State)
+		result.State, problem = r.newState(outcome.State)
 	}
 	if problem != nil {
 		result.ErrorCode, result.ErrorMessage = problem.Code, r.forDisplay(problem.String())
 	}
 	result.LeftOut = r.leftOut
-	if result.Summary == "" {
-		result.Summary = fallbackSummary(result.ErrorMessage, text)
-	}
+	result.Summary = summarize(result.Summary, result.ErrorMessage, text, r.stderrToShow(result))
 	if result.ErrorCode == shared.CodeReportedFailure && claimed.ExitCode != nil {
 		result.ExitCode = claimed.ExitCode
 	}

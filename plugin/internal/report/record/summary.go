@@ -5,6 +5,7 @@ import (
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/report/cause"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/report/plaintext"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
 // plain returns the end of a stream as text. Removing control sequences can join the halves of a secret.
@@ -16,13 +17,40 @@ func (r *Record) plain(stream *capture) string {
 	return strings.TrimSpace(text)
 }
 
-// fallbackSummary is for a run that reported no summary: its error message, if any, and then the end of its stdout.
-func fallbackSummary(errorMessage, stdout string) string {
-	if errorMessage != "" {
-		errorMessage += "\n\n"
+// summarize returns the reported summary. Without one, it returns the error message, if any, and the end of stdout.
+// stderr has room of its own, so that neither can push it out.
+func summarize(reported, errorMessage, stdout, stderr string) string {
+	room := maxSummaryBytes - len(stderr)
+	if reported != "" {
+		return strings.TrimSpace(head(reported, room) + stderr)
 	}
-	stdout = stdout[max(0, len(stdout)-(maxSummaryBytes-len(errorMessage))):]
-	return strings.TrimSpace(errorMessage + strings.ToValidUTF8(stdout, ""))
+	start := errorMessage + stderr
+	if start != "" {
+		start += "\n\n"
+	}
+	stdout = stdout[max(0, len(stdout)-(maxSummaryBytes-len(start))):]
+	return strings.TrimSpace(start + strings.ToValidUTF8(stdout, ""))
+}
+
+// stderrToShow returns the end of a failed run's stderr as a paragraph and a Markdown code block, or nothing if the
+// error message says it all.
+func (r *Record) stderrToShow(result shared.Result) string {
+	if result.ErrorCode == "" || result.ErrorCode == shared.CodeCancelled {
+		return ""
+	}
+	text := r.plain(&r.stderr)
+	if strings.Contains(result.ErrorMessage, text) {
+		return ""
+	}
+	if len(text) > stderrClueBytes {
+		text = strings.ToValidUTF8(text[len(text)-stderrClueBytes:], "")
+		if _, wholeLines, found := strings.Cut(text, "\n"); found {
+			text = wholeLines
+		}
+	}
+	// A zero-width space keeps the text from ending its block.
+	text = strings.ReplaceAll(text, "```", "``\u200b`\u200b")
+	return "\n\nThe end of stderr:\n\n```\n" + text + "\n```"
 }
 
 // clues returns the end of stderr, and the line that names the cause of a failure. A crash counts on stdout too, where

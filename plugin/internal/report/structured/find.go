@@ -8,77 +8,169 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
+	"strings"
 	"sync"
 
-	"github.com/tidwall/gjson"
-
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/report/plaintext"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/report/jsonscan"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/fault"
+	"github.com/tidwall/gjson"
 )
 
-// SearchBytes is how much of the end of stdout is searched for a result.
-const SearchBytes = 1 << 20
+// MaxBytes is the most that a result may hold.
+const MaxBytes = 1 << 20
 
-// markers are the keys that tell a result from other JSON.
-var markers = []string{"summary", "costUsd", "resultJson", "errorMessage", "exitCode", "sessionParams", "sessionId"}
-
-// Stdout is the end of a command's output.
-type Stdout struct {
-	Data []byte
-	// Cut is true when Data begins in the middle of the output, after LinesBefore line breaks.
-	Cut         bool
-	LinesBefore int
-	// Claims recognises an agent's own events. It is nil if the output is no agent's.
-	Claims func(gjson.Result) bool
+// Agent is what knows the events of an agent CLI, which are never a result.
+type Agent interface {
+	IsActive() bool
+	Claims(object gjson.Result) bool
 }
 
-// Broken is a line that was meant as a result, and is not JSON.
-type Broken struct {
-	// Problem completes "It ...". It is empty if there is no such line.
+// Finder picks the command's own result from the objects of its stdout.
+type Finder struct {
+	Agent Agent
+
+	// best is the last of the most likely kind of object.
+	best     []byte
+	kind     kind
+	tooLarge bool
+	found    Found
+}
+
+// kind is how likely an object is to be a result. A later one displaces an earlier one, unless it is less likely.
+type kind int
+
+const (
+	otherJSON kind = iota
+	// usageOnly has token counts, as many an API's reply has.
+	usageOnly
+	// wrongTypes has keys of a result, and none with a value of the right type, as a tool's report may.
+	wrongTypes
+	rightTypes
+)
+
+// Found is what stdout has said about the run.
+type Found struct {
+	// Document is nil if there is no result, or it is too large.
+	Document []byte
+	TooLarge bool
+	// Problem completes "It ...", about a later object that was meant as a result and cannot be taken as one.
 	Problem string
-	// AsksOfTask is true when it is the last of the output, and has a field that acts on the task.
-	AsksOfTask bool
+	// IsFatal is true when that object ends the output, and would have failed or steered the task.
+	IsFatal bool
 }
 
-// Text is the output without control sequences and a byte order mark.
-func (s Stdout) Text() []byte {
-	text := plaintext.WithoutSequences(s.Data)
-	if !s.Cut {
-		text = bytes.TrimPrefix(text, []byte("\uFEFF"))
+// keyParts are parts of the keys that make a result. Searching for them spares most JSON logs any parsing.
+var keyParts = bytes.Fields([]byte("ummary Usd Json orMessage xitCode ssion usage question chments btasks kStatus"))
+
+// Take takes the next object.
+func (f *Finder) Take(o jsonscan.Object) {
+	hasPart := func(part []byte) bool { return bytes.Contains(o.Text, part) }
+	if o.IsElement || o.Place != jsonscan.StartsLine && !o.IsLast || !slices.ContainsFunc(keyParts, hasPart) {
+		return
 	}
-	return text
-}
-
-// Find returns the command's own last result, or nil. It also returns a broken one that came later.
-func Find(stdout Stdout) (document []byte, broken Broken) {
-	text := stdout.Text()
-	var usageOnly []byte
-	for o := range objects(text, stdout.Cut) {
-		if !o.valid {
-			if broken.Problem == "" && isMeantAsResult(o.text) && (stdout.Claims == nil || !bytes.HasPrefix(o.text, []byte(`{"type":`))) {
-				broken.Problem = explainBroken(text[:o.start], o.text, stdout.LinesBefore)
-				broken.AsksOfTask = len(bytes.TrimSpace(text[o.start+len(o.text):])) == 0 && brokenPatterns().task.Match(o.text)
-			}
-			continue
-		}
-		finite, _ := withoutNonFinite(o.text)
-		switch object := gjson.ParseBytes(finite); {
-		case stdout.Claims != nil && stdout.Claims(object):
-		case isResult(object) && !isLogRecord(object):
-			return o.text, broken
-		// Many an API's reply has such a usage, so by itself it displaces nothing.
-		case usageOnly == nil && stdout.Claims == nil && hasTokenCounts(object.Get("usage")) && !isLogRecord(object):
-			usageOnly = o.text
+	finite, _ := withoutNonFinite(o.Text)
+	if o.IsBroken && !o.IsOutline || !json.Valid(finite) {
+		f.takeBroken(o)
+		return
+	}
+	object := gjson.ParseBytes(finite)
+	kind := kindOf(object)
+	if kind == otherJSON || f.Agent.Claims(object) || isLogRecord(object) {
+		return
+	}
+	tooLarge := o.IsOutline || len(o.Text) > MaxBytes
+	switch {
+	case o.Place != jsonscan.StartsLine && steers(object):
+		f.found = Found{Problem: "does not start its line; print it on a line of its own", IsFatal: true}
+	case o.Place != jsonscan.StartsLine && kind == rightTypes:
+		f.found = Found{Problem: "does not start its line; print it on a line of its own"}
+	case o.Place != jsonscan.StartsLine, kind < f.kind:
+	case tooLarge && (kind == rightTypes || steers(object)):
+		f.best, f.kind, f.tooLarge, f.found = nil, kind, true, Found{}
+	case !tooLarge:
+		f.best, f.kind, f.tooLarge = append(f.best[:0], o.Text...), kind, false
+		if kind != usageOnly {
+			f.found = Found{}
 		}
 	}
-	return usageOnly, broken
 }
 
-func isResult(object gjson.Result) bool {
+func (f *Finder) takeBroken(o jsonscan.Object) {
+	isEvent := f.Agent.IsActive() && bytes.HasPrefix(o.Text, []byte(`{"type":`))
+	if o.Place != jsonscan.StartsLine || isEvent || !isMeantAsResult(o.Text) {
+		return
+	}
+	finite, _ := withoutNonFinite(o.Text)
+	err := json.Unmarshal(finite, new(json.RawMessage))
+	line, column := fault.Position(finite, err)
+	f.found = Found{
+		Problem: fmt.Sprintf("is not valid JSON at line %d, column %d (%v)", o.LinesBefore()+line, column, err),
+		IsFatal: o.IsLast && brokenPatterns().task.Match(o.Text),
+	}
+}
+
+// Found is for when the stream has ended.
+func (f *Finder) Found() Found {
+	found := f.found
+	if f.kind != usageOnly || !f.Agent.IsActive() {
+		found.Document, found.TooLarge = f.best, f.tooLarge
+	}
+	return found
+}
+
+// IsResultKey reports whether a member with that key can make an object a result, or a failure.
+func IsResultKey(key string) bool {
+	_, isMarker := markers[key]
+	return isMarker || slices.Contains([]string{"usage", "question", "attachments", "subtasks", "taskStatus", "signal", "timedOut"}, key)
+}
+
+// markers are the keys that tell a result from other JSON, each with a test of its value's type.
+var markers = map[string]func(gjson.Result) bool{
+	"summary": isString, "errorMessage": isString, "sessionId": isString, "costUsd": isNumber, "exitCode": isNumber,
+	"resultJson": gjson.Result.IsObject, "sessionParams": gjson.Result.IsObject,
+}
+
+func isString(value gjson.Result) bool { return value.Type == gjson.String }
+
+// isNumber takes one in quotes too, as a shell script prints it.
+func isNumber(value gjson.Result) bool {
+	_, err := strconv.ParseFloat(strings.TrimSpace(value.Str), 64)
+	return value.Type == gjson.Number || err == nil
+}
+
+func kindOf(object gjson.Result) (found kind) {
 	for key, value := range object.ForEach {
-		if slices.Contains(markers, key.Str) || isTaskMarker(key.Str, value) ||
-			key.Str == "usage" && hasAny(value, "inputTokens", "outputTokens", "cachedInputTokens") {
-			return true
+		switch hasType, isMarker := markers[key.Str]; {
+		case isMarker && hasType(value), isTaskMarker(key.Str, value):
+			return rightTypes
+		case key.Str == "usage" && hasAny(value, "inputTokens", "outputTokens", "cachedInputTokens"):
+			return rightTypes
+		case isMarker:
+			found = wrongTypes
+		case key.Str == "usage" && hasTokenCounts(value):
+			found = max(found, usageOnly)
+		}
+	}
+	return found
+}
+
+// steers reports whether a result would fail its run, or decide what becomes of the task.
+func steers(object gjson.Result) bool {
+	for key, value := range object.ForEach {
+		switch key.Str {
+		case "errorMessage":
+			if !slices.Contains([]string{"", "false", "[]", "{}"}, strings.TrimSpace(value.String())) {
+				return true
+			}
+		case "exitCode", "timedOut":
+			if value.Bool() || value.Int() != 0 {
+				return true
+			}
+		case "signal", "question", "subtasks", "taskStatus":
+			if key.Str == "signal" && value.Str != "" || isTaskMarker(key.Str, value) {
+				return true
+			}
 		}
 	}
 	return false
@@ -101,10 +193,25 @@ func isMeantAsResult(text []byte) bool {
 	return bytes.IndexByte(text, ':') >= 0 && brokenPatterns().marker.Match(text) && !brokenPatterns().log.Match(text)
 }
 
-func explainBroken(before, text []byte, linesBefore int) string {
-	finite, _ := withoutNonFinite(text)
-	err := json.Unmarshal(finite, new(json.RawMessage))
-	line, column := fault.Position(finite, err)
-	return fmt.Sprintf("is not valid JSON at line %d, column %d (%v)",
-		linesBefore+bytes.Count(before, []byte("\n"))+line, column, err)
+var nonFinite = []string{"NaN", "Infinity", "-Infinity"}
+
+// withoutNonFinite replaces by null the numbers that Python writes and JSON lacks, and reports whether there were any.
+func withoutNonFinite(document []byte) (_ []byte, replaced bool) {
+	if !bytes.Contains(document, []byte("NaN")) && !bytes.Contains(document, []byte("Infinity")) {
+		return document, false
+	}
+	out, inString := make([]byte, 0, len(document)), false
+	for rest := document; len(rest) > 0; {
+		length := 1
+		if rest[0] == '"' {
+			inString = !inString
+		} else if inString && rest[0] == '\\' {
+			length = min(2, len(rest))
+		} else if word := slices.IndexFunc(nonFinite, func(word string) bool { return !inString && bytes.HasPrefix(rest, []byte(word)) }); word >= 0 {
+			out, rest, replaced = append(out, "null"...), rest[len(nonFinite[word]):], true
+			continue
+		}
+		out, rest = append(out, rest[:length]...), rest[length:]
+	}
+	return out, replaced
 }

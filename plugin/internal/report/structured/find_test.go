@@ -2,18 +2,36 @@ package structured
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
 
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/report/jsonscan"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/mask"
+	"github.com/tidwall/gjson"
 )
 
-func find(stdout string) string {
-	document, _ := Find(Stdout{Data: []byte(stdout)})
-	return string(document)
+type noAgent struct{}
+
+func (noAgent) IsActive() bool           { return false }
+func (noAgent) Claims(gjson.Result) bool { return false }
+
+// search feeds stdout in pieces of the size.
+func search(stdout string, size int) Found {
+	finder := Finder{Agent: noAgent{}}
+	scanner := jsonscan.Scanner{Take: finder.Take, Keeps: IsResultKey}
+	for piece := range slices.Chunk([]byte(stdout), size) {
+		scanner.Write(piece)
+	}
+	scanner.Close()
+	return finder.Found()
 }
+
+const pipeBytes = 64 << 10
+
+func find(stdout string) string { return string(search(stdout, pipeBytes).Document) }
 
 const result = `{"summary":"it"}`
 
@@ -52,16 +70,74 @@ var finds = map[string]string{
 	`{"usage":{"input_tokens":5}}`:                 `{"usage":{"input_tokens":5}}`,
 	result + "\n" + `{"usage":{"input_tokens":5}}`: result,
 	result + "\n" + `{"usage":{"rss":5}}`:          result,
+
+	result + "\n" + `{"summary":{"passed":3},"exitCode":null}`:    result,
+	result + "\n" + `{"summary":{"passed":3},"exitCode":"2"}`:     `{"summary":{"passed":3},"exitCode":"2"}`,
+	`{"errorMessage":{"code":5}}`:                                 `{"errorMessage":{"code":5}}`,
+	"{\n  \"rows\": [\n    {\n      \"id\": 1\n    },\n" + result: result,
 }
 
 func TestFind(t *testing.T) {
 	for stdout, want := range finds {
-		if got := find(stdout); got != want {
-			t.Errorf("Find(%q) = %q, want %q", stdout, got, want)
+		for _, size := range []int{1, 2, 7, pipeBytes} {
+			if got := search(stdout, size).Document; string(got) != want {
+				t.Errorf("in pieces of %d, %q gave %q, want %q", size, stdout, got, want)
+			}
 		}
 	}
-	if got, _ := Find(Stdout{Data: []byte(result), Cut: true}); got != nil {
-		t.Errorf("the middle of a line was taken for its start: %s", got)
+}
+
+func TestResultAfterAnOpenLine(t *testing.T) {
+	const failure = `{"errorMessage":"3 rejected","resultJson":{"a":"}"}}`
+	for stdout, isFatal := range map[string]bool{
+		"Loading... " + failure + "\n":                             true,
+		"  " + failure:                                             true,
+		result + "\n" + `{"rows":5}` + failure:                     true,
+		`{"rows":"cu` + failure + "\r\n":                           true,
+		`{"rows":[{"a":` + failure:                                 true,
+		`got {"rows":"cu` + failure:                                true,
+		"it's \"half { " + failure:                                 true,
+		"50% {\n  \"subtasks\": [{\"title\": \"a\"}]\n}\n":         true,
+		`. {"exitCode":2}`:                                         true,
+		`. {"taskStatus":"blocked"}`:                               true,
+		`. {"question":{"prompt":"Go on?"}}`:                       true,
+		`. {"errorMessage":"` + strings.Repeat("x", 17<<20) + `"}`: true,
+		"The API said " + failure + "\nRetried.\n":                 false,
+		"The API said " + failure + ", so it is retried":           false,
+		`WARN {"level":"warn","errorMessage":"reset"}`:             false,
+		`got {"error":` + failure + "}":                            false,
+		`[` + failure + `]`:                                        false,
+		`. {"summary":"it","exitCode":0,"errorMessage":null}`:      false,
+	} {
+		if found := search(stdout, 4096); found.IsFatal != isFatal || isFatal && !strings.Contains(found.Problem, "a line of its own") {
+			t.Errorf("%.80q gave %q, fatal: %v", stdout, found.Problem, found.IsFatal)
+		}
+	}
+}
+
+func TestResultInALargeOutput(t *testing.T) {
+	for _, size := range []int{2 << 20, 35 << 20} {
+		rows := strings.Repeat(`{"id":1,"summary":"a row","tags":["`+strings.Repeat("x", 1000)+`"]},`, size/1040) + "{}"
+		members := strings.Repeat(`"key":"`+strings.Repeat("x", 1000)+`",`, size/1010)
+		for stdout, want := range map[string]string{
+			result + "\n" + strings.Repeat(strings.Repeat("x", 999)+"\n", size/1000): result,
+			result + "\n" + `{"rows":[` + rows + `],"summary":{"count":3}}`:          result,
+			result + "\n[" + rows + "]":                                              result,
+			`{"level":"info","rows":[` + rows + `],"errorMessage":"reset"}`:          "",
+			`{"errorMessage":"bad","rows":[` + rows + "]}\nbye":                      "too large",
+			result + "\n{" + members + `"errorMessage":"bad"}`:                       "too large",
+			`{"subtasks":[{"params":{"a":1},"title":"b"},` + rows + "]}":             "too large",
+			`{"summary":"` + strings.Repeat("x", size) + "\"}\n" + result:            result,
+		} {
+			found := search(stdout, pipeBytes)
+			got := string(found.Document)
+			if found.TooLarge {
+				got = "too large"
+			}
+			if got != want || found.Problem != "" {
+				t.Errorf("%.60q of %d bytes gave %q and %q, want %q", stdout, size, got, found.Problem, want)
+			}
+		}
 	}
 }
 
@@ -91,8 +167,8 @@ func TestLogsAroundAResultChangeNothing(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		want := rapid.SampledFrom([]string{"", result, "{\n \"errorMessage\": \"3 rejected\",\n \"rows\": 5\n}"}).Draw(t, "result")
 		stdout := strings.Join(rapid.SliceOf(log).Draw(t, "before"), "") + want + "\n" + strings.Join(rapid.SliceOf(log).Draw(t, "after"), "")
-		if got, broken := Find(Stdout{Data: []byte(stdout)}); string(got) != want || broken.Problem != "" {
-			t.Fatalf("found %q, with the warning %q, in:\n%s", got, broken.Problem, stdout)
+		if found := search(stdout, rapid.IntRange(1, 300).Draw(t, "size")); string(found.Document) != want || found.Problem != "" {
+			t.Fatalf("found %q, with the warning %q, in:\n%s", found.Document, found.Problem, stdout)
 		}
 	})
 }
@@ -107,7 +183,7 @@ func TestBrokenResultIsLocated(t *testing.T) {
 		"{'rows': 5}\n{oops\nsummary: it":      "",
 		"{'level': 'info', 'summary': 'done'}": "",
 	} {
-		if _, broken := Find(Stdout{Data: []byte(stdout), LinesBefore: 10}); !strings.Contains(broken.Problem, want) || (want == "") != (broken.Problem == "") {
+		if broken := search(strings.Repeat(strings.Repeat("x", 99)+"\n", 10)+stdout, 50); !strings.Contains(broken.Problem, want) || (want == "") != (broken.Problem == "") {
 			t.Errorf("%q gave the warning %q, want %q", stdout, broken.Problem, want)
 		}
 	}
@@ -115,7 +191,7 @@ func TestBrokenResultIsLocated(t *testing.T) {
 
 // Trying each line as the start of an object would take hours on these.
 func TestFindSurvivesHostileOutput(t *testing.T) {
-	const n = SearchBytes / 10
+	const n = MaxBytes / 10
 	for _, noise := range []string{
 		strings.Repeat("{\n", 5*n),
 		strings.Repeat("{\"a\":[\n", n),
@@ -138,7 +214,7 @@ func FuzzFind(f *testing.F) {
 			t.Fatalf("a result on the last line was missed for %q", got)
 		}
 		Salvage(stdout, masker)
-		object, _ := Find(Stdout{Data: stdout})
+		object := search(string(stdout), 3).Document
 		if object == nil {
 			return
 		}

@@ -50,6 +50,8 @@ type Config struct {
 	TTY       bool
 	// commandLine has been split into Command and Args.
 	commandLine string
+	// membersSet are the keys with a dot that have been read, in either of their forms.
+	membersSet []string
 
 	TaskOnStdin         bool
 	SurviveRestart      bool
@@ -105,6 +107,8 @@ func Parse(document []byte) (Config, fault.Findings) {
 			err = fmt.Errorf("%s is not a key of this adapter, so the command would run on this machine; use target", key)
 		case agentconfig.IsPaperclipKey(key):
 			paperclips[key] = value
+		case !IsBlank(value) && meantBound(key) != "":
+			err = fmt.Errorf("%.100s is not a key of this adapter, so the command would run without that bound; use %s", key, meantBound(key))
 		case key != "$schema" && len(findings.Warnings) < maxWarnings:
 			findings.Warn("Ignoring %v.", UnknownKey(key, keys()))
 		}
@@ -150,3 +154,43 @@ func (c *Config) splitCommandLine() error {
 
 // maxWarnings keeps a config of a million unknown keys from becoming a million log lines.
 const maxWarnings = 20
+
+// boundingKeys keep a run from going on, taking or seeing too much. Each has the starts of the keys that people write
+// in its place, folded.
+var boundingKeys = []struct {
+	key    string
+	starts []string
+}{
+	{"timeoutSec", []string{"timeout", "timout", "timelimit", "maxtime", "maxduration", "maxruntime", "deadline"}},
+	{"idleTimeoutSec", []string{"idle"}},
+	{"graceSec", []string{"grace"}},
+	{"limits." + MemoryMB, []string{"memorymb", "memorylimit", "maxmemory"}},
+	{"limits." + Processes, []string{"processes", "maxprocesses"}},
+	{"limits." + CPUSec, []string{"cpusec", "cpulimit", "maxcpu"}},
+	{"limits." + OpenFiles, []string{"openfiles", "maxopenfiles"}},
+	{"limits." + FileSizeMB, []string{"filesizemb", "maxfilesize"}},
+	{"limits." + OutputMB, []string{"outputmb"}},
+	{"limits", []string{"limit", "resourcelimit"}},
+	{"inheritEnv", []string{"inherit"}},
+	{"apiAccess", nil},
+	{"user", []string{"runas"}},
+	{"runOn", nil},
+}
+
+// meantBound returns the bounding key that an unknown one is a near miss of, or nothing.
+func meantBound(key string) string {
+	const longestCompared, longKey = 32, 8
+	folded := agentconfig.Fold(strings.TrimSpace(key))
+	folded = folded[:min(len(folded), longestCompared)]
+	for _, bound := range boundingKeys {
+		slips := 1
+		if len(bound.key) >= longKey {
+			slips = 2
+		}
+		hasStart := slices.ContainsFunc(bound.starts, func(start string) bool { return strings.HasPrefix(folded, start) })
+		if hasStart || levenshtein.Distance(folded, agentconfig.Fold(bound.key), nil) <= slips {
+			return bound.key
+		}
+	}
+	return ""
+}

@@ -3,6 +3,7 @@ package config
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -32,6 +33,13 @@ func into[T any](target func(*Config) *T, parse func(string, gjson.Result) (T, e
 func (f field) set(c *Config, value gjson.Result) error {
 	if IsBlank(value) {
 		return nil
+	}
+	if strings.Contains(f.key, ".") {
+		if slices.Contains(c.membersSet, f.key) {
+			group, member, _ := strings.Cut(f.key, ".")
+			return fmt.Errorf(`%s is set twice, as "%[1]s" and as "%s" inside %s; keep one (Paperclip's form shows only the first)`, f.key, member, group)
+		}
+		c.membersSet = append(c.membersSet, f.key)
 	}
 	return f.read(c, f.key, value)
 }

@@ -1,6 +1,7 @@
 package resolve
 
 import (
+	"cmp"
 	"crypto/rand"
 	"fmt"
 	"net"
@@ -39,9 +40,11 @@ func newStandIns(req shared.Request) standIns {
 // api is how a confined command reaches Paperclip. The zero value is for a run that has no server.
 type api struct {
 	pass apigate.Pass
-	// gateway is the port on 127.0.0.1 that stands for server.
+	// gateway is the port on 127.0.0.1 that stands for Paperclip.
 	gateway uint16
-	server  endpoint.Endpoint
+	// public is the URL by which others know Paperclip, and server its host and port.
+	public *url.URL
+	server endpoint.Endpoint
 	// ownPorts are those on which Paperclip may listen on this machine.
 	ownPorts []uint16
 }
@@ -57,18 +60,25 @@ func resolveAPI(in Input, access config.APIAccess, machine Machine, env environm
 			}
 		}
 	}
-	address, err := url.Parse(strings.TrimSuffix(strings.TrimRight(in.APIURL, "/"), "/api"))
-	if err != nil || address.Host == "" {
+	address := baseURL(in.APIURL)
+	if address == nil {
 		return api{}, env, nil // There is no server to stand before.
 	}
-	port, _ := strconv.ParseUint(endpoint.PortOf(address), 10, 16)
 	a := api{
 		pass:   apigate.Pass{API: address, RunID: in.RunID, Tokens: map[string]string{}, IsFull: access == config.APIFull},
-		server: endpoint.Endpoint{Host: endpoint.Canonical(address.Hostname()), Port: uint16(port)}, ownPorts: []uint16{uint16(port)},
+		public: address,
 	}
-	if listening, err := strconv.ParseUint(in.hostVariable("PAPERCLIP_LISTEN_PORT"), 10, 16); err == nil {
-		a.ownPorts = append(a.ownPorts, uint16(listening))
+	listenPort := in.hostVariable("PAPERCLIP_LISTEN_PORT")
+	if listenPort == address.Port() {
+		a.public = cmp.Or(baseURL(in.hostVariable("PAPERCLIP_API_URL")), address)
 	}
+	for _, text := range []string{endpoint.PortOf(a.public), endpoint.PortOf(address), listenPort} {
+		if port, err := strconv.ParseUint(text, 10, 16); err == nil {
+			a.server.Port, a.ownPorts = cmp.Or(a.server.Port, uint16(port)), append(a.ownPorts, uint16(port))
+		}
+	}
+	a.server.Host = endpoint.Canonical(a.public.Hostname())
+	var err error
 	if a.gateway, err = machine.Gateway(); err != nil {
 		return api{}, env, fault.New(shared.CodeSpawnFailed, "The gateway to Paperclip cannot listen: %v.", err)
 	}
@@ -88,7 +98,20 @@ func resolveAPI(in Input, access config.APIAccess, machine Machine, env environm
 func (a api) gatewayOrigin() string { return fmt.Sprint("http://127.0.0.1:", a.gateway) }
 
 func (a api) atGateway(direct *url.URL) string {
-	return a.gatewayOrigin() + strings.TrimPrefix(direct.EscapedPath(), a.pass.API.EscapedPath())
+	base := a.pass.API
+	if direct.Host == a.public.Host {
+		base = a.public
+	}
+	return a.gatewayOrigin() + strings.TrimPrefix(direct.EscapedPath(), base.EscapedPath())
+}
+
+// baseURL returns a server's URL without "/api", or nil if the text is no URL.
+func baseURL(text string) *url.URL {
+	address, err := url.Parse(strings.TrimSuffix(strings.TrimRight(text, "/"), "/api"))
+	if err != nil || address.Host == "" {
+		return nil
+	}
+	return address
 }
 
 // behindGateway leaves a server as it is if that is not Paperclip's.
@@ -108,5 +131,5 @@ func (a api) behindGateway(server shared.MCPServer, in Input) shared.MCPServer {
 func (a api) isAt(direct *url.URL) bool {
 	at, _ := endpoint.Parse(net.JoinHostPort(direct.Hostname(), endpoint.PortOf(direct)))
 	address, _ := netip.ParseAddr(at.Host)
-	return at == a.server || (at.Host == "localhost" || address.IsLoopback()) && slices.Contains(a.ownPorts, at.Port)
+	return at == a.server || direct.Host == a.pass.API.Host || (at.Host == "localhost" || address.IsLoopback()) && slices.Contains(a.ownPorts, at.Port)
 }

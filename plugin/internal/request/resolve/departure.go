@@ -95,9 +95,9 @@ func Depart(in Input, machine Machine, target string) Departure {
 	req.AuthToken, req.RunEnv, req.APIURL = in.standIns()[in.AuthToken], env.values, ""
 	req.Config = []byte(strings.NewReplacer(pairs...).Replace(configForTarget(in)))
 	req.Context, req.Session = in.Masker.JSON(docs.context), docs.session
-	if req.Params, problem = jsonObject("params", in.Params); problem != nil {
-		d.Warn("Ignoring the parameters, which are not a JSON object or are nested too deeply.")
-	}
+	var findings fault.Findings
+	req.Params, findings = readParams(in.Params)
+	d.Add(findings)
 	req.HostEnv, req.BaseDir, req.Protected, req.Offered, req.Requires = nil, "", shared.Protected{}, nil, nil
 	if d.api.gateway != 0 {
 		d.Gateway = d.api.gatewayOrigin()

@@ -42,7 +42,7 @@ func withinExecLimits(env environment, program Program) (environment, *fault.Fau
 		}
 	}
 	if total > maxTotal {
-		return env, tooLarge("Together, args and env are", total, maxTotal)
+		return env, tooLarge("Together, the parameters, args and env are", total, maxTotal)
 	}
 	return env, nil
 }

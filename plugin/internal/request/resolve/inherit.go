@@ -80,6 +80,9 @@ func isInherited(name string, rule *config.Inheritance) bool {
 	if strings.HasPrefix(name, "PAPERCLIP_") && !slices.Contains(serverVariables, name) || slices.Contains(nestingVariables, name) {
 		return false
 	}
+	if agentconfig.IsProcessManagerVariable(name) {
+		return rule != nil && slices.Contains(rule.Globs, name)
+	}
 	matches := func(glob string) bool {
 		matched, _ := path.Match(canonical(glob), name)
 		return matched

@@ -62,3 +62,24 @@ func withoutProxy(env environment, host func(string) string) {
 		}
 	}
 }
+
+// bypassProxy keeps a command's calls to an API on this machine, and so its token, away from the proxy.
+func bypassProxy(env environment) {
+	if !slices.ContainsFunc(proxyVariables, func(name string) bool { return env.values[name] != "" }) {
+		return
+	}
+	for _, variable := range []string{"PAPERCLIP_API_URL", "PAPERCLIP_RUNTIME_API_URL"} {
+		address := baseURL(env.values[variable])
+		if address == nil || !endpoint.NamesThisMachine(address.Hostname()) {
+			continue
+		}
+		// Programs differ in which of the two they prefer, so neither may lose what only the other has.
+		lower, upper := env.values["no_proxy"], env.values["NO_PROXY"]
+		for name, list := range map[string]string{"no_proxy": cmp.Or(lower, upper), "NO_PROXY": cmp.Or(upper, lower)} {
+			if list != "*" && !slices.Contains(strings.Split(list, ","), address.Hostname()) {
+				list = strings.TrimPrefix(list+","+address.Hostname(), ",")
+			}
+			env.set(name, list)
+		}
+	}
+}

@@ -57,7 +57,7 @@ type Plan struct {
 	Job      job.Job
 	env      environment
 	api      api
-	task     task
+
 	fault.Findings
 }
 
@@ -96,9 +96,10 @@ func Resolve(in Input, machine Machine) Plan {
 		plan.Fail(withStandIns(&plan, in.hostVariable))
 	}
 	addPipeline(&plan, in)
+	bypassProxy(plan.env)
 	plan.env, problem = withinExecLimits(plan.env, plan.Program)
 	plan.Fail(problem.Under(fault.CheckTooLarge))
-	plan.Add(plan.task.warnOfDropped(plan.env))
+
 	plan.OwnEnv, plan.Job.Command.Env = plan.env.ownValues(), plan.env.list()
 	return plan
 }
@@ -176,7 +177,7 @@ func resolveJob(plan Plan, in Input, machine Machine) Plan {
 	}
 
 	plan.MissingDirs = slices.Concat(plan.Cwd.missing(), grants.missingDirs)
-	plan.env, plan.api, plan.task = env, api, task
+	plan.env, plan.api = env, api
 	plan.Job = job.Job{
 		Dir: dir, Timeout: cfg.Timeout, IdleTimeout: cfg.IdleTimeout, Grace: cfg.Grace, Limits: limits.run, StopSignal: job.SignalNamed(cfg.StopSignal), Broker: keys,
 		Command: job.Command{

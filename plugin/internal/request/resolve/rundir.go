@@ -22,10 +22,10 @@ const (
 
 // resolveDir decides what the run's private directory holds.
 func resolveDir(in Input, cfg config.Config, user *identity.User, docs documents, task task) rundir.Dir {
-	dir := rundir.Dir{Path: rundir.NewPath(), Owner: user}
+	dir := rundir.Dir{Path: rundir.NewPath(), Owner: user, Dirs: []string{rundir.OutputName}}
 	// Paperclip removes a run's scratch folder when it restarts.
 	if cfg.Sandbox != nil || user != nil || cfg.SurviveRestart {
-		dir.Dirs = []string{tempName}
+		dir.Dirs = append(dir.Dirs, tempName)
 	}
 	context := docs.members
 	dir.Files = []rundir.File{contextFile(in, docs, task.params)}

@@ -46,11 +46,12 @@ func runVariables(req shared.Request, context runContext, task task, dir rundir.
 		"PAPERCLIP_RUN_ID":        req.RunID,
 		"PAPERCLIP_AGENT_ID":      req.Agent.ID,
 		"PAPERCLIP_COMPANY_ID":    req.Agent.CompanyID,
-		"PAPERCLIP_API_URL":       req.APIURL,
+		"PAPERCLIP_API_URL":       cmp.Or(req.RunEnv["PAPERCLIP_API_URL"], req.APIURL),
 		"PAPERCLIP_API_KEY":       req.AuthToken,
 		"PAPERCLIP_CONTEXT_FILE":  filepath.Join(dir.Path, rundir.ContextName),
 		"PAPERCLIP_RESULT_FILE":   filepath.Join(dir.Path, rundir.ResultName),
 		"PAPERCLIP_PROGRESS_FILE": filepath.Join(dir.Path, rundir.ProgressName),
+		"PAPERCLIP_OUTPUT_DIR":    filepath.Join(dir.Path, rundir.OutputName),
 		"PWD":                     cwd.Path,
 	} {
 		setIfUsable(required, name, value)
@@ -62,6 +63,7 @@ func runVariables(req shared.Request, context runContext, task task, dir rundir.
 	if task.markdown != "" {
 		required["PAPERCLIP_TASK_FILE"] = filepath.Join(dir.Path, taskName)
 	}
+	maps.Copy(required, task.paramVariables)
 	optional := contextVariables(context)
 	maps.Copy(optional, task.variables)
 	setIfUsable(optional, "PAPERCLIP_SESSION_ID", gjson.GetBytes(req.Session, "sessionId").Str)

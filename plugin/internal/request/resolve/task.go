@@ -2,8 +2,6 @@ package resolve
 
 import (
 	"cmp"
-	"maps"
-	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -20,11 +18,12 @@ const (
 	maxParams   = 256
 )
 
-// task is what a run is told of the work that it is for. Other people wrote it, so nothing in it is ever a fault.
+// task is what a run is told of the work that it is for.
 type task struct {
 	// markdown is empty when the run has no task.
-	markdown  string
-	variables map[string]string
+	markdown string
+	// variables are left out if they do not fit. paramVariables are not, because a script would use its defaults.
+	variables, paramVariables map[string]string
 	// params is the trigger's payload, or nil.
 	params []byte
 }
@@ -41,15 +40,23 @@ func resolveTask(in Input, context runContext) (t task, findings fault.Findings)
 	setIfUsable(t.variables, "PAPERCLIP_OUTCOME", string(in.Answer.Outcome))
 	t.variables["PAPERCLIP_ATTEMPT"] = strconv.Itoa(max(in.Attempt, 1))
 
-	params, problem := jsonObject("params", in.Params)
-	if problem != nil {
-		findings.Warn("Ignoring the parameters, which are not a JSON object or are nested too deeply.")
-	}
+	params, findings := readParams(in.Params)
+	var problem *fault.Fault
 	t.params = masker.JSON(params)
-	variables, paramFindings := paramVariables(gjson.GetBytes(params, "variables"))
-	maps.Copy(t.variables, variables)
-	findings.Add(paramFindings)
+	t.paramVariables, problem = paramVariables(gjson.GetBytes(params, "variables"))
+	findings.Fail(problem)
 	return t, findings
+}
+
+// readParams returns the trigger's payload if that is an object. Any other, as a webhook may send, has no variables.
+func readParams(payload []byte) (params []byte, findings fault.Findings) {
+	params, problem := jsonObject("params", payload)
+	if problem != nil && gjson.ParseBytes(payload).IsObject() {
+		findings.Fail(fault.New(shared.CodeInvalidConfig, "The parameters are not valid JSON, or are nested too deeply."))
+	} else if problem != nil {
+		findings.Warn("Ignoring the parameters, which are not a JSON object.")
+	}
+	return params, findings
 }
 
 var verdicts = map[shared.Outcome]string{shared.OutcomeAccepted: "Accepted.", shared.OutcomeRejected: "Rejected."}
@@ -69,36 +76,36 @@ func taskMarkdown(title, description, comment string, answer shared.Answer) stri
 	return strings.Join(parts, "\n")
 }
 
-func paramVariables(params gjson.Result) (variables map[string]string, findings fault.Findings) {
+func paramVariables(params gjson.Result) (map[string]string, *fault.Fault) {
 	if !params.IsObject() {
-		return nil, findings
+		return nil, nil
 	}
-	variables = map[string]string{}
+	refuse := func(format string, args ...any) *fault.Fault {
+		return fault.New(shared.CodeInvalidConfig, "The command was not started, because "+format+".", args...)
+	}
+	variables, keys := map[string]string{}, map[string]string{}
 	maxString, _ := ExecLimits()
-	count := 0
 	for key, value := range params.ForEach {
-		count++
-		if count > maxParams {
-			findings.Warn("Only the first %d parameters are variables. The context file has them all.", maxParams)
-			break
-		}
 		name, text := paramPrefix+strings.Map(variableRune, key.Str), value.Raw
 		if value.Type == gjson.String {
 			text = value.Str
 		}
-		_, taken := variables[name]
-		switch {
+		switch other, isTaken := variables[name]; {
 		case value.Type == gjson.Null:
-		case len(name)+1+len(text) > maxString || strings.Contains(text, "\x00"):
-			findings.Warn("%.100s is not set, because its value is too large for a variable or holds NUL. The context file has it.", name)
-		case taken:
-			findings.Warn("Several parameters are spelt %.100s, which has the last. The context file has them all.", name)
-			fallthrough
-		default:
-			variables[name] = text
+			continue
+		case len(name)+1+len(text) > maxString:
+			return nil, refuse("the parameter %.100q has %d bytes, and a variable may have %d", key.Str, len(text), maxString).
+				Remedy("Pass it as an attachment, or pass its address.")
+		case strings.Contains(text, "\x00"):
+			return nil, refuse("the parameter %.100q holds NUL, which no variable can", key.Str)
+		case isTaken && other != text:
+			return nil, refuse("the parameters %.100q and %.100q would both be %.100s", keys[name], key.Str, name).Remedy("Rename one.")
+		case !isTaken && len(variables) == maxParams:
+			return nil, refuse("it has more than %d parameters", maxParams).Remedy("Pass some as one JSON object.")
 		}
+		variables[name], keys[name] = text, key.Str
 	}
-	return variables, findings
+	return variables, nil
 }
 
 // variableRune keeps a name to what a shell can spell.
@@ -108,19 +115,4 @@ func variableRune(r rune) rune {
 		return r
 	}
 	return '_'
-}
-
-// warnOfDropped warns of the parameters that the environment had no room for, which a script would take for unset.
-func (t task) warnOfDropped(env environment) (findings fault.Findings) {
-	var dropped []string
-	for name := range t.variables {
-		if _, set := env.values[name]; !set && strings.HasPrefix(name, paramPrefix) {
-			dropped = append(dropped, name)
-		}
-	}
-	slices.Sort(dropped)
-	if len(dropped) > 0 {
-		findings.Warn("The environment has no room for some parameters. The context file has them: %s.", strings.Join(dropped, ", "))
-	}
-	return findings
 }

@@ -2,13 +2,17 @@ package job
 
 import "time"
 
+// StartTimeout is how long a supervisor may be silent before its command has started.
+const StartTimeout = 30 * time.Second
+
 // Order goes from the plugin to a supervisor: a job, or a request to stop the current one.
 //
 // A job comes with descriptors, in this order: the read ends of stdout and stderr, their write ends, the read end of the
-// activity pipe if the job has an idle timeout, the policy slot if HasSlot, and the read end of stdin if HasInput.
+// activity pipe if the job has an idle timeout, the locks that the run holds, and the read end of stdin if HasInput.
 type Order struct {
-	Job               *Job
-	HasSlot, HasInput bool
+	Job      *Job
+	Locks    int
+	HasInput bool
 
 	Stop Reason
 	// Kill skips the grace period.
@@ -34,13 +38,11 @@ type Notice struct {
 
 // Descriptors returns how many come with the order for a job.
 func (o Order) Descriptors() int {
-	count := 4
+	count := 4 + o.Locks
 	if o.Job.IdleTimeout > 0 {
 		count++
 	}
-	if o.HasSlot {
-		count++
-	}
+
 	if o.HasInput {
 		count++
 	}

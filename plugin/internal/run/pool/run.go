@@ -10,13 +10,13 @@ import (
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/run/job"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/run/rundir"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/run/slot"
 )
 
 // Run is a job that has its turn.
 type Run struct {
-	Job  *job.Job
-	Slot *slot.Slot
+	Job *job.Job
+	// Locks are the run's slot and turn. Its supervisor holds them too, in case the plugin dies.
+	Locks []*os.File
 	// Ended is called as soon as the job's processes are gone, whether or not the observer has their output.
 	Ended func()
 	// Kill, once closed, skips the grace period.

@@ -31,8 +31,8 @@ func (p *Pool) supervise(ctx context.Context, run Run, out *output) (_ job.Outco
 		}
 		descriptors = append(descriptors, rawFD(activity))
 	}
-	if run.Slot.Lock != nil {
-		descriptors = append(descriptors, rawFD(run.Slot.Lock))
+	for _, lock := range run.Locks {
+		descriptors = append(descriptors, rawFD(lock))
 	}
 	if out.input != nil {
 		descriptors = append(descriptors, blockingFD(out.input[0]))
@@ -83,16 +83,16 @@ func (r *remoteRun) assign(descriptors []int) {
 		r.hasHelpers.Store(true)
 	}
 	// A large job does not fit the socket's buffer, so a frozen supervisor would block the write.
-	blocked := time.AfterFunc(startTimeout, r.channel.Close)
+	blocked := time.AfterFunc(job.StartTimeout, r.channel.Close)
 	defer blocked.Stop()
-	if r.sendErr = r.channel.Send(job.Order{Job: r.Job, HasSlot: r.Slot.Lock != nil, HasInput: r.Input != nil || r.InputFile != nil}, descriptors...); r.sendErr != nil {
+	if r.sendErr = r.channel.Send(job.Order{Job: r.Job, Locks: len(r.Locks), HasInput: r.Input != nil || r.InputFile != nil}, descriptors...); r.sendErr != nil {
 		r.channel.Close()
 	}
 }
 
 // follow returns the notice with the outcome, or an empty one if the supervisor died first.
 func (r *remoteRun) follow(ctx context.Context) job.Notice {
-	r.watchdog.Set(startTimeout)
+	r.watchdog.Set(job.StartTimeout)
 	defer r.watchdog.Clear()
 	cancelled, kill := ctx.Done(), r.Kill
 	for {

@@ -17,8 +17,6 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/run/tree"
 )
 
-const startTimeout = 30 * time.Second
-
 var errDiedStarting = errors.New("it ended before it was ready")
 
 // supervisor is the plugin's handle on a supervisor process.
@@ -61,7 +59,7 @@ func (p *Pool) start() (*supervisor, error) {
 		}
 	})
 	var watchdog clock.Watchdog
-	watchdog.Set(startTimeout)
+	watchdog.Set(job.StartTimeout)
 	defer watchdog.Clear()
 	for {
 		select {

@@ -13,16 +13,16 @@ import (
 // Copy is a file of the host's, which need not fit in memory. It alone is opened with the plugin's permissions.
 type Copy struct{ Name, From string }
 
-func (d Dir) copyAll() error {
+func (d Dir) copyAll(goOn func() error) error {
 	for _, c := range d.Copies {
-		if err := d.copy(c); err != nil {
+		if err := d.copy(c, goOn); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (d Dir) copy(c Copy) error {
+func (d Dir) copy(c Copy, goOn func() error) error {
 	from, err := os.OpenFile(c.From, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return err
@@ -36,6 +36,14 @@ func (d Dir) copy(c Copy) error {
 	if err = cmp.Or(denied, err); err != nil {
 		return err
 	}
-	_, err = io.Copy(to, from)
+	const pieceBytes = 4 << 20
+	for err == nil {
+		if err = goOn(); err == nil {
+			_, err = io.CopyN(to, from, pieceBytes)
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
 	return errors.Join(err, to.Close())
 }

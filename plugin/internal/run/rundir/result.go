@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 )
 
 // MaxResultBytes is the most that a result file or a state file may hold.
@@ -20,6 +22,8 @@ type Result struct {
 	TooLarge bool
 	// Deleted is true when there is no file, and the directory was removed or emptied during the run.
 	Deleted bool
+	// Beside names the files that the command left next to the state file, and that are not empty.
+	Beside []string
 	// Problem completes "The file ...".
 	Problem string
 }
@@ -33,9 +37,35 @@ func (d Dir) ReadResult() (result Result) {
 // ReadState is ReadResult for the state file. It returns nil if the command was given none.
 func (d Dir) ReadState() (state *Result) {
 	if d.has(StateName) {
-		_ = d.Owner.Do(func() { state = new(d.read(StateName)) })
+		_ = d.Owner.Do(func() {
+			state = new(d.read(StateName))
+			state.Beside = d.strays()
+		})
 	}
 	return state
+}
+
+// strays lists the first entries that the command has added, those named after the state file first.
+func (d Dir) strays() []string {
+	const most = 20
+	var named, others []string
+	entries, _ := os.ReadDir(d.Path) // Reading the state file says what is wrong.
+	for _, entry := range entries {
+		name := entry.Name()
+		if d.has(name) || slices.Contains(d.Dirs, name) || name == ResultName || name == ProgressName {
+			continue
+		}
+		if info, err := entry.Info(); err != nil || info.Size() == 0 {
+			continue
+		}
+		if strings.HasPrefix(name, StateName) {
+			named = append(named, name)
+		} else {
+			others = append(others, name)
+		}
+	}
+	all := append(named, others...) //nolint:gocritic // named is not used again.
+	return all[:min(len(all), most)]
 }
 
 func (d Dir) read(name string) Result {

@@ -22,6 +22,7 @@ const (
 	ProgressName = "progress"
 	StdinName    = "stdin"
 	StateName    = "state"
+	OutputName   = "output"
 )
 
 // Dir says what to create.
@@ -86,15 +87,16 @@ func (d Dir) Stdin() io.Reader {
 	return bytes.NewReader(slices.Concat(parts...))
 }
 
-// Create makes the directory, and opens the command's standard input.
-func (d Dir) Create() (stdin *os.File, err error) {
+// Create makes the directory, and opens the command's standard input. While it copies inputs, which can take minutes,
+// it calls goOn again and again, and gives up with any error from that.
+func (d Dir) Create(goOn func() error) (stdin *os.File, err error) {
 	if err = d.makeTop(); err == nil {
 		if denied := d.Owner.Do(func() { stdin, err = d.populate() }); denied != nil {
 			return nil, denied
 		}
 	}
 	if err == nil {
-		if err = d.copyAll(); err != nil {
+		if err = d.copyAll(goOn); err != nil {
 			_ = stdin.Close()
 		}
 	}

@@ -1,9 +1,13 @@
 package slot
 
 import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/binary"
 	"math"
 	"math/rand/v2"
 	"os"
+	"sync"
 
 	"golang.org/x/sys/unix"
 )
@@ -69,4 +73,35 @@ func countOthers(file *os.File, start, end int64) (int, error) {
 	}
 	above, err := countOthers(file, found.Start+found.Len, end)
 	return below + 1 + above, err
+}
+
+// turnMu keeps two runs of this process from seeing each other's locks, and both giving way.
+var turnMu sync.Mutex
+
+// lockAll takes all the named locks or none. Each is two bytes of the root directory, which all users and hosts share.
+// A directory takes only read locks, so one byte stands for the exclusive holder and the other for the shared ones.
+func lockAll(locks map[string]bool) (*Turn, error) {
+	turnMu.Lock()
+	defer turnMu.Unlock()
+	root, err := open("/")
+	if err != nil {
+		return nil, err
+	}
+	for name, isExclusive := range locks {
+		sum := sha256.Sum256([]byte(name))
+		first := int64(binary.BigEndian.Uint64(sum[:])>>3) * 2
+		own, rivalsEnd := first+1, first+1
+		if isExclusive {
+			own, rivalsEnd = first, first+2
+		}
+		rival := unix.Flock_t{Type: unix.F_WRLCK, Start: first, Len: rivalsEnd - first}
+		err := cmp.Or(
+			unix.FcntlFlock(root.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_RDLCK, Start: own, Len: 1}),
+			unix.FcntlFlock(root.Fd(), unix.F_OFD_GETLK, &rival))
+		if err != nil || rival.Type != unix.F_UNLCK {
+			_ = root.Close()
+			return nil, err
+		}
+	}
+	return &Turn{Lock: root, release: func() { _ = root.Close() }}, nil
 }

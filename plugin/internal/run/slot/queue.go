@@ -47,22 +47,28 @@ func Take(dir string, limit int) (*Slot, error) {
 }
 
 // Await waits for a slot, and asks for the limit anew at each attempt. It returns nil if ctx ends first.
-func Await(ctx context.Context, dir string, limit func() int) (*Slot, error) {
+func Await(ctx context.Context, dir string, limit func() int) (slot *Slot, err error) {
 	select {
 	case queue <- struct{}{}:
 		defer func() { <-queue }()
 	case <-ctx.Done():
 		return nil, nil
 	}
-	for {
-		if slot, err := take(dir, limit()); slot != nil || err != nil {
-			return slot, err
-		}
+	poll(ctx, func() bool {
+		slot, err = take(dir, limit())
+		return slot != nil || err != nil
+	})
+	return slot, err
+}
+
+// poll makes attempts until one is the last, or ctx ends. The pauses vary, because two processes that reached for the
+// same lock have both let go, and must not meet again.
+func poll(ctx context.Context, attempt func() (isLast bool)) {
+	for !attempt() {
 		select {
-		// Two processes that reached for the last slot have both let go, and must not meet again.
 		case <-time.After(retryInterval/2 + rand.N(retryInterval)):
 		case <-ctx.Done():
-			return nil, nil
+			return
 		}
 	}
 }

@@ -4,9 +4,11 @@ package supervisor
 
 import (
 	"context"
+	"errors"
 	"io"
 	"os"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -90,8 +92,10 @@ type launched struct {
 
 // launch creates the job's directory and starts its command in a new session.
 func (s *supervisor) launch(j *job.Job, input, output []int) (launched, *job.StartFailure) {
-	stdin, err := j.Dir.Create()
-	if err != nil {
+	stdin, err := j.Dir.Create(s.whileCopying())
+	if errors.Is(err, context.Canceled) {
+		return launched{}, &job.StartFailure{Stage: job.StageCancelled}
+	} else if err != nil {
 		return launched{}, job.FailedAt(job.StageSetup, err)
 	}
 	defer stdin.Close()
@@ -110,6 +114,24 @@ func (s *supervisor) launch(j *job.Job, input, output []int) (launched, *job.Sta
 		return launched{}, failure
 	}
 	return launched{pid: pid, child: s.children.adopt(pid)}, nil
+}
+
+// whileCopying returns a function that renews the lease, and fails once the run is cancelled. So only a copy that has
+// stalled counts against the time in which a command must start.
+func (s *supervisor) whileCopying() func() error {
+	var renewed time.Time
+	return func() error {
+		select {
+		case <-s.stops:
+			return context.Canceled
+		default:
+		}
+		if time.Since(renewed) > time.Second {
+			renewed = time.Now()
+			_ = s.plugin.Send(job.Notice{Lease: job.StartTimeout}) // If the plugin is gone, wanted says so.
+		}
+		return s.wanted.Err()
+	}
 }
 
 func closeAll(descriptors []int) {

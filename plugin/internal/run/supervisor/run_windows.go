@@ -23,7 +23,7 @@ func Run(j *job.Job, input, stdout, stderr *os.File, link Link) job.Outcome {
 	if j.Command.IsConfined() {
 		return job.Outcome{Failure: job.FailedAt(job.StageConfine, errors.ErrUnsupported)}
 	}
-	stdin, err := j.Dir.Create()
+	stdin, err := j.Dir.Create(func() error { return nil })
 	if err != nil {
 		return job.Outcome{Failure: job.FailedAt(job.StageSetup, err)}
 	}

@@ -19,9 +19,6 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
-// What one run's input files may add up to.
-const maxInputBytes, maxInputFiles = 2 << 30, 10_000
-
 // attachment is a file in Paperclip, and where it is put.
 type attachment struct {
 	shared.Input
@@ -62,8 +59,8 @@ func (f *Fetcher) downloadAll(ctx context.Context, lists [][]attachment) error {
 			all, total = append(all, &list[i]), total+list[i].size
 		}
 	}
-	if total > maxInputBytes || len(all) > maxInputFiles {
-		return fmt.Errorf("they are %d files of %d MiB, and a run may have %d of 2 GiB together; narrow inputs", len(all), total>>20, maxInputFiles)
+	if total > shared.MaxInputBytes || len(all) > shared.MaxInputFiles {
+		return fmt.Errorf("they are %d files of %d MiB, and a run may have %d of 2 GiB together; narrow inputs", len(all), total>>20, shared.MaxInputFiles)
 	}
 	return forEach(ctx, len(all), func(ctx context.Context, i int) error {
 		if err := retry(ctx, api.TimeToUpload(all[i].size), func(ctx context.Context) error { return f.download(ctx, *all[i]) }); err != nil {
