@@ -12,7 +12,7 @@ HOST = bin/adapter-host --dir bin/demo-adapters
 include .ci/tools.mk
 
 .DEFAULT_GOAL := build
-.PHONY: build package dist demo test targets e2e platforms soak bench fuzz lint generate check-dist clean
+.PHONY: build package dist demo test ssh paperclip verify targets e2e temporal platforms soak bench fuzz lint generate check-generated check-dist clean
 
 build:
 	$(GO_BUILD) -o bin/ ./cmd/...
@@ -33,11 +33,26 @@ demo: build
 test: examples/node-host/node_modules
 	.ci/test $(CACHE)/test-builds
 
-targets: $(SERVERS) $(KUBERNETES)
-	$(MACHINES) $(GO_TEST) -tags targets -parallel 4 -v ./host/remote $(TEST_FLAGS)
+E2E = $(MACHINES) PAPERCLIP_PREFIX=$(PAPERCLIP) AGENT_CLIS=$(AGENT_CLIS) PATH=$(NODE)/bin:"$$PATH" $(GO_TEST) -timeout 40m -tags e2e -parallel 6 -v
+TARGET_TESTS = $(MACHINES) $(GO_TEST) -tags targets -parallel 4 -v
 
-e2e: $(PAPERCLIP) $(AGENT_CLIS) $(TEMPORAL) $(SERVERS) $(KUBERNETES) .ci/node_modules
-	$(MACHINES) PAPERCLIP_PREFIX=$(PAPERCLIP) AGENT_CLIS=$(AGENT_CLIS) PATH=$(NODE)/bin:"$$PATH" $(GO_TEST) -timeout 40m -tags e2e -parallel 6 -v ./host/paperclip/e2e
+ssh: $(SERVERS)
+	$(TARGET_TESTS) -short ./host/remote $(TEST_FLAGS)
+
+paperclip: $(PAPERCLIP)
+	$(E2E) -short ./host/paperclip/e2e $(TEST_FLAGS)
+
+verify:
+	.ci/install chromium qemu-system-x86_64:qemu-system-x86 qemu-system-aarch64:qemu-system-arm cpio bwrap:bubblewrap
+	.ci/stages targets e2e temporal platforms check-dist
+
+targets: $(SERVERS) $(KUBERNETES)
+	$(TARGET_TESTS) ./host/remote $(TEST_FLAGS)
+
+e2e: $(PAPERCLIP) $(AGENT_CLIS) $(SERVERS) $(KUBERNETES) .ci/node_modules
+	$(E2E) ./host/paperclip/e2e $(TEST_FLAGS)
+
+temporal: $(TEMPORAL)
 	cd examples/temporal && PATH=$(TEMPORAL)/bin:"$$PATH" $(GO_TEST) ./...
 
 platforms: $(GUESTS) $(BUSYBOXES) $(WINE)
@@ -73,6 +88,10 @@ lint: $(GOLANGCI_LINT) $(BUF) .ci/node_modules examples/node-host/node_modules
 generate: $(BUF) $(PROTOC_GEN_GO) $(PROTOC_GEN_GRPC)
 	cd shared/transport && PATH=$(dir $(PROTOC_GEN_GO)):$(dir $(PROTOC_GEN_GRPC)):"$$PATH" $(BUF) generate
 	go test -count=1 -run TestPublishedSchemas ./plugin/internal/request/schema -update
+
+check-generated: generate
+	git diff --exit-code -- shared/transport/internal docs/schemas
+	go mod tidy -diff
 
 check-dist: dist
 	.ci/check-dist $(VERSION)

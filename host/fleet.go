@@ -227,7 +227,7 @@ func (f *fleet) lose(plugin *instance) {
 	if plugin.stopping {
 		return
 	}
-	f.logger.Warn("lost a plugin", "path", plugin.candidate.Path)
+	f.logger.Warn("lost a plugin", "path", plugin.candidate.Path, "lastWords", plugin.LastWords())
 	plugin.candidate.fail(nil)
 	f.retire(plugin)
 	f.reconcile()

@@ -209,7 +209,11 @@ func TestMisbehavingPlugin(t *testing.T) {
 		t.Errorf("a panic gave the error %v", err)
 	}
 	for range 3 {
-		k.want(k.run(`"crash"`), shared.CodePluginLost, "exit status 3", "out of luck")
+		result := k.run(`"crash"`)
+		k.want(result, shared.CodePluginLost, "exit status 3")
+		if strings.Contains(result.ErrorMessage, "out of luck") {
+			t.Errorf("the message quotes the plugin's log, which is about all runs: %s", result.ErrorMessage)
+		}
 	}
 	holder := testbed.PIDs(k.run(`"hold the pipes"`).Summary)[0]
 	k.Close()

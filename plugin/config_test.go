@@ -75,11 +75,11 @@ func TestInvalidConfigNamesKeyFoundAndWanted(t *testing.T) {
 
 func TestUnknownKeyWarnsAndSuggests(t *testing.T) {
 	k := newKit(t)
-	const config = `{"command":"true","timeoutSecs":5}`
-	contains(t, "the warning", k.run(config).succeeds().warnings, `"timeoutSecs"`, "did you mean timeoutSec?")
+	const config = `{"command":"true","stopSignl":5}`
+	contains(t, "the warning", k.run(config).succeeds().warnings, `"stopSignl"`, "did you mean stopSignal?")
 	status, lines := k.check(config)
 	equal(t, "the status", status, "warn")
-	contains(t, "the test", lines, "did you mean timeoutSec?")
+	contains(t, "the test", lines, "did you mean stopSignal?")
 }
 
 func TestCwd(t *testing.T) {

@@ -35,6 +35,7 @@ func TestEnvironmentPrecedence(t *testing.T) {
 	delete(got, "PAPERCLIP_CONTEXT_FILE")
 	delete(got, "PAPERCLIP_RESULT_FILE")
 	delete(got, "PAPERCLIP_PROGRESS_FILE")
+	delete(got, "PAPERCLIP_OUTPUT_DIR")
 	equal(t, "the environment", fmt.Sprint(got), fmt.Sprint(map[string]string{
 		"PATH": "/usr/bin:/bin", "KEPT": "host", "OVERRIDDEN": "config", "PLUGIN_OF_SOME_CI": "host", "PAPERCLIP_LISTEN_PORT": "3100",
 		"PLAIN": "x", "PORT": "5432", "FLAG": "false", "EMPTY": "", "TOOL": "run", "PYTHONUNBUFFERED": "1", "PWD": k.work,

@@ -38,7 +38,7 @@ func TestParametersBecomeVariables(t *testing.T) {
 	equal(t, "params in the context file", gjson.Get(k.read(k.work+"/context"), "params").Raw, params)
 }
 
-func TestNoTaskTextOrParameterFailsARun(t *testing.T) {
+func TestNoTaskTextFailsARunAndNoParameterIsLeftOut(t *testing.T) {
 	k := newKit(t)
 	huge := strings.Repeat("x", 3<<20)
 	var many, large []string
@@ -48,18 +48,19 @@ func TestNoTaskTextOrParameterFailsARun(t *testing.T) {
 			large = append(large, fmt.Sprintf(`"p%d":"%s"`, i, huge[:100_000]))
 		}
 	}
-	for params, warning := range map[string]string{
-		`{"variables":{"a":"` + huge + `"}}`:                                      "PAPERCLIP_PARAM_A is not set",
-		`{"variables":{"a":"\u0000\ud800"}}`:                                      "PAPERCLIP_PARAM_A is not set",
-		`{"variables":{"a":1,"A":2,"b=\u0000\n":3,"":4}}`:                         "Several parameters",
-		`{"variables":{` + strings.Join(many, ",") + `}}`:                         "first 256",
-		`{"variables":{` + strings.Join(large, ",") + `}}`:                        "The context file has",
+	for params, cause := range map[string]string{
+		`{"variables":{"a":"` + huge + `"}}`:                                      `"a" has 3145728 bytes`,
+		`{"variables":{"a":"\u0000\ud800"}}`:                                      `"a" holds NUL`,
+		`{"variables":{"a":1,"A":2}}`:                                             `"a" and "A" would both be PAPERCLIP_PARAM_A`,
+		`{"variables":{` + strings.Join(many, ",") + `}}`:                         "more than 256",
+		`{"variables":{` + strings.Join(large, ",") + `}}`:                        "the parameters, args and env are too large",
 		`{"a":` + strings.Repeat("[", 99_999) + strings.Repeat("]", 99_999) + "}": "nested too deeply",
-		`[1]`: "not a JSON object",
 	} {
-		context := `{"paperclipIssue":{"title":"\u0000` + huge + `","description":"\udc00"}}`
-		contains(t, "the warnings", k.send(k.withTask(shell("true"), context, params)).succeeds().warnings, warning)
+		equal(t, "whether it did not start", k.send(k.withTask(shell("true"), "{}", params)).fails(shared.CodeInvalidConfig, cause).NotStarted, true)
 	}
+	context := `{"paperclipIssue":{"title":"\u0000` + huge + `","description":"\udc00"}}`
+	k.send(k.withTask(shell("true"), context, `{"variables":{"b=\u0000\n":3,"":4}}`)).succeeds()
+	contains(t, "the warnings", k.send(k.withTask(shell("true"), "{}", "[1]")).succeeds().warnings, "not a JSON object")
 }
 
 func TestProgressIsMaskedPlainAndCountsAsOutput(t *testing.T) {

@@ -32,7 +32,7 @@ type cluster struct {
 func startCluster(t *testing.T) cluster {
 	cli, err := exec.LookPath("temporal")
 	if err != nil {
-		t.Fatal("this test needs the temporal CLI; make e2e installs it")
+		t.Fatal("this test needs the temporal CLI; make temporal installs it")
 	}
 	t.Setenv("TEMPORAL_VERSION_CHECK_DISABLED", "1")
 	c := cluster{T: t, dir: t.TempDir(), workers: map[string]*exec.Cmd{}}

@@ -8,10 +8,12 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/machine"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/testbed"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
 func TestKubernetes(t *testing.T) {
+	testbed.Slow(t)
 	testMachine(t, machine.Kubernetes(t), "", map[string]func(*kit){
 		"the Job": (*kit).makesJob, "a hardened pod": (*kit).runsBesideSidecar, "no shell": (*kit).runsWithoutShell, "no start": (*kit).namesWhyPending,
 		"out of memory": (*kit).namesOOMKill, "disruptions": (*kit).namesDisruptions,

@@ -155,6 +155,9 @@ func (p *Plugin) Exited() <-chan struct{} {
 // ExitStatus says how the process ended. Call it after Exited has closed.
 func (p *Plugin) ExitStatus() string { return p.process.cmd.ProcessState.String() }
 
+// LastWords returns the line of the plugin's log that best explains its end. It may be about any of its runs.
+func (p *Plugin) LastWords() string { return p.process.log.lastWords() }
+
 // Kill ends the process at once.
 func (p *Plugin) Kill() {
 	_ = p.process.Kill(context.Background())

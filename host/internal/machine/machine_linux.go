@@ -96,7 +96,7 @@ func SSH(t testing.TB) *Machine { return start(t, "sshd.sh") }
 // restricted, and the user runner has only the role that docs/targets.md gives.
 func Kubernetes(t testing.TB) *Machine {
 	if _, err := os.Stat("/sys/fs/cgroup/memory"); err != nil {
-		t.Skip("the test cluster is set up for cgroup v1 only")
+		t.Fatal("the test cluster is set up for cgroup v1 only")
 	}
 	m := start(t, "cluster.sh")
 	_, role, _ := strings.Cut(m.here("cat "+m.repositoryFile("docs/targets.md")), "```yaml\n")

@@ -146,3 +146,21 @@ func Host(t testing.TB) string {
 	t.Helper()
 	return Build(t, HostPackage, "main.version=1.0.0")
 }
+
+// MemoryDir returns a new directory on a tmpfs if the machine has one, for a test that syncs many files.
+func MemoryDir(t testing.TB) string {
+	t.Helper()
+	dir, err := os.MkdirTemp("/dev/shm", "testbed")
+	if err != nil {
+		return Dir(t)
+	}
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	return dir
+}
+
+// Slow leaves a test to make verify.
+func Slow(t testing.TB) {
+	if testing.Short() {
+		t.Skip("make verify runs this")
+	}
+}

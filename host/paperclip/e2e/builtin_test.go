@@ -20,14 +20,12 @@ type difference struct {
 }
 
 func TestDifferencesFromTheBuiltIn(t *testing.T) {
-	t.Parallel()
+	s := ownServer(t, "local_trusted")
 	binaries := testbed.Binaries(t, "1.0.0")
-	s := newServer(t, "local_trusted")
-	s.company = s.api("POST /companies", object{"name": "Example Co"}).Get("id").Str
 	compare := func(adapter string, want func(difference) string) {
 		for _, d := range differences {
 			t.Run(adapter+"/"+d.name, func(t *testing.T) {
-				if got := d.see(server{t, s.state}); got != want(d) {
+				if got := d.see(s.in(t)); got != want(d) {
 					t.Errorf("saw %.300q, want %q", got, want(d))
 				}
 			})
@@ -36,8 +34,8 @@ func TestDifferencesFromTheBuiltIn(t *testing.T) {
 	compare("built-in", func(d difference) string { return d.builtIn })
 	s.manage(binaries, "paperclip", "install")
 	compare("ours", func(d difference) string { return d.ours })
-	t.Run("a safe import", func(t *testing.T) { server{t, s.state}.importsOnlyOtherTypes(binaries) })
-	t.Run("a package that does not load", func(t *testing.T) { server{t, s.state}.fallsBackInSilence(binaries) })
+	t.Run("a safe import", func(t *testing.T) { s.in(t).importsOnlyOtherTypes(binaries) })
+	t.Run("a package that does not load", func(t *testing.T) { s.in(t).fallsBackInSilence(binaries) })
 }
 
 var differences = []difference{

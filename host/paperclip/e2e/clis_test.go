@@ -25,6 +25,7 @@ var (
 
 // Each runs an example as it is, but for the edits that a case names.
 func TestAgentCLIs(t *testing.T) {
+	testbed.Slow(t)
 	if !isCutOff(t) {
 		return
 	}
@@ -157,6 +158,7 @@ func (c *cli) waitsForThePlan() {
 }
 
 func TestAgentCLIsInPaperclip(t *testing.T) {
+	testbed.Slow(t)
 	if !isCutOff(t) {
 		return
 	}
@@ -169,9 +171,9 @@ func TestAgentCLIsInPaperclip(t *testing.T) {
 	s.manage(testbed.Binaries(t, "1.0.0"), "paperclip", "install")
 	secret := s.api("POST /companies/:company/secrets", object{"name": "model", "value": modelKey}).Get("id").Str
 	for _, name := range []string{"claude", "codex"} {
-		t.Run(name, func(t *testing.T) { server{t, s.state}.isResumedByAComment(m, name, secret) })
+		t.Run(name, func(t *testing.T) { s.in(t).isResumedByAComment(m, name, secret) })
 	}
-	t.Run("promptTemplate", func(t *testing.T) { server{t, s.state}.keepsAnAgentWithATemplate() })
+	t.Run("promptTemplate", func(t *testing.T) { s.in(t).keepsAnAgentWithATemplate() })
 }
 
 func (s server) isResumedByAComment(m *model, name, secret string) {

@@ -19,12 +19,10 @@ import (
 
 type members = map[string]string
 
-// The steps share one server, which takes long to start, and so run in order.
-func TestPaperclip(t *testing.T) {
-	t.Parallel()
+// Each step starts from the installation that the one before has left.
+func TestInstallation(t *testing.T) {
+	s := ownServer(t, "local_trusted")
 	first, second := testbed.Binaries(t, "1.0.0"), testbed.Binaries(t, "1.1.0")
-	s := newServer(t, "local_trusted")
-	s.company = s.api("POST /companies", object{"name": "Example Co"}).Get("id").Str
 	existing := s.hire(object{"command": "true"})
 	s.want(s.ended(s.wake(existing)), members{"status": "succeeded", "resultJson.adapterVersion": ""})
 	s.want(s.api("GET /health", nil), members{"version": "2026.916.1"})
@@ -39,21 +37,7 @@ func TestPaperclip(t *testing.T) {
 		test func(server)
 	}{
 		{"an existing agent switches", func(s server) { untilServing(s, "1.0.0") }},
-		{"ETL job", func(s server) { s.runsETL(nil) }},
-		{"sandboxed ETL job", func(s server) {
-			s.runsETL(object{"sandbox": object{"network": []int{}}, "limits": object{"memoryMB": 256}})
-		}},
 		{"a sandbox stays closed", server.keepsASandboxClosed},
-		{"session", server.returnsSession},
-		{"timeout", server.timesOut},
-		{"cancel", server.cancels},
-		{"NUL output", server.storesNUL},
-		{"long thread", server.takesLongThread},
-		{"environment test", server.testsEnvironment},
-		{"policy", server.appliesPolicy},
-		{"ps and stop", func(s server) { s.findsAndStopsARun(first) }},
-		{"status", func(s server) { s.showsAPausedOverride(first) }},
-		{"reload during a run", server.reloadsDuringRun},
 		{"swap without a reload", func(s server) {
 			bridge := fmt.Sprint(s.helpers(" serve"))
 			s.manage(first, "install", filepath.Join(second, "paperclip-adapter-process"))
@@ -103,7 +87,7 @@ func TestPaperclip(t *testing.T) {
 			untilServing(s, "1.1.0")
 		}},
 	} {
-		t.Run(step.name, func(t *testing.T) { step.test(server{t, s.state}) })
+		t.Run(step.name, func(t *testing.T) { step.test(s.in(t)) })
 	}
 }
 

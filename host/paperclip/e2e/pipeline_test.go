@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"math/rand/v2"
 	"mime/multipart"
 	"net/http"
 	"net/textproto"
@@ -24,30 +23,11 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/testbed"
 )
 
-// All of it happens behind the proxy that fails calls.
-func TestPipelines(t *testing.T) {
-	binaries, between := testbed.Binaries(t, "1.0.0"), &proxy{random: rand.New(rand.NewPCG(1, 0))}
-	s := newServer(t, "authenticated", between.install)
-	s.signUp()
-	s.company = s.api("POST /companies", object{"name": "Example Co"}).Get("id").Str
-	s.manage(binaries, "paperclip", "install")
-	t.Run("side by side", func(t *testing.T) {
-		for name, test := range map[string]func(server){
-			"the backfill":             func(s server) { s.backfills(binaries) },
-			"parameters":               server.passesParamsExactly,
-			"input files":              server.takesInputFiles,
-			"a typed answer":           server.asksForText,
-			"state":                    func(s server) { s.takesTurns(binaries) },
-			"a person ends the last":   server.joinsAfterAPersonsCancel,
-			"results are in Paperclip": server.joinsWithoutRecords,
-		} {
-			t.Run(name, func(t *testing.T) {
-				t.Parallel()
-				test(server{t, s.state})
-			})
-		}
-	})
-	t.Run("a restart", func(t *testing.T) { server{t, s.state}.fansOutAcrossARestart(between) })
+func TestFanOutAcrossARestart(t *testing.T) {
+	between := newProxy(1)
+	s := between.failsFor(ownServer(t, "authenticated", between.install))
+	s.manage(testbed.Binaries(t, "1.0.0"), "paperclip", "install")
+	s.fansOutAcrossARestart(between)
 }
 
 // hireBackfill returns the example's planner and worker, under names of their own.

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"encoding/base64"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -14,12 +15,16 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+
+	"github.com/tidwall/gjson"
 )
 
-// proxy stands between the adapter and Paperclip. It fails one call in ten before its effect, and one in ten after.
+// proxy stands between the adapter and Paperclip. Of the calls for a company in faulty, it fails one in ten before its
+// effect, and one in ten after.
 type proxy struct {
 	mu     sync.Mutex
 	random *rand.Rand
+	faulty sync.Map
 	// holds has, by task, what to do before its first upload goes through.
 	holds sync.Map
 	// onCall, unless nil, sees each call first.
@@ -45,6 +50,9 @@ func (p *proxy) install(s server) {
 		p.mu.Lock()
 		lot := p.random.IntN(20)
 		p.mu.Unlock()
+		if _, isFaulty := p.faulty.Load(companyOf(r)); !isFaulty {
+			lot = -1
+		}
 		switch lot {
 		case 0:
 			w.WriteHeader(http.StatusTooManyRequests)
@@ -62,5 +70,21 @@ func (p *proxy) install(s server) {
 	preload := fmt.Sprintf(`delete process.env.NODE_OPTIONS; setInterval(() => (process.env.PAPERCLIP_LISTEN_PORT = %d), 50).unref();`,
 		listening.Listener.Addr().(*net.TCPAddr).Port)
 	s.must(os.WriteFile(s.path("proxy.cjs"), []byte(preload), 0o644))
-	s.env = append(s.env, "PAPERCLIP_API_URL="+listening.URL, "NODE_OPTIONS=--require "+s.path("proxy.cjs"))
+	s.env = append(s.env, "NODE_OPTIONS=--require "+s.path("proxy.cjs"))
+}
+
+func newProxy(seed uint64) *proxy { return &proxy{random: rand.New(rand.NewPCG(seed, 0))} }
+
+// companyOf reads the claim of a run's token.
+func companyOf(r *http.Request) string {
+	_, rest, _ := strings.Cut(r.Header.Get("Authorization"), ".")
+	encoded, _, _ := strings.Cut(rest, ".")
+	claims, _ := base64.RawURLEncoding.DecodeString(encoded)
+	return gjson.GetBytes(claims, "company_id").Str
+}
+
+// failsFor has the proxy fail calls of the server's company.
+func (p *proxy) failsFor(s server) server {
+	p.faulty.Store(s.company, true)
+	return s
 }

@@ -73,11 +73,8 @@ func (s server) isDelivered(binaries string, job survivor) {
 }
 
 func TestRestarts(t *testing.T) {
-	t.Parallel()
+	s := ownServer(t, "authenticated")
 	binaries := testbed.Binaries(t, "1.0.0")
-	s := newServer(t, "authenticated")
-	s.signUp()
-	s.company = s.api("POST /companies", object{"name": "Example Co"}).Get("id").Str
 	s.manage(binaries, "paperclip", "install")
 
 	steady := s.startSurvivor("no restart")
@@ -88,12 +85,12 @@ func TestRestarts(t *testing.T) {
 	s.want(s.listed(binaries, steady.run), members{"delivery": ""})
 
 	for _, how := range []string{"SIGTERM", "SIGKILL", "SIGKILL for a while", "hot"} {
-		if !t.Run(how, func(t *testing.T) { server{t, s.state}.restartsUnder(binaries, how) }) {
+		if !t.Run(how, func(t *testing.T) { s.in(t).restartsUnder(binaries, how) }) {
 			return
 		}
 	}
-	t.Run("draining", func(t *testing.T) { server{t, s.state}.drains() })
-	t.Run("for good", func(t *testing.T) { server{t, s.state}.neverReturns(binaries) })
+	t.Run("draining", func(t *testing.T) { s.in(t).drains() })
+	t.Run("for good", func(t *testing.T) { s.in(t).neverReturns(binaries) })
 }
 
 func (s server) restartsUnder(binaries, how string) {

@@ -76,19 +76,12 @@ func allScenarios() (all []scenario) {
 }
 
 func TestScenarios(t *testing.T) {
-	t.Parallel()
 	random := rand.New(rand.NewPCG(*scenarioSeed, 0))
 	all := allScenarios()
 	random.Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
 	between := &proxy{random: random}
-	s := newServer(t, "authenticated", between.install)
-	s.signUp()
-	s.company = s.api("POST /companies", object{"name": "Example Co"}).Get("id").Str
-	binaries := testbed.Binaries(t, "1.0.0")
-	s.manage(binaries, "paperclip", "install")
-	t.Run("a host dies", func(t *testing.T) { server{t, s.state}.finishesForADeadHost(between) })
-	t.Run("a delivery is stopped", func(t *testing.T) { server{t, s.state}.stopsADelivery(binaries, between) })
-	t.Run("a wake is merged", func(t *testing.T) { server{t, s.state}.joinsAfterAMergedWake(between) })
+	s := between.failsFor(ownServer(t, "authenticated", between.install))
+	s.manage(testbed.Binaries(t, "1.0.0"), "paperclip", "install")
 
 	const atOnce = 12
 	var plain, restarted, started sync.WaitGroup
@@ -101,7 +94,7 @@ func TestScenarios(t *testing.T) {
 			t.Run(name, func(t *testing.T) {
 				turns <- struct{}{}
 				defer func() { <-turns }()
-				newPlay(server{t, s.state}, c, i, between).perform(restart)
+				newPlay(s.in(t), c, i, between).perform(restart)
 			})
 		}
 		if c.moment != "restart" {

@@ -42,10 +42,33 @@ const pollPause = 100 * time.Millisecond
 type server struct {
 	testing.TB
 	*state
+	company string
+}
+
+// in returns the server for a subtest.
+func (s server) in(t testing.TB) server { return server{t, s.state, s.company} }
+
+// withCompany returns the server with a new company, so that a test sees only its own agents and tasks.
+func (s server) withCompany() server {
+	s.company = s.api("POST /companies", object{"name": "Example Co"}).Get("id").Str
+	return s
+}
+
+// ownServer is for a test that restarts or reinstalls. Such tests are slow, and -short leaves them out.
+func ownServer(t *testing.T, mode string, prepare ...func(server)) server {
+	testbed.Slow(t)
+	t.Parallel()
+	s := newServer(t, mode, prepare...)
+	if mode == "authenticated" {
+		s.signUp()
+	}
+	return s.withCompany()
 }
 
 type state struct {
-	home, url, key, company string
+	home, url, key string
+	// database is on a tmpfs where there is one, because most of a task's time goes to waiting for the disk.
+	database string
 	// secret signs tokens and sessions, across restarts too.
 	secret string
 	// user and cookie are those of whoever signed up.
@@ -68,11 +91,13 @@ func freePort(t testing.TB) int {
 
 func newServer(t testing.TB, mode string, prepare ...func(server)) server {
 	home, err := os.MkdirTemp("", "paperclip")
-	s := server{t, &state{home: home, secret: rand.Text() + rand.Text(), port: freePort(t), databasePort: freePort(t)}}
+	s := server{TB: t, state: &state{home: home, secret: rand.Text() + rand.Text(), port: freePort(t), databasePort: freePort(t)}}
 	s.must(err)
 	s.url = fmt.Sprint("http://127.0.0.1:", s.port)
 	s.giveToServer(home)
 	s.mkdir("tmp")
+	s.database = testbed.MemoryDir(t)
+	s.giveToServer(s.database)
 	t.Cleanup(func() {
 		s.stop(syscall.SIGTERM)
 		s.stopHosts()
@@ -116,7 +141,7 @@ func (s server) start(mode string) {
 	config, _ := json.Marshal(object{
 		"$meta":     object{"version": 1, "updatedAt": "2030-01-01T00:00:00Z", "source": "configure"},
 		"server":    object{"deploymentMode": mode, "host": "127.0.0.1", "port": s.port},
-		"database":  object{"mode": "embedded-postgres", "embeddedPostgresPort": s.databasePort, "embeddedPostgresDataDir": s.path("db")},
+		"database":  object{"mode": "embedded-postgres", "embeddedPostgresPort": s.databasePort, "embeddedPostgresDataDir": s.database + "/db"},
 		"storage":   object{"provider": "local_disk", "localDisk": object{"baseDir": s.path("instances/default/storage")}},
 		"logging":   object{"mode": "file", "logDir": s.path("logs")},
 		"telemetry": object{"enabled": false},
@@ -165,9 +190,9 @@ func (s server) stop(signal syscall.Signal) {
 	}
 	_ = s.process.Process.Signal(signal)
 	<-s.exited
-	pidFile, _ := os.ReadFile(s.path("db/postmaster.pid"))
+	pidFile, _ := os.ReadFile(s.database + "/db/postmaster.pid")
 	for _, pid := range testbed.PIDs(strings.SplitN(string(pidFile), "\n", 2)[0]) {
-		if p, _ := testbed.Find(pid); strings.Contains(p.Command, s.path("db")) {
+		if p, _ := testbed.Find(pid); strings.Contains(p.Command, s.database) {
 			_ = syscall.Kill(pid, syscall.SIGINT)
 			testbed.Until(s, "the database to stop", func() bool { return !testbed.AnyAlive(pid) })
 		}

@@ -12,18 +12,19 @@ import (
 )
 
 func TestTargets(t *testing.T) {
+	testbed.Slow(t)
 	binaries, far, cluster := testbed.Binaries(t, "1.0.0"), machine.SSH(t), machine.Kubernetes(t)
 	s := newServer(t, "authenticated")
 	s.signUp()
-	s.company = s.api("POST /companies", object{"name": "Example Co"}).Get("id").Str
+	s = s.withCompany()
 	s.manage(binaries, "paperclip", "install")
 	ssh, kubernetes := object{"ssh": far.Entry(s.home, "agent")}, object{"kubernetes": cluster.Entry(s.home, ""), "binary": testbed.StaticPlugin(t, "1.0.0")}
 	s.must(os.WriteFile(s.path("external-adapters/targets.json"), []byte(encoded(object{"warehouse": ssh, "batch": kubernetes, "Remote TestTargets/environment": ssh})), 0o644))
 
-	t.Run("a backfill in Jobs", func(t *testing.T) { server{t, s.state}.backfillsIn(cluster) })
-	t.Run("a restart", func(t *testing.T) { server{t, s.state}.survivesOn(far, binaries) })
+	t.Run("a backfill in Jobs", func(t *testing.T) { s.in(t).backfillsIn(cluster) })
+	t.Run("a restart", func(t *testing.T) { s.in(t).survivesOn(far, binaries) })
 	t.Run("environment", func(t *testing.T) {
-		s := server{t, s.state}
+		s := s.in(t)
 		defer os.Remove(s.path("bin/ssh"))
 		s.want(s.runRemotely(), members{"status": "succeeded", "resultJson.target": "Remote TestTargets/environment"})
 	})

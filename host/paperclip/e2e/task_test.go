@@ -11,58 +11,40 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
-	"testing"
 
 	"github.com/tidwall/gjson"
-
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/testbed"
 )
 
 // No script here calls Paperclip's API, except to stand for one that was written before it had to.
-func TestTasks(t *testing.T) {
-	binaries := testbed.Binaries(t, "1.0.0")
-	s := newServer(t, "authenticated")
-	s.signUp()
-	s.company = s.api("POST /companies", object{"name": "Example Co"}).Get("id").Str
-	s.manage(binaries, "paperclip", "install")
-	t.Run("a remote environment", func(t *testing.T) { server{t, s.state}.refusesRemoteEnvironment() })
-	t.Run("the manual", func(t *testing.T) { server{t, s.state}.followsTheManual(binaries) })
-	t.Run("a sandbox in a worktree", func(t *testing.T) { server{t, s.state}.commitsInWorktree() })
-	for name, test := range map[string]func(server){
-		"a routine's variables and webhook": server.getsParameters,
-		"the nightly ETL":                   server.runsNightlyETL,
-		"a sub-task is awaited":             server.awaitsSubtask,
-		"a retry keeps the answer":          server.retriesWithAnswer,
-		"a reported retry is scheduled":     server.schedulesReportedRetry,
-		"a retry succeeds":                  server.retries,
-		"a failure is held or not":          server.holdsOnlyUnsafeFailures,
-		"a comment starts nothing":          server.skipsComment,
-		"a timer starts nothing":            server.skipsTimer,
-		"the summary is posted":             server.postsAnySummary,
-		"the script sets the status":        server.setsStatus,
-		"closing spares what is pending":    server.closesCarefully,
-		"a review stage":                    func(s server) { s.passesToReviewer(false) },
-		"a review stage, surviving":         func(s server) { s.passesToReviewer(true) },
-		"the server's git variables":        server.withholdsGitVariables,
-		"a failed run's attachments":        server.attachesAfterFailure,
-		"an answer counts once":             server.answersOnce,
-		"a success closes its task":         server.closesByDefault,
-		"a join has every summary":          server.joinsWithEverySummary,
-		"many sub-tasks":                    server.startsManySubtasksTogether,
-		"all sub-tasks or none":             server.makesAllSubtasksOrNone,
-		"none of many sub-tasks":            server.startsNoneOfManySubtasks,
-		"stuck sub-tasks":                   server.waitsForStuckSubtasks,
-		"endless delegation":                server.endsEndlessDelegation,
-		"a script reviews":                  server.reviews,
-		"a withdrawn question":              server.runsNothingForAWithdrawnQuestion,
-		"the last retry":                    server.failsAfterItsLastRetry,
-		"a result cannot steer":             server.isNotSteered,
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			test(server{t, s.state})
-		})
-	}
+var taskTests = map[string]func(server){
+	"a routine's variables and webhook": server.getsParameters,
+	"the nightly ETL":                   server.runsNightlyETL,
+	"a sub-task is awaited":             server.awaitsSubtask,
+	"a retry keeps the answer":          server.retriesWithAnswer,
+	"a reported retry is scheduled":     server.schedulesReportedRetry,
+	"a retry succeeds":                  server.retries,
+	"a failure is held or not":          server.holdsOnlyUnsafeFailures,
+	"a comment starts nothing":          server.skipsComment,
+	"a timer starts nothing":            server.skipsTimer,
+	"the summary is posted":             server.postsAnySummary,
+	"the script sets the status":        server.setsStatus,
+	"closing spares what is pending":    server.closesCarefully,
+	"a review stage":                    func(s server) { s.passesToReviewer(false) },
+	"a review stage, surviving":         func(s server) { s.passesToReviewer(true) },
+	"the server's git variables":        server.withholdsGitVariables,
+	"a failed run's attachments":        server.attachesAfterFailure,
+	"an answer counts once":             server.answersOnce,
+	"a success closes its task":         server.closesByDefault,
+	"a join has every summary":          server.joinsWithEverySummary,
+	"many sub-tasks":                    server.startsManySubtasksTogether,
+	"all sub-tasks or none":             server.makesAllSubtasksOrNone,
+	"none of many sub-tasks":            server.startsNoneOfManySubtasks,
+	"stuck sub-tasks":                   server.waitsForStuckSubtasks,
+	"endless delegation":                server.endsEndlessDelegation,
+	"a script reviews":                  server.reviews,
+	"a withdrawn question":              server.runsNothingForAWithdrawnQuestion,
+	"the last retry":                    server.failsAfterItsLastRetry,
+	"a result cannot steer":             server.isNotSteered,
 }
 
 const yesOnly = `{"question":{"prompt":"Go on?","choices":[{"key":"yes"}]}}`

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"testing"
 
 	"github.com/tidwall/gjson"
 
@@ -103,9 +104,17 @@ func (s server) comments(issue string, parts ...string) {
 	})
 }
 
-// seesOnTaskPage waits in a browser for the texts, and saves a screenshot.
+// seesOnTaskPage waits in a browser for the texts, and saves a screenshot. With -short it asks the API for them.
 func (s server) seesOnTaskPage(issue, screenshot string, texts ...string) {
 	s.Helper()
+	if testing.Short() {
+		testbed.Until(s, fmt.Sprintf("the task to show %q", texts), func() bool {
+			shown := s.api("GET /issues/"+issue+"/comments", nil).Raw + s.api("GET /issues/"+issue+"/attachments", nil).Raw +
+				s.api("GET /companies/:company/live-runs", nil).Raw
+			return !slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(shown, text) })
+		})
+		return
+	}
 	identifier := s.api("GET /issues/"+issue, nil).Get("identifier").Str
 	prefix, _, _ := strings.Cut(identifier, "-")
 	file, _ := filepath.Abs("../../../dist/screenshots/" + screenshot)

@@ -11,10 +11,8 @@ import (
 
 // The new binaries are built as they ship.
 func TestUpgradeFromTheLastRelease(t *testing.T) {
+	s := ownServer(t, "authenticated")
 	released, binaries := filepath.Dir(testbed.Last.Host(t)), testbed.ShippedBinaries(t, "1.0.0")
-	s := newServer(t, "authenticated")
-	s.signUp()
-	s.company = s.api("POST /companies", object{"name": "Example Co"}).Get("id").Str
 	s.manage(released, "paperclip", "install")
 	jobs := []survivor{s.startSurvivor("surviving"), s.startSurvivor("plain", object{"surviveRestart": false})}
 
@@ -34,6 +32,6 @@ func TestUpgradeFromTheLastRelease(t *testing.T) {
 	for name, test := range map[string]func(server){
 		"a sandboxed ETL": func(s server) { s.runsETL(object{"sandbox": true}) }, "a timeout": server.timesOut, "a cancel": server.cancels, "parameters": server.passesParamsExactly,
 	} {
-		t.Run(name, func(t *testing.T) { test(server{t, s.state}) })
+		t.Run(name, func(t *testing.T) { test(s.in(t)) })
 	}
 }

@@ -139,8 +139,8 @@ func (c Client) send(ctx context.Context, r request) (gjson.Result, error) {
 	// Of a list that is too large, the first rows are still of use.
 	isJSON := answer.Type == gjson.JSON && (len(data) == maxResponseBytes || json.Valid(data))
 	if !isJSON && response.StatusCode != http.StatusNoContent {
-		return gjson.Result{}, fmt.Errorf("the answer to %s %s is not Paperclip's JSON, but of the type %.100q; a proxy may have answered",
-			r.method, r.path, response.Header.Get("Content-Type"))
+		return gjson.Result{}, fmt.Errorf("the answer to %s %s %w, but of the type %.100q; a proxy may have answered",
+			r.method, r.path, ErrUnexpected, response.Header.Get("Content-Type"))
 	}
 	return answer, nil
 }

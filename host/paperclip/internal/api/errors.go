@@ -15,6 +15,9 @@ import (
 
 const firstPause, longestPause = 100 * time.Millisecond, 2 * time.Second
 
+// ErrUnexpected is a success whose body is not what Paperclip sends.
+var ErrUnexpected = errors.New("is not Paperclip's JSON")
+
 // Error is an answer other than success.
 type Error struct {
 	Status              int

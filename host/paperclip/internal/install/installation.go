@@ -42,7 +42,9 @@ func (in Target) connect(ctx context.Context) (*installer, error) {
 	}
 	i := &installer{Target: in, api: api.Client{URL: in.URL, Key: in.APIKey}, dir: dir, packageDir: dir.Path("paperclip", in.Type)}
 	adapters, err := i.api.Call(ctx, http.MethodGet, nil, "adapters")
-	if _, answered := errors.AsType[*api.Error](err); err != nil && !answered {
+	if _, answered := errors.AsType[*api.Error](err); errors.Is(err, api.ErrUnexpected) {
+		return nil, fmt.Errorf("%s does not answer as Paperclip does; check --url", in.URL)
+	} else if err != nil && !answered {
 		return nil, fmt.Errorf("cannot reach Paperclip at %s: %w; start it, or name it with --url", in.URL, err)
 	}
 	if err != nil {

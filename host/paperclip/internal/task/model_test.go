@@ -202,6 +202,9 @@ func (m *model) patch(task *modelTask, run string, body gjson.Result) (int, any)
 
 func respond(status int, value any) *http.Response {
 	data, _ := json.Marshal(value)
+	if string(data) == "null" {
+		data = []byte(map[bool]string{true: "{}", false: "[]"}[value == nil])
+	}
 	return &http.Response{StatusCode: status, Body: io.NopCloser(strings.NewReader(string(data)))}
 }
 

@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/state"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/testbed"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
@@ -35,7 +36,7 @@ func TestRulesHoldWhateverHappens(t *testing.T) {
 		return troubles
 	})
 	rapid.Check(t, func(outer *rapid.T) {
-		dir := t.TempDir()
+		dir := testbed.MemoryDir(t)
 		rapid.SyncTest(outer, func(t *rapid.T) {
 			w := newWorld(dir+"/host", rapid.SampledFrom(configs).Draw(t, "config"))
 			wake := func(t *rapid.T) {
@@ -215,7 +216,7 @@ func TestRulesHoldWithAnyTroubleAtAnyCall(t *testing.T) {
 		for i, trouble := range slices.Concat(deeds[:4], faults, []string{"reassign", "accept"}) {
 			for call, isMet := 0, true; isMet; call++ {
 				synctest.Test(t, func(t *testing.T) {
-					w := newWorld(t.TempDir()+"/host", configs[(i+call)%len(configs)])
+					w := newWorld(testbed.MemoryDir(t)+"/host", configs[(i+call)%len(configs)])
 					w.step(ending, append(make([]string, call), trouble))
 					isMet = len(w.troubles) == 0
 					if isMet {

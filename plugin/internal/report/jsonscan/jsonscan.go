@@ -120,17 +120,15 @@ func (s *Scanner) Close() {
 // finish looks into a last object that is broken, because it may be a torn one with a whole one printed behind it.
 func (s *Scanner) finish(tries int) {
 	s.scan()
-	last := s.closed
-	last.isBroken = last.isBroken && s.isPending
 	if s.isPending {
 		s.passClosed(0)
 	}
-	if len(s.open) > 0 {
-		last = s.open[0]
-		last.isBroken = true
-		s.abandon()
+	if len(s.open) == 0 {
+		return
 	}
-	if last.isBroken && last.outline == nil && tries > 0 {
+	last := s.open[0]
+	s.abandon()
+	if last.outline == nil && tries > 0 {
 		inside := Scanner{text: s.text, at: last.start + 1, Keeps: s.Keeps, Take: func(o Object) {
 			if o.IsLast && !o.IsBroken && o.Place != StartsLine {
 				s.Take(o)
@@ -253,9 +251,9 @@ func (s *Scanner) step() {
 			s.begin()
 		}
 	case '}', ']':
-		if inner.depth == s.depth {
+		if inner.depth == s.depth && !s.isBroken { // In one that is broken, a bracket may be part of a string.
 			s.closed, s.isPending, s.open = *inner, true, s.open[:len(s.open)-1]
-			s.closed.end, s.closed.isBroken = s.at+1, s.isBroken
+			s.closed.end = s.at + 1
 		}
 		s.depth--
 	default:

@@ -20,6 +20,7 @@ func TestAnyChunkingGivesTheSameOutputAndResult(t *testing.T) {
 	conclude := func(chunks [][]byte) string {
 		var shown []byte
 		r := New("1", in, func(event shared.Event) { shown = append(shown, event.Stdout...) })
+		r.NoteFiles(plan, nil, func() {})
 		for _, chunk := range chunks {
 			r.Observer(0).Stdout(chunk)
 		}
