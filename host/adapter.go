@@ -22,6 +22,9 @@ type hostedAdapter struct {
 	adapterType string
 }
 
+// Registry lets package paperclip keep a run listed while it is delivered.
+func (a *hostedAdapter) Registry() *runs.Registry { return a.host.runs }
+
 // withPlugin makes a call on the active plugin, and again on its successor while call fails with an error that is repeatable.
 func (a *hostedAdapter) withPlugin(ctx context.Context, repeatable error, call func(*instance) error) error {
 	if address := a.host.options.Attach; address != "" {
@@ -73,9 +76,10 @@ func (a *hostedAdapter) TestEnvironment(ctx context.Context, req shared.Request)
 		return report, err
 	}
 	defer end()
-	req, unresolved := a.host.prepare(ctx, a.adapterType, req)
+	req, unresolved := a.host.prepare(ctx, req)
 	err = a.withPlugin(ctx, transport.ErrLost, func(plugin *instance) (err error) {
-		if refusal, refused := refuses(plugin.Description, req); refused {
+		req, refusal, refused := a.host.fit(plugin.Description, req)
+		if refused {
 			report = refusal.Report()
 			return nil
 		}
@@ -109,7 +113,7 @@ func (a *hostedAdapter) Execute(ctx context.Context, req shared.Request, sink sh
 	defer cancel(nil)
 	req.Kill = killed.Done()
 
-	req, unresolved := a.host.prepare(ctx, a.adapterType, req)
+	req, unresolved := a.host.prepare(ctx, req)
 	entry := a.host.runs.Begin(a.adapterType, req, func(withoutGrace bool) {
 		cancel(runs.ErrStopped)
 		if withoutGrace {
@@ -141,8 +145,9 @@ func (a *hostedAdapter) execute(ctx context.Context, req shared.Request, unresol
 	var tail outputTail
 	started := time.Now()
 	err = a.withPlugin(ctx, transport.ErrNotSent, func(plugin *instance) (err error) {
-		var refused bool
-		if result, refused = refuses(plugin.Description, req); !refused {
+		req, refusal, refused := a.host.fit(plugin.Description, req)
+		result = refusal
+		if !refused {
 			started = time.Now()
 			result, err = plugin.Adapter.Execute(ctx, req, func(event shared.Event) {
 				tail.note(event)

@@ -7,8 +7,8 @@ import (
 
 	"github.com/hashicorp/go-version"
 
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/adapterdir"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/launch"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/store"
 )
 
 const (
@@ -22,7 +22,7 @@ const (
 
 // candidate is one content of one plugin file. A file that changes becomes a new candidate. The fleet's lock guards it.
 type candidate struct {
-	store.File
+	adapterdir.File
 	fallback bool
 	// release is nil until a record or a launch has said what the file is.
 	release  *version.Version
@@ -101,7 +101,7 @@ func (c *candidate) fail(err error) {
 
 // identify takes what a launched plugin says of itself.
 func (c *candidate) identify(plugin *launch.Plugin) error {
-	said := store.Record{Type: plugin.Description.Type, Version: plugin.Description.Version, SHA256: c.Record.SHA256}
+	said := adapterdir.Record{Type: plugin.Description.Type, Version: plugin.Description.Version, SHA256: c.Record.SHA256}
 	release, err := said.Release()
 	if err != nil {
 		return launch.UnfitError(fmt.Sprintf("it describes itself wrongly: %v", err))

@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/store"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/adapterdir"
 )
 
 // scanInterval leaves time to start a new plugin within a second of its arrival. Polling, unlike change notification,
@@ -50,8 +50,8 @@ func (f *fleet) scan(newTypes ...string) {
 		// Whoever can write beside this program can replace the program itself, so there is no trust to check.
 		files = append(files, f.fallback.Files()...)
 	}
-	exhausted := slices.ContainsFunc(files, func(file store.File) bool { return isExhaustion(file.Problem) })
-	pins := map[string]store.Pin{}
+	exhausted := slices.ContainsFunc(files, func(file adapterdir.File) bool { return isExhaustion(file.Problem) })
+	pins := map[string]adapterdir.Pin{}
 	for _, adapterType := range append(f.typesInUse(), newTypes...) {
 		if pin, pinned := f.dir.Pin(adapterType); pinned {
 			pins[adapterType] = pin
@@ -78,7 +78,7 @@ func isExhaustion(err error) bool {
 }
 
 // merge keeps the candidates whose files are unchanged. The files from index inDir on are fallbacks.
-func (f *fleet) merge(files []store.File, inDir int) []*candidate {
+func (f *fleet) merge(files []adapterdir.File, inDir int) []*candidate {
 	merged := make([]*candidate, len(files))
 	described := sync.OnceValue(f.dir.Described)
 	for i, file := range files {
@@ -89,7 +89,7 @@ func (f *fleet) merge(files []store.File, inDir int) []*candidate {
 		c := &candidate{File: file, fallback: i >= inDir}
 		if c.Record.Type == "" && !c.fallback {
 			cached := described()[file.Stamp]
-			c.Record = store.Record{Type: cached.Type, Version: cached.Version}
+			c.Record = adapterdir.Record{Type: cached.Type, Version: cached.Version}
 		}
 		if release, err := c.Record.Release(); err == nil {
 			c.release = release
@@ -106,7 +106,7 @@ func (f *fleet) merge(files []store.File, inDir int) []*candidate {
 func (f *fleet) saveDescribed() {
 	f.scanning.Lock()
 	defer f.scanning.Unlock()
-	described := map[string]store.Record{}
+	described := map[string]adapterdir.Record{}
 	inDir := 0
 	f.mu.Lock()
 	for _, c := range f.candidates {

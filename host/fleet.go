@@ -7,8 +7,8 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/adapterdir"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/launch"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/store"
 )
 
 const (
@@ -20,7 +20,7 @@ const (
 // fleet owns the plugin processes. Nothing waits for a plugin while holding mu: each launch and exit is a goroutine
 // that takes the lock afterwards and calls reconcile.
 type fleet struct {
-	dir, fallback store.Dir
+	dir, fallback adapterdir.Dir
 	logger        hclog.Logger
 	startTimeout  time.Duration
 	ctx           context.Context
@@ -30,7 +30,7 @@ type fleet struct {
 
 	mu         sync.Mutex
 	candidates []*candidate
-	pins       map[string]store.Pin
+	pins       map[string]adapterdir.Pin
 	// active has a key for each type in use; the value is nil while no plugin serves it.
 	active map[string]*instance
 	// waiting counts the callers that wait for a plugin of each type.
@@ -40,7 +40,7 @@ type fleet struct {
 	changed chan struct{}
 }
 
-func newFleet(dir, fallback store.Dir, options Options) *fleet {
+func newFleet(dir, fallback adapterdir.Dir, options Options) *fleet {
 	f := &fleet{
 		dir: dir, fallback: fallback, logger: options.Logger, startTimeout: options.StartTimeout,
 		active: map[string]*instance{}, waiting: map[string]int{}, instances: map[*instance]struct{}{}, changed: make(chan struct{}),
@@ -62,7 +62,7 @@ func (f *fleet) close() {
 
 // acquire returns the active plugin of a type, waiting for one to start if need be. It stays alive until release.
 func (f *fleet) acquire(ctx context.Context, adapterType string) (*instance, error) {
-	if err := store.CheckType(adapterType); err != nil {
+	if err := adapterdir.CheckType(adapterType); err != nil {
 		return nil, unavailable(adapterType, "%v", err)
 	}
 	f.mu.Lock()

@@ -13,8 +13,8 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/adapterdir"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/runs"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/store"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
@@ -53,7 +53,7 @@ type Options struct {
 // Host serves requests from plugins. It is safe for concurrent use, and must be closed.
 type Host struct {
 	options Options
-	dir     store.Dir
+	dir     adapterdir.Dir
 	fleet   *fleet
 	runs    *runs.Registry
 
@@ -69,7 +69,7 @@ type Host struct {
 
 // New returns a host. Plugins start when they are first needed.
 func New(options Options) (*Host, error) {
-	dir, err := store.Open(options.Dir)
+	dir, err := adapterdir.Open(options.Dir)
 	if err != nil {
 		return nil, err
 	}
@@ -77,7 +77,7 @@ func New(options Options) (*Host, error) {
 		self, _ = filepath.EvalSymlinks(self)
 		options.FallbackDir = filepath.Dir(self)
 	}
-	fallback, err := store.Open(cmp.Or(options.FallbackDir, string(dir)))
+	fallback, err := adapterdir.Open(cmp.Or(options.FallbackDir, string(dir)))
 	if err != nil {
 		return nil, err
 	}

@@ -66,10 +66,7 @@ func plainName(name string) string {
 
 // tooManyInputs returns the result for a request whose inputs are past their limits.
 func tooManyInputs(req shared.Request) (shared.Result, bool) {
-	inputs := slices.Clip(req.Inputs)
-	for _, subtask := range req.Subtasks {
-		inputs = append(inputs, subtask.Inputs...)
-	}
+	inputs := allInputs(req)
 	if len(inputs) > shared.MaxInputFiles {
 		return shared.Refusal(shared.CodeInvalidConfig,
 			fmt.Sprintf("The run has %d input files, and may have %d. Put them in an archive.", len(inputs), shared.MaxInputFiles)), true
@@ -85,4 +82,12 @@ func tooManyInputs(req shared.Request) (shared.Result, bool) {
 			fmt.Sprintf("The run's input files have %d MiB, and may have 2 GiB together. Pass their paths instead.", size>>20)), true
 	}
 	return shared.Result{}, false
+}
+
+func allInputs(req shared.Request) []shared.Input {
+	inputs := slices.Clip(req.Inputs)
+	for _, subtask := range req.Subtasks {
+		inputs = append(inputs, subtask.Inputs...)
+	}
+	return inputs
 }

@@ -10,8 +10,8 @@ import (
 
 	"github.com/hashicorp/go-version"
 
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/adapterdir"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/launch"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/store"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
@@ -29,14 +29,14 @@ func (h *Host) Install(ctx context.Context, binary string) (Plugin, error) {
 		return Plugin{}, err
 	}
 	defer source.Close()
-	staged, err := store.Stage(string(h.dir), source, 0o755)
+	staged, err := adapterdir.Stage(string(h.dir), source, 0o755)
 	if err != nil {
 		return Plugin{}, err
 	}
 	defer os.Remove(staged)
 
 	var c candidate
-	if c.Record.SHA256, err = store.Checksum(binary); err != nil {
+	if c.Record.SHA256, err = adapterdir.Checksum(binary); err != nil {
 		return Plugin{}, err
 	}
 	plugin, err := launch.Start(ctx, launch.Spec{
@@ -64,7 +64,7 @@ func (h *Host) checkDir() error {
 
 // Use pins a type to a release that is present and works, for every host of the directory. "latest" removes the pin.
 func (h *Host) Use(ctx context.Context, adapterType, release string) error {
-	if err := store.CheckType(adapterType); err != nil {
+	if err := adapterdir.CheckType(adapterType); err != nil {
 		return err
 	}
 	if release == "latest" {
@@ -74,16 +74,16 @@ func (h *Host) Use(ctx context.Context, adapterType, release string) error {
 	if err != nil {
 		return fmt.Errorf(`%q is neither a version such as 1.2.3 nor "latest"`, release)
 	}
-	matches := func(record store.Record) bool {
+	matches := func(record adapterdir.Record) bool {
 		found, err := record.Release()
 		return err == nil && record.Type == adapterType && found.Equal(wanted)
 	}
 	// An installed binary worked then, and need not be started if it is still the same.
-	if slices.ContainsFunc(h.dir.Files(), func(file store.File) bool {
+	if slices.ContainsFunc(h.dir.Files(), func(file adapterdir.File) bool {
 		if file.Problem != nil || !matches(file.Record) {
 			return false
 		}
-		checksum, err := store.Checksum(file.Path)
+		checksum, err := adapterdir.Checksum(file.Path)
 		return err == nil && checksum == file.Record.SHA256
 	}) {
 		return h.dir.SetPin(adapterType, wanted)
@@ -94,7 +94,7 @@ func (h *Host) Use(ctx context.Context, adapterType, release string) error {
 	}
 	reason := "it is not in " + string(h.dir)
 	for _, plugin := range plugins {
-		if !matches(store.Record{Type: plugin.Type, Version: plugin.Version}) {
+		if !matches(adapterdir.Record{Type: plugin.Type, Version: plugin.Version}) {
 			continue
 		}
 		if plugin.Skipped == "" {

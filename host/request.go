@@ -14,27 +14,14 @@ import (
 )
 
 // prepare completes a request with what only the host knows, and lists the secrets that it could not resolve.
-func (h *Host) prepare(ctx context.Context, adapterType string, req shared.Request) (_ shared.Request, unresolved []string) {
+func (h *Host) prepare(ctx context.Context, req shared.Request) (_ shared.Request, unresolved []string) {
 	if base, err := filepath.Abs(req.BaseDir); err == nil {
 		req.BaseDir = base
 	}
 	if len(req.HostEnv) == 0 {
 		req.HostEnv = os.Environ()
 	}
-	req.Requires = slices.Clip(req.Requires)
-	if adapterType == "process" && h.hasPolicy() {
-		req.Requires = append(req.Requires, shared.CapabilityPolicy)
-	}
 	req = withPlainNames(req)
-	if req.State == nil && adapterType == "process" {
-		if task, _ := agentconfig.ReadTask(req.Config); task.HasState { // The adapter says what is wrong with it.
-			req.State = []byte{}
-		}
-	}
-	// An earlier release would run the command without them.
-	if adapterType == "process" && (req.State != nil || len(req.Inputs) > 0 || slices.ContainsFunc(req.Subtasks, func(s shared.SubtaskResult) bool { return len(s.Inputs) > 0 })) {
-		req.Requires = append(req.Requires, shared.CapabilityPipelines)
-	}
 	req.Protected.Hidden = append(slices.Clip(req.Protected.Hidden), h.dir.Runs())
 	if h.options.Secrets == nil {
 		return req, nil
@@ -47,17 +34,33 @@ func (h *Host) hasPolicy() bool {
 	return !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR)
 }
 
-// refuses keeps a plugin from ignoring the confinement that a config asks for. Another adapter may mean something else
-// by such a key, as by the user of a database, if it documents it.
-func refuses(plugin shared.Description, req shared.Request) (shared.Result, bool) {
+// fit completes a request for the plugin that is to get it. It returns a refusal if that plugin would ignore a part of it.
+//
+// The manual promises the policy and all confinement keys for the process adapter, so a plugin of that type must have
+// them. Another adapter may mean something else by such a key, as by the user of a database, if it documents it.
+func (h *Host) fit(plugin shared.Description, req shared.Request) (_ shared.Request, refusal shared.Result, refused bool) {
 	if refusal, refused := tooManyInputs(req); refused {
-		return refusal, true
+		return req, refusal, true
 	}
+	isProcess := plugin.Type == shared.TypeProcess
 	req.Requires = slices.Clip(req.Requires)
-	for _, capability := range agentconfig.Confines(req.Config) {
-		if plugin.Type == "process" || !plugin.Documents(capability) {
-			req.Requires = append(req.Requires, capability)
+	if isProcess && h.hasPolicy() {
+		req.Requires = append(req.Requires, shared.CapabilityPolicy)
+	}
+	if isProcess && req.State == nil {
+		if task, _ := agentconfig.ReadTask(req.Config); task.HasState { // The adapter says what is wrong with it.
+			req.State = []byte{}
 		}
 	}
-	return plugin.Refuses(req)
+	if isProcess && (req.State != nil || len(allInputs(req)) > 0) {
+		req.Requires = append(req.Requires, shared.CapabilityPipelines)
+	}
+	checked := req
+	for _, capability := range agentconfig.Confines(req.Config) {
+		if isProcess || !plugin.Documents(capability) {
+			checked.Requires = append(slices.Clip(checked.Requires), capability)
+		}
+	}
+	refusal, refused = plugin.Refuses(checked)
+	return req, refusal, refused
 }

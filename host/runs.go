@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/runs"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
@@ -64,6 +63,3 @@ func (h *Host) Stop(ctx context.Context, id string, kill bool) (Run, error) {
 	run, err := h.runs.Stop(ctx, id, kill)
 	return Run(run), err
 }
-
-// Registry is for package paperclip, which keeps a run listed while it is delivered.
-func (h *Host) Registry() *runs.Registry { return h.runs }

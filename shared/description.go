@@ -20,6 +20,9 @@ type Description struct {
 	ConfigDoc string `json:"configDoc"`
 }
 
+// TypeProcess is the Type of the process adapter.
+const TypeProcess = "process"
+
 // Field is one input of a configuration form.
 type Field struct {
 	Key   string `json:"key"`

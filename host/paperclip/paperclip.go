@@ -7,6 +7,7 @@ import (
 	"io"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/runs"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/install"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/serve"
 )
@@ -15,7 +16,8 @@ import (
 // runs in flight and waits for them. Runs with surviveRestart outlast the end of in.
 // It also finishes the deliveries that dead hosts of the directory have left.
 func Serve(ctx context.Context, h *host.Host, adapterType string, in io.Reader, out io.Writer) error {
-	return serve.Serve(ctx, h.Adapter(adapterType), h.Registry(), in, out)
+	adapter := h.Adapter(adapterType)
+	return serve.Serve(ctx, adapter, adapter.(interface{ Registry() *runs.Registry }).Registry(), in, out)
 }
 
 // Installation names a Paperclip server on this machine, and the adapter's place in it.

@@ -10,7 +10,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"pgregory.net/rapid"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/store"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/adapterdir"
 )
 
 func TestJournalOfFormatVersion1(t *testing.T) {
@@ -27,7 +27,7 @@ func TestJournalOfFormatVersion1(t *testing.T) {
 }
 
 func TestJournalIsBoundedAndKeepsTheNewest(t *testing.T) {
-	r := New(store.Dir(t.TempDir()), hclog.NewNullLogger())
+	r := New(adapterdir.Dir(t.TempDir()), hclog.NewNullLogger())
 	defer r.Close()
 	const count = 400
 	for number := range count {

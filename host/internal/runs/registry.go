@@ -16,7 +16,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/tidwall/gjson"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/store"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/adapterdir"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/mask"
 )
@@ -40,7 +40,7 @@ type Registry struct {
 }
 
 // New returns a registry, which touches the directory at its first run.
-func New(dir store.Dir, logger hclog.Logger) *Registry {
+func New(dir adapterdir.Dir, logger hclog.Logger) *Registry {
 	r := &Registry{
 		dir: runsDir(dir.Runs()), name: fmt.Sprint(os.Getpid(), "-", strings.ToLower(rand.Text()[:6])), logger: logger,
 		entries: map[int]*Entry{}, tickets: map[string]*Ticket{},
@@ -81,17 +81,20 @@ func (r *Registry) add(e *Entry, runID string) {
 
 func (r *Registry) join() {
 	r.control.first.Do(func() {
-		_ = store.MakeDir(filepath.Dir(string(r.dir))) // publish says what is wrong.
+		_ = adapterdir.MakeDir(filepath.Dir(string(r.dir))) // publish says what is wrong.
 		r.publish()
 	})
 }
+
+// Logger is the host's.
+func (r *Registry) Logger() hclog.Logger { return r.logger }
 
 // Dir is the path of runs/, which may not exist.
 func (r *Registry) Dir() string { return string(r.dir) }
 
 // PrivateDir returns Dir once it exists, and only this user can enter it.
 func (r *Registry) PrivateDir() (string, error) {
-	_ = store.MakeDir(filepath.Dir(r.Dir())) // prepare says what is wrong.
+	_ = adapterdir.MakeDir(filepath.Dir(r.Dir())) // prepare says what is wrong.
 	return r.Dir(), r.dir.prepare()
 }
 

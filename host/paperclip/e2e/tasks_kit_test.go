@@ -109,8 +109,10 @@ func (s server) seesOnTaskPage(issue, screenshot string, texts ...string) {
 	s.Helper()
 	if testing.Short() {
 		testbed.Until(s, fmt.Sprintf("the task to show %q", texts), func() bool {
-			shown := s.api("GET /issues/"+issue+"/comments", nil).Raw + s.api("GET /issues/"+issue+"/attachments", nil).Raw +
-				s.api("GET /companies/:company/live-runs", nil).Raw
+			shown := s.api("GET /companies/:company/live-runs", nil).Raw
+			for _, list := range []string{"comments", "attachments", "interactions"} {
+				shown += s.api("GET /issues/"+issue+"/"+list, nil).Raw
+			}
 			return !slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(shown, text) })
 		})
 		return

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -12,7 +11,8 @@ import (
 	"github.com/hashicorp/go-version"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/store"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/adapterdir"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
 // Install places the files, registers the package and tests it in the server.
@@ -21,7 +21,7 @@ func (in Target) Install(ctx context.Context, binDir string) error {
 	if err != nil {
 		return err
 	}
-	if i.registered.Exists() && !i.isExternal() && in.Type != "process" {
+	if i.registered.Type != "" && !i.registered.IsExternal() && in.Type != "process" {
 		return fmt.Errorf("%q is one of Paperclip's own adapters; choose another --type, such as process_plugin", in.Type)
 	}
 	i.warnOfOldServer(ctx)
@@ -58,7 +58,7 @@ func (i *installer) placeFiles(ctx context.Context, binDir string) error {
 		if plugin, err = i.installProcessPlugin(ctx, binDir); err != nil {
 			return err
 		}
-		if !slices.ContainsFunc(before, func(file store.File) bool { return file.Path == plugin.Path }) {
+		if !slices.ContainsFunc(before, func(file adapterdir.File) bool { return file.Path == plugin.Path }) {
 			s.Installed = append(s.Installed, filepath.Base(plugin.Path))
 		}
 	}
@@ -88,28 +88,23 @@ func (i *installer) installProcessPlugin(ctx context.Context, binDir string) (ho
 const oldestSupported = "2026.916.1"
 
 func (i *installer) warnOfOldServer(ctx context.Context) {
-	health, _ := i.api.Call(ctx, http.MethodGet, nil, "health")
-	release, err := version.NewVersion(health.Get("version").Str)
+	said, _ := i.api.Version(ctx)
+	release, err := version.NewVersion(said)
 	if err == nil && release.Core().LessThan(version.Must(version.NewVersion(oldestSupported))) {
 		i.say("Warning: this is Paperclip %s, and the adapter supports %s and later. Cancelling runs, among other things, may not work.", release, oldestSupported)
 	}
 }
 
 func (i *installer) register(ctx context.Context) error {
-	if _, err := i.api.Call(ctx, http.MethodPost, map[string]any{"packageName": i.packageDir, "isLocalPath": true}, "adapters", "install"); err != nil {
+	if err := i.api.InstallAdapter(ctx, i.packageDir); err != nil {
 		return err
 	}
 	// Node caches a module by its path, so installing over an earlier package brings back the old code.
-	if err := i.reload(ctx); err != nil {
+	if err := i.api.ReloadAdapter(ctx, i.Type); err != nil {
 		return err
 	}
 	i.say("Registered the type %s with %s", i.Type, i.URL)
 	return i.pauseOverride(ctx, false)
-}
-
-func (i *installer) reload(ctx context.Context) error {
-	_, err := i.api.Call(ctx, http.MethodPost, nil, "adapters", i.Type, "reload")
-	return err
 }
 
 // pauseOverride switches the type "process" between the built-in adapter and this one.
@@ -117,8 +112,7 @@ func (i *installer) pauseOverride(ctx context.Context, paused bool) error {
 	if i.Type != "process" {
 		return nil
 	}
-	_, err := i.api.Call(ctx, http.MethodPatch, map[string]bool{"paused": paused}, "adapters", i.Type, "override")
-	return err
+	return i.api.PauseOverride(ctx, i.Type, paused)
 }
 
 func (i *installer) verify(ctx context.Context) error {
@@ -139,43 +133,44 @@ func (i *installer) verify(ctx context.Context) error {
 
 // reachPlugin has the server itself reach a type's plugin. What that says of itself is empty if there is no company to ask in.
 func (i *installer) reachPlugin(ctx context.Context, adapterType string) (answered string, notes []string, err error) {
-	companies, err := i.api.Call(ctx, http.MethodGet, nil, "companies")
+	companies, err := i.api.Companies(ctx)
 	if err != nil {
 		return "", nil, err
 	}
-	company := companies.Get("0.id").Str
-	if company == "" {
-		if _, err := i.api.Call(ctx, http.MethodGet, nil, "adapters", adapterType, "config-schema"); err != nil {
+	if len(companies) == 0 {
+		if err := i.api.CheckSchema(ctx, adapterType); err != nil {
 			return "", nil, fmt.Errorf("the server cannot start the adapter: %w", err)
 		}
 		return "", nil, nil
 	}
-	probe := map[string]any{"adapterConfig": map[string]string{"command": i.dir.Path("paperclip", adapterType, "bin", hostName)}}
-	result, err := i.api.Call(ctx, http.MethodPost, probe, "companies", company, "adapters", adapterType, "test-environment")
+	probe := map[string]string{"command": i.dir.Path("paperclip", adapterType, "bin", hostName)}
+	report, err := i.api.TestEnvironment(ctx, companies[0].ID, adapterType, probe)
 	if err != nil {
 		return "", nil, fmt.Errorf("the environment test could not be run: %w", err)
 	}
-	// Only a plugin gives these checks. The other findings are about the probe, which it may well refuse.
-	if other := result.Get(`checks.#(code=="adapter_version").message`); other.Exists() {
-		return other.Str, nil, nil
+	var all []string
+	for _, check := range report.Checks {
+		all = append(all, check.Message)
+		switch {
+		case check.Code == "api_unreachable":
+			return "", nil, errors.New(check.Message)
+		case check.Code == "process_adapter_version": // Only a plugin gives this check, and the next.
+			answered = check.Message
+		case check.Code == "adapter_version": // The other findings are about the probe, which it may well refuse.
+			answered, notes = check.Message, nil
+		case check.Level != shared.LevelInfo:
+			notes = append(notes, check.Message)
+		}
 	}
-	process := result.Get(`checks.#(code=="process_adapter_version").message`)
-	findings := `checks.#(level!="info")#.message`
-	if !process.Exists() {
-		findings = "checks.#.message"
+	if answered == "" {
+		return "", nil, fmt.Errorf("the environment test did not reach the plugin: %s", strings.Join(all, " "))
 	}
-	for _, finding := range result.Get(findings).Array() {
-		notes = append(notes, finding.Str)
-	}
-	if !process.Exists() {
-		return "", nil, fmt.Errorf("the environment test did not reach the plugin: %s", strings.Join(notes, " "))
-	}
-	return process.Str, notes, nil
+	return answered, notes, nil
 }
 
 // undoFirstInstall leaves existing agents on an adapter that works.
 func (i *installer) undoFirstInstall(ctx context.Context) error {
-	if i.isExternal() {
+	if i.registered.IsExternal() {
 		return nil
 	}
 	_ = i.unregister(ctx) // It may never have been registered.

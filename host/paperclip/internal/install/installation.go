@@ -8,10 +8,8 @@ import (
 	"io"
 	"net/http"
 
-	"github.com/tidwall/gjson"
-
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/store"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/api"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/adapterdir"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/client"
 )
 
 // Target is a paperclip.Installation.
@@ -24,25 +22,25 @@ type Target struct {
 // installer is a Target whose server has answered.
 type installer struct {
 	Target
-	api        api.Client
-	dir        store.Dir
+	api        client.Client
+	dir        adapterdir.Dir
 	packageDir string
 	// known has the server's entry for each type, and registered that for the target's.
-	known      map[string]gjson.Result
-	registered gjson.Result
+	known      map[string]client.Adapter
+	registered client.Adapter
 }
 
 func (in Target) connect(ctx context.Context) (*installer, error) {
-	if err := store.CheckType(in.Type); err != nil {
+	if err := adapterdir.CheckType(in.Type); err != nil {
 		return nil, err
 	}
-	dir, err := store.Open(in.Dir)
+	dir, err := adapterdir.Open(in.Dir)
 	if err != nil {
 		return nil, err
 	}
-	i := &installer{Target: in, api: api.Client{URL: in.URL, Key: in.APIKey}, dir: dir, packageDir: dir.Path("paperclip", in.Type)}
-	adapters, err := i.api.Call(ctx, http.MethodGet, nil, "adapters")
-	if _, answered := errors.AsType[*api.Error](err); errors.Is(err, api.ErrUnexpected) {
+	i := &installer{Target: in, api: client.Client{URL: in.URL, Key: in.APIKey}, dir: dir, packageDir: dir.Path("paperclip", in.Type)}
+	adapters, err := i.api.Adapters(ctx)
+	if _, answered := errors.AsType[*client.Error](err); errors.Is(err, client.ErrUnexpected) {
 		return nil, fmt.Errorf("%s does not answer as Paperclip does; check --url", in.URL)
 	} else if err != nil && !answered {
 		return nil, fmt.Errorf("cannot reach Paperclip at %s: %w; start it, or name it with --url", in.URL, err)
@@ -50,19 +48,16 @@ func (in Target) connect(ctx context.Context) (*installer, error) {
 	if err != nil {
 		return nil, explainRefusal(err)
 	}
-	if !adapters.IsArray() {
-		return nil, fmt.Errorf("%s does not answer as Paperclip does; check --url", in.URL)
-	}
-	i.known = map[string]gjson.Result{}
-	for _, adapter := range adapters.Array() {
-		i.known[adapter.Get("type").Str] = adapter
+	i.known = map[string]client.Adapter{}
+	for _, adapter := range adapters {
+		i.known[adapter.Type] = adapter
 	}
 	i.registered = i.known[in.Type]
 	return i, nil
 }
 
 func explainRefusal(err error) error {
-	if refusal, ok := errors.AsType[*api.Error](err); ok && (refusal.Status == http.StatusUnauthorized || refusal.Status == http.StatusForbidden) {
+	if refusal, ok := errors.AsType[*client.Error](err); ok && (refusal.Status == http.StatusUnauthorized || refusal.Status == http.StatusForbidden) {
 		return fmt.Errorf("%w; set PAPERCLIP_API_KEY to an instance admin's API key", err)
 	}
 	return err
@@ -72,8 +67,4 @@ func (i *installer) say(format string, args ...any) {
 	if i.Progress != nil {
 		_, _ = fmt.Fprintf(i.Progress, format+"\n", args...)
 	}
-}
-
-func (i *installer) isExternal() bool {
-	return i.registered.Get("source").Str == "external"
 }

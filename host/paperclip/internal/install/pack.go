@@ -13,14 +13,14 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/adapterdir"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/launch"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/store"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/bridge"
 )
 
 const (
-	hostName   = "adapter-host" + store.ExecutableSuffix
-	pluginName = store.Prefix + "process" + store.ExecutableSuffix
+	hostName   = "adapter-host" + adapterdir.ExecutableSuffix
+	pluginName = adapterdir.Prefix + "process" + adapterdir.ExecutableSuffix
 )
 
 // manifest is the package's package.json.
@@ -49,7 +49,7 @@ type settings struct {
 
 // Pack writes a self-contained adapter package to dir.
 func (in Target) Pack(ctx context.Context, binDir, dir string) error {
-	if err := store.CheckType(in.Type); err != nil {
+	if err := adapterdir.CheckType(in.Type); err != nil {
 		return err
 	}
 	served, err := in.ownPlugin(ctx)
@@ -94,12 +94,12 @@ func pack(ctx context.Context, binDir, dir string, served host.Plugin, s setting
 	plugin.Stop()
 	described := plugin.Description
 	s.ConfigDoc = described.ConfigDoc
-	for name, from := range map[string]string{hostName: filepath.Join(binDir, hostName), store.Prefix + described.Type + store.ExecutableSuffix: binary} {
+	for name, from := range map[string]string{hostName: filepath.Join(binDir, hostName), adapterdir.Prefix + described.Type + adapterdir.ExecutableSuffix: binary} {
 		if err := copyProgram(from, filepath.Join(dir, "bin", name)); err != nil {
 			return err
 		}
 	}
-	if err := store.WriteFile(filepath.Join(dir, "index.mjs"), strings.NewReader(bridge.Source(described.Type)), 0o644); err != nil {
+	if err := adapterdir.WriteFile(filepath.Join(dir, "index.mjs"), strings.NewReader(bridge.Source(described.Type)), 0o644); err != nil {
 		return err
 	}
 	return writeManifest(dir, manifest{
@@ -113,7 +113,7 @@ func pack(ctx context.Context, binDir, dir string, served host.Plugin, s setting
 
 func writeManifest(dir string, m manifest) error {
 	data, _ := json.MarshalIndent(m, "", "  ")
-	return store.WriteFile(filepath.Join(dir, "package.json"), bytes.NewReader(append(data, '\n')), 0o644)
+	return adapterdir.WriteFile(filepath.Join(dir, "package.json"), bytes.NewReader(append(data, '\n')), 0o644)
 }
 
 func copyProgram(from, to string) error {
@@ -122,7 +122,7 @@ func copyProgram(from, to string) error {
 		return err
 	}
 	defer source.Close()
-	return store.WriteFile(to, source, 0o755)
+	return adapterdir.WriteFile(to, source, 0o755)
 }
 
 // readSettings returns those of the package in dir, or none if there is no package.

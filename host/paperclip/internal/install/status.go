@@ -8,9 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/api"
-
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/client"
 )
 
 // TypeStatus is a paperclip.TypeStatus.
@@ -37,7 +36,7 @@ func (in Target) Status(ctx context.Context) ([]TypeStatus, error) {
 	}
 	packages := map[string]string{}
 	for adapterType := range agents {
-		if !i.known[adapterType].Exists() {
+		if i.known[adapterType].Type == "" {
 			packages[adapterType] = ""
 		}
 	}
@@ -46,7 +45,7 @@ func (in Target) Status(ctx context.Context) ([]TypeStatus, error) {
 	}
 	for adapterType, entry := range i.known {
 		// The second kind is one of ours whose files are gone.
-		if dir := entry.Get("packageName").Str; filepath.IsAbs(dir) && (readSettings(dir).Type != "" || dir == i.dir.Path("paperclip", adapterType)) {
+		if dir := entry.PackageName; filepath.IsAbs(dir) && (readSettings(dir).Type != "" || dir == i.dir.Path("paperclip", adapterType)) {
 			packages[adapterType] = dir
 		}
 	}
@@ -77,9 +76,9 @@ func (i *installer) activePlugin(ctx context.Context, packageDir string) (adapte
 func (i *installer) diagnose(ctx context.Context, adapterType string) (fallenBack bool, problem string) {
 	remedy := "; run: adapter-host paperclip install --type " + adapterType
 	switch entry := i.known[adapterType]; {
-	case entry.Get("source").Str != "external":
+	case !entry.IsExternal():
 		return true, "Paperclip has not loaded it" + remedy
-	case entry.Get("overridePaused").Bool():
+	case entry.OverridePaused:
 		return true, "its override is paused in Paperclip" + remedy
 	}
 	_, _, err := i.reachPlugin(ctx, adapterType)
@@ -87,6 +86,5 @@ func (i *installer) diagnose(ctx context.Context, adapterType string) (fallenBac
 		return false, ""
 	}
 	// The built-in has no schema, and passes the test without a word of a plugin.
-	_, schemaErr := i.api.Call(ctx, http.MethodGet, nil, "adapters", adapterType, "config-schema")
-	return api.StatusOf(schemaErr) == http.StatusNotFound, err.Error() + remedy
+	return client.StatusOf(i.api.CheckSchema(ctx, adapterType)) == http.StatusNotFound, err.Error() + remedy
 }

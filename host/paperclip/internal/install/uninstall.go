@@ -3,7 +3,6 @@ package install
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -19,8 +18,8 @@ func (in Target) Uninstall(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	switch registered := i.registered.Get("packageName").Str; {
-	case !i.isExternal():
+	switch registered := i.registered.PackageName; {
+	case !i.registered.IsExternal():
 		i.say("The type %s is not installed in %s", in.Type, in.URL)
 		return i.removeFiles()
 	case readSettings(registered).Type == "" && registered != i.packageDir:
@@ -51,19 +50,20 @@ func (in Target) Uninstall(ctx context.Context) error {
 // agentsByType names all agents, and the confined ones.
 func (i *installer) agentsByType(ctx context.Context) (all, confined map[string][]string, err error) {
 	all, confined = map[string][]string{}, map[string][]string{}
-	companies, err := i.api.Get(ctx, "companies")
+	companies, err := i.api.Companies(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
-	for _, company := range companies.Array() {
-		agents, err := i.api.Get(ctx, "companies", company.Get("id").Str, "agents")
+	for _, company := range companies {
+		agents, err := i.api.Agents(ctx, company.ID)
 		if err != nil {
 			return nil, nil, err
 		}
-		for _, agent := range agents.Array() {
-			adapterType, name := agent.Get("adapterType").Str, fmt.Sprintf("%q of %q (%s)", agent.Get("name").Str, company.Get("name").Str, agent.Get("id").Str)
+		for _, agent := range agents {
+			adapterType, name := agent.AdapterType, fmt.Sprintf("%q of %q (%s)", agent.Name, company.Name, agent.ID)
 			all[adapterType] = append(all[adapterType], name)
-			if slices.ContainsFunc(agentconfig.Confines([]byte(agent.Get("adapterConfig").Raw)), func(capability string) bool { return capability != shared.CapabilityLimits }) {
+			isMoreThanLimits := func(capability string) bool { return capability != shared.CapabilityLimits }
+			if slices.ContainsFunc(agentconfig.Confines(agent.AdapterConfig), isMoreThanLimits) {
 				confined[adapterType] = append(confined[adapterType], name)
 			}
 		}
@@ -73,13 +73,12 @@ func (i *installer) agentsByType(ctx context.Context) (all, confined map[string]
 
 func (i *installer) unregister(ctx context.Context) error {
 	// Paperclip has no hook for removal. A reload makes the old module let go of its child, and the new one starts none.
-	_ = i.reload(ctx)
+	_ = i.api.ReloadAdapter(ctx, i.Type)
 	// Paperclip keeps a removed override in use until it restarts, unless the override is paused.
 	if err := i.pauseOverride(ctx, true); err != nil {
 		return err
 	}
-	_, err := i.api.Call(ctx, http.MethodDelete, nil, "adapters", i.Type)
-	return err
+	return i.api.RemoveAdapter(ctx, i.Type)
 }
 
 // removeFiles removes the package. The plugins that came with it go with the last package, but for a pinned one.

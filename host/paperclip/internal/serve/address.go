@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/api"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/client"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
@@ -89,9 +89,9 @@ func (p *publicProbe) check(url, token string) error {
 func callThrough(url, token string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), probeTimeout)
 	defer cancel()
-	_, err := api.Client{URL: url}.Get(ctx, "health")
+	_, err := client.Client{URL: url}.Version(ctx)
 	if err == nil && token != "" {
-		_, err = api.Client{URL: url, Key: token}.Get(ctx, "agents", "me")
+		_, err = client.Client{URL: url, Key: token}.Agent(ctx, "me")
 	}
 	return err
 }
@@ -124,11 +124,11 @@ func (a addresses) test(ctx context.Context) []shared.Check {
 	}
 	ctx, cancel := context.WithTimeout(ctx, 5*probeTimeout)
 	defer cancel()
-	client := api.Client{URL: a.listening}
-	_, err := client.Get(ctx, "health")
+	absent := client.Task{Client: client.Client{URL: a.listening}, ID: absentTask}
+	_, err := absent.Version(ctx)
 	if err == nil {
-		_, err = client.Get(ctx, "issues", absentTask, "activity")
-		if status := api.StatusOf(err); status == http.StatusNotFound || status == http.StatusUnauthorized {
+		_, err = absent.History(ctx)
+		if status := client.StatusOf(err); status == http.StatusNotFound || status == http.StatusUnauthorized {
 			err = nil
 		}
 	}

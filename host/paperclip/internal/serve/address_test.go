@@ -20,7 +20,9 @@ func site(t *testing.T, prefix string) (origin, port string, tokens *atomic.Int3
 		if r.Header.Get("Authorization") != "" {
 			tokens.Add(1)
 		}
-		if strings.HasPrefix(r.URL.Path, prefix) {
+		if strings.HasPrefix(r.URL.Path, prefix) && strings.HasSuffix(r.URL.Path, "/activity") {
+			http.Error(w, `{"error":"Issue not found"}`, http.StatusNotFound)
+		} else if strings.HasPrefix(r.URL.Path, prefix) {
 			fmt.Fprint(w, `{"id":"1"}`)
 		} else {
 			fmt.Fprint(w, "<html>Sign in</html>")

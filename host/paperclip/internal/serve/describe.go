@@ -37,7 +37,7 @@ func describe(ctx context.Context, tasks *task.Runner) (out description, err err
 	out.Doc = described.ConfigDoc
 	for _, field := range described.Fields {
 		switch {
-		case field.Key == "args" && described.Type == "process":
+		case field.Key == "args" && described.Documents("extraArgs"):
 			out.Schema.Fields = append(out.Schema.Fields, formField{Field: field, Meta: []byte(onlyIfArgsAreSet)})
 		case !slices.Contains(formHas, field.Key):
 			out.Schema.Fields = append(out.Schema.Fields, formField{Field: field, Default: field.Key == "closeIssueOnSuccess"})

@@ -9,7 +9,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/storable"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/client"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
@@ -28,7 +28,7 @@ func (c *call) execute(ctx context.Context, f frame) (executionResult, error) {
 		c.cancel(errAborted)
 	}
 	if refusal != nil {
-		return forPaperclip(ctx, task.Outcome{Result: *refusal, Repeatable: true}), nil
+		return forPaperclip(ctx, task.Result{Result: *refusal, Repeatable: true}), nil
 	}
 	c.chooseCommandURLs(&in)
 	log := c.newRunLog(in.adapterType)
@@ -45,7 +45,7 @@ func (c *call) execute(ctx context.Context, f frame) (executionResult, error) {
 }
 
 // forPaperclip spells an outcome as Paperclip wants it, and bounds what it would choke on.
-func forPaperclip(ctx context.Context, outcome task.Outcome) executionResult {
+func forPaperclip(ctx context.Context, outcome task.Result) executionResult {
 	out := executionResult{Result: outcome.Result}
 	out.NotStarted = false
 	if outcome.Repeatable {
@@ -63,7 +63,7 @@ func forPaperclip(ctx context.Context, outcome task.Outcome) executionResult {
 		out.ExitCode = new(int(int32(*out.ExitCode))) // Windows exit codes are unsigned.
 	}
 	// Replacing NUL makes text longer.
-	if summary := strings.Map(storable.Rune, out.Summary); len(summary) > maxSummaryBytes {
+	if summary := strings.Map(client.StorableRune, out.Summary); len(summary) > maxSummaryBytes {
 		out.Summary = strings.ToValidUTF8(summary[:maxSummaryBytes], "")
 	}
 	// After losing the plugin, nobody can vouch that the command has stopped.

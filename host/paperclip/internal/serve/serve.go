@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/runs"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/storable"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/client"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
@@ -176,7 +176,7 @@ func (c *call) answer(ctx context.Context, f frame) {
 }
 
 func (c *call) send(kind string, value any) error {
-	payload, err := storable.JSON(value)
+	payload, err := client.StorableJSON(value)
 	if err == nil {
 		c.out.write(kind, c.id, payload)
 	}

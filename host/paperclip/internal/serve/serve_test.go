@@ -11,8 +11,8 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/tidwall/gjson"
 
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/adapterdir"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/runs"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/store"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
@@ -43,7 +43,7 @@ func newPeer(ctx context.Context, t *testing.T, adapter adapterFunc) peer {
 	outRead, outWrite := io.Pipe()
 	served := make(chan error)
 	go func() {
-		served <- Serve(ctx, adapter, runs.New(store.Dir(t.TempDir()), hclog.NewNullLogger()), inRead, outWrite)
+		served <- Serve(ctx, adapter, runs.New(adapterdir.Dir(t.TempDir()), hclog.NewNullLogger()), inRead, outWrite)
 	}()
 	t.Cleanup(func() {
 		_, _ = inWrite.Close(), outRead.Close()

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"unicode/utf8"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/storable"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/client"
 )
 
 // Paperclip drops the middle of a log chunk of more than 64 Ki characters.
@@ -38,7 +38,7 @@ func (s *textStream) flush() {
 
 func (s *textStream) emitAll(data []byte) {
 	if !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0 {
-		data = bytes.Map(storable.Rune, data)
+		data = bytes.Map(client.StorableRune, data)
 	}
 	for len(data) > 0 {
 		end := min(len(data), maxChunkBytes)

@@ -5,9 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/client"
 	"pgregory.net/rapid"
-
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/storable"
 )
 
 func TestAnyChunkingGivesTheSameStorableText(t *testing.T) {
@@ -34,7 +33,7 @@ func TestAnyChunkingGivesTheSameStorableText(t *testing.T) {
 }
 
 func TestStorableJSON(t *testing.T) {
-	got, err := storable.JSON(json.RawMessage(`{"a\u0000":["\ud800","\ud83d\ude00","\\u0000",12345678901234567890]}`))
+	got, err := client.StorableJSON(json.RawMessage(`{"a\u0000":["\ud800","\ud83d\ude00","\\u0000",12345678901234567890]}`))
 	if want := "{\"a\uFFFD\":[\"\uFFFD\",\"😀\",\"\\\\u0000\",12345678901234567890]}"; string(got) != want || err != nil {
 		t.Errorf("got %s, %v; want %s", got, err, want)
 	}

@@ -34,7 +34,7 @@ func (t *Runner) TestEnvironment(ctx context.Context, req shared.Request) (share
 	settings, problem := agentconfig.ReadTask(req.Config)
 	req, _ = t.forAdapter(ctx, req, settings)
 	report, err := t.Adapter.TestEnvironment(ctx, req)
-	if err != nil || t.isProcess.Load() {
+	if err != nil || t.readsAllKeys.Load() {
 		return report, err
 	}
 	if problem != nil {
@@ -48,13 +48,13 @@ func (t *Runner) TestEnvironment(ctx context.Context, req shared.Request) (share
 // forAdapter spares another adapter the keys that it knows nothing of, and might refuse: Paperclip's and this package's. It
 // returns the timeout if that is for this package to keep.
 func (t *Runner) forAdapter(ctx context.Context, req shared.Request, s agentconfig.Task) (_ shared.Request, timeout time.Duration) {
-	if t.isProcess.Load() {
+	if t.readsAllKeys.Load() {
 		return req, 0
 	}
 	own, err := t.Adapter.Describe(ctx)
 	config := gjson.ParseBytes(req.Config)
-	t.isProcess.Store(own.Type == "process")
-	if err != nil || own.Type == "process" || !config.IsObject() {
+	t.readsAllKeys.Store(own.Type == shared.TypeProcess)
+	if err != nil || t.readsAllKeys.Load() || !config.IsObject() {
 		return req, 0 // The adapter says what is wrong.
 	}
 	var kept []string

@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,17 +9,17 @@ import (
 	"sync"
 	"time"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task/gather"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task/record"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task/rules"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task/store"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
 const (
-	claimPause = 25 * time.Millisecond
-	// claimPatience is how long a wake waits for the task's previous run to be delivered.
-	claimPatience = 5 * time.Minute
-	// survivorPatience is shorter, because Paperclip refuses a late delivery while the wake that waits for it has the task.
-	survivorPatience = 5 * time.Second
+	claimPollInterval = 25 * time.Millisecond
+	// claimTimeout is how long a wake waits for the task's previous run to be delivered.
+	claimTimeout = 5 * time.Minute
+	// survivorTimeout is shorter, because Paperclip refuses a late delivery while the wake that waits for it has the task.
+	survivorTimeout = 5 * time.Second
 )
 
 // fallback is the store of a host that cannot write to the adapters directory.
@@ -28,13 +29,13 @@ type fallback struct {
 	dir   string
 }
 
-func (f *fallback) open() (_ record.Store, err error) {
+func (f *fallback) open() (dir string, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.dir == "" {
 		f.dir, err = os.MkdirTemp("", "paperclip-tasks-")
 	}
-	return record.Store(f.dir), err
+	return f.dir, err
 }
 
 // paths returns the directory, if it has been made.
@@ -64,47 +65,55 @@ func (t *Runner) exposedRecords() []string {
 	return t.fallback.paths()
 }
 
-func (w *wake) store() (record.Store, error) {
-	dir, err := w.Runs.PrivateDir()
-	if err == nil {
-		return record.Store(dir), nil
-	}
-	w.warn(fmt.Sprintf("What this task is owed will be forgotten when Paperclip restarts, and a second copy of this run could start: %v.", err))
-	return w.fallback.open()
+func (t *Runner) storeIn(dir string) store.Store {
+	return store.Store{Dir: dir, WriteFile: t.WriteFile}
 }
 
 // claim waits until the task's previous run has been delivered. It returns a result if nothing is to run.
-func (w *wake) claim(ctx context.Context) (*record.Claim, *shared.Result) {
-	ctx, cancel := context.WithTimeoutCause(ctx, claimPatience, errors.New("an earlier run of this task has not been delivered yet"))
-	defer cancel()
-	store, err := w.store()
-	began := time.Now()
-	for key := record.Key(w.req.Agent.ID, w.TaskID); err == nil; err = context.Cause(ctx) {
-		var claim *record.Claim
-		if claim, err = store.TryClaim(key); err != nil {
-			break
+func (w *wake) claim(ctx context.Context) (claim *store.Claim, instead *shared.Result) {
+	dir, err := w.Runs.PrivateDir()
+	if err != nil {
+		w.warn(fmt.Sprintf("This task's pending work will be forgotten when Paperclip restarts, and a second copy of this run could start: %v.", err))
+		if dir, err = w.fallback.open(); err != nil {
+			return nil, notStarted(err)
 		}
-		if claim != nil {
-			previous, err := claim.Run()
-			if err != nil {
-				claim.Release()
-				return nil, notStarted(err)
-			}
-			if previous == nil {
-				return claim, nil
-			}
-			w.resume(ctx, claim, previous)
-			continue
-		}
-		switch other, _ := store.Run(key); {
-		case other != nil && other.Late && other.Survives && (other.Result == nil || time.Since(began) > survivorPatience):
-			return nil, gather.Skipped(fmt.Sprintf("Nothing was run: run %s has outlived a restart of Paperclip, and will report here when it ends.", other.ID))
-		case w.TaskID == "": // Runs without a task need not take turns.
-			key = record.Key(w.req.Agent.ID, "run-"+w.req.RunID)
-		}
-		pause(ctx, claimPause)
 	}
-	return nil, notStarted(err)
+	ctx, cancel := context.WithTimeoutCause(ctx, claimTimeout, errors.New("an earlier run of this task has not been delivered yet"))
+	defer cancel()
+	records, key, began := w.storeIn(dir), store.Key(w.req.Agent.ID, w.TaskID), time.Now()
+	attempt := func() bool {
+		if claim, err = w.tryClaim(ctx, records, key); claim != nil || err != nil {
+			return true
+		}
+		other, _ := records.Run(key)
+		if other != nil && other.Late && other.Survives && (other.Result == nil || time.Since(began) > survivorTimeout) {
+			instead = rules.Skipped(fmt.Sprintf("Nothing was run: run %s has outlived a restart of Paperclip, and will report here when it ends.", other.ID))
+		} else if w.TaskID == "" { // Runs without a task need not take turns.
+			key = store.Key(w.req.Agent.ID, "run-"+w.req.RunID)
+		}
+		return instead != nil
+	}
+	if !attempt() {
+		poll(ctx, claimPollInterval, attempt)
+	}
+	if claim == nil && instead == nil {
+		instead = notStarted(cmp.Or(err, context.Cause(ctx)))
+	}
+	return claim, instead
+}
+
+// tryClaim returns nil while another run has the task. It first finishes a run that a dead host has left.
+func (w *wake) tryClaim(ctx context.Context, records store.Store, key string) (*store.Claim, error) {
+	claim, err := records.TryClaim(key)
+	if claim == nil {
+		return nil, err
+	}
+	previous, err := claim.Run()
+	if previous == nil && err == nil {
+		return claim, nil
+	}
+	w.resume(ctx, claim)
+	return nil, err
 }
 
 func notStarted(err error) *shared.Result {
@@ -114,11 +123,4 @@ func notStarted(err error) *shared.Result {
 	result := shared.Refusal(shared.CodeSpawnFailed, fmt.Sprintf("The command was not started: %v.", err))
 	result.ErrorFamily = "transient_upstream"
 	return &result
-}
-
-func pause(ctx context.Context, duration time.Duration) {
-	select {
-	case <-time.After(duration):
-	case <-ctx.Done():
-	}
 }

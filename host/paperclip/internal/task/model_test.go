@@ -6,8 +6,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -25,15 +27,20 @@ type model struct {
 	// wake is the reason of the one that is queued, or empty. A later one takes its place.
 	wake, interaction string
 	retry             int
-	isHeld            bool
-	runs              map[string]string
-	bills             map[string]int
-	clock             int64
+	// isLive is true during a run. Paperclip merges the wake for the last sub-task's end into that, and so loses it.
+	isHeld, isLive bool
+	// triggers are the runs of a routine, newest first.
+	triggers []object
+	runs     map[string]string
+	bills    map[string]int
+	clock    int64
 }
 
 type modelTask struct {
 	id, title, status, assignee, parent, madeBy, descriptor string
 	activity, comments, files, interactions                 []object
+	// more has further members of its row.
+	more object
 }
 
 func newModel() *model {
@@ -62,15 +69,19 @@ func (m *model) move(task *modelTask, run, status string) object {
 	}
 	task.status, task.descriptor = status, ""
 	m.log(task, run, "issue.updated", object{"changes": changes})
-	if task.parent != "" && len(m.children("todo", "backlog")) == 0 && !slices.Contains([]string{"backlog", "done", "cancelled"}, m.task().status) {
+	if task.parent == "t" && !m.isLive && len(m.children("todo", "backlog")) == 0 && !slices.Contains([]string{"backlog", "done", "cancelled"}, m.task().status) {
 		m.wake = "issue_children_completed"
 	}
 	return object{"changes": changes}
 }
 
 func (m *model) children(statuses ...string) (found []*modelTask) {
-	for i := 1; i < len(m.tasks); i++ {
-		if task := m.tasks[fmt.Sprint("k", i)]; task.parent != "" && (statuses == nil || slices.Contains(statuses, task.status)) {
+	return m.childrenOf("t", statuses)
+}
+
+func (m *model) childrenOf(parent string, statuses []string) (found []*modelTask) {
+	for _, id := range slices.Sorted(maps.Keys(m.tasks)) {
+		if task := m.tasks[id]; task.parent == parent && (statuses == nil || slices.Contains(statuses, task.status)) {
 			found = append(found, task)
 		}
 	}
@@ -121,7 +132,17 @@ func (m *model) serve(r *http.Request) (int, any) {
 	body := gjson.ParseBytes(data)
 	switch route {
 	case "GET issues/":
-		return 200, object{"status": task.status, "assigneeAgentId": task.assignee, "identifier": "T-1"}
+		row := object{"id": task.id, "status": task.status, "assigneeAgentId": task.assignee, "identifier": "T-1"}
+		maps.Copy(row, task.more)
+		return 200, row
+	case "GET routines/runs":
+		limit, _ := strconv.Atoi(r.URL.Query().Get("limit"))
+		return 200, m.triggers[:min(limit, len(m.triggers))]
+	case "POST agents/wakeup":
+		return 202, m.once(body.Get("idempotencyKey").Str, func() object {
+			m.wake = body.Get("reason").Str
+			return object{}
+		})
 	case "GET issues/activity":
 		return 200, task.activity
 	case "GET issues/comments":
@@ -147,7 +168,11 @@ func (m *model) serve(r *http.Request) (int, any) {
 		return 200, []object{{"id": "a"}, {"id": "b"}}
 	case "GET companies/issues":
 		var rows []object
-		for _, child := range m.children() {
+		var statuses []string
+		if r.URL.Query().Has("status") {
+			statuses = strings.Split(r.URL.Query().Get("status"), ",")
+		}
+		for _, child := range m.childrenOf(r.URL.Query().Get("parentId"), statuses) {
 			rows = append(rows, object{"id": child.id, "identifier": child.id, "title": child.title, "status": child.status, "originRunId": child.madeBy})
 		}
 		return 200, rows

@@ -10,7 +10,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/state"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/adapterdir"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/testbed"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
@@ -21,7 +21,7 @@ var (
 		`{"runOn":["task"],"surviveRestart":true,"timeoutSec":60,"state":true}`,
 	}
 	deeds  = []string{"comment", "backlog", "cancelled", "todo", "accept", "reject", "withdraw", "finish child", "cancel child"}
-	faults = []string{"502", "429", "then reset", "restart", "crash", "then restart", "then crash"}
+	faults = []string{"502", "429", "then reset", "restart", "crash", "then restart", "then crash", "disk full"}
 )
 
 func TestRulesHoldWhateverHappens(t *testing.T) {
@@ -167,7 +167,7 @@ func (w *world) untold() string {
 
 // Each job adds its run's id to the state that it was given.
 func (w *world) wronglyKept() string {
-	kept, err := state.Agent{Dir: w.newRunner().Runs.Dir(), ID: "a"}.Read()
+	kept, err := adapterdir.AgentState{Dir: w.newRunner().Runs.Dir(), ID: "a"}.Read()
 	if err != nil || !strings.Contains(w.config, "state") {
 		return strings.TrimSuffix(fmt.Sprint(err), "<nil>")
 	}

@@ -2,113 +2,107 @@ package task
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/state"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task/gather"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task/plan"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task/record"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/adapterdir"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task/rules"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task/store"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
-func (t *Runner) stateOf(agent shared.Agent) state.Agent {
-	return state.Agent{Dir: t.Runs.Dir(), ID: agent.ID}
+func (t *Runner) stateOf(agent shared.Agent) adapterdir.AgentState {
+	return adapterdir.AgentState{Dir: t.Runs.Dir(), ID: agent.ID}
 }
 
-// executeInTurn is execute for an agent that keeps a state. It stages the new one, which holds the agent's other runs back
-// until it is settled.
-func (w *wake) executeInTurn(ctx context.Context, decision gather.Decision, attach func(shared.Attachment)) shared.Result {
+// takeState waits for the agent's turn, and puts its state into the request. It returns a result if the command must
+// not start. Call endTurn in any case.
+func (w *wake) takeState(ctx context.Context) (endTurn func(), refusal *shared.Result) {
+	endTurn = func() {}
 	if !w.settings.HasState {
-		return w.execute(ctx, decision, attach)
+		return endTurn, nil
 	}
-	kept := w.stateOf(w.req.Agent)
-	release, err := w.awaitTurn(ctx, kept)
+	state := w.stateOf(w.req.Agent)
+	var release func()
+	_, err := w.Runs.PrivateDir()
 	if err == nil {
-		defer release()
-		w.req.State, err = kept.Read()
+		w.await(ctx, "Waiting for the agent's other run, which has its state", func() bool {
+			release, err = w.tryTurn(ctx, state)
+			return release != nil || err != nil
+		})
 	}
-	if errors.Is(err, context.Canceled) {
-		return *notStarted(err)
-	} else if err != nil {
-		return shared.Refusal(shared.CodeSpawnFailed, fmt.Sprintf("The command was not started, because the agent's state cannot be used: %v.", err))
+	if release != nil {
+		endTurn = release
+		w.req.State, err = state.Read()
+	} else if err == nil {
+		return endTurn, notStarted(ctx.Err())
 	}
-	result := w.execute(ctx, decision, attach)
-	if result.ErrorCode == "" && result.State != nil {
-		if err = kept.Stage(state.Next{Data: result.State, Run: w.req.RunID, Task: w.TaskID}); err == nil && w.isAlone() {
-			err = kept.Settle(w.req.RunID, true)
-		}
-		if err != nil {
-			result.ErrorCode, result.ErrorMessage = shared.CodeDeliveryFailed, fmt.Sprintf("The state could not be saved, so the old one is kept: %v.", err)
-		}
+	if err != nil {
+		message := fmt.Sprintf("The command was not started, because the agent's state cannot be used: %v.", err)
+		return endTurn, new(shared.Refusal(shared.CodeSpawnFailed, message))
 	}
-	result.State = nil
-	return result
+	return endTurn, nil
 }
 
-func (w *wake) awaitTurn(ctx context.Context, kept state.Agent) (release func(), err error) {
-	if _, err := w.Runs.PrivateDir(); err != nil {
+// tryTurn returns nil while another run has the turn, or has staged a state and is not delivered yet.
+func (w *wake) tryTurn(ctx context.Context, state adapterdir.AgentState) (release func(), err error) {
+	if release, err = state.TryTurn(); release == nil {
 		return nil, err
 	}
-	for isFirst := true; ctx.Err() == nil; isFirst = false {
-		if release, err = kept.TryTurn(); err != nil {
-			return nil, err
-		}
-		if release != nil {
-			isSettled, err := w.settleEarlier(ctx, kept)
-			if isSettled {
-				return release, nil
-			}
-			release()
-			if err != nil {
-				return nil, err
-			}
-		}
-		if isFirst {
-			w.sink.Send(shared.Event{Progress: "Waiting for the agent's other run, which has its state"})
-		}
-		pause(ctx, siblingPollInterval)
+	if isSettled, err := w.settleEarlier(ctx, state); !isSettled {
+		release()
+		return nil, err
 	}
-	return nil, ctx.Err()
+	return release, nil
 }
 
 // settleEarlier finishes the delivery of the run that had the turn before, if its host has died.
-func (w *wake) settleEarlier(ctx context.Context, kept state.Agent) (isSettled bool, err error) {
-	next, err := kept.Pending()
+func (w *wake) settleEarlier(ctx context.Context, state adapterdir.AgentState) (isSettled bool, err error) {
+	next, err := state.Pending()
 	if next == nil {
 		return err == nil, err
 	}
-	store := record.Store(kept.Dir)
-	for _, key := range []string{record.Key(kept.ID, next.Task), record.Key(kept.ID, "run-"+next.Run)} {
-		if run, err := store.Run(key); err != nil {
+	records := w.storeIn(state.Dir)
+	for _, key := range []string{store.Key(state.ID, next.Task), store.Key(state.ID, "run-"+next.Run)} {
+		if run, err := records.Run(key); err != nil {
 			return false, err
 		} else if run == nil || run.ID != next.Run {
 			continue
 		}
-		claim, err := store.TryClaim(key)
+		claim, err := records.TryClaim(key)
 		if claim != nil {
-			w.resumeIfLeft(ctx, claim)
+			w.resume(ctx, claim)
 		}
 		return false, err
 	}
-	err = kept.Settle(next.Run, false) // Nobody has heard of that run's success.
+	err = state.Settle(next.Run, false) // Nobody has heard of that run's success.
 	return err == nil, err
 }
 
-func (w *wake) resumeIfLeft(ctx context.Context, claim *record.Claim) {
-	if run, _ := claim.Run(); run != nil {
-		w.resume(ctx, claim, run)
-	} else {
-		claim.Release()
+// stageState takes the new state out of a result. Staged, it holds the agent's other runs back until it is settled.
+func (w *wake) stageState(result *shared.Result) {
+	data := result.State
+	result.State = nil
+	if !w.settings.HasState || result.ErrorCode != "" || data == nil {
+		return
+	}
+	state := w.stateOf(w.req.Agent)
+	err := state.Stage(adapterdir.StoredState{Data: data, Run: w.req.RunID, Task: w.TaskID})
+	if err == nil && w.isUndelivered() {
+		err = state.Settle(w.req.RunID, true)
+	}
+	if err != nil {
+		result.ErrorCode = shared.CodeDeliveryFailed
+		result.ErrorMessage = fmt.Sprintf("The state could not be saved, so the old one is kept: %v.", err)
 	}
 }
 
 // settleState comes when the delivery's outcome is known.
-func (c *courier) settleState() {
-	if !c.Run.HasState {
+func (d *delivery) settleState() {
+	if !d.run.HasState {
 		return
 	}
-	if err := c.runner.stateOf(c.Run.Agent).Settle(c.Run.ID, c.Run.Result.ErrorCode == "" && plan.For(c.Run).SavesState); err != nil {
-		c.Fail(fmt.Sprintf("Could not save the state: %v.", err), false)
+	keeps := d.run.Result.ErrorCode == "" && rules.PlanFor(d.run).SavesState
+	if err := d.runner.stateOf(d.run.Agent).Settle(d.run.ID, keeps); err != nil {
+		d.fail(fmt.Sprintf("Could not save the state: %v.", err), false)
 	}
 }

@@ -1,20 +1,24 @@
-// Package task makes a run of any adapter a Paperclip task, in three steps: gather, plan and deliver. It knows nothing of
-// processes. docs/architecture.md tells how they fit together.
+// Package task makes a run of any adapter a Paperclip task. It asks package rules what a wake is to do, and then takes
+// the run through its phases, to the last step of its delivery. It knows nothing of processes.
 package task
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"io/fs"
 	"net/http"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/runs"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task/gather"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task/issue"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task/record"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/client"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task/rules"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task/store"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/agentconfig"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/mask"
@@ -26,18 +30,19 @@ type Runner struct {
 	Runs    *runs.Registry
 	// Connected ends when Paperclip has died, and Alive when this host is to stop.
 	Connected, Alive context.Context
-	// Transport is nil for the default one.
+	// Transport is nil for the real network, and WriteFile for the real disk.
 	Transport http.RoundTripper
+	WriteFile func(path string, content io.Reader, mode fs.FileMode) error
 
-	// isProcess is true once the adapter is known to be the process adapter, which has this package's keys itself.
-	isProcess atomic.Bool
+	// readsAllKeys is true once the adapter is known to take a config as Paperclip has it.
+	readsAllKeys atomic.Bool
 	// finishing counts the deliveries that go on after their calls.
 	finishing sync.WaitGroup
 	fallback  fallback
 }
 
-// Outcome is a result, with what Paperclip is to make of it.
-type Outcome struct {
+// Result is a run's result, with what Paperclip is to make of it.
+type Result struct {
 	shared.Result
 	// Repeatable is true when running again does no harm, so that a failure needs no hold.
 	Repeatable bool
@@ -47,7 +52,7 @@ type Outcome struct {
 
 // wake is one call of Paperclip's.
 type wake struct {
-	gather.Wake
+	rules.Wake
 	*Runner
 	req      shared.Request
 	settings agentconfig.Task
@@ -61,22 +66,17 @@ type wake struct {
 
 // Execute does one run. It passes on every event but the attachments. ctx ends when Paperclip cancels the run, and watched
 // when Paperclip has died or has let go of it.
-func (t *Runner) Execute(ctx, watched context.Context, req shared.Request, sink shared.Sink) Outcome {
-	w := &wake{Wake: gather.ReadWake(req.Context), Runner: t, req: req, sink: sink, watched: watched}
+func (t *Runner) Execute(ctx, watched context.Context, req shared.Request, sink shared.Sink) Result {
+	w := &wake{Wake: rules.ReadWake(req.Context), Runner: t, req: req, sink: sink, watched: watched}
 	w.settings, w.invalid = agentconfig.ReadTask(req.Config)
-	if w.isAlone() {
-		return w.alone(ctx)
+	if w.isUndelivered() {
+		return w.runWithoutDelivery(ctx)
 	}
 	claim, instead := w.claim(ctx)
-	if instead != nil {
-		return w.present(ctx, &record.Run{TaskID: w.TaskID, Result: instead, Skip: &record.Skip{}})
+	if instead == nil {
+		return w.runClaimed(ctx, claim)
 	}
-	return w.claimed(ctx, claim)
-}
-
-// isAlone is true for a run that has no steps, because it has no task or no token.
-func (w *wake) isAlone() bool {
-	return w.req.AuthToken == "" || w.TaskID == "" && !w.settings.SurviveRestart
+	return w.toPaperclipResult(ctx, &store.RunRecord{TaskID: w.TaskID, Result: instead, Skip: &store.Skip{}})
 }
 
 // Wait returns when no delivery is under way.
@@ -91,33 +91,79 @@ func SurvivesRestart(config []byte) bool {
 	return settings.SurviveRestart
 }
 
-func (w *wake) newRun(decision gather.Decision) *record.Run {
-	run := &record.Run{
-		ID: w.req.RunID, Agent: w.req.Agent, TaskID: w.TaskID, ProjectID: w.ProjectID, APIURL: w.req.APIURL, Token: w.req.AuthToken,
-		CloseOnSuccess: w.settings.CloseOnSuccess, SafeToRepeat: w.settings.SafeToRepeat, Survives: w.settings.SurviveRestart,
-		IsSubtask: decision.IsSubtask, HasState: w.settings.HasState,
-		IsLastTry: w.Retry >= gather.MaxRetries, Standing: decision.Standing, Mark: decision.Mark, Skip: decision.Skip, Result: decision.Result,
-	}
-	switch {
-	case w.invalid != nil && (run.Skip == nil || w.TaskID == "" || w.req.AuthToken == ""):
-		run.Skip, run.Result = nil, new(invalid(w.invalid))
-	case run.Result != nil:
-		run.Result.ErrorMessage = w.masked(run.Result.ErrorMessage)
-	}
-	return run
+// isUndelivered is true for a run that has no steps, because it has no task or no token.
+func (w *wake) isUndelivered() bool {
+	return w.req.AuthToken == "" || w.TaskID == "" && !w.settings.SurviveRestart
 }
 
-func (w *wake) alone(ctx context.Context) Outcome {
-	decision := gather.Alone(w.Wake, w.settings)
-	run := w.newRun(decision)
-	if run.Result == nil {
-		if w.settings.Inputs != nil && w.TaskID != "" {
-			w.warn("No input file is fetched: the run has no API token.")
+// runClaimed releases the claim, perhaps after it has returned.
+func (w *wake) runClaimed(ctx context.Context, claim *store.Claim) Result {
+	run, madeBy := w.newRun(), ""
+	var err error
+	if run.TaskState, err = claim.TaskState(); err == nil && w.TaskID == "" {
+		w.decideOffline(run)
+	} else if err == nil {
+		madeBy = w.decide(ctx, claim, run)
+	}
+	err = cmp.Or(err, ctx.Err())
+	// A skip that changes nothing has no steps.
+	if err == nil && (run.Skip == nil || run.Skip.Status != "") {
+		run.Phase = w.firstPhase(run, madeBy)
+		if err = claim.Save(run); err == nil {
+			return w.newDelivery(claim, run).answer(ctx, w, madeBy)
 		}
-		run.Result = new(w.executeInTurn(ctx, decision, w.cannotAttach))
+	}
+	claim.Release()
+	if err != nil {
+		run.Skip, run.Result = &store.Skip{}, notStarted(err)
+	}
+	return w.toPaperclipResult(ctx, run)
+}
+
+// firstPhase spares a run that has nothing to prepare a write to the disk.
+func (w *wake) firstPhase(run *store.RunRecord, madeBy string) store.Phase {
+	switch {
+	case run.Result != nil:
+		return store.Delivering
+	case madeBy != "", w.settings.HasState, w.needsInputs(run):
+		return store.Preparing
+	default:
+		return store.Running
+	}
+}
+
+func (w *wake) runWithoutDelivery(ctx context.Context) Result {
+	run := w.newRun()
+	w.decideOffline(run)
+	if run.Result != nil {
+		return w.toPaperclipResult(ctx, run)
+	}
+	if w.settings.Inputs != nil && w.TaskID != "" {
+		w.warn("No input file is fetched: the run has no API token.")
+	}
+	endTurn, refusal := w.takeState(ctx)
+	defer endTurn()
+	run.Result = refusal
+	if refusal == nil {
+		run.Result = new(w.execute(ctx, run, w.cannotAttach))
 		w.warnOfUnheard(*run.Result)
 	}
-	return w.present(ctx, run)
+	return w.toPaperclipResult(ctx, run)
+}
+
+func (w *wake) newRun() *store.RunRecord {
+	return &store.RunRecord{
+		ID: w.req.RunID, Agent: w.req.Agent, TaskID: w.TaskID, ProjectID: w.ProjectID, APIURL: w.req.APIURL, Token: w.req.AuthToken,
+		CloseOnSuccess: w.settings.CloseOnSuccess, SafeToRepeat: w.settings.SafeToRepeat, Survives: w.settings.SurviveRestart,
+		HasState: w.settings.HasState, IsLastTry: w.Retry >= rules.MaxRetries,
+	}
+}
+
+func (t *Runner) taskOf(run *store.RunRecord) client.Task {
+	return client.Task{
+		Client: client.Client{URL: run.APIURL, Key: run.Token, RunID: run.ID, Transport: t.Transport},
+		ID:     run.TaskID, CompanyID: run.Agent.CompanyID, AgentID: run.Agent.ID,
+	}
 }
 
 func (w *wake) lack() string {
@@ -144,15 +190,15 @@ func invalid(err error) shared.Result {
 
 var errTimedOut = errors.New("timeoutSec has passed")
 
-// execute calls the adapter.
-func (w *wake) execute(ctx context.Context, decision gather.Decision, attach func(shared.Attachment)) shared.Result {
+// execute calls the adapter, and stages the state that a success leaves.
+func (w *wake) execute(ctx context.Context, run *store.RunRecord, attach func(shared.Attachment)) shared.Result {
 	req, timeout := w.forAdapter(ctx, w.req, w.settings)
-	inputs := decision.Standing.Inputs
-	if decision.IsSubtask {
-		req.Context = gather.WithoutParams(req.Context)
+	inputs := run.TaskState.Inputs
+	if run.IsSubtask {
+		req.Context = rules.WithoutParams(req.Context)
 	}
-	req.Context = issue.Unescape(gather.WithReason(req.Context, inputs.Reason))
-	req.Params, req.Answer, req.Attempt = decision.Params, inputs.Answer, inputs.Attempt
+	req.Context = client.Unescape(rules.WithReason(req.Context, inputs.Reason))
+	req.Answer, req.Attempt = inputs.Answer, inputs.Attempt
 	req.Protected.Hidden = append(w.exposedRecords(), req.Protected.Hidden...)
 	if timeout > 0 {
 		var release func()
@@ -170,7 +216,8 @@ func (w *wake) execute(ctx context.Context, decision gather.Decision, attach fun
 		return host.ResultOf(err)
 	}
 	if result.ErrorCode == shared.CodeCancelled && errors.Is(context.Cause(ctx), errTimedOut) {
-		result.ErrorCode, result.ErrorMessage, result.TimedOut = shared.CodeTimeout, fmt.Sprintf("Timed out after %vs.", timeout.Seconds()), true
+		result.ErrorCode, result.TimedOut = shared.CodeTimeout, true
+		result.ErrorMessage = fmt.Sprintf("Timed out after %vs.", timeout.Seconds())
 	}
 	// Another adapter may not have checked.
 	if err := result.CheckTask(); err != nil {
@@ -179,6 +226,7 @@ func (w *wake) execute(ctx context.Context, decision gather.Decision, attach fun
 			result.ErrorCode, result.ErrorMessage = shared.CodeInvalidResult, fmt.Sprintf("The result cannot be carried out: %v.", err)
 		}
 	}
+	w.stageState(&result)
 	return result
 }
 
@@ -193,4 +241,26 @@ func (w *wake) warn(warning string) {
 	warning = w.masked(warning)
 	w.warnings = append(w.warnings, warning)
 	w.sink.Send(shared.Event{Warning: warning})
+}
+
+// await tries until an attempt is the last, or ctx ends. If the first is not the last, it shows the progress line.
+func (w *wake) await(ctx context.Context, progress string, attempt func() (isLast bool)) {
+	if !attempt() {
+		w.sink.Send(shared.Event{Progress: progress})
+		poll(ctx, 250*time.Millisecond, attempt)
+	}
+}
+
+// poll makes an attempt after each pause, until one is the last or ctx ends.
+func poll(ctx context.Context, pause time.Duration, attempt func() (isLast bool)) {
+	for {
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return
+		}
+		if attempt() {
+			return
+		}
+	}
 }

@@ -5,17 +5,20 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"io/fs"
 	"net/http"
 	"os"
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/tidwall/gjson"
 
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/adapterdir"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/runs"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/store"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
@@ -47,8 +50,8 @@ type world struct {
 	shared.Adapter
 	mu sync.Mutex
 	*model
-	config, dir string
-	ending      string
+	config, dir            string
+	ending, retryNotBefore string
 	// troubles come one at each call, and at the command's start.
 	troubles []string
 	jobs     []job
@@ -56,7 +59,10 @@ type world struct {
 	words int
 	moved string
 
-	isLive, isDead    bool
+	isDead bool
+	// diskFaults counts the writes that are still to fail. hadDiskFault is true once one of this wake's has.
+	diskFaults        int
+	hadDiskFault      bool
 	hasComment        bool
 	abort, lose, kill context.CancelFunc
 	// image is the directory as it was when the host died.
@@ -89,6 +95,7 @@ func (w *world) Execute(ctx context.Context, req shared.Request, sink shared.Sin
 	if req.State != nil {
 		result.State = append(slices.Clone(req.State), req.RunID...)
 	}
+	result.RetryNotBefore = w.retryNotBefore
 	result.Summary, result.CostUSD = `Summary C:\new of `+req.RunID+".", new(0.01)
 	if result.ErrorCode != "" {
 		result.ErrorMessage = "Cause of " + req.RunID + "."
@@ -175,8 +182,10 @@ func (w *world) befall(what string) {
 		if w.isLive {
 			w.lose()
 		}
+	case "disk full":
+		w.diskFaults = 4
 	case "crash":
-		if w.isLive && !w.isDead {
+		if w.isLive && !w.isDead && !w.hadDiskFault { // What neither the disk nor Paperclip has, nobody can tell.
 			w.isDead, w.image = true, w.dir+"'"
 			_ = os.CopyFS(w.image, os.DirFS(w.dir))
 			w.kill()
@@ -185,11 +194,21 @@ func (w *world) befall(what string) {
 }
 
 func (w *world) newRunner() *Runner {
-	registry := runs.New(store.Dir(w.dir), hclog.NewNullLogger())
+	registry := runs.New(adapterdir.Dir(w.dir), hclog.NewNullLogger())
 	registry.Close() // Its socket would keep the test's clock from advancing.
 	alive, kill := context.WithCancel(context.Background())
 	w.kill = kill
-	return &Runner{Adapter: w, Runs: registry, Connected: context.Background(), Alive: alive, Transport: w}
+	return &Runner{Adapter: w, Runs: registry, Connected: context.Background(), Alive: alive, Transport: w, WriteFile: w.writeFile}
+}
+
+func (w *world) writeFile(path string, content io.Reader, mode fs.FileMode) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.diskFaults > 0 {
+		w.diskFaults, w.hadDiskFault = w.diskFaults-1, true
+		return syscall.ENOSPC
+	}
+	return adapterdir.WriteFile(path, content, mode)
 }
 
 // context checks the task out, as Paperclip does, and describes the wake.
@@ -225,6 +244,7 @@ func (w *world) step(ending string, troubles []string) bool {
 	defer abort()
 	defer lose()
 	w.runs[id], w.ending, w.troubles, w.isLive, w.abort = "running", ending, troubles, true, abort
+	w.diskFaults, w.hadDiskFault = 0, false
 	w.lose = func() {
 		w.runs[id], w.isLive = "interrupted", false
 		lose()
@@ -250,7 +270,7 @@ func (w *world) step(ending string, troubles []string) bool {
 }
 
 // record is what Paperclip does with a result.
-func (w *world) record(id string, outcome Outcome, wasAborted bool) {
+func (w *world) record(id string, outcome Result, wasAborted bool) {
 	wasLive, task := w.isLive, w.task()
 	w.isLive = false
 	switch {

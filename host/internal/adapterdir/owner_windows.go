@@ -1,0 +1,5 @@
+package adapterdir
+
+import "os"
+
+func giveToOwner(*os.Root, ...string) error { return nil }

@@ -1,0 +1,236 @@
+package task
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/client"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task/rules"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task/store"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/agentconfig"
+)
+
+const (
+	// readTimeout is how long Paperclip may fail to answer before a run.
+	readTimeout = 30 * time.Second
+	// routineSource is in the context of a routine's first wake only.
+	routineSource = "routine.dispatch"
+	// maxTriggers is the most that Paperclip lists.
+	maxTriggers = 200
+)
+
+// read retries a call that comes before a run. It gets more time for a download.
+func read(ctx context.Context, more time.Duration, attempt func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout+more)
+	defer cancel()
+	return client.Retry(ctx, conflictTime, func() error { return attempt(ctx) })
+}
+
+// refuse is the result of a run that Paperclip's answers keep from starting.
+func (w *wake) refuse(why string, err error) *shared.Result {
+	result := shared.Refusal(shared.CodeSpawnFailed, w.masked(fmt.Sprintf("The command was not started, because %s: %v.", why, err)))
+	if client.IsTransient(err) {
+		result.ErrorFamily = "transient_upstream"
+	}
+	return &result
+}
+
+// decide asks Paperclip what the wake does not say, and puts the rules' decision into the run. If Paperclip cannot be
+// asked, nothing runs. It returns the run that created the task, if nobody has moved it since.
+func (w *wake) decide(ctx context.Context, claim *store.Claim, run *store.RunRecord) (madeBy string) {
+	task := w.taskOf(run)
+	facts := rules.Facts{Wake: w.Wake, Settings: w.settings, State: run.TaskState, Now: time.Now()}
+	if err := read(ctx, 0, func(ctx context.Context) error { return fetchFacts(ctx, task, claim, &facts) }); err != nil {
+		run.Skip, run.Result = &store.Skip{}, w.refuse("its task could not be read", err)
+		return ""
+	}
+	decision := rules.Decide(facts)
+	run.HistoryCursor, run.IsSubtask = facts.History.Cursor(), facts.History.WasCreatedByRun()
+	mayBeRoutines := !facts.History.WasCreatedByCall() && w.Source != "issue.create"
+	if decision.Result == nil && (run.IsSubtask || mayBeRoutines) {
+		err := read(ctx, 0, func(ctx context.Context) (err error) {
+			w.req.Params, err = fetchParams(ctx, task)
+			return err
+		})
+		if err != nil {
+			decision.Result = w.refuse("its parameters could not be fetched", err)
+		}
+	}
+	w.adopt(decision, run)
+	return decision.MadeBy
+}
+
+func (w *wake) decideOffline(run *store.RunRecord) {
+	decision := rules.DecideOffline(w.Wake, w.settings)
+	if decision.Result == nil && w.Source == routineSource {
+		decision.Result = w.refuse("its parameters could not be fetched", errors.New("the run has no task or no API token"))
+	}
+	w.adopt(decision, run)
+}
+
+func (w *wake) adopt(decision rules.Decision, run *store.RunRecord) {
+	w.Runs.Logger().Info("woken", "run", run.ID, "task", run.TaskID, "rule", decision.Rule)
+	run.TaskState, run.Skip, run.Result = decision.State, decision.Skip, decision.Result
+	if w.invalid != nil && (run.Skip == nil || w.TaskID == "" || w.req.AuthToken == "") {
+		run.Skip, run.Result = nil, new(invalid(w.invalid))
+	} else if run.Result != nil {
+		run.Result.ErrorMessage = w.masked(run.Result.ErrorMessage)
+	}
+}
+
+// fetchFacts completes facts that have the wake and the stored state. It makes only the calls that can matter.
+func fetchFacts(ctx context.Context, task client.Task, claim *store.Claim, f *rules.Facts) (err error) {
+	if f.History, err = task.History(ctx); err != nil {
+		return err
+	}
+	isAssignment := f.Wake.Kind == agentconfig.WakeTask
+	f.IsOurs = f.Wake.IsCheckedOut || isAssignment
+	if !f.IsOurs {
+		details, err := task.Read(ctx)
+		if err != nil {
+			return err
+		}
+		f.IsOurs = details.AssigneeAgentID == task.AgentID
+	}
+	if f.State.LastRun == "" && !isAssignment {
+		if f.RanBefore, err = ranSinceLastMove(ctx, task, f.History); err != nil {
+			return err
+		}
+	}
+	if f.Reply, err = fetchReply(ctx, task, f.Wake.Reply, f.State); err != nil {
+		return err
+	}
+	if f.Subtasks, err = fetchSubtasks(ctx, task, f.State.Subtasks); err != nil || !f.State.Continues {
+		return err
+	}
+	f.Failed, err = countFailed(ctx, task, claim, f.Subtasks)
+	return err
+}
+
+func ranSinceLastMove(ctx context.Context, task client.Task, history client.History) (bool, error) {
+	move, _ := history.LastMove()
+	all, err := task.Runs(ctx)
+	return slices.ContainsFunc(all, func(run client.TaskRun) bool {
+		return run.Status == "succeeded" && run.AgentID == task.AgentID && run.ContextIssueID == task.ID && run.StartedAt.After(move.At)
+	}), err
+}
+
+func fetchReply(ctx context.Context, task client.Task, ofWake client.Interaction, state store.TaskState) (client.Interaction, error) {
+	// A retry's context repeats the answer that an earlier run has had.
+	if ofWake.ID != "" && ofWake.ID != state.Inputs.Interaction {
+		return ofWake, nil
+	}
+	if state.Asked.ID == "" {
+		return client.Interaction{}, nil
+	}
+	all, err := task.Interactions(ctx)
+	if at := slices.IndexFunc(all, func(i client.Interaction) bool { return i.ID == state.Asked.ID }); at >= 0 {
+		return all[at], err
+	}
+	return client.Interaction{ID: state.Asked.ID}, err
+}
+
+func fetchSubtasks(ctx context.Context, task client.Task, ids []string) (awaited []client.Summary, err error) {
+	if len(ids) == 0 {
+		return nil, nil
+	}
+	all, err := task.Subtasks(ctx)
+	byID := map[string]client.Summary{}
+	for _, subtask := range all {
+		byID[subtask.ID] = subtask
+	}
+	for _, id := range ids {
+		gone := client.Summary{ID: id, Identifier: "A sub-task", Title: "deleted or moved elsewhere", Status: client.Cancelled}
+		awaited = append(awaited, cmp.Or(byID[id], gone))
+	}
+	return awaited, err
+}
+
+// countFailed tells a sub-task that has failed for good from one that is blocked while it waits.
+func countFailed(ctx context.Context, task client.Task, claim *store.Claim, subtasks []client.Summary) (failed int, err error) {
+	isUnderWay := func(subtask client.Summary) bool {
+		return !client.HasEnded(subtask.Status) && subtask.Status != client.Blocked
+	}
+	if slices.ContainsFunc(subtasks, isUnderWay) {
+		return 0, nil
+	}
+	for _, subtask := range subtasks {
+		if subtask.Status != client.Blocked {
+			continue
+		}
+		result, err := resultOf(ctx, task, claim, subtask)
+		if err != nil || !result.Ending.IsFailure() {
+			return failed, err
+		}
+		failed++
+	}
+	return failed, nil
+}
+
+// errStillRunning comes with all that is known so far.
+var errStillRunning = client.Transient(errors.New("a sub-task's run has not ended"))
+
+// resultOf asks Paperclip about a sub-task of another adapter's, and about one whose last run was cut short.
+func resultOf(ctx context.Context, parent client.Task, claim *store.Claim, subtask client.Summary) (found store.SubtaskResult, err error) {
+	isAssignees := func(agentID string) bool { return subtask.AssigneeAgentID == "" || subtask.AssigneeAgentID == agentID }
+	kept, err := claim.ResultOf(subtask.ID)
+	if err != nil {
+		return found, err
+	}
+	if kept != nil && isAssignees(kept.AgentID) {
+		explainsBlock := kept.Ending == store.Waiting || kept.Ending.IsFailure() && kept.Ending != store.Retry
+		if subtask.Status != client.Blocked || explainsBlock {
+			return *kept, nil
+		}
+	}
+	task := parent.Other(subtask.ID)
+	all, err := task.Runs(ctx)
+	at := slices.IndexFunc(all, func(run client.TaskRun) bool { return run.ContextIssueID == task.ID && isAssignees(run.AgentID) })
+	if err != nil || at < 0 {
+		return found, err
+	}
+	run, err := task.HeartbeatRun(ctx, all[at].RunID)
+	if err != nil {
+		return found, err
+	}
+	found = store.SubtaskResult{Ending: store.Open, ResultJSON: store.WithoutOutput(run.ResultJSON), ErrorMessage: run.Error}
+	if slices.Contains([]string{"failed", "timed_out", "cancelled", "interrupted"}, run.Status) {
+		found.Ending = store.Failed
+	}
+	comments, err := task.Comments(ctx)
+	if own := slices.IndexFunc(comments, func(c client.Comment) bool { return c.CreatedByRunID == all[at].RunID }); own >= 0 {
+		found.Summary = comments[own].Body
+	}
+	if err == nil && run.Status == "running" && subtask.Status == client.Done {
+		err = errStillRunning
+	}
+	return found, err
+}
+
+// fetchParams returns the payload of the routine's trigger, or a sub-task's parameters in that form, or nil.
+func fetchParams(ctx context.Context, task client.Task) (json.RawMessage, error) {
+	details, err := task.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if details.OriginKind != "routine_execution" {
+		_, params, err := client.SplitParams(details.Description)
+		if params == nil || details.CreatedByAgentID == "" {
+			return nil, err
+		}
+		return slices.Concat([]byte(`{"variables":`), params, []byte("}")), nil
+	}
+	// Payloads can be large, and the trigger is nearly always among the newest.
+	for _, newest := range []int{5, maxTriggers} {
+		if payload, found, err := task.TriggerPayload(ctx, details.OriginID, details.OriginRunID, newest); found || err != nil {
+			return payload, err
+		}
+	}
+	return nil, fmt.Errorf("the trigger of this task is not among the routine's last %d, or their payloads are too large to list", maxTriggers)
+}

@@ -1,0 +1,290 @@
+// Package rules decides what a wake does with its task, and what a run's result asks of Paperclip. It is pure: the same
+// facts give the same decision, and the same run the same steps, on any host.
+//
+// The work that is pending on a task decides before the wake's reason does, because that reason is only the last of
+// those that Paperclip has merged.
+package rules
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/client"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task/store"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/agentconfig"
+)
+
+// rule is one thing that a wake can do. The first whose condition holds is applied.
+type rule struct {
+	name      string
+	condition func(situation) bool
+	action    func(situation) Decision
+	// message tells the task why nothing was run. It is nil if the command runs.
+	message func(situation) string
+	// manual is the rule's row in docs/tasks.md.
+	manual string
+}
+
+var rules = []rule{
+	{"question withdrawn", situation.wasWithdrawn, settle(client.Blocked),
+		says("Nothing was run: what this task was waiting for has been withdrawn. Move it to Todo to run it again."),
+		"A person withdrew the question. Nothing runs, and the task is blocked."},
+	{"result accepted", situation.wasAccepted, settle(client.Done), says("The result was accepted."),
+		"A person accepted a result that was in review. Nothing runs, and the task is done."},
+	{"person replied", situation.hasReply, situation.runWithAnswer, nil,
+		"A person answered, rejected a result, or confirmed that a blocked task can go on. The command runs with that reply."},
+	{"join", situation.canJoin, situation.join, nil,
+		"The sub-tasks are done, or under `continue` have all ended. The command runs with their results."},
+	{"requested after a failure", situation.isRequestedAfterFailure, repeat, nil,
+		"A task that failed was moved to Todo. The failed run is repeated with the same inputs."},
+	{"requested", situation.isRequested, situation.runOnRequest, nil,
+		"The task was assigned or moved to Todo, and `runOn` has `task`. The command runs."},
+	{"retry is not due", situation.isBeforeRetry, situation.postpone, nil,
+		"Another wake came before the time of a retry. Nothing runs, and the retry is asked for again."},
+	{"retry", situation.canRetry, situation.retry, nil,
+		"The last run asked for a retry, or was interrupted and is `safeToRepeat`. It is repeated."},
+	{"never started", situation.wakesUnstarted, repeat, nil,
+		"The last command never started, and a person commented or woke the agent. It is tried again."},
+	{"woken by hand after a failure", situation.isManualAfterFailure, repeat, nil,
+		"A person woke the agent of a failed task, and `runOn` has `manual`. The failed run is repeated."},
+	{"woken by hand", situation.isManual, situation.run, nil,
+		"A person woke the agent, and `runOn` has `manual`. The command runs."},
+	{"comment during sub-tasks", situation.isCommentDuringSubtasks, situation.run, nil,
+		"A person commented while the task waits for sub-tasks, and the config's own `runOn` names `comment`. The command runs."},
+	{"comment or timer", situation.isCommentOrTimer, situation.run, nil,
+		"Someone commented or the heartbeat came, and `runOn` has that wake. The command runs."},
+	{"wait ended", situation.endsOtherWait, situation.run, nil,
+		"An approval was given, or tasks ended that the command itself had made the task wait for. The command runs."},
+	{"reminder", situation.remindsOfOpenTask, situation.run, nil,
+		"Paperclip woke the agent for a task that a run left open, and `runOn` is not set. The command runs."},
+
+	{"not ours", situation.isOthers, keepAsItIs, situation.whyNotRun,
+		"The task is another agent's. Nothing runs, and nothing changes."},
+	{"set aside", situation.isSetAside, putBack(""), situation.whyNotRun,
+		"The task was done, cancelled or in the backlog. Nothing runs, and it is put back there."},
+	{"a sub-task is blocked", situation.hasBlockedSubtask, situation.lookAgainLater, situation.aboutSubtasks,
+		"Under `continue`, a sub-task is blocked and others are open. Nothing runs, and the task is in review until it is looked at again."},
+	{"waits for sub-tasks", situation.hasSubtasks, putBack(client.Blocked), situation.aboutSubtasks,
+		"Some sub-tasks are not done. Nothing runs, and a comment names those that are blocked or cancelled."},
+	{"failure stands", situation.hasFailed, putBack(client.Blocked), situation.aboutFailure,
+		"The last run failed. Nothing runs, and the task stays blocked."},
+	{"waits for a reply", situation.awaitsReply, situation.keepAwaitingReply,
+		says("Nothing was run: this task waits for a person's reply."),
+		"A question is open. Nothing runs, and the task goes on waiting."},
+	{"does not run on tasks", situation.wasOrdered, putBack(client.Blocked), situation.aboutRunOn,
+		"The task was assigned, and `runOn` lacks `task`. Nothing runs, and the task is blocked."},
+	{"waits for something else", situation.isWaiting, putBack(client.Blocked), situation.whyNotRun,
+		"The task waits for an approval or for another task. Nothing runs, and it goes on waiting."},
+	{"not asked", func(situation) bool { return true }, putBack(""), situation.whyNotRun,
+		"In any other case nothing runs, and the task gets back the status that the wake found."},
+}
+
+// Facts are all that a decision rests on.
+type Facts struct {
+	Wake     Wake
+	Settings agentconfig.Task
+	State    store.TaskState
+	Now      time.Time
+	History  client.History
+	// IsOurs is false when the agent was only mentioned on another's task.
+	IsOurs bool
+	// RanBefore is true for a task without a record that the agent has worked on since its last move.
+	RanBefore bool
+	// Reply is the interaction that the task waits for, or else the wake's.
+	Reply client.Interaction
+	// Subtasks are those that the task waits for. Failed counts those that a failure has blocked, once the others have ended.
+	Subtasks []client.Summary
+	Failed   int
+
+	// isOffline is true when Paperclip cannot be asked, so that the wake is all that is known.
+	isOffline bool
+}
+
+// Decision is what to do about a wake.
+type Decision struct {
+	// Rule is the name of the one that applied.
+	Rule string
+	// State has the run's inputs.
+	State store.TaskState
+	// MadeBy is the run that created the task, if nobody has moved it since.
+	MadeBy string
+	// Result, unless nil, takes the place of a run. With Skip, the task's state stays as it is.
+	Result *shared.Result
+	Skip   *store.Skip
+}
+
+// Decide applies the first rule whose condition holds.
+func Decide(f Facts) Decision {
+	s := readSituation(f)
+	r := rules[slices.IndexFunc(rules, func(r rule) bool { return r.condition(s) })]
+	decision := r.action(s)
+	decision.Rule = r.name
+	if r.message != nil {
+		decision.Result = Skipped(r.message(s))
+	}
+	if s.move.Creates {
+		decision.MadeBy = s.move.RunID
+	}
+	if decision.Skip == nil {
+		decision.State.HistoryCursor, decision.State.DeferredStatus = f.History.Cursor(), ""
+	}
+	return decision
+}
+
+// DecideOffline is for a run that cannot ask Paperclip, because it has no task or no token.
+func DecideOffline(wake Wake, settings agentconfig.Task) Decision {
+	if wake.reason == reasonRetry && settings.SafeToRepeat { // The first attempt asked for it, whatever woke that.
+		settings.RunOn = nil
+	}
+	decision := Decide(Facts{Wake: wake, Settings: settings, Reply: wake.Reply, IsOurs: true, isOffline: true})
+	decision.State.Inputs.Reason, decision.State.Inputs.Attempt = wake.reason, wake.Retry+1
+	return decision
+}
+
+// Skipped is the result of a wake that runs nothing.
+func Skipped(why string) *shared.Result {
+	return &shared.Result{ExitCode: new(0), Summary: why, ResultJSON: []byte(`{"stdout":"","stderr":"","skipped":true}`)}
+}
+
+// The actions that run the command.
+
+func (s situation) run() Decision { return s.start(store.Inputs{Reason: s.reason}) }
+
+func (s situation) start(inputs store.Inputs) Decision {
+	state := s.State
+	state.Inputs, state.Inputs.Attempt, state.Retries = inputs, 1, 0
+	return Decision{State: state}
+}
+
+// repeat gives the run the inputs of the one before.
+func repeat(s situation) Decision {
+	state := s.State
+	state.Inputs.Attempt++
+	state.Retries = 0
+	return Decision{State: state}
+}
+
+func (s situation) retry() Decision {
+	next := repeat(s)
+	next.State.Retries = s.State.Retries + 1
+	return next
+}
+
+func (s situation) runWithAnswer() Decision {
+	next := s.start(store.Inputs{Reason: reasonCommented, Answer: s.Reply.Answer, Interaction: s.Reply.ID})
+	if s.Reply.ID == s.State.Asked.ID {
+		next.State.Inputs.About, next.State.Asked = s.State.Asked.About, store.Asked{}
+	}
+	return next
+}
+
+func (s situation) join() Decision {
+	next := s.start(store.Inputs{Reason: ReasonJoin, Subtasks: s.State.Subtasks})
+	next.State.Subtasks, next.State.Continues = nil, false
+	return next
+}
+
+func (s situation) runOnRequest() Decision {
+	reason := s.Wake.reason
+	switch {
+	case s.Wake.isOrder:
+	case s.State.LastRun == "":
+		reason = reasonAssigned
+	case s.Wake.Kind != agentconfig.WakeTask || s.Wake.isRepeat():
+		reason = reasonMoved
+	}
+	next := s.start(store.Inputs{Reason: reason})
+	next.State.Subtasks, next.State.Rounds = nil, 0
+	if !s.Reply.IsOpen {
+		next.State.Asked = store.Asked{}
+	}
+	return next
+}
+
+// The actions that run nothing.
+
+func (s situation) skip(skip store.Skip) Decision {
+	skip.SawAllEnded = s.hasSubtasks() && s.allSubtasksEnded()
+	return Decision{State: s.State, Skip: &skip}
+}
+
+func keepAsItIs(s situation) Decision { return s.skip(store.Skip{}) }
+
+// settle ends the wait for a person with a new status.
+func settle(status client.Status) func(situation) Decision {
+	return func(s situation) Decision { return s.skip(store.Skip{Status: status, Settles: true}) }
+}
+
+// putBack restores the status that the wake found. A task that was under way gets waitsIn, unless that is empty.
+func putBack(waitsIn client.Status) func(situation) Decision {
+	return func(s situation) Decision {
+		if s.found == client.Todo || s.found == client.InProgress {
+			return s.skip(store.Skip{Status: waitsIn})
+		}
+		return s.skip(store.Skip{Status: s.found})
+	}
+}
+
+func (s situation) keepAwaitingReply() Decision {
+	if s.State.Asked.About == client.Blocked {
+		return putBack(client.Blocked)(s)
+	}
+	return putBack(client.InReview)(s)
+}
+
+// lookAgainLater sets a reminder. Beside a blocked sub-task, Paperclip tells nothing of the last one's end.
+func (s situation) lookAgainLater() Decision {
+	const shortest, longest = time.Minute, 24 * time.Hour
+	wait := min(max(s.Now.Sub(s.State.HistoryCursor), shortest), longest)
+	return s.skip(store.Skip{Status: client.InReview, RemindAt: s.Now.Add(wait)})
+}
+
+// postpone fails the run, because that is the only way to ask Paperclip for a retry.
+func (s situation) postpone() Decision {
+	at := s.State.RetryAt.UTC().Format(time.RFC3339)
+	result := shared.Refusal(shared.CodeReportedFailure,
+		fmt.Sprintf("Nothing was run: the next attempt waits until %s. The last one failed: %s", at, s.State.Cause))
+	result.ErrorFamily, result.RetryNotBefore = "transient_upstream", at
+	return Decision{State: s.State, Skip: &store.Skip{}, Result: &result}
+}
+
+// The messages.
+
+func says(text string) func(situation) string { return func(situation) string { return text } }
+
+func (s situation) whyNotRun() string {
+	if s.runsOn(s.kind) {
+		return "Nothing was run: nobody has asked for this task to be done now."
+	}
+	return fmt.Sprintf("Nothing was run: this was a %s wake, and the agent's runOn is %v.", s.kind, s.Settings.RunOn)
+}
+
+func (s situation) aboutRunOn() string {
+	return fmt.Sprintf("Nothing was run: the agent's runOn is %v, so being given a task does not start it.", s.Settings.RunOn)
+}
+
+func (s situation) aboutFailure() string {
+	return "Nothing was run, so the last run's failure stands. Move the task to Todo to run it again.\n\n" + s.State.Cause
+}
+
+func (s situation) aboutSubtasks() string {
+	const mostNamed = 20
+	var stuck []string
+	for _, subtask := range s.Subtasks {
+		if subtask.Status == client.Cancelled || subtask.Status == client.Blocked {
+			stuck = append(stuck, fmt.Sprintf("- %s (%.100s) is %s.", subtask.Identifier, subtask.Title, subtask.Status))
+		}
+	}
+	if len(stuck) > mostNamed {
+		stuck = append(stuck[:mostNamed], fmt.Sprintf("- So are %d more.", len(stuck)-mostNamed))
+	}
+	until := "they are; to go on without one, mark that done"
+	if s.State.Continues {
+		until = "each is done, has failed or is cancelled"
+	}
+	return strings.TrimSpace(fmt.Sprintf("Nothing was run: %d of this task's %d sub-tasks are not done. It goes on when %s.\n\n%s",
+		len(s.Subtasks)-s.countSubtasks(client.Done), len(s.Subtasks), until, strings.Join(stuck, "\n")))
+}

@@ -1,0 +1,232 @@
+package store
+
+import (
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"net/url"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/client"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+	"github.com/tidwall/gjson"
+)
+
+// Ending is how the last run of a task ended. It is empty before the first.
+type Ending string
+
+// The endings.
+const (
+	// Open is a success that left the task as it was.
+	Open    Ending = "open"
+	Done    Ending = "done"
+	Waiting Ending = "waiting"
+	// Retry is a failure that is to be tried again.
+	Retry  Ending = "retry"
+	Failed Ending = "failed"
+	// Unstarted is a failure before the command began, and Interrupted a run that was cancelled or lost.
+	Unstarted   Ending = "unstarted"
+	Interrupted Ending = "interrupted"
+)
+
+// IsFailure reports whether the last run's work is still to be done.
+func (s Ending) IsFailure() bool {
+	return s == Retry || s == Failed || s == Unstarted || s == Interrupted
+}
+
+// TaskState is what is known of a task between its runs.
+type TaskState struct {
+	LastRun Ending `json:"state,omitempty"`
+	// HistoryCursor is where the task's history stood when the last run began.
+	HistoryCursor time.Time `json:"mark,omitzero"`
+	// Inputs are the last run's, which a retry gets again.
+	Inputs Inputs `json:"inputs,omitzero"`
+	// Cause is the last run's error message.
+	Cause string `json:"cause,omitempty"`
+	// Retries and Rounds count the retries and the sets of sub-tasks since a person's word.
+	Retries int       `json:"retries,omitempty"`
+	Rounds  int       `json:"rounds,omitempty"`
+	RetryAt time.Time `json:"retryAt,omitzero"`
+
+	// Asked and Subtasks are what the task waits for.
+	Asked    Asked    `json:"asked,omitzero"`
+	Subtasks []string `json:"subtasks,omitempty"`
+	// Continues is true when the sub-tasks are joined however they end.
+	Continues bool `json:"continues,omitempty"`
+	// DeferredStatus is the status that the task is to get, if a run has left it in the backlog on the way there.
+	DeferredStatus client.Status `json:"parked,omitempty"`
+	// Delivered is the last run whose delivery has ended.
+	Delivered string `json:"delivered,omitempty"`
+}
+
+// Inputs tell a command why it runs.
+type Inputs struct {
+	Reason  string        `json:"reason,omitempty"`
+	Attempt int           `json:"attempt,omitempty"`
+	Answer  shared.Answer `json:"answer,omitzero"`
+	// Interaction is the id of what Answer replies to, and About the status that it was to confirm.
+	Interaction string        `json:"interaction,omitempty"`
+	About       client.Status `json:"about,omitempty"`
+	// Subtasks are those that the run joins.
+	Subtasks []string `json:"subtasks,omitempty"`
+}
+
+// Asked is an interaction. About is the status that it is to confirm, or empty for a question.
+type Asked struct {
+	ID    string        `json:"id,omitempty"`
+	About client.Status `json:"about,omitempty"`
+}
+
+// Phase is how far a run of a task is.
+type Phase string
+
+// The phases, in order. A run may skip some.
+const (
+	// Preparing is all that comes before the command: waiting for a turn, and fetching inputs.
+	Preparing Phase = "preparing"
+	Running   Phase = "running"
+	// Delivering is carrying out the result, while Paperclip waits for it.
+	Delivering Phase = "delivering"
+	// Recording is waiting until Paperclip has recorded the result.
+	Recording Phase = "recording"
+	// Late is carrying out a result that Paperclip will not record.
+	Late Phase = "late"
+	// Closing is storing the task's new state.
+	Closing   Phase = "closing"
+	Delivered Phase = "delivered"
+)
+
+// RunRecord is one wake, with all that another host needs to finish its delivery.
+type RunRecord struct {
+	Phase     Phase        `json:"phase"`
+	ID        string       `json:"id"`
+	Agent     shared.Agent `json:"agent"`
+	TaskID    string       `json:"taskId,omitempty"`
+	ProjectID string       `json:"projectId,omitempty"`
+	APIURL    string       `json:"apiUrl"`
+	Token     string       `json:"token"`
+
+	CloseOnSuccess *bool `json:"closeOnSuccess,omitempty"`
+	SafeToRepeat   bool  `json:"safeToRepeat,omitempty"`
+	Survives       bool  `json:"survives,omitempty"`
+	// IsLastTry is true when Paperclip would not retry a failure.
+	IsLastTry bool `json:"isLastTry,omitempty"`
+	// IsSubtask is true when a run made the task, so that a join may want its result.
+	IsSubtask bool `json:"isSubtask,omitempty"`
+	// HasState is true when the run may have staged a state.
+	HasState bool `json:"hasState,omitempty"`
+
+	// TaskState is the task's, with this run's inputs.
+	TaskState TaskState `json:"state"`
+	// HistoryCursor is where the task's history stood at the wake.
+	HistoryCursor time.Time `json:"mark,omitzero"`
+	// Skip is set for a wake that runs nothing.
+	Skip *Skip `json:"skip,omitempty"`
+
+	// Result is nil while the command runs.
+	Result *shared.Result `json:"result,omitempty"`
+	Files  []File         `json:"files,omitempty"`
+	// Late is true once Paperclip is known not to record the result.
+	Late bool `json:"late,omitempty"`
+
+	// View is nil until the delivery has looked at the task.
+	View *client.View `json:"view,omitempty"`
+	// Made has the ids of what steps have created, by their keys.
+	Made map[string]string `json:"made,omitempty"`
+	// SpentBefore is the ledger's total before the bill was first sent.
+	SpentBefore *int64 `json:"spentBefore,omitempty"`
+	// Notes are sentences for the task's page.
+	Notes []string `json:"notes,omitempty"`
+}
+
+// Skip says what a wake that runs nothing does with its task.
+type Skip struct {
+	// Status is the one to put back, or empty.
+	Status client.Status `json:"status,omitempty"`
+	// Settles is true when the wake ends the wait for an interaction, so that Status is a new one.
+	Settles bool `json:"settles,omitempty"`
+	// RemindAt, unless zero, is when Paperclip is to wake the agent again.
+	RemindAt time.Time `json:"remindAt,omitzero"`
+	// SawAllEnded is true when the wake found none of the task's sub-tasks open.
+	SawAllEnded bool `json:"sawAllEnded,omitempty"`
+}
+
+// File is an attachment that waits on disk.
+type File struct {
+	Name        string `json:"name"`
+	ContentType string `json:"contentType"`
+	Size        int64  `json:"size"`
+	SHA256      string `json:"sha256"`
+}
+
+// SubtaskResult is the result of a sub-task's last run. Paperclip wakes the parent before it has recorded that, never records
+// one that outlived a restart, and serves a large one without its own keys.
+type SubtaskResult struct {
+	AgentID      string          `json:"agentId"`
+	Ending       Ending          `json:"state"`
+	Summary      string          `json:"summary,omitempty"`
+	ResultJSON   json.RawMessage `json:"resultJson,omitempty"`
+	ErrorMessage string          `json:"errorMessage,omitempty"`
+}
+
+func (s Store) outcomePath(taskID string) string {
+	return s.path("outcomes", url.QueryEscape(taskID)+".json")
+}
+
+// KeepResult stores a run's for the task's parent.
+func (c *Claim) KeepResult(run *RunRecord, ending Ending) error {
+	result := run.Result
+	kept := SubtaskResult{run.Agent.ID, ending, result.Summary, WithoutOutput(result.ResultJSON), result.ErrorMessage}
+	return write(c.store, c.store.outcomePath(run.TaskID), &kept)
+}
+
+// ResultOf returns nil for a task that has not run under this adapters directory.
+func (c *Claim) ResultOf(taskID string) (*SubtaskResult, error) {
+	return read[SubtaskResult](c.store.outcomePath(taskID))
+}
+
+// TaskStateOf returns another task's, or nil.
+func (c *Claim) TaskStateOf(agentID, taskID string) (*TaskState, error) {
+	return read[TaskState](c.store.path("tasks", Key(agentID, taskID)+".json"))
+}
+
+// WithoutOutput takes from a resultJson what repeats the run's log and its summary.
+func WithoutOutput(details []byte) json.RawMessage {
+	kept := map[string]json.RawMessage{}
+	for key, value := range gjson.ParseBytes(details).Map() {
+		if !slices.Contains([]string{"stdout", "stderr", "stdoutTruncated", "stderrTruncated", "finalResponse"}, key) {
+			kept[key] = json.RawMessage(value.Raw)
+		}
+	}
+	encoded, _ := json.Marshal(kept) // What is not JSON counts as none.
+	return encoded
+}
+
+// Set is a run's sub-tasks, while they are not all there.
+type Set struct {
+	// IsAbandoned is true when they never will be.
+	IsAbandoned bool `json:"isAbandoned"`
+}
+
+func (s Store) setPath(runID string) string { return s.path("sets", url.QueryEscape(runID)+".json") }
+
+// BeginSet holds back the runs of the sub-tasks that a run is about to create.
+func (c *Claim) BeginSet(runID string) error { return write(c.store, c.store.setPath(runID), &Set{}) }
+
+// EndSet lets them start, or tells them that they will not. A run without a set is left as it is.
+func (c *Claim) EndSet(runID string, isWhole bool) error {
+	path := c.store.setPath(runID)
+	switch _, err := os.Lstat(path); {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case isWhole:
+		return os.Remove(path)
+	default:
+		return write(c.store, path, &Set{IsAbandoned: true})
+	}
+}
+
+// Set returns nil if nothing holds back the sub-tasks of that run.
+func (c *Claim) Set(runID string) (*Set, error) { return read[Set](c.store.setPath(runID)) }

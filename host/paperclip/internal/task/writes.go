@@ -1,0 +1,220 @@
+package task
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"math"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/client"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task/rules"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+)
+
+var errChangedMeanwhile = client.Transient(errors.New("its status changed meanwhile"))
+
+func (d *delivery) look(ctx context.Context) error {
+	view, history, err := d.task.Look(ctx, d.run.HistoryCursor)
+	if err != nil {
+		return err
+	}
+	// Later, this delivery's own writes would pass for the command's.
+	d.run.View, d.fresh = &view, &history
+	d.save()
+	return nil
+}
+
+// yieldToOthers reports whether someone else has moved the task since the wake. No write is conditional, so it puts
+// back a change that came just before one of the run's.
+func (d *delivery) yieldToOthers(ctx context.Context) (moved bool, err error) {
+	if d.fresh == nil {
+		history, err := d.task.History(ctx)
+		if err != nil {
+			return false, err
+		}
+		d.fresh = &history
+	}
+	recent := d.fresh.After(d.run.HistoryCursor)
+	theirs, moved := recent.MoveByOthers(d.run.ID)
+	ours, wrote := recent.LastMoveBy(d.run.ID)
+	if last, _ := recent.LastMove(); !moved || !wrote || last != ours || theirs.Status == "" || theirs.Status == ours.Status {
+		return moved, nil
+	}
+	return true, d.write(ctx, rules.Step{Status: theirs.Status, Reason: "A person blocked this task during its run."}, ours.Status)
+}
+
+func (d *delivery) restoreMove(ctx context.Context) error {
+	view, history, err := d.task.Look(ctx, d.run.HistoryCursor)
+	theirs, moved := history.After(d.run.HistoryCursor).MoveByOthers(d.run.ID)
+	if err != nil || !moved || theirs.Status != client.Backlog || view.Status != client.Blocked {
+		return err
+	}
+	return d.write(ctx, rules.Step{Status: client.Backlog}, client.Blocked)
+}
+
+// write fails if the task turns out to have been in a status other than those expected.
+func (d *delivery) write(ctx context.Context, step rules.Step, expected ...client.Status) error {
+	d.wroteStatus, d.fresh = true, nil
+	replaced, err := d.patch(ctx, step)
+	if replaced != "" && !slices.Contains(expected, replaced) {
+		return errChangedMeanwhile
+	}
+	return err
+}
+
+func (d *delivery) setStatus(ctx context.Context, step rules.Step, mayHaveHappened bool) error {
+	if moved, err := d.yieldToOthers(ctx); moved || err != nil {
+		return err
+	}
+	ours, wrote := d.fresh.LastMoveBy(d.run.ID)
+	// "done" may have passed the task to a reviewer. A failure to hear of "done" does not undo it.
+	if wrote && (ours.Status == client.Done || mayHaveHappened && (ours.Status == step.Status || ours.Reassigns)) {
+		return nil
+	}
+	return d.write(ctx, step, client.InProgress, d.run.View.Status, ours.Status)
+}
+
+// patch returns the status that it replaced, if that was another.
+func (d *delivery) patch(ctx context.Context, step rules.Step) (replaced client.Status, err error) {
+	update := client.Update{Status: step.Status, Comment: step.Text}
+	if step.Status == client.Blocked {
+		update.Unblock = d.task.BlockedFor(step.Reason)
+	}
+	if step.Status == client.InReview && !step.RemindAt.IsZero() {
+		details, err := d.task.Read(ctx)
+		if err != nil {
+			return "", err
+		}
+		update.Policy = map[string]any{}
+		maps.Copy(update.Policy, details.ExecutionPolicy)
+		update.Policy["monitor"] = map[string]any{"nextCheckAt": step.RemindAt.UTC(), "notes": "Waiting for its sub-tasks."}
+	}
+	replaced, err = d.task.Update(ctx, update)
+	// Paperclip takes in_review only with something to wait for, and that may have been answered already.
+	if step.Status == client.InReview && client.StatusOf(err) == http.StatusUnprocessableEntity {
+		step.Status = client.Blocked
+		return d.patch(ctx, step)
+	}
+	return replaced, err
+}
+
+func (d *delivery) upload(ctx context.Context, index int, mayHaveHappened bool) error {
+	file := d.run.Files[index]
+	if mayHaveHappened {
+		all, err := d.task.Attachments(ctx)
+		if err != nil {
+			return err
+		}
+		// Paperclip may respell a name. Then equal files are told apart by their number.
+		alike := slices.DeleteFunc(all, func(a client.Attachment) bool { return a.SHA256 != file.SHA256 })
+		isNamed := slices.ContainsFunc(alike, func(a client.Attachment) bool { return a.OriginalFilename == file.Name })
+		isPlain := !strings.ContainsFunc(file.Name, func(r rune) bool { return r < ' ' || r > '~' || r == '\\' || r == '/' })
+		if isNamed || !isPlain && len(alike) > d.earlierCopies(index) {
+			return nil
+		}
+	}
+	content, err := os.Open(d.claim.FilePath(index))
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	return d.task.Upload(ctx, file.Name, file.ContentType, content, file.Size)
+}
+
+func (d *delivery) earlierCopies(index int) (count int) {
+	for _, file := range d.run.Files[:index] {
+		if file.SHA256 == d.run.Files[index].SHA256 {
+			count++
+		}
+	}
+	return count
+}
+
+func (d *delivery) comment(ctx context.Context, taskID, text string, mayHaveHappened bool) error {
+	task := d.task.Other(taskID)
+	if mayHaveHappened {
+		// It may have been posted before the run was known to be late, by Paperclip too.
+		start := strings.Map(client.StorableRune, strings.TrimSpace(strings.TrimSuffix(text, rules.LateNote(d.run.ID))))
+		isIt := func(c client.Comment) bool {
+			return c.CreatedByRunID == d.run.ID && strings.HasPrefix(string(client.Unescape([]byte(c.Body))), start)
+		}
+		if all, err := task.Comments(ctx); err != nil || slices.ContainsFunc(all, isIt) {
+			return err
+		}
+	}
+	return task.AddComment(ctx, text)
+}
+
+var confirmations = map[client.Status]string{
+	client.InReview: "Please review this run's result.",
+	client.Blocked:  "This task is blocked. Confirm when it can go on.",
+}
+
+func (d *delivery) ask(ctx context.Context, step rules.Step) (err error) {
+	var id string
+	if step.Status != "" {
+		id, err = d.task.AskToConfirm(ctx, confirmations[step.Status])
+	} else if question, invalid := shared.ParseQuestion(d.run.Result.Question); invalid == nil {
+		id, err = d.task.Ask(ctx, question)
+	} else {
+		return invalid
+	}
+	if err == nil {
+		d.made(step.Key, id)
+	}
+	return err
+}
+
+// billingTypes are the names that a result may use, and those of Paperclip's ledger.
+var billingTypes = map[string]string{
+	"api": "metered_api", "metered_api": "metered_api", "subscription": "subscription_included", "subscription_included": "subscription_included",
+	"subscription_overage": "subscription_overage", "credits": "credits", "fixed": "fixed",
+}
+
+// bill does what Paperclip does with a result that it records. A cost event has no key, so the ledger's total tells
+// whether it has been sent.
+func (d *delivery) bill(ctx context.Context) error {
+	result := d.run.Result
+	usage, billingType := *cmp.Or(result.Usage, &shared.Usage{}), cmp.Or(billingTypes[result.BillingType], "unknown")
+	cents := int64(math.Round(max(*cmp.Or(result.CacheAdjustedCostUSD, result.CostUSD, new(0.0)), 0) * 100))
+	if billingType == "subscription_included" {
+		cents = 0
+	}
+	if result.UsageBasis == "session_cumulative" {
+		usage = shared.Usage{} // Only Paperclip knows how much of it is this run's.
+	}
+	if cents == 0 && usage == (shared.Usage{}) {
+		return nil
+	}
+	if run, err := d.task.HeartbeatRun(ctx, d.run.ID); err != nil || run.UsageJSON != nil {
+		return err
+	}
+	spent, err := d.spent(ctx)
+	if err != nil || d.run.SpentBefore != nil && spent != *d.run.SpentBefore {
+		return err
+	}
+	d.run.SpentBefore = &spent
+	d.save()
+	provider := cmp.Or(result.Provider, "unknown")
+	return d.task.AddCost(ctx, d.task.CompanyID, client.CostEvent{
+		AgentID: d.run.Agent.ID, RunID: d.run.ID, TaskID: d.run.TaskID, ProjectID: d.run.ProjectID, OccurredAt: time.Now().UTC(),
+		CostCents: cents, BillingType: billingType, Usage: usage,
+		Provider: provider, Biller: cmp.Or(result.Biller, provider), Model: cmp.Or(result.Model, "unknown"),
+	})
+}
+
+// spent is a number that grows with each bill of the task, or of the agent where there is no task.
+func (d *delivery) spent(ctx context.Context) (total int64, err error) {
+	if d.task.ID == "" {
+		agent, err := d.task.Agent(ctx, d.task.AgentID)
+		return agent.SpentMonthlyCents, err
+	}
+	costs, err := d.task.Costs(ctx)
+	return costs.CostCents + costs.InputTokens + costs.OutputTokens + costs.CachedInputTokens, err
+}
