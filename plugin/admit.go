@@ -4,16 +4,16 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/report/record"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/fault"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/policy"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/resolve"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/run/slot"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/fault"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/config"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/report"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/resolve"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/supervise"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
 // admit waits for a slot, and then makes the plan anew. It returns a plan with a slot, or a plan with a fault.
-func (a *Adapter) admit(ctx context.Context, warn func(string), plan resolve.Plan, makePlan func() resolve.Plan) (resolve.Plan, *slot.Slot) {
+func (a *Adapter) admit(ctx context.Context, warn func(string), plan resolve.Plan, makePlan func() resolve.Plan) (resolve.Plan, *supervise.Slot) {
 	dir := adaptersDir()
 	if plan.Failed() {
 		return plan, nil
@@ -22,11 +22,11 @@ func (a *Adapter) admit(ctx context.Context, warn func(string), plan resolve.Pla
 		plan.Fail(fault.Cancelled(ctx, "Cancelled before the command started"))
 		return plan, nil
 	}
-	place, err := slot.Take(dir, plan.Policy.MaxConcurrentRuns)
+	place, err := supervise.TakeSlot(dir, plan.Policy.MaxConcurrentRuns)
 	if place == nil && err == nil {
 		warn(fmt.Sprintf("Waiting for another run to end: the operator's policy allows %d at once (maxConcurrentRuns).", plan.Policy.MaxConcurrentRuns))
-		place, err = slot.Await(ctx, dir, func() int {
-			current, _ := policy.Load(dir) // One that cannot be read has no limit, and refuses the run below.
+		place, err = supervise.AwaitSlot(ctx, dir, func() int {
+			current, _ := config.LoadPolicy(dir) // One that cannot be read has no limit, and refuses the run below.
 			return current.MaxConcurrentRuns
 		})
 		if place != nil {
@@ -49,16 +49,16 @@ func (a *Adapter) admit(ctx context.Context, warn func(string), plan resolve.Pla
 
 // awaitTurn waits until no other run has the directories that the config's attachments reach into. It returns nil if
 // the plan needs no turn, or has a fault.
-func awaitTurn(ctx context.Context, warn func(string), plan *resolve.Plan) (turn *slot.Turn, waited bool) {
+func awaitTurn(ctx context.Context, warn func(string), plan *resolve.Plan) (turn *supervise.Turn, waited bool) {
 	if plan.Failed() || len(plan.Config.Attachments) == 0 {
 		return nil, false
 	}
-	dirs := record.ReachOf(*plan).Directories(plan.Config.Attachments)
-	turn, err := slot.TakeTurn(dirs)
+	dirs := report.ReachOf(*plan).Directories(plan.Config.Attachments)
+	turn, err := supervise.TakeTurn(dirs)
 	if waited = turn == nil && err == nil; waited {
 		warn("Waiting for another run to end: the attachments of both configs reach into the same directory. " +
 			"To run side by side, write the files to $PAPERCLIP_OUTPUT_DIR, and remove attachments from the config.")
-		turn, err = slot.AwaitTurn(ctx, dirs)
+		turn, err = supervise.AwaitTurn(ctx, dirs)
 	}
 	if err != nil {
 		plan.Fail(fault.New(shared.CodeSpawnFailed, "The run cannot take its turn at the directory of its attachments: %v.", err).

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/config"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/resolve"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/config"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/resolve"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 

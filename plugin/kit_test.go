@@ -17,8 +17,8 @@ import (
 	"github.com/tidwall/gjson"
 	"go.uber.org/goleak"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/run/job"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/run/logging"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/process"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
@@ -260,7 +260,7 @@ func exists(path string) bool {
 
 func needsSubreaper(t *testing.T) {
 	t.Helper()
-	if !job.CanConfine {
+	if !spec.CanConfine {
 		t.Skip("the portable path has process groups only")
 	}
 }
@@ -270,12 +270,12 @@ func (k *kit) captureLog() func() string {
 	k.adapter.Close()
 	file, err := os.Create(filepath.Join(k.dir, "log"))
 	k.must(err)
-	stderr := logging.Output
-	logging.Output = file
+	stderr := process.Stderr
+	process.Stderr = file
 	k.adapter = New("1.2.3")
 	return func() string {
 		k.adapter.Close()
-		logging.Output = stderr
+		process.Stderr = stderr
 		k.must(file.Close())
 		return k.read(file.Name())
 	}

@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/run/job"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
@@ -46,7 +46,7 @@ func TestLimitOnOutputCutsExactly(t *testing.T) {
 }
 
 func TestPortablePathRefusesConfinement(t *testing.T) {
-	if job.CanConfine {
+	if spec.CanConfine {
 		t.Skip("needs the build tag portable")
 	}
 	for _, confinement := range []object{sandboxed, {"limits.memoryMB": 100}, {"user": "nobody"}} {

@@ -11,10 +11,10 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/fault"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/paths"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/resolve"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/sandbox/placeholder"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/fault"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/paths"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/resolve"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/sandbox"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
@@ -34,7 +34,7 @@ func prepare(plan resolve.Plan) (undo func(), problem *fault.Fault) {
 		}
 		linkHome(plan.SandboxHome)
 		for _, path := range plan.Placeholders {
-			release, err := placeholder.Hold(path)
+			release, err := sandbox.HoldPlaceholder(path)
 			// What the user cannot create, the command cannot either.
 			releases = append(releases, release)
 			if err != nil && !errors.Is(err, syscall.ENOTDIR) && !errors.Is(err, syscall.EROFS) {

@@ -4,21 +4,17 @@ import (
 	"context"
 	"slices"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/remote/far"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/remote/near"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/remote/reach"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/remote/targets"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/remote/wire"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/report/record"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/config"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/fault"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/resolve"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/fault"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/config"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/remote"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/report"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/resolve"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
 // RunOnTarget takes over the process if another machine's adapter started it, as the far side of its runs. Otherwise it
 // returns at once. A program whose configs may have a target calls it in main.
-func (a *Adapter) RunOnTarget() { far.Main(engine{a}) }
+func (a *Adapter) RunOnTarget() { remote.Main(engine{a}) }
 
 // engine is the adapter, as the far side sees it.
 type engine struct{ *Adapter }
@@ -28,7 +24,7 @@ func (e engine) Release() string { return e.version }
 func (e engine) Run(ctx context.Context, in resolve.Input, sink shared.Sink) shared.Result {
 	ctx, release := in.CancelOnKill(ctx)
 	defer release()
-	return e.executeHere(ctx, in, record.New(e.version, in, sink))
+	return e.executeHere(ctx, in, report.NewRecorder(e.version, in, sink))
 }
 
 func (e engine) Test(in resolve.Input) shared.Report {
@@ -38,14 +34,14 @@ func (e engine) Test(in resolve.Input) shared.Report {
 
 // trip is a request on its way to a target.
 type trip struct {
-	resolve.Departure
-	near.Run
+	resolve.RemoteRequest
+	remote.Request
 }
 
 // planTrip looks at this machine only. Close the trip's files.
 func (a *Adapter) planTrip(in resolve.Input, name string, isEnvironment bool) *trip {
-	t := &trip{Departure: resolve.Depart(in, a.machine(), name), Run: near.Run{Files: &near.Files{}}}
-	target, problem := targets.Find(adaptersDir(), name)
+	t := &trip{RemoteRequest: resolve.ForTarget(in, a.machine(), name), Request: remote.Request{Files: &remote.Files{}}}
+	target, problem := config.FindTarget(adaptersDir(), name)
 	if isEnvironment && in.Config.Target == config.Local {
 		problem = fault.New(shared.CodeInvalidConfig, "The config's target is local, and the agent's environment is remote.").Remedy("Change one of them.")
 	} else if isEnvironment && problem != nil {
@@ -55,11 +51,11 @@ func (a *Adapter) planTrip(in resolve.Input, name string, isEnvironment bool) *t
 	if !t.Failed() && len(t.Config.Files) > 0 {
 		t.Fail(t.Files.Select(t.FilesFrom, t.Config.Files, t.Hidden))
 	}
-	t.Order = reach.Order{
+	t.Destination = remote.Destination{
 		Target: target, RunID: in.RunID, AgentID: in.Agent.ID, Timeout: t.Config.Timeout, Grace: t.Config.Grace, MemoryMB: t.Config.Limits[config.MemoryMB], OnWait: func(string) {},
 	}
-	t.Call = wire.Call{
-		Request: wire.Request{Request: t.Request}, HasFiles: len(t.Files.Own) > 0, Gateway: t.Gateway, Policy: t.Policy.Document, PolicyAt: t.Policy.File, Equipment: t.Equipment,
+	t.Call = remote.Call{
+		Request: remote.JSONRequest{Request: t.RemoteRequest.Request}, HasFiles: len(t.Files.Own) > 0, Gateway: t.Gateway, Policy: t.Policy.Document, PolicyAt: t.Policy.File, AgentFiles: t.AgentFiles,
 	}
 	inputs := slices.Clone(in.Inputs)
 	for _, subtask := range in.Subtasks {
@@ -72,8 +68,8 @@ func (a *Adapter) planTrip(in resolve.Input, name string, isEnvironment bool) *t
 }
 
 // executeThere applies the policy and takes the slot here.
-func (a *Adapter) executeThere(ctx context.Context, in resolve.Input, rec *record.Record, name string, isEnvironment bool) shared.Result {
-	t := &trip{Run: near.Run{Files: &near.Files{}}}
+func (a *Adapter) executeThere(ctx context.Context, in resolve.Input, rec *report.Recorder, name string, isEnvironment bool) shared.Result {
+	t := &trip{Request: remote.Request{Files: &remote.Files{}}}
 	defer func() { t.Files.Close() }()
 	makePlan := func() resolve.Plan {
 		t.Files.Close()
@@ -94,8 +90,8 @@ func (a *Adapter) executeThere(ctx context.Context, in resolve.Input, rec *recor
 		t.Stdin = in.StdinFile
 	}
 	t.Call.HasStdin, t.Kill, t.Sink = t.Stdin != nil, in.Kill, rec.Relay
-	t.OnWait = func(line string) { rec.Relay(shared.Event{Warning: record.ForDisplay(in.Masker, line)}) }
-	end, failure := a.targets.Do(ctx, t.Run)
+	t.OnWait = func(line string) { rec.Relay(shared.Event{Warning: report.ForDisplay(in.Masker, line)}) }
+	end, failure := a.targets.Do(ctx, t.Request)
 	result := end.Result
 	result.State, result.Duration, result.CPU, result.PeakMemoryBytes = end.State, end.Duration, end.CPU, end.PeakMemoryBytes
 	if failure != nil {
@@ -115,7 +111,7 @@ func (a *Adapter) testThere(ctx context.Context, in resolve.Input, name string, 
 	if t.Failed() {
 		return problemsOf(t.Plan)
 	}
-	end, failure := a.targets.Do(ctx, t.Run)
+	end, failure := a.targets.Do(ctx, t.Request)
 	if failure != nil {
 		t.Fail(failure.Under(fault.CheckTarget))
 	}

@@ -11,15 +11,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
-
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/sandbox"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/sandbox/probe"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
 var (
 	sandboxed = object{"sandbox": true}
-	machine   probe.Cache
+	machine   sandbox.Probe
 )
 
 func needsLandlock(t *testing.T) {
@@ -30,10 +29,10 @@ func needsLandlock(t *testing.T) {
 	}
 }
 
-type fixedSupport probe.Support
+type fixedSupport spec.Support
 
-func (s fixedSupport) Get() probe.Support { return probe.Support(s) }
-func (fixedSupport) Forget()              {}
+func (s fixedSupport) Get() spec.Support { return spec.Support(s) }
+func (fixedSupport) Forget()             {}
 
 // newBox returns a kit whose adapter sees this machine with an older Landlock, or without namespaces.
 func newBox(t *testing.T, abi int, namespaces bool) *kit {
@@ -56,7 +55,7 @@ const newestABI = math.MaxInt
 
 func inNamespaces(t *testing.T) *kit { return newBox(t, newestABI, true) }
 
-func (k *kit) kernel() sandbox.Kernel { return k.adapter.support.Get().Kernel }
+func (k *kit) kernel() spec.Kernel { return k.adapter.support.Get().Kernel }
 
 // onEachKernel runs a test of the basic sandbox with every Landlock ABI at which it works differently, from oldest up to
 // this kernel's.
@@ -93,7 +92,7 @@ func onKernels(t *testing.T, namespaces bool, abis []int, test func(k *kit)) {
 		abis = []int{abis[0], abis[len(abis)-1]}
 	}
 	for _, abi := range abis {
-		t.Run(fmt.Sprint(sandbox.Kernel{Namespaces: namespaces}.Name(), "-ABI", abi), func(t *testing.T) { test(newBox(t, abi, namespaces)) })
+		t.Run(fmt.Sprint(spec.Kernel{Namespaces: namespaces}.Name(), "-ABI", abi), func(t *testing.T) { test(newBox(t, abi, namespaces)) })
 	}
 }
 

@@ -13,15 +13,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/process"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
-
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/run/procfs"
 )
 
 // processesIn lists the processes whose working directory is dir.
 func processesIn(dir string) (pids []int) {
-	for _, p := range procfs.WithDescendants(os.Getpid(), procfs.OwnChildren()) {
-		if cwd, _ := os.Readlink(procfs.Path(p.PID, "cwd")); cwd == dir {
+	for _, p := range process.WithDescendants(os.Getpid(), process.OwnChildren()) {
+		if cwd, _ := os.Readlink(process.ProcPath(p.PID, "cwd")); cwd == dir {
 			pids = append(pids, p.PID)
 		}
 	}
@@ -29,7 +28,7 @@ func processesIn(dir string) (pids []int) {
 }
 
 func parentOf(pid int) int {
-	p, _ := procfs.Read(pid)
+	p, _ := process.Read(pid)
 	return p.Parent
 }
 
@@ -86,7 +85,7 @@ func TestSandboxOutlivesNoHelper(t *testing.T) {
 		fails(shared.CodeTimeout)
 	k.sh("true", sandboxed).succeeds()
 	k.adapter.Close()
-	equal(t, "the children left", fmt.Sprint(procfs.OwnChildren()), "[]")
+	equal(t, "the children left", fmt.Sprint(process.OwnChildren()), "[]")
 }
 
 func TestSandboxSparesAreNoPartOfOtherRuns(t *testing.T) {
@@ -96,11 +95,11 @@ func TestSandboxSparesAreNoPartOfOtherRuns(t *testing.T) {
 			k.sh("sleep 0.11", endlessGrace, object{"limits.processes": 2}).succeeds()
 			k.sh("sleep 999 & echo $!", endlessGrace).succeeds().leavesNone(1)
 			k.sh("true", object{"sandbox.network": "none"}).succeeds()
-			for _, supervisor := range procfs.OwnChildren() {
-				for _, spare := range procfs.Children(supervisor) {
+			for _, supervisor := range process.OwnChildren() {
+				for _, spare := range process.Children(supervisor) {
 					_ = syscall.Kill(spare, syscall.SIGSTOP)
 					_ = syscall.Kill(spare, syscall.SIGKILL)
-					for p, exists := procfs.Read(spare); exists && !p.Zombie; p, exists = procfs.Read(spare) {
+					for p, exists := process.Read(spare); exists && !p.Zombie; p, exists = process.Read(spare) {
 						runtime.Gosched()
 					}
 				}
@@ -167,8 +166,8 @@ func TestIdleSupervisorGivesUpWhatASandboxNeeded(t *testing.T) {
 	address := fmt.Sprint("127.0.0.1:", k.greet("127.0.0.1:0"))
 	// Each supervisor has the same few pipes of its own.
 	mostHeld := func() (most int) {
-		for _, supervisor := range procfs.OwnChildren() {
-			listing, _ := exec.Command("ls", "-l", procfs.Path(supervisor, "fd")).Output()
+		for _, supervisor := range process.OwnChildren() {
+			listing, _ := exec.Command("ls", "-l", process.ProcPath(supervisor, "fd")).Output()
 			most = max(most, strings.Count(string(listing), "pipe:")+strings.Count(string(listing), "mountinfo"))
 		}
 		return most

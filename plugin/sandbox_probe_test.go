@@ -73,7 +73,7 @@ func TestSandboxOnRestrictedMachines(t *testing.T) {
 func TestSandboxWarnsOfAGuardThatCannotSee(t *testing.T) {
 	k := newBox(t, newestABI, false)
 	support := k.adapter.support.Get()
-	support.Blind = true
+	support.CannotTrace = true
 	k.adapter.support = fixedSupport(support)
 	status, lines := k.check(shell("true", sandboxed, object{"inheritEnv": false}))
 	equal(t, "the status", status, "warn")

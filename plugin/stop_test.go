@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/run/job"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
@@ -211,7 +211,7 @@ os.execve(sys.argv[1], sys.argv[1:], dict(os.environ, DIRTY="1"))`
 		k.run(object{"command": "ls", "args": "/proc/self/fd", "limits": limits}).prints("0\n1\n2\n3\n")
 		k.run(object{"command": "cat", "args": "/proc/self/timerslack_ns", "limits": limits}).prints("50000\n")
 	}
-	if machine.Get().ABI > 0 && job.CanConfine {
+	if machine.Get().ABI > 0 && spec.CanConfine {
 		k.run(object{"command": "cat", "args": "/proc/self/timerslack_ns", "sandbox": true}).prints("50000\n")
 	}
 }

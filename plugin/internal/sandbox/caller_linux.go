@@ -15,7 +15,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/run/procfs"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/process"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 )
 
 // caller is a sandboxed thread that waits in a system call.
@@ -110,7 +111,7 @@ func (c caller) openStart(entry string) (fd int, err error) {
 }
 
 func (c caller) openEntry(entry string, flags int) (fd int, err error) {
-	return unix.Open(procfs.Path(int(c), entry), flags|unix.O_CLOEXEC, 0)
+	return unix.Open(process.ProcPath(int(c), entry), flags|unix.O_CLOEXEC, 0)
 }
 
 // read returns up to size bytes of the caller's memory. Unlike process_vm_readv, this goes by file permissions, so it
@@ -144,11 +145,11 @@ func (c caller) write(address uint64, data []byte) error {
 }
 
 // borrow returns a copy of one of the caller's descriptors.
-func (c caller) borrow(kernel Kernel, fd uint64) (int, error) {
-	if !kernel.Borrows {
+func (c caller) borrow(kernel spec.Kernel, fd uint64) (int, error) {
+	if !kernel.CanGetFD {
 		return -1, unix.EACCES
 	}
-	process, err := unix.PidfdOpen(procfs.ProcessOf(int(c)), 0)
+	process, err := unix.PidfdOpen(process.OfThread(int(c)), 0)
 	if err != nil {
 		return -1, err
 	}

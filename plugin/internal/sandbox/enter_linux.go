@@ -8,6 +8,8 @@ import (
 
 	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
 	"golang.org/x/sys/unix"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 )
 
 // KernelABI returns the Landlock version that this kernel can be relied on for, or 0.
@@ -17,35 +19,35 @@ func KernelABI() int {
 	if err != nil {
 		return 0
 	}
-	if errata, err := ll.LandlockGetErrata(); abi >= abiScopes && (err != nil || errata&signalScopeFixed == 0) {
-		return abiScopes - 1
+	if errata, err := ll.LandlockGetErrata(); abi >= spec.ABIScopes && (err != nil || errata&signalScopeFixed == 0) {
+		return spec.ABIScopes - 1
 	}
 	return abi
 }
 
-// Enter puts the calling thread in the basic sandbox. The thread must be locked and should go on to execute the command.
+// enter puts the calling thread in the basic sandbox. The thread must be locked and should go on to execute the command.
 // A process outside the sandbox must pass the listener to Guard.
-func Enter(spec Spec) (listener int, err error) {
+func enter(spec spec.Sandbox) (listener int, err error) {
 	if err := forbidNewPrivileges(); err != nil {
 		return -1, err
 	}
-	if err := Restrict(spec); err != nil {
+	if err := restrict(spec); err != nil {
 		return -1, err
 	}
 	return installFilter(basicRules(spec), spec.ABI)
 }
 
-// Filter is the half of a namespace sandbox that needs no spec. It applies to the calling thread, and another one must
+// filter is the half of a namespace sandbox that needs no spec. It applies to the calling thread, and another one must
 // pass the listener to GuardInside.
-func Filter(kernel Kernel, hasWayOut bool) (listener int, err error) {
+func filter(kernel spec.Kernel, hasWayOut bool) (listener int, err error) {
 	if err := forbidNewPrivileges(); err != nil {
 		return -1, err
 	}
 	return installFilter(namespaceRules(kernel, hasWayOut), kernel.ABI)
 }
 
-// Restrict is the other half.
-func Restrict(spec Spec) error {
+// restrict is the other half.
+func restrict(spec spec.Sandbox) error {
 	if err := spec.Check(); err != nil {
 		return err
 	}

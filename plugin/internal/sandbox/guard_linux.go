@@ -4,13 +4,15 @@ package sandbox
 
 import (
 	"golang.org/x/sys/unix"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 )
 
 // Guard decides the system calls of a basic sandbox that Landlock cannot, until the run's last process is gone. judge
 // gets a process as kill(2) spells it, and returns nil or the errno to fail with.
 //
 // Guard needs a goroutine of its own that has the command's file permissions.
-func Guard(fd int, spec Spec, judge func(target int) error) {
+func Guard(fd int, spec spec.Sandbox, judge func(target int) error) {
 	l := listener(fd)
 	l.serve(func(q question) {
 		c := caller(q.thread)

@@ -13,9 +13,9 @@ import (
 	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
 	"golang.org/x/sys/unix"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/gateway/endpoint"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/paths"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/run/procfs"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/paths"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/process"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 )
 
 const (
@@ -37,21 +37,21 @@ type grant struct {
 	paths  []string
 }
 
-func grants(spec Spec) []grant {
-	if spec.Namespaces {
+func grants(sandbox spec.Sandbox) []grant {
+	if sandbox.Namespaces {
 		// There it is a link into the sandbox's own /dev/pts.
-		spec.Write = slices.DeleteFunc(slices.Clone(spec.Write), func(path string) bool { return path == "/dev/ptmx" })
+		sandbox.Write = slices.DeleteFunc(slices.Clone(sandbox.Write), func(path string) bool { return path == "/dev/ptmx" })
 	}
-	all := []grant{{writeAccess, spec.Write}, {writeAccess, Devices}}
-	if spec.Namespaces {
+	all := []grant{{writeAccess, sandbox.Write}, {writeAccess, spec.Devices}}
+	if sandbox.Namespaces {
 		// Nothing is there but what was granted.
-		all = append(all, grant{readAccess, []string{"/"}}, grant{writeAccess, ownPaths(spec)})
+		all = append(all, grant{readAccess, []string{"/"}}, grant{writeAccess, ownPaths(sandbox)})
 	} else {
-		whole, listable := around(spec.Read, append(slices.Clip(spec.Deny), spec.Runs))
-		all = append(all, grant{readAccess, slices.Concat(whole, MachineFacts, []string{procfs.Path(os.Getpid(), "")})}, grant{ll.AccessFSReadDir, listable})
+		whole, listable := around(sandbox.Read, append(slices.Clip(sandbox.Deny), sandbox.Runs))
+		all = append(all, grant{readAccess, slices.Concat(whole, spec.MachineFacts, []string{process.ProcPath(os.Getpid(), "")})}, grant{ll.AccessFSReadDir, listable})
 	}
-	if spec.Network == NetworkAll {
-		all = append(all, grant{ll.AccessFSResolveUnix, spec.Write}, grant{ll.AccessFSResolveUnix, NameServices})
+	if sandbox.Network == spec.NetworkAll {
+		all = append(all, grant{ll.AccessFSResolveUnix, sandbox.Write}, grant{ll.AccessFSResolveUnix, spec.NameServices})
 	}
 	return all
 }
@@ -78,7 +78,7 @@ func around(granted, hidden []string) (whole, listable []string) {
 }
 
 // ownPaths are the directories that a namespace sandbox has for itself.
-func ownPaths(spec Spec) []string {
+func ownPaths(spec spec.Sandbox) []string {
 	own := []string{"/proc", "/dev/pts", "/dev/console", "/dev/mqueue"}
 	for _, view := range spec.Views {
 		own = append(own, view.Path)
@@ -89,15 +89,15 @@ func ownPaths(spec Spec) []string {
 	return own
 }
 
-func restrictAccess(spec Spec) error {
-	version := versions[min(spec.ABI, len(versions))-1]
+func restrictAccess(sandbox spec.Sandbox) error {
+	version := versions[min(sandbox.ABI, len(versions))-1]
 	handled := ll.RulesetAttr{HandledAccessFS: uint64(version.HandledAccessFS), Scoped: uint64(version.Scoped)}
 	var ports []uint16
 	switch {
-	case spec.Network != NetworkListed:
-	case !spec.Namespaces:
-		handled.HandledAccessNet, ports = ll.AccessNetBindTCP|ll.AccessNetConnectTCP, endpoint.Ports(spec.Relay.Allowed)
-	case spec.ABI >= abiTCP: // There the guard makes every connection.
+	case sandbox.Network != spec.NetworkListed:
+	case !sandbox.Namespaces:
+		handled.HandledAccessNet, ports = ll.AccessNetBindTCP|ll.AccessNetConnectTCP, spec.Ports(sandbox.Relay.Allowed)
+	case sandbox.ABI >= spec.ABITCP: // There the guard makes every connection.
 		handled.HandledAccessNet = ll.AccessNetConnectTCP
 	}
 	ruleset, err := ll.LandlockCreateRuleset(&handled, 0)
@@ -110,7 +110,7 @@ func restrictAccess(spec Spec) error {
 			return err
 		}
 	}
-	for _, g := range grants(spec) {
+	for _, g := range grants(sandbox) {
 		for _, path := range g.paths {
 			if err := allowPath(ruleset, path, g.access&handled.HandledAccessFS); err != nil {
 				return fmt.Errorf("granting %s: %w", path, err)

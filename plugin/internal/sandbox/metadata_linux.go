@@ -12,7 +12,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/paths"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/paths"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 )
 
 // change is a call that sets a file's mode, owner or times. Landlock allows those anywhere, which would let a command
@@ -75,7 +76,7 @@ func (ch change) perform(c caller, writable []string) error {
 	}
 	hasNoPath := strings.HasPrefix(name, "pipe:") || strings.HasPrefix(name, "socket:") || strings.HasPrefix(name, "/memfd:")
 	// Scripts touch their log file, which may be /dev/null.
-	isTouchedDevice := ch.isTouch && slices.Contains(Devices, name)
+	isTouchedDevice := ch.isTouch && slices.Contains(spec.Devices, name)
 	if !hasNoPath && !isTouchedDevice && !paths.Within(name, writable...) {
 		return unix.EACCES
 	}
@@ -90,7 +91,7 @@ func touchesDevice(c caller, a arguments) bool {
 	}
 	defer unix.Close(fd)
 	name, _ := os.Readlink(paths.OfDescriptor(fd))
-	return a[2] == 0 && slices.Contains(Devices, name)
+	return a[2] == 0 && slices.Contains(spec.Devices, name)
 }
 
 func setMode(mode uint64) edit {

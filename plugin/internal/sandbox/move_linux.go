@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/paths"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/paths"
 )
 
 // move is a call of rename or link. The kernel refuses those between two mounts, and each granted path is one.

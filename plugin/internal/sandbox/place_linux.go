@@ -13,7 +13,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/run/procfs"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/process"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 )
 
 // place is a descriptor of the caller's, with all that goes with it.
@@ -30,22 +31,22 @@ type watcher struct {
 	event unix.EpollEvent
 }
 
-func (c caller) placeOf(kernel Kernel, fd, socket int) place {
+func (c caller) placeOf(kernel spec.Kernel, fd, socket int) place {
 	p := place{fd: fd, own: socket}
-	info, _ := os.ReadFile(procfs.Path(int(c), fmt.Sprint("fdinfo/", fd)))
+	info, _ := os.ReadFile(process.ProcPath(int(c), fmt.Sprint("fdinfo/", fd)))
 	_, flags, _ := strings.Cut(string(info), "flags:")
 	_, _ = fmt.Sscanf(flags, "%o", &p.flags)
 	var stat unix.Stat_t
 	if p.flags&unix.O_NONBLOCK == 0 || unix.Fstat(socket, &stat) != nil {
 		return p
 	}
-	dir := procfs.Path(int(c), "fd")
+	dir := process.ProcPath(int(c), "fd")
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
 		if target, _ := os.Readlink(dir + "/" + entry.Name()); target != "anon_inode:[eventpoll]" {
 			continue
 		}
-		info, _ := os.ReadFile(procfs.Path(int(c), "fdinfo/"+entry.Name()))
+		info, _ := os.ReadFile(process.ProcPath(int(c), "fdinfo/"+entry.Name()))
 		for line := range strings.Lines(string(info)) {
 			var w watcher
 			var watched int

@@ -11,6 +11,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 )
 
 // rule gives a system call an action when all the conditions hold.
@@ -72,7 +74,7 @@ func assemble(rules []rule) []unix.SockFilter {
 
 func installFilter(rules []rule, abi int) (listener int, err error) {
 	flags := uintptr(unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
-	if abi >= abiPatientCalls {
+	if abi >= spec.ABIWaitKillable {
 		flags |= unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
 	}
 	program := assemble(rules)

@@ -12,11 +12,12 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/request/paths"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/paths"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 )
 
 // listenIfUnix lets a command under a list of ports listen on a Unix socket. On a TCP socket, listen would bind a port.
-func listenIfUnix(c caller, kernel Kernel, a arguments) error {
+func listenIfUnix(c caller, kernel spec.Kernel, a arguments) error {
 	socket, err := c.borrow(kernel, a[0])
 	if err != nil {
 		return err
@@ -70,7 +71,7 @@ func (in Inside) connect(l listener, q question) {
 	}
 	name, _, _ := bytes.Cut(address[familyBytes:], []byte{0})
 	isUnix := binary.NativeEndian.Uint16(address) == unix.AF_UNIX
-	if isUnix && !in.guardsConnect() { // Landlock judges it, and forbids TCP should the caller swap the socket.
+	if isUnix && !in.GuardsConnect() { // Landlock judges it, and forbids TCP should the caller swap the socket.
 		l.proceed(q)
 		return
 	}
@@ -82,7 +83,7 @@ func (in Inside) connect(l listener, q question) {
 	protocol, _ := unix.GetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_PROTOCOL)
 	perform := func() error { return connectRaw(socket, address) }
 	switch {
-	case in.WayOut != nil && (protocol == unix.IPPROTO_TCP || protocol == unix.IPPROTO_MPTCP):
+	case in.Connect != nil && (protocol == unix.IPPROTO_TCP || protocol == unix.IPPROTO_MPTCP):
 		perform = in.connectTCP(l, q, socket, address)
 	case isUnix && (len(name) > 0 || !in.OwnNetwork): // An abstract name has no path, and belongs to the network namespace.
 		file, err := in.openOwnSocket(c, string(name))

@@ -13,9 +13,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/gateway/relay"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/gateway/wayout"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/run/procfs"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/process"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 )
 
 // A TCP connect to another machine gets a socket from outside, which takes the place of the caller's own.
@@ -42,14 +41,14 @@ func (in Inside) connectTCP(l listener, q question, own int, address []byte) (pe
 	switch state := stateOf(own); {
 	case isForeign(own):
 		return func() error { return connectAgain(own, state) }
-	case !to.IsValid() || to == relay.ResolverAddress || state != unix.BPF_TCP_CLOSE:
+	case !to.IsValid() || to == spec.ResolverAddress || state != unix.BPF_TCP_CLOSE:
 		return func() error { return connectRaw(own, address) }
 	}
 	place := caller(q.thread).placeOf(in.Kernel, int(int32(q.args[0])), own)
 	return func() error {
 		defer place.close()
-		request := wayout.Request{To: to, IsIPv6: isIPv6}
-		socket, errno := in.WayOut(request)
+		request := process.ConnectRequest{To: to, IsIPv6: isIPv6}
+		socket, errno := in.Connect(request)
 		if errno != 0 {
 			return errno
 		}
@@ -57,7 +56,7 @@ func (in Inside) connectTCP(l listener, q question, own int, address []byte) (pe
 			err := connectRaw(own, address)
 			request.FoundNobody = stateOf(own) == unix.BPF_TCP_CLOSE
 			if request.FoundNobody {
-				_, _ = in.WayOut(request)
+				_, _ = in.Connect(request)
 			}
 			return err
 		}
@@ -105,7 +104,7 @@ func (l listener) awaitConnection(q question, socket int, isNonBlocking bool) er
 
 // hasSignal reports whether the caller has died, or has a signal to handle. It cannot, while it waits for the guard.
 func (l listener) hasSignal(q question) bool {
-	status, err := os.ReadFile(procfs.Path(int(q.thread), "status"))
+	status, err := os.ReadFile(process.ProcPath(int(q.thread), "status"))
 	mask := func(label string) uint64 {
 		_, rest, _ := strings.Cut(string(status), "\n"+label+":\t")
 		bits, _ := strconv.ParseUint(rest[:min(len(rest), 16)], 16, 64)

@@ -8,6 +8,8 @@ import (
 	"slices"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 )
 
 const (
@@ -28,7 +30,7 @@ const (
 )
 
 // basicRules lists what Landlock at the spec's ABI leaves open. The first rule that matches decides.
-func basicRules(spec Spec) []rule {
+func basicRules(spec spec.Sandbox) []rule {
 	return slices.Concat(
 		commonRules(),
 		// System V IPC and message queues reach other processes' data without a path, and outlive the run.
@@ -45,14 +47,14 @@ func basicRules(spec Spec) []rule {
 }
 
 // namespaceRules lists what the namespaces leave open, and what GuardInside mends.
-func namespaceRules(kernel Kernel, hasWayOut bool) []rule {
+func namespaceRules(kernel spec.Kernel, hasWayOut bool) []rule {
 	rules := slices.Concat(
 		commonRules(),
 		always(ask, slices.Sorted(maps.Keys(moveCalls))...),
 		[]rule{when(unix.SYS_UTIMENSAT, ask, is(2, 0))},
-		socketRules(kernel, NetworkAll),
+		socketRules(kernel, spec.NetworkAll),
 	)
-	if kernel.guardsConnect() || hasWayOut {
+	if kernel.GuardsConnect() || hasWayOut {
 		rules = append(rules, when(unix.SYS_CONNECT, ask))
 	}
 	if hasWayOut { // The command holds sockets of the machine's network, and could use one again.
@@ -112,9 +114,9 @@ func resourceRules() (rules []rule) {
 	return rules
 }
 
-func socketRules(kernel Kernel, network Network) []rule {
+func socketRules(kernel spec.Kernel, network spec.Network) []rule {
 	var rules []rule
-	if kernel.ABI >= abiUnixSockets {
+	if kernel.ABI >= spec.ABIUnixSockets {
 		rules = append(rules, when(unix.SYS_SOCKET, allow, is(0, unix.AF_UNIX)))
 	} else {
 		// One end of a datagram pair can be pointed at any path.
@@ -123,7 +125,7 @@ func socketRules(kernel Kernel, network Network) []rule {
 			when(unix.SYS_SOCKETPAIR, allow, masked(1, socketTypeMask, unix.SOCK_SEQPACKET)),
 			when(unix.SYS_SOCKETPAIR, deny))
 	}
-	if kernel.guardsConnect() {
+	if kernel.GuardsConnect() {
 		// A datagram socket needs no connect.
 		for _, kind := range []uint32{unix.SOCK_STREAM, unix.SOCK_SEQPACKET} {
 			rules = append(rules, when(unix.SYS_SOCKET, allow, is(0, unix.AF_UNIX), masked(1, socketTypeMask, kind)))
@@ -133,26 +135,26 @@ func socketRules(kernel Kernel, network Network) []rule {
 	rules = append(rules, when(unix.SYS_SOCKET, allow, is(0, unix.AF_NETLINK), is(2, unix.NETLINK_ROUTE)))
 	for _, family := range []uint32{unix.AF_INET, unix.AF_INET6} {
 		switch network {
-		case NetworkAll:
+		case spec.NetworkAll:
 			rules = append(rules, when(unix.SYS_SOCKET, allow, is(0, family)))
-		case NetworkListed:
+		case spec.NetworkListed:
 			// Landlock's port rules cover plain TCP: not MPTCP, SCTP or UDP.
 			for _, protocol := range []uint32{0, unix.IPPROTO_TCP} {
 				rules = append(rules, when(unix.SYS_SOCKET, allow, is(0, family), masked(1, socketTypeMask, unix.SOCK_STREAM), is(2, protocol)))
 			}
-		case NetworkNone:
+		case spec.NetworkNone:
 		}
 	}
 	rules = append(rules, when(unix.SYS_SOCKET, deny))
-	if network == NetworkListed {
+	if network == spec.NetworkListed {
 		rules = append(rules, sideDoorRules()...)
 	}
 	return rules
 }
 
 // truncateRules close the ways to empty a file without opening it for writing.
-func truncateRules(spec Spec) []rule {
-	if spec.ABI >= abiTruncate {
+func truncateRules(sandbox spec.Sandbox) []rule {
+	if sandbox.ABI >= spec.ABITruncate {
 		return nil
 	}
 	rules := []rule{when(unix.SYS_TRUNCATE, deny), when(unix.SYS_OPENAT2, absent)}
@@ -166,8 +168,8 @@ func truncateRules(spec Spec) []rule {
 }
 
 // signalRules stand in for Landlock's signal scope.
-func signalRules(spec Spec) []rule {
-	if spec.ABI >= abiScopes {
+func signalRules(sandbox spec.Sandbox) []rule {
+	if sandbox.ABI >= spec.ABIScopes {
 		return nil
 	}
 	return slices.Concat(

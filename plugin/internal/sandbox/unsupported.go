@@ -2,7 +2,11 @@
 
 package sandbox
 
-import "errors"
+import (
+	"errors"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
+)
 
 // KernelABI returns 0: there is no sandbox on this system, and nothing else here is called.
 func KernelABI() int { return 0 }
@@ -10,17 +14,17 @@ func KernelABI() int { return 0 }
 // IsIntercepted is false on this system.
 func IsIntercepted() bool { return false }
 
-// Enter always fails on this system.
-func Enter(Spec) (listener int, err error) { return -1, errors.ErrUnsupported }
+// enter always fails on this system.
+func enter(spec.Sandbox) (listener int, err error) { return -1, errors.ErrUnsupported }
 
-// Filter always fails on this system.
-func Filter(Kernel, bool) (listener int, err error) { return -1, errors.ErrUnsupported }
+// filter always fails on this system.
+func filter(spec.Kernel, bool) (listener int, err error) { return -1, errors.ErrUnsupported }
 
-// Restrict always fails on this system.
-func Restrict(Spec) error { return errors.ErrUnsupported }
+// restrict always fails on this system.
+func restrict(spec.Sandbox) error { return errors.ErrUnsupported }
 
 // Guard has nothing to guard on this system.
-func Guard(int, Spec, func(target int) error) {}
+func Guard(int, spec.Sandbox, func(target int) error) {}
 
 // GuardInside has nothing to guard on this system.
 func GuardInside(int, Inside) {}

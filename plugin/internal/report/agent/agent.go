@@ -10,8 +10,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/report/jsonscan"
 	"github.com/tidwall/gjson"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/report/scan"
 )
 
 const (
@@ -92,13 +93,13 @@ var marks = [][]byte{[]byte(`ype"`), []byte(`bject"`), []byte(`kens"`)}
 
 // Take takes the next object of stdout. An event starts its line, follows a reply that ended without a line break, or is
 // in the array that Claude Code prints. Only a tool's output is ever too large to hold.
-func (r *Reader) Take(o jsonscan.Object) {
-	isPlaced := o.Place == jsonscan.InArrayLine || o.Place != jsonscan.MidLine && !o.IsElement
+func (r *Reader) Take(o scan.Object) {
+	isPlaced := o.Place == scan.InArrayLine || o.Place != scan.MidLine && !o.IsElement
 	hasMark := func(mark []byte) bool { return bytes.Contains(o.Text, mark) }
 	if !isPlaced || o.IsBroken || o.IsOutline || !slices.ContainsFunc(marks, hasMark) || !json.Valid(o.Text) {
 		return
 	}
-	if object := gjson.ParseBytes(o.Text); o.Place != jsonscan.InArrayLine || object.Get("session_id").Exists() {
+	if object := gjson.ParseBytes(o.Text); o.Place != scan.InArrayLine || object.Get("session_id").Exists() {
 		r.read(object)
 	}
 }

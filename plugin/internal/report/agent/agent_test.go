@@ -10,8 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/report/jsonscan"
 	"pgregory.net/rapid"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/report/scan"
 )
 
 // The files in testdata are what the real CLIs printed against a mock model. CONTRIBUTING.md says how to record them.
@@ -22,7 +23,7 @@ func recording(name string) []byte {
 
 func describe(pieces ...[]byte) string {
 	r := NewReader(nil)
-	scanner := jsonscan.Scanner{Take: r.Take, Keeps: func(string) bool { return false }}
+	scanner := scan.JSON{Take: r.Take, Keeps: func(string) bool { return false }}
 	for _, piece := range pieces {
 		scanner.Write(piece)
 	}
@@ -94,7 +95,7 @@ func TestPiecesAndLogsChangeNothing(t *testing.T) {
 }
 
 func TestALongStreamLosesNothing(t *testing.T) {
-	long := slices.Collect(slices.Chunk([]byte(`{"type":"x","output":"`+strings.Repeat("a", (16 << 20)+1<<20)+"\"}\n"), 1<<20))
+	long := slices.Collect(slices.Chunk([]byte(`{"type":"x","output":"`+strings.Repeat("a", (16<<20)+1<<20)+"\"}\n"), 1<<20))
 	for _, name := range []string{"codex-task", "gemini-task"} {
 		first, rest, _ := bytes.Cut(recording(name), []byte("\n"))
 		if got, want := describe(slices.Concat([][]byte{first, {'\n'}}, long, [][]byte{rest})...), describe(recording(name)); got != want {

@@ -1,0 +1,103 @@
+// Package fault is the error that keeps a run from starting.
+package fault
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+)
+
+// Fault says what was found and what to do about it.
+type Fault struct {
+	Code    shared.ErrorCode
+	Message string
+	Hint    string
+	check   string
+}
+
+// New returns a fault with a formatted message.
+func New(code shared.ErrorCode, format string, args ...any) *Fault {
+	return &Fault{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+// Cancelled ends the sentence with the cause of the context's end, if it has one.
+func Cancelled(ctx context.Context, sentence string) *Fault {
+	if cause := context.Cause(ctx); cause != nil && cause != context.Canceled { //nolint:errorlint // A wrapping error says more.
+		return New(shared.CodeCancelled, "%s: %v.", sentence, cause)
+	}
+	return New(shared.CodeCancelled, "%s.", sentence)
+}
+
+// Remedy adds what to do.
+func (f *Fault) Remedy(format string, args ...any) *Fault {
+	f.Hint = fmt.Sprintf(format, args...)
+	return f
+}
+
+// String joins the message and the remedy.
+func (f *Fault) String() string {
+	return strings.TrimSpace(f.Message + " " + f.Hint)
+}
+
+// Position returns where in a JSON document a syntax error is.
+func Position(document []byte, err error) (line, column int) {
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		document = document[:min(max(int(syntax.Offset)-1, 0), len(document))]
+	}
+	return 1 + bytes.Count(document, []byte("\n")), 1 + utf8.RuneCount(document[bytes.LastIndexByte(document, '\n')+1:])
+}
+
+// Cause strips the operation and path from a file error, for a message that names the path itself.
+func Cause(err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return pathErr.Err
+	}
+	return err
+}
+
+// Findings are what is wrong with a request.
+type Findings struct {
+	Faults   []*Fault
+	Warnings []string
+	// LeftOut are sentences for the task, about what the run is to go without.
+	LeftOut []string
+}
+
+// Fail records the problem, if there is one, and reports whether there was.
+func (f *Findings) Fail(problem *Fault) bool {
+	if problem != nil {
+		f.Faults = append(f.Faults, problem)
+	}
+	return problem != nil
+}
+
+// Warn records a sentence about something that does not keep the run from starting.
+func (f *Findings) Warn(format string, args ...any) {
+	f.Warnings = append(f.Warnings, fmt.Sprintf(format, args...))
+}
+
+// LeaveOut records a sentence about something that the run is to go without.
+func (f *Findings) LeaveOut(format string, args ...any) {
+	f.LeftOut = append(f.LeftOut, fmt.Sprintf(format, args...))
+}
+
+// Add records the findings of a step.
+func (f *Findings) Add(more Findings) {
+	f.Faults, f.Warnings, f.LeftOut = append(f.Faults, more.Faults...), append(f.Warnings, more.Warnings...), append(f.LeftOut, more.LeftOut...)
+}
+
+// Clone returns findings that can grow apart from these.
+func (f *Findings) Clone() Findings {
+	return Findings{slices.Clone(f.Faults), slices.Clone(f.Warnings), slices.Clone(f.LeftOut)}
+}
+
+// Failed reports whether there is a fault.
+func (f *Findings) Failed() bool { return len(f.Faults) > 0 }

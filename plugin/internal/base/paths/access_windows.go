@@ -1,0 +1,12 @@
+package paths
+
+// MayRead is true here, where only trying tells.
+func MayRead(string) bool { return true }
+
+// MayWrite is true here too.
+func MayWrite(string) bool { return true }
+
+// MayExecute is true here too.
+func MayExecute(string) bool { return true }
+
+func CheckOwn(string) error { return nil }

@@ -1,0 +1,140 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/process"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
+)
+
+// OLDPackage relay is a sandbox's way out of its network namespace. Its resolver answers for the allowed names. When the
+// command connects, the relay opens a socket outside, and that takes the place of the command's own. So no data passes
+// through here, and a connection behaves as any other does.
+
+const maxNotes = 10
+
+// Resolver looks names up outside the sandbox. *net.Resolver is one.
+type Resolver interface {
+	LookupNetIP(ctx context.Context, network, host string) ([]netip.Addr, error)
+	LookupSRV(ctx context.Context, service, proto, name string) (string, []*net.SRV, error)
+	LookupTXT(ctx context.Context, name string) ([]string, error)
+	LookupMX(ctx context.Context, name string) ([]*net.MX, error)
+}
+
+func outside(nameserver string) Resolver {
+	if nameserver == "" {
+		return net.DefaultResolver
+	}
+	return &net.Resolver{PreferGo: true, Dial: func(ctx context.Context, network, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, network, nameserver)
+	}}
+}
+
+// Relay serves one run.
+type Relay struct {
+	spec.NetworkRules
+	resolver Resolver
+	user     *process.User
+	names    names
+	broker   *broker
+	origins  []spec.Origin
+
+	ctx    context.Context
+	cancel func()
+	// carrying counts the connections whose data does pass through here, on its way to a proxy or the broker.
+	serving, carrying sync.WaitGroup
+
+	mu    sync.Mutex
+	notes spec.NetworkNotes
+}
+
+// NewRelay returns a relay that connects as the user. keys may be nil.
+func NewRelay(rules spec.NetworkRules, user *process.User, keys *spec.Keyring) *Relay {
+	r := &Relay{NetworkRules: rules, resolver: outside(rules.Nameserver), user: user, origins: keys.Origins()}
+	if keys != nil {
+		r.broker = newBroker(keys)
+	}
+	r.ctx, r.cancel = context.WithCancel(context.Background())
+	return r
+}
+
+// Close ends the relay once the run's processes are gone. It waits at most flush for a proxy to take what they had sent.
+func (r *Relay) Close(flush time.Duration) spec.NetworkNotes {
+	deadline := time.AfterFunc(flush, r.cancel)
+	r.carrying.Wait()
+	inTime := deadline.Stop()
+	r.cancel()
+	r.serving.Wait()
+	r.notes.Unsent = !inTime && flush > 0
+	return r.notes
+}
+
+// serve does work in the background, and closes a socket when the relay ends.
+func (r *Relay) serve(socket io.Closer, work func()) {
+	r.serving.Go(func() {
+		defer socket.Close()
+		defer context.AfterFunc(r.ctx, func() { _ = socket.Close() })()
+		work()
+	})
+}
+
+func (r *Relay) note(list *[]string, text string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(*list) < maxNotes && !slices.Contains(*list, text) {
+		*list = append(*list, text)
+	}
+}
+
+// originAt finds the origin of a key among the hosts that an address may stand for.
+func (r *Relay) originAt(hosts []string, port uint16) *spec.Origin {
+	if at := slices.IndexFunc(r.origins, func(o spec.Origin) bool { return o.Port == port && slices.Contains(hosts, o.Host) }); at >= 0 {
+		return &r.origins[at]
+	}
+	return nil
+}
+
+// isOrigin is true for a name that gets an address to itself, so that no other host on its server is taken for it.
+func (r *Relay) isOrigin(name string) bool {
+	return slices.ContainsFunc(r.origins, func(o spec.Origin) bool { return o.Host == name })
+}
+
+// throughBroker returns a connection that the command can take for one to the origin itself.
+func (r *Relay) throughBroker(way route) (*net.TCPConn, error) {
+	return r.carry(func(inside *net.TCPConn, sent func()) {
+		defer sent()
+		r.broker.Serve(r.ctx, newOneConnection(inside), *way.origin, upstream{
+			Dial:   func(ctx context.Context) (net.Conn, error) { return r.dialOrigin(ctx, *way.origin) },
+			Failed: func(err error) { r.noteFailure(way.origin.String(), err) },
+		})
+	})
+}
+
+func (r *Relay) dialOrigin(ctx context.Context, origin spec.Origin) (conn net.Conn, first error) {
+	own := sync.OnceValue(spec.OwnAddresses)
+	way, err := r.routeTo(origin.Endpoint, localhost, own)
+	switch {
+	case err != nil:
+		return nil, err
+	case r.leadsToAPI(way, own):
+		return nil, errAPI
+	case way.proxy != nil:
+		return r.throughProxy(way)
+	}
+	for _, address := range way.addresses {
+		dialer := net.Dialer{Timeout: proxyTimeout / 3}
+		denied := r.user.Do(func() { conn, err = dialer.DialContext(ctx, "tcp", address.String()) })
+		if err = cmp.Or(denied, err); err == nil {
+			return conn, nil
+		}
+		first = cmp.Or(first, err)
+	}
+	return nil, first
+}

@@ -1,0 +1,219 @@
+package remote
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/fault"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/config"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+)
+
+// OLDPackage reach starts this binary on a target and connects to it, through the user's own ssh or kubectl. Their exit
+// status never says how a run ended.
+
+// dialer leads to one daemon.
+type dialer interface {
+	// Open starts it, and returns the first connection.
+	Open(ctx context.Context) (io.ReadWriteCloser, error)
+	// Reopen returns another, or an *Ended if there is no daemon any more.
+	Reopen(ctx context.Context) (io.ReadWriteCloser, error)
+	// Explain says why the daemon was told to end, or nothing.
+	Explain(ctx context.Context) string
+	// Close removes what Open has made there.
+	Close()
+}
+
+// Destination is what a way is for.
+type Destination struct {
+	Target config.Target
+	// Session names the daemon, and Release is the plugin's.
+	Session, Release string
+
+	// The rest is the run's, on Kubernetes, where each has its own daemon.
+	RunID, AgentID string
+	Timeout, Grace time.Duration
+	MemoryMB       float64
+	OnWait         func(sentence string)
+}
+
+// newDialer opens nothing yet.
+func newDialer(order Destination) dialer {
+	if order.Target.IsSSH() {
+		return &sshWay{Destination: order}
+	}
+	return &kubeWay{Destination: order}
+}
+
+// daemonGone is the error for a daemon that is gone.
+type daemonGone struct {
+	Code shared.ErrorCode
+	// Cause is a clause.
+	Cause string
+	// IsStopped is true when its runs' processes are known to be gone too.
+	IsStopped bool
+}
+
+func (e *daemonGone) Error() string { return e.Cause }
+
+// permanent marks a cause that trying again does not cure.
+type permanent struct{ error }
+
+func permanentf(format string, args ...any) error { return permanent{fmt.Errorf(format, args...)} }
+
+// IsTransient reports whether a failure to open a way may pass by itself.
+func IsTransient(err error) bool { return !errors.As(err, new(permanent)) }
+
+func pause(ctx context.Context, duration time.Duration) {
+	select {
+	case <-time.After(duration):
+	case <-ctx.Done():
+	}
+}
+
+const keptStderrBytes = 4 << 10
+
+// carrier is the input and output of a running ssh or kubectl.
+type carrier struct {
+	*bufio.Reader
+	io.Writer
+	name   string
+	stderr lastBytes
+	exited chan struct{}
+	hangUp func()
+	// noise is the last line that was not ours, which may be a login script's.
+	noise string
+}
+
+// lastBytes may be read once its process has been waited for.
+type lastBytes []byte
+
+func (b *lastBytes) Write(data []byte) (int, error) {
+	*b = append(*b, data...)
+	*b = (*b)[max(len(*b)-keptStderrBytes, 0):]
+	return len(data), nil
+}
+
+// cause returns the last few lines as one.
+func (b lastBytes) cause() string {
+	lines := strings.FieldsFunc(strings.ToValidUTF8(string(b), ""), func(r rune) bool { return r == '\n' || r == '\r' })
+	return strings.TrimRight(fmt.Sprintf("%.1000s", strings.Join(lines[max(len(lines)-3, 0):], "; ")), ". ")
+}
+
+func command(ctx context.Context, args []string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
+	cmd.WaitDelay = time.Second // A shared connection's master keeps stderr open.
+	detach(cmd)
+	return cmd
+}
+
+func cannotStart(args []string, err error) error {
+	if missing, isMissing := errors.AsType[*exec.Error](err); isMissing {
+		err = missing.Err
+	}
+	return permanentf("%s cannot be started: %v", args[0], fault.Cause(err))
+}
+
+func startCarrier(args []string) (*carrier, error) {
+	theirInput, input, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer theirInput.Close()
+	output, theirOutput, err := os.Pipe()
+	if err != nil {
+		return nil, errors.Join(err, input.Close())
+	}
+	defer theirOutput.Close()
+	ctx, kill := context.WithCancel(context.Background())
+	c := &carrier{Reader: bufio.NewReader(output), Writer: input, name: filepath.Base(args[0]), exited: make(chan struct{})}
+	c.hangUp = sync.OnceFunc(func() {
+		kill()
+		_, _ = input.Close(), output.Close()
+	})
+	cmd := command(ctx, args)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = theirInput, theirOutput, &c.stderr
+	if err := cmd.Start(); err != nil {
+		c.hangUp()
+		return nil, cannotStart(args, err)
+	}
+	go func() {
+		_ = cmd.Wait() // Its status says nothing.
+		close(c.exited)
+	}()
+	return c, nil
+}
+
+// Close ends the process.
+func (c *carrier) Close() error {
+	c.hangUp()
+	<-c.exited
+	return nil
+}
+
+// next returns our next line's first word, and the rest.
+func (c *carrier) next() (word, rest string, err error) {
+	for {
+		line, err := c.ReadSlice('\n')
+		if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
+			return "", "", c.failure()
+		}
+		if _, ours, isOurs := strings.Cut(string(line), Mark); isOurs {
+			word, rest, _ = strings.Cut(strings.TrimSpace(ours), " ")
+			return word, rest, nil
+		}
+		c.noise = cmp.Or(strings.TrimSpace(string(line)), c.noise)
+	}
+}
+
+// failure is for a carrier whose output has ended. It waits a moment for the last words.
+func (c *carrier) failure() error {
+	select {
+	case <-c.exited:
+	case <-time.After(time.Second):
+	}
+	_ = c.Close()
+	return errors.New(cmp.Or(c.stderr.cause(), fmt.Sprintf("%.200s", c.noise), c.name+" ended without a word"))
+}
+
+// connect runs a program until greet has brought it to the link's first frame.
+func connect(ctx context.Context, args []string, greet func(*carrier) error) (io.ReadWriteCloser, error) {
+	c, err := startCarrier(args)
+	if err != nil {
+		return nil, err
+	}
+	stop := context.AfterFunc(ctx, c.hangUp)
+	err = greet(c)
+	if !stop() {
+		err = context.Cause(ctx)
+	}
+	if err != nil {
+		_ = c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+// guard runs a command if the plugin dies before it has called disarm. input is what that command reads.
+func guard(input string, args []string) (disarm func()) {
+	const script = `input=$1; shift; read -r _ || for wait in 1 2 4 0; do printf %s "$input" | "$@" && break; sleep $wait; done`
+	cmd := command(context.Background(), append([]string{"sh", "-c", script, "guard", input}, args...))
+	alive, err := cmd.StdinPipe()
+	if err != nil || cmd.Start() != nil { // Without a shell here, the far side's own clock must do.
+		return func() {}
+	}
+	return sync.OnceFunc(func() {
+		_, _ = io.WriteString(alive, "\n")
+		_ = cmd.Wait()
+	})
+}

@@ -1,6 +1,0 @@
-//go:build !linux
-
-package far
-
-// Main returns at once: a target runs Linux.
-func Main(Engine) {}

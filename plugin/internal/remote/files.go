@@ -1,0 +1,170 @@
+package remote
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/fault"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/paths"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+)
+
+const (
+	pieceBytes = 128 << 10
+	// What a config's files may add up to, and how many entries are looked at for them.
+	maxFilesBytes, maxEntries = 1 << 30, 50_000
+)
+
+// refusal is a fault of the run's own, and not of its target.
+type refusal struct{ *fault.Fault }
+
+func (r refusal) Error() string { return r.String() }
+
+// Files are what goes to the target before the command starts.
+type Files struct {
+	root *os.Root
+	// Own are for the working directory, and Inputs the paths of the request's.
+	Own    []File
+	Inputs []string
+}
+
+// Close may be called on a value that has no files of its own.
+func (f *Files) Close() {
+	if f.root != nil {
+		_ = f.root.Close()
+	}
+}
+
+// Select finds the patterns' files beneath dir, which has no link in it. A folder means all in it, "!" excludes, and
+// wildcards skip hidden names. No link is followed out of dir, and nothing in the hidden paths is taken.
+func (f *Files) Select(dir string, patterns, hidden []string) (problem *fault.Fault) {
+	invalid := func(pattern string, why any) *fault.Fault {
+		return fault.New(shared.CodeInvalidConfig, "Invalid config: files has %q, but %v.", pattern, why)
+	}
+	var err error
+	if f.root, err = os.OpenRoot(dir); err != nil {
+		return fault.New(shared.CodeInvalidConfig, "The directory %s, where files start, cannot be read: %v.", dir, fault.Cause(err))
+	}
+	s := selection{Files: f, hidden: hidden, taken: map[string]bool{}}
+	for _, pattern := range patterns {
+		if excluded, excludes := strings.CutPrefix(pattern, "!"); excludes {
+			s.excluded = append(s.excluded, path.Clean(excluded), path.Clean(excluded)+"/**")
+		}
+	}
+	for _, pattern := range patterns {
+		if strings.HasPrefix(pattern, "!") {
+			continue
+		}
+		if !filepath.IsLocal(pattern) {
+			return invalid(pattern, "takes only paths beneath "+dir).Remedy("Set filesFrom to start elsewhere.")
+		}
+		matches := []string{path.Clean(filepath.ToSlash(pattern))}
+		if _, err := f.root.Lstat(matches[0]); err != nil {
+			matches, _ = doublestar.Glob(f.root.FS(), matches[0], doublestar.WithNoFollow(), doublestar.WithNoHidden()) // One that is malformed matches nothing.
+		} else if s.isHidden(matches[0]) {
+			return invalid(pattern, "that is private to this machine")
+		}
+		if len(matches) == 0 {
+			return invalid(pattern, "nothing in "+dir+" matches it")
+		}
+		for _, match := range matches {
+			if err := s.add(match); err != nil {
+				return invalid(pattern, err)
+			}
+		}
+	}
+	return nil
+}
+
+type selection struct {
+	*Files
+	hidden, excluded []string
+	taken            map[string]bool
+	bytes            int64
+}
+
+func (s *selection) isHidden(name string) bool {
+	resolved, _ := paths.Real(filepath.Join(s.root.Name(), name))
+	return paths.Within(resolved, s.hidden...)
+}
+
+func (s *selection) add(name string) error {
+	if s.taken[name] || slices.ContainsFunc(s.excluded, func(pattern string) bool { return doublestar.MatchUnvalidated(pattern, name) }) {
+		return nil
+	}
+	s.taken[name] = true
+	info, err := s.root.Stat(name)
+	if err != nil {
+		return fmt.Errorf("%s cannot be taken: %w", name, fault.Cause(err))
+	}
+	if s.isHidden(name) || !info.IsDir() && !info.Mode().IsRegular() {
+		return nil
+	}
+	s.bytes += info.Size()
+	if s.bytes > maxFilesBytes || len(s.taken) > maxEntries {
+		return errors.New("a run may take at most 1 GiB in 50,000 files")
+	}
+	s.Own = append(s.Own, File{Name: name, Mode: info.Mode() & (fs.ModeDir | fs.ModePerm)})
+	if !info.IsDir() {
+		return nil
+	}
+	entries, err := fs.ReadDir(s.root.FS(), name)
+	for _, entry := range entries {
+		if err == nil && !strings.HasPrefix(entry.Name(), ".") {
+			err = s.add(path.Join(name, entry.Name()))
+		}
+	}
+	return err
+}
+
+func (f *Files) send(send func(Order) error) error {
+	if len(f.Own)+len(f.Inputs) == 0 {
+		return nil
+	}
+	buffer := make([]byte, pieceBytes)
+	one := func(header File, open func(string, int, fs.FileMode) (*os.File, error), from string) error {
+		if err := send(Order{File: &header}); err != nil || header.Mode.IsDir() {
+			return err
+		}
+		file, err := open(from, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+		if err == nil {
+			defer file.Close()
+			if info, _ := file.Stat(); info == nil || !info.Mode().IsRegular() {
+				err = errors.New("it is not a regular file")
+			}
+		}
+		for n := 0; err == nil; {
+			n, err = file.Read(buffer)
+			if n > 0 {
+				if err := send(Order{Data: buffer[:n]}); err != nil {
+					return err
+				}
+			}
+		}
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		return refusal{fault.New(shared.CodeSpawnFailed, "The command was not started, because %s cannot be read: %v.", from, fault.Cause(err))}
+	}
+	for _, file := range f.Own {
+		if err := one(file, f.root.OpenFile, file.Name); err != nil {
+			return err
+		}
+	}
+	for _, input := range f.Inputs {
+		if err := one(File{IsInput: true}, os.OpenFile, input); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,215 @@
+package report
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"mime"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/fault"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+)
+
+var (
+	errOutside  = errors.New("it is outside the sandbox")
+	errTooLarge = errors.New("it is over the limit of 10 MiB")
+	errChanged  = errors.New("it changed after the run had ended")
+)
+
+// attachment is one to attach.
+type attachment struct {
+	Name, Path string
+	content    *os.File
+	isCopy     bool
+}
+
+func (r *Reach) open(path string) (*os.File, error) {
+	resolved, err := filepath.EvalSymlinks(path)
+	switch {
+	case err == nil && !r.covers(resolved):
+		return nil, errOutside
+	case err != nil:
+		return nil, err
+	}
+	// Opening a device can have an effect of its own.
+	if err := checkKind(os.Lstat(resolved)); err != nil {
+		return nil, err
+	}
+	file, err := open(resolved, r.Sandbox != nil)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkKind(file.Stat()); err != nil {
+		_ = file.Close()
+		return nil, err
+	}
+	return file, nil
+}
+
+func checkKind(info fs.FileInfo, err error) error {
+	switch {
+	case err != nil:
+		return err
+	case !info.Mode().IsRegular():
+		return errors.New("it is not a regular file")
+	case info.Size() == 0: // So are the files of /proc, which would describe the plugin and not the command.
+		return errors.New("it is empty")
+	case info.Size() > shared.MaxAttachmentBytes:
+		return errTooLarge
+	default:
+		return nil
+	}
+}
+
+// Freeze copies the files aside, where the next run cannot change them. It leaves out those that have changed since the
+// time, unless that is zero.
+func (s *Selection) Freeze(since time.Time) {
+	var frozen []attachment
+	for _, file := range s.Files {
+		if err := file.freeze(since); err != nil {
+			s.LeftOut = append(s.LeftOut, fmt.Sprintf("Not attaching %s: %v.", file.Path, err))
+			file.close()
+		} else {
+			frozen = append(frozen, file)
+		}
+	}
+	s.Files = frozen
+}
+
+func (f *attachment) freeze(since time.Time) error {
+	copied, err := os.CreateTemp("", "paperclip-attachment-")
+	if err != nil {
+		return err
+	}
+	original := f.content
+	defer original.Close()
+	f.content, f.isCopy = copied, os.Remove(copied.Name()) != nil // Windows removes no open file.
+	if _, err := io.Copy(copied, io.LimitReader(original, shared.MaxAttachmentBytes+1)); err != nil {
+		return err
+	}
+	if info, err := original.Stat(); err != nil || !since.IsZero() && changeTime(info).After(since) {
+		return errChanged
+	}
+	return nil
+}
+
+func (f *attachment) close() {
+	_ = f.content.Close()
+	if f.isCopy {
+		_ = os.Remove(f.content.Name())
+	}
+}
+
+// Close releases the files.
+func (s *Selection) Close() {
+	for _, file := range s.Files {
+		file.close()
+	}
+}
+
+// inMemory bounds the files that all runs together have in memory. A consumer that is stuck holds its place for longestTurn.
+var inMemory = make(chan struct{}, 2)
+
+const longestTurn = time.Second
+
+// Send passes a file on, and returns a sentence if it is left out.
+func (f attachment) Send(reach *Reach, take func(shared.Attachment) error) (leftOut string) {
+	inMemory <- struct{}{}
+	release := sync.OnceFunc(func() { <-inMemory })
+	defer release()
+	defer time.AfterFunc(longestTurn, release).Stop()
+	data, err := f.read()
+	if err == nil {
+		err = take(shared.Attachment{Name: f.Name, ContentType: contentType(f.Path, data), Data: data})
+	}
+	if err != nil {
+		_ = reach.User.Do(func() { leftOut = reach.leaveOut(f.Path, err) })
+	}
+	return leftOut
+}
+
+func (f attachment) read() ([]byte, error) {
+	info, err := f.content.Stat()
+	if err := checkKind(info, err); err != nil {
+		return nil, err
+	}
+	data := make([]byte, info.Size())
+	_, err = f.content.ReadAt(data, 0)
+	return data, err
+}
+
+// reportTypes are those of data jobs that a machine's own table may lack.
+var reportTypes = map[string]string{".csv": "text/csv", ".md": "text/markdown", ".log": "text/plain", ".txt": "text/plain"}
+
+func contentType(path string, data []byte) string {
+	extension := strings.ToLower(filepath.Ext(path))
+	kind, _, _ := strings.Cut(cmp.Or(reportTypes[extension], mime.TypeByExtension(extension), http.DetectContentType(data)), ";")
+	return kind
+}
+
+const (
+	keptPrefix   = "paperclip-kept-"
+	keptLifetime = 7 * 24 * time.Hour
+)
+
+// leaveOut says why a file is not attached, and saves one that would end with the run.
+func (r *Reach) leaveOut(path string, why error) string {
+	sentence := fmt.Sprintf("Not attaching %s: %v.", r.spell(path), fault.Cause(why))
+	if kept := r.keep(path); kept != "" {
+		sentence += fmt.Sprintf(" It is kept for a week as %s.", kept)
+	}
+	return sentence
+}
+
+// spell reverses locate.
+func (r *Reach) spell(path string) string {
+	if r.Sandbox != nil {
+		return r.Sandbox.Spell(path)
+	}
+	return path
+}
+
+// keep moves a file or a folder out of the private directory, to one beside it. It returns the new path, or nothing.
+func (r *Reach) keep(path string) string {
+	private, _ := filepath.EvalSymlinks(r.Private)
+	resolved, _ := filepath.EvalSymlinks(path)
+	below, isPrivate := strings.CutPrefix(resolved, private+string(filepath.Separator))
+	if info, err := os.Lstat(resolved); private == "" || !isPrivate || err != nil || !info.IsDir() && info.Size() == 0 {
+		return ""
+	}
+	// Its name must be new to the command, which could otherwise have put a link there.
+	dir, isMade := r.keptDir(filepath.Dir(private))
+	kept := filepath.Join(dir, below)
+	if !isMade || os.MkdirAll(filepath.Dir(kept), 0o700) != nil || os.Rename(resolved, kept) != nil {
+		return ""
+	}
+	return kept
+}
+
+func (r *Reach) keptDir(parent string) (_ string, isMade bool) {
+	if r.kept == "" {
+		removeExpired(parent)
+		r.kept, _ = os.MkdirTemp(parent, keptPrefix)
+	}
+	return r.kept, r.kept != ""
+}
+
+func removeExpired(parent string) {
+	entries, _ := os.ReadDir(parent)
+	for _, entry := range entries {
+		if !strings.HasPrefix(entry.Name(), keptPrefix) {
+			continue
+		}
+		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > keptLifetime {
+			_ = os.RemoveAll(filepath.Join(parent, entry.Name()))
+		}
+	}
+}

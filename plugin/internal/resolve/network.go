@@ -1,0 +1,83 @@
+package resolve
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/http/httpproxy"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/config"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
+)
+
+const dnsPort = 53
+
+var proxyVariables = []string{"http_proxy", "https_proxy", "all_proxy", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"}
+
+// DefaultNetwork is TCP to any other machine.
+var DefaultNetwork = config.Network{List: []spec.Endpoint{spec.AnyEndpoint}}
+
+func resolveNetwork(in sandboxInput, kernel spec.Kernel) (spec.Network, spec.NetworkRules) {
+	wanted := *cmp.Or(in.wanted.Network, &DefaultNetwork)
+	switch {
+	case wanted.All:
+		return spec.NetworkAll, spec.NetworkRules{}
+	case wanted.List == nil && !in.hasKeys:
+		return spec.NetworkNone, spec.NetworkRules{}
+	case !kernel.Namespaces:
+		return spec.NetworkListed, spec.NetworkRules{Allowed: basicPorts(wanted.List, in.api)}
+	}
+	variable := func(name string) string { return cmp.Or(in.host(name), in.host(strings.ToUpper(name))) }
+	return spec.NetworkListed, spec.NetworkRules{
+		Allowed: wanted.List, Gateway: in.api.gateway, APIPorts: in.api.ownPorts, API: in.api.server, WithoutAPI: wanted.List == nil, Nameserver: in.machine.Nameserver,
+		Proxy: httpproxy.Config{HTTPProxy: variable("http_proxy"), HTTPSProxy: variable("https_proxy"), NoProxy: variable("no_proxy")},
+	}
+}
+
+// basicPorts are for Landlock, which knows no hosts. They have the port of DNS, and the gateway's in place of Paperclip's.
+func basicPorts(wanted []spec.Endpoint, api api) []spec.Endpoint {
+	address, _ := netip.ParseAddr(api.server.Host)
+	isNamedRemotely := api.server.Host != "localhost" && !address.IsValid()
+	list := slices.DeleteFunc(slices.Clone(wanted), func(e spec.Endpoint) bool {
+		return slices.Contains(api.ownPorts, e.Port) && (e.Port != api.server.Port || !isNamedRemotely)
+	})
+	if len(wanted) > 0 {
+		list = append(list, spec.Endpoint{Port: dnsPort})
+	}
+	if api.gateway != 0 {
+		list = append(list, spec.Endpoint{Port: api.gateway})
+	}
+	return list
+}
+
+// withoutProxy takes the machine's proxy from a command whose sandbox uses that on its behalf.
+func withoutProxy(env environment, host func(string) string) {
+	for _, name := range proxyVariables {
+		if value := env.values[name]; value != "" && slices.ContainsFunc(proxyVariables, func(other string) bool { return host(other) == value }) {
+			delete(env.values, name)
+		}
+	}
+}
+
+// bypassProxy keeps a command's calls to an API on this machine, and so its token, away from the proxy.
+func bypassProxy(env environment) {
+	if !slices.ContainsFunc(proxyVariables, func(name string) bool { return env.values[name] != "" }) {
+		return
+	}
+	for _, variable := range []string{"PAPERCLIP_API_URL", "PAPERCLIP_RUNTIME_API_URL"} {
+		address := baseURL(env.values[variable])
+		if address == nil || !spec.NamesThisMachine(address.Hostname()) {
+			continue
+		}
+		// Programs differ in which of the two they prefer, so neither may lose what only the other has.
+		lower, upper := env.values["no_proxy"], env.values["NO_PROXY"]
+		for name, list := range map[string]string{"no_proxy": cmp.Or(lower, upper), "NO_PROXY": cmp.Or(upper, lower)} {
+			if list != "*" && !slices.Contains(strings.Split(list, ","), address.Hostname()) {
+				list = strings.TrimPrefix(list+","+address.Hostname(), ",")
+			}
+			env.set(name, list)
+		}
+	}
+}

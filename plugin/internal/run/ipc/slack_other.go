@@ -1,5 +1,0 @@
-//go:build !linux
-
-package ipc
-
-func useUsualSlack() (restore func()) { return func() {} }

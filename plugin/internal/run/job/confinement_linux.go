@@ -1,6 +1,0 @@
-//go:build !portable
-
-package job
-
-// CanConfine is whether this build can apply a sandbox, a user and limits other than on output.
-const CanConfine = true

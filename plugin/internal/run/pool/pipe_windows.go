@@ -1,5 +1,0 @@
-package pool
-
-import "os"
-
-func readRemainder(*os.File, []byte, func(int)) {}

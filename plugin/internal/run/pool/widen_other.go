@@ -1,7 +1,0 @@
-//go:build !linux
-
-package pool
-
-import "os"
-
-func widen(*os.File) {}

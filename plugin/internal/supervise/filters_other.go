@@ -1,0 +1,16 @@
+//go:build !linux || portable
+
+package supervise
+
+import "time"
+
+// blind is for a tree whose processes cannot be told apart.
+type blind struct{}
+
+// SpareFilters leaves them all alone for a moment, in which most filters end.
+func (blind) SpareFilters(_ uint64, elapsed time.Duration) Leftovers {
+	if elapsed < doubtTime {
+		return Leftovers{Undecided: true}
+	}
+	return Leftovers{Stopped: []string{"a process"}}
+}
