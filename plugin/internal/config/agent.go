@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"slices"
-	"strings"
 
 	"github.com/tidwall/gjson"
 )
@@ -20,34 +19,29 @@ func (p Prices) Cost(input, cached, output int64) float64 {
 	return (float64(input)**p.Input + float64(cached)**cmp.Or(p.CachedInput, p.Input) + float64(output)**p.Output) / 1e6
 }
 
-func agentFields() []field {
-	price := func(name, label, fallback, doc string, target func(*Prices) **float64) field {
-		return field{
-			key: "prices." + name, accepts: "dollars", fallback: fallback, label: label + " ($ a million tokens)", input: "number", doc: doc,
-			read: into(func(c *Config) **float64 {
+func billingKeys() table[Config] {
+	price := func(name, label, fallback, doc string, field func(*Prices) **float64) key[Config] {
+		return key[Config]{
+			name: "prices." + name, fallback: fallback, label: label + " ($ a million tokens)", input: "number", doc: doc,
+			value: into(func(c *Config) **float64 {
 				c.Prices = cmp.Or(c.Prices, &Prices{})
-				return target(c.Prices)
-			}, dollars),
+				return field(c.Prices)
+			}, valueType[*float64]{"dollars", typeOf("number").with("minimum", 0), dollars}),
 		}
 	}
-	prices := fieldGroup{"prices", `an object such as {"input": 3, "cachedInput": 0.3, "output": 15}`, []field{
+	prices := members(table[Config]{
 		price("input", "Input price", "required in `prices`", "For a million input tokens that were not cached.", func(p *Prices) **float64 { return &p.Input }),
 		price("cachedInput", "Cached input price", "`prices.input`", "For a million cached ones.", func(p *Prices) **float64 { return &p.CachedInput }),
 		price("output", "Output price", "required in `prices`", "For a million output tokens.", func(p *Prices) **float64 { return &p.Output }),
-	}}
-	return slices.Concat([]field{{
-		key: "prices", accepts: "object", fallback: "none",
-		doc:  "What tokens cost, where the command reports them without a cost.",
-		read: func(c *Config, _ string, value gjson.Result) error { return prices.read(c, value) },
-	}}, prices.members, []field{{
-		key: "billingType", accepts: "one of Paperclip's", fallback: "what the run reports", label: "Billing type", input: "text",
-		doc: "How the tokens are paid for, such as `api` or `subscription`. Paperclip books no cost for a subscription.",
-		read: into(func(c *Config) *string { return &c.BillingType }, func(key string, value gjson.Result) (string, error) {
-			if name := strings.ToLower(strings.TrimSpace(value.Str)); slices.Contains(BillingTypes, name) {
-				return name, nil
-			}
-			return "", wrong(key, value, "one of "+strings.Join(BillingTypes, ", "))
-		}),
+	})
+	return slices.Concat(table[Config]{{
+		name: "prices", fallback: "none",
+		doc:   "What tokens cost, where the command reports them without a cost.",
+		value: prices.object("prices", `an object such as {"input": 3, "cachedInput": 0.3, "output": 15}`),
+	}}, prices, table[Config]{{
+		name: "billingType", fallback: "what the run reports", label: "Billing type", input: "text",
+		doc:   "How the tokens are paid for, such as `api` or `subscription`. Paperclip books no cost for a subscription.",
+		value: into(func(c *Config) *string { return &c.BillingType }, choiceType("one of Paperclip's", BillingTypes...)),
 	}})
 }
 

@@ -1,4 +1,5 @@
-// Package config reads the process adapter's JSON configuration. fields.go declares every key, once.
+// Package config reads the three files that users write: an agent's config, and the operator's policy.json and
+// targets.json. Each has a table of keys, from which its parser, its schema and its documentation all come.
 package config
 
 import (
@@ -62,8 +63,7 @@ type Config struct {
 
 	Timeout, Grace, IdleTimeout time.Duration
 	CaptureBytes                int
-	// ResultFromFileOnly is true when stdout is not searched for a result.
-	ResultFromFileOnly bool
+	resultFrom                  string
 	// StopSignal is a name, or empty for SIGTERM.
 	StopSignal string
 
@@ -73,6 +73,20 @@ type Config struct {
 
 	Placement
 	Confinement
+}
+
+// ResultFromFileOnly reports whether stdout is not to be searched for a result.
+func (c Config) ResultFromFileOnly() bool { return c.resultFrom == "file" }
+
+// Local is the target that stands for this machine.
+const Local = "local"
+
+// Placement is where a command runs.
+type Placement struct {
+	// Target is empty when the key is not set.
+	Target    string
+	Files     []string
+	FilesFrom string
 }
 
 // Parse reads as much of the configuration as it can, so that a caller can report every fault and still learn the secrets.
@@ -87,43 +101,34 @@ func Parse(document []byte) (Config, fault.Findings) {
 		findings.Fail(fault.New(shared.CodeInvalidConfig, "The config is not a JSON object."))
 		return config, findings
 	}
-	var seen []int
-	paperclips := map[string]gjson.Result{}
-	for name, value := range root.ForEach {
-		key, index := name.Str, indexOf(name.Str)
-		var err error
-		switch {
-		case index >= 0 && IsBlank(value):
-		case index >= 0 && slices.Contains(seen, index) && fields[index].key != "env": // Paperclip adds an env of its own.
-			err = fmt.Errorf("%s is set twice; keep one", fields[index].key)
-		case index >= 0:
-			seen = append(seen, index)
-			err = fields[index].set(&config, value)
-		case strings.HasPrefix(key, "sandbox.") || strings.HasPrefix(agentconfig.Fold(key), "limits"):
-			err = UnknownKey(key, keys())
-		case expectsConfinement(key, value):
-			err = fmt.Errorf("%s is not a key of this adapter, so the command would run unconfined; use sandbox", key)
-		case !IsBlank(value) && len(key) < 16 && levenshtein.Distance(strings.ToLower(key), "target", nil) <= 1:
-			err = fmt.Errorf("%s is not a key of this adapter, so the command would run on this machine; use target", key)
-		case agentconfig.IsPaperclipKey(key):
-			paperclips[key] = value
-		case !IsBlank(value) && meantBound(key) != "":
-			err = fmt.Errorf("%.100s is not a key of this adapter, so the command would run without that bound; use %s", key, meantBound(key))
-		case key != "$schema" && len(findings.Warnings) < maxWarnings:
-			findings.Warn("Ignoring %v.", UnknownKey(key, keys()))
-		}
+	refuse := func(err error) {
 		if err != nil {
 			findings.Fail(fault.New(shared.CodeInvalidConfig, "Invalid config: %v.", err))
 		}
 	}
+	seen, paperclips := map[string]bool{}, map[string]gjson.Result{}
+	for typed, value := range root.ForEach {
+		name, known := typed.Str, configKeysByFolded()[agentconfig.Fold(typed.Str)]
+		switch {
+		case known == nil && agentconfig.IsPaperclipKey(name) && !expectsConfinement(name, value):
+			paperclips[name] = value
+		case known == nil:
+			err := checkUnknown(name, value)
+			if refuse(err); err == nil && name != "$schema" && len(findings.Warnings) < maxWarnings {
+				findings.Warn("Ignoring %v.", unknownKey(name, configKeys.names()))
+			}
+		case isBlank(value):
+		case seen[known.name] && known.name != "env": // Paperclip adds an env of its own.
+			refuse(fmt.Errorf("%s is set twice; keep one", known.name))
+		default:
+			seen[known.name] = true
+			refuse(known.value.read(&config, known.name, value))
+		}
+	}
 	config.Equipment = readEquipment(paperclips)
-	if err := cmp.Or(config.splitCommandLine(), config.Prices.check()); err != nil {
-		findings.Fail(fault.New(shared.CodeInvalidConfig, "Invalid config: %v.", err))
-	}
+	refuse(cmp.Or(config.splitCommandLine(), config.Prices.check()))
 	task, err := agentconfig.ReadTask(document)
-	if err != nil {
-		findings.Fail(fault.New(shared.CodeInvalidConfig, "Invalid config: %v.", err))
-	}
+	refuse(err)
 	config.Timeout, config.SurviveRestart, config.HasInputs, config.HasState = task.Timeout, task.SurviveRestart, task.Inputs != nil, task.HasState
 	if config.SandboxOff && config.Sandbox != nil {
 		config.Sandbox = nil
@@ -150,6 +155,25 @@ func (c *Config) splitCommandLine() error {
 		c.Command, c.Args = split[0], append(split[1:], c.Args...)
 	}
 	return err
+}
+
+// checkUnknown refuses an unknown key if ignoring it would let the command do more than its author meant.
+func checkUnknown(key string, value gjson.Result) error {
+	const mistake = "%.100s is not a key of this adapter, so the command would run %s; use %s"
+	switch {
+	case strings.HasPrefix(key, "sandbox.") || strings.HasPrefix(agentconfig.Fold(key), "limits"):
+		return unknownKey(key, configKeys.names())
+	case isBlank(value):
+		return nil
+	case expectsConfinement(key, value):
+		return fmt.Errorf(mistake, key, "unconfined", "sandbox")
+	case len(key) < 16 && levenshtein.Distance(strings.ToLower(key), "target", nil) <= 1:
+		return fmt.Errorf(mistake, key, "on this machine", "target")
+	case meantBound(key) != "":
+		return fmt.Errorf(mistake, key, "without that bound", meantBound(key))
+	default:
+		return nil
+	}
 }
 
 // maxWarnings keeps a config of a million unknown keys from becoming a million log lines.

@@ -10,6 +10,9 @@ import (
 	"github.com/tidwall/gjson"
 )
 
+var envSchema = typeOf("object").with("additionalProperties", eitherOf(scalarSchema,
+	typeOf("object").with("required", []string{"type"}).with("properties", map[string]Node{"type": enumOf("plain", "secret_ref"), "secretId": textSchema})))
+
 // variables reads env. Its errors never quote a value, which may be a secret.
 func variables(key string, value gjson.Result) (map[string]string, error) {
 	if !value.IsObject() {
@@ -59,6 +62,8 @@ type Inheritance struct {
 	All   bool
 	Globs []string
 }
+
+var inheritanceType = valueType[*Inheritance]{"boolean or list", eitherOf(booleanType.schema, textsSchema), inheritance}
 
 func inheritance(key string, value gjson.Result) (*Inheritance, error) {
 	if !value.IsArray() {

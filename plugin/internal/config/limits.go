@@ -33,12 +33,13 @@ func (l Limits) Text(names ...string) string {
 	return strings.Join(parts, ", ")
 }
 
-func limit(name, label, doc string) field {
-	f := field{key: "limits." + name, accepts: "number", fallback: "none", label: label, doc: doc}
+func limit(name, label, doc string) key[Config] {
+	f := key[Config]{name: "limits." + name, fallback: "none", label: label, doc: doc}
+	f.value.accepts, f.value.schema = "number", typeOf("number").with("exclusiveMinimum", 0)
 	if label != "" {
 		f.input = "text" // A number input cannot be left empty.
 	}
-	f.read = func(c *Config, key string, value gjson.Result) error {
+	f.value.read = func(c *Config, key string, value gjson.Result) error {
 		amount, ok := number(value)
 		if counted := name == Processes || name == OpenFiles; counted && amount != math.Trunc(amount) {
 			return wrong(key, value, "a whole number")

@@ -29,6 +29,12 @@ func (n Network) String() string {
 	}
 }
 
+var networkType = valueType[*Network]{
+	"`\"all\"`, `\"none\"` or a list",
+	eitherOf(listOf(typeOf("string", "integer")), textSchema.with("examples", []string{"all", "none"})),
+	network,
+}
+
 func network(key string, value gjson.Result) (*Network, error) {
 	text := strings.ToLower(strings.TrimSpace(value.Str))
 	if text == "all" || text == "none" {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"math"
 	"os"
 	"path/filepath"
@@ -19,12 +18,9 @@ import (
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/fault"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/agentconfig"
 )
 
-// OLDPackage policy applies the operator's policy.json, which bounds what any agent's config may do.
-
-// Policy is a parsed policy.json. The zero value allows everything.
+// Policy is a parsed policy.json, which bounds what any agent's config may do. The zero value allows everything.
 type Policy struct {
 	// File is the path that it came from, or empty when there is no policy.
 	File string
@@ -68,7 +64,8 @@ func RemotePolicy(file string, document []byte, base string) (Policy, *fault.Fau
 func (p Policy) take(root gjson.Result, err error) (Policy, *fault.Fault) {
 	p.Document = []byte(root.Raw)
 	if err == nil {
-		err = p.parse(root)
+		// An empty text is a value here: an empty list allows nothing, where an absent one allows everything.
+		p.Keys, err = policyKeys.read(&p, "", root, func(value gjson.Result) bool { return value.Type == gjson.Null })
 	}
 	if err != nil {
 		return Policy{}, fault.New(shared.CodePolicyDenied, "The operator's policy %s cannot be used: %v.", p.File, fault.Cause(err)).
@@ -130,71 +127,38 @@ func ReadOperatorFile(file string) (root gjson.Result, err error) {
 	return root, nil
 }
 
-// ownKeys are those that a config does not have.
-var ownKeys = map[string]struct {
-	schema Node
-	read   func(p *Policy, key string, value gjson.Result) error
-}{
-	"allowCommands": {listOf(typeOf("string")).About("The absolute files, directories or globs that a command must be among."), func(p *Policy, key string, value gjson.Result) (err error) {
-		p.allowCommands, err = absolutePaths(key, value)
-		return err
-	}},
-	"allowCwd": {listOf(typeOf("string")).About("The absolute directories or globs that `cwd` must be in."), func(p *Policy, key string, value gjson.Result) (err error) {
-		p.allowCwd, err = absolutePaths(key, value)
-		return err
-	}},
-	"allowTargets": {listOf(typeOf("string")).About("The targets that a run may go to, with `local` for this machine."), func(p *Policy, key string, value gjson.Result) (err error) {
-		p.allowTargets, err = List(key, value)
-		return err
-	}},
-	"maxTimeoutSec": {typeOf("number").With("minimum", 0).About("The longest `timeoutSec`, and that of a config without one."), func(p *Policy, key string, value gjson.Result) (err error) {
-		p.maxTimeout, err = Seconds(key, value)
-		return err
-	}},
-	"maxConcurrentRuns": {typeOf("integer").With("minimum", 1).About("Further runs wait."), func(p *Policy, key string, value gjson.Result) (err error) {
-		p.MaxConcurrentRuns, err = Whole(key, value, 1, math.MaxInt32)
-		return err
-	}},
+var absolutePathsType = valueType[[]string]{schema: listOf(textSchema), parse: absolutePaths}
+
+var policyKeys = table[Policy]{
+	{
+		name: "allowCommands", doc: "The absolute files, directories or globs that a command must be among.",
+		value: into(func(p *Policy) *[]string { return &p.allowCommands }, absolutePathsType),
+	}, {
+		name: "allowCwd", doc: "The absolute directories or globs that `cwd` must be in.",
+		value: into(func(p *Policy) *[]string { return &p.allowCwd }, absolutePathsType),
+	}, {
+		name: "allowTargets", doc: "The targets that a run may go to, with `local` for this machine.",
+		value: into(func(p *Policy) *[]string { return &p.allowTargets }, valueType[[]string]{schema: listOf(textSchema), parse: List}),
+	}, {
+		name: "maxConcurrentRuns", doc: "Further runs wait.",
+		value: into(func(p *Policy) *int { return &p.MaxConcurrentRuns }, wholeType(1, math.MaxInt32)),
+	}, {
+		name: "maxTimeoutSec", doc: "The longest `timeoutSec`, and that of a config without one.",
+		value: into(func(p *Policy) *time.Duration { return &p.maxTimeout }, secondsType),
+	},
+	asInConfig("sandbox"), asInConfig("limits"), asInConfig("user"), asInConfig("inheritEnv"), asInConfig("apiAccess"),
 }
 
-// confinementKeys are read as a config's are.
-var confinementKeys = []string{"sandbox", "limits", "user", "inheritEnv", "apiAccess"}
-
-func (p *Policy) parse(root gjson.Result) (err error) {
-	known := append(slices.Sorted(maps.Keys(ownKeys)), confinementKeys...)
-	for name, value := range root.ForEach {
-		key := agentconfig.Spelling(name.Str, known)
-		own, isOwn := ownKeys[key]
-		switch {
-		case name.Str == "$schema":
-			continue
-		case key == "":
-			return UnknownKey(name.Str, known)
-		case slices.Contains(p.Keys, key):
-			return fmt.Errorf("%s is set twice", key)
-		case value.Type == gjson.Null:
-			continue
-		case isOwn:
-			err = own.read(p, key, value)
-		default:
-			err = ReadConfinement(&p.Confinement, key, value)
+// asInConfig returns a key that a policy reads as a config does.
+func asInConfig(name string) key[Policy] {
+	k := configKeys[slices.Index(configKeys.names(), name)]
+	read := func(p *Policy, path string, value gjson.Result) (err error) {
+		holder := Config{Confinement: p.Confinement}
+		if !isBlank(value) {
+			err = k.value.read(&holder, path, value)
 		}
-		if err != nil {
-			return err
-		}
-		p.Keys = append(p.Keys, key)
+		p.Confinement = holder.Confinement
+		return err
 	}
-	return nil
-}
-
-// PolicySchema describes the file.
-func PolicySchema() Node {
-	properties := map[string]Node{"$schema": typeOf("string")}
-	for key, own := range ownKeys {
-		properties[key] = own.schema
-	}
-	for _, key := range confinementKeys {
-		properties[key] = Properties("")[key]
-	}
-	return objectOf(properties).File("The operator's policy.json")
+	return key[Policy]{name: name, doc: k.doc, value: binding[Policy]{schema: k.value.schema, read: read}}
 }

@@ -31,7 +31,7 @@ func read(t *testing.T, path string) string {
 var updateSchemas = flag.Bool("update", false, "rewrite docs/schemas")
 
 func TestPublishedSchemasAreTheDeclaredOnes(t *testing.T) {
-	for name, declared := range map[string]config.Node{"config": config.Schema(), "policy": config.PolicySchema(), "targets": config.TargetsSchema()} {
+	for name, declared := range config.Schemas() {
 		path := root + "docs/schemas/" + name + ".json"
 		want, err := json.MarshalIndent(declared, "", "  ")
 		if err == nil && *updateSchemas {

@@ -15,6 +15,8 @@ const maxOrigins = 100
 // Secrets has, for each variable that a command is not to hold, the origins that get its value.
 type Secrets map[string][]spec.Origin
 
+var secretsType = valueType[Secrets]{"object of origin lists", eitherOf(typeOf("object").with("additionalProperties", textsSchema), textSchema), secrets}
+
 // secrets reads an object, or the text of a form with a variable and its origins on each line.
 func secrets(key string, value gjson.Result) (Secrets, error) {
 	var entries [][]string

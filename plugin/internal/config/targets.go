@@ -17,17 +17,14 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/fault"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/paths"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/agentconfig"
 )
-
-// OLDPackage targets reads the operator's targets.json, which names the other machines that a run can go to.
 
 const (
 	formatVersion     = 1
 	defaultDisconnect = 5 * time.Minute
 )
 
-// Target is one entry. It has SSH or Kubernetes. Equal targets can share a connection.
+// Target is an entry of targets.json: another machine that a run can go to. It has SSH or Kubernetes. Equal targets can share a connection.
 type Target struct {
 	Name       string
 	SSH        SSH
@@ -97,12 +94,15 @@ func load(file string) (map[string]gjson.Result, error) {
 }
 
 func (t *Target) read(entry gjson.Result, adaptersDir string) error {
-	k, kinds := &t.Kubernetes, 0
-	err := t.declare(&kinds).read(t.Name, entry)
+	if !entry.IsObject() {
+		return wrong(t.Name, entry, "an object")
+	}
+	k := &t.Kubernetes
+	set, err := targetKeys.read(t, t.Name, entry, isBlank)
 	switch {
 	case err != nil:
 		return err
-	case kinds != 1:
+	case slices.Contains(set, "ssh") == slices.Contains(set, "kubernetes"):
 		return fmt.Errorf("%s must have either ssh or kubernetes", t.Name)
 	case !t.IsSSH() && k.Image == "":
 		return fmt.Errorf("%s lacks ssh.destination, or kubernetes.image", t.Name)
@@ -118,113 +118,71 @@ func (t *Target) read(entry gjson.Result, adaptersDir string) error {
 	return nil
 }
 
-// member is a key's value: how it is described, and read.
-type member struct {
-	schema Node
-	read   func(key string, value gjson.Result) error
-}
-
-// declare returns an entry, which reads into t and counts the kinds of target that it names.
-func (t *Target) declare(kinds *int) member {
-	// These are the target's, and are taken inside its kind too.
-	withCommon := func(own map[string]member) member {
-		own["binary"] = text(&t.Binary, "This release's plugin for the target's architecture.")
-		own["dir"] = text(&t.Dir, "A directory there that may hold programs.")
-		own["disconnectSec"] = seconds(&t.Disconnect, "The longest outage that a run outlasts.")
-		return object(own)
+// nameType is one line of text, without the spaces around it.
+var nameType = valueType[string]{"name", textSchema, func(key string, value gjson.Result) (string, error) {
+	name, err := Text(key, value)
+	if name = strings.TrimSpace(name); strings.ContainsAny(name, "\r\n") {
+		return "", fmt.Errorf("%s has a line break", key)
 	}
-	kind := func(required string, own map[string]member) member {
-		m := withCommon(own)
-		return member{m.schema.With("required", []string{required}), func(key string, value gjson.Result) error {
-			*kinds++
-			return m.read(key, value)
-		}}
+	return name, err
+}}
+
+var waitType = valueType[time.Duration]{schema: typeOf("number").with("minimum", 1), parse: func(key string, value gjson.Result) (time.Duration, error) {
+	wait, err := Seconds(key, value)
+	if err == nil && wait < time.Second {
+		err = wrong(key, value, "at least 1")
 	}
-	k := &t.Kubernetes
-	return withCommon(map[string]member{
-		"ssh": kind("destination", map[string]member{
-			"destination": text(&t.SSH.Destination, "What you would type after `ssh`."),
-			"configFile":  text(&t.SSH.ConfigFile, "The config file of `ssh`."),
-			"ssh":         text(&t.SSH.Program, "The program."),
-		}),
-		"kubernetes": kind("image", map[string]member{
-			"kubectl":     text(&k.Program, "The program."),
-			"kubeconfig":  text(&k.Kubeconfig, "The config file of `kubectl`."),
-			"context":     text(&k.Context, "A context in that file."),
-			"namespace":   text(&k.Namespace, "Where the Jobs are made."),
-			"image":       text(&k.Image, "The job's image."),
-			"helperImage": text(&k.HelperImage, "An image with `sh`, for a job whose own has none."),
-			"startSec":    seconds(&k.Start, "How long a pod may wait."),
-			"podTemplate": podTemplate(&k.PodTemplate),
-		}),
-	})
+	return wait, err
+}}
+
+func targetText(name, doc string, field func(*Target) *string) key[Target] {
+	return key[Target]{name: name, doc: doc, value: into(field, nameType)}
 }
 
-// TargetsSchema describes the file.
-func TargetsSchema() Node {
-	entry := new(Target).declare(new(int)).schema.With("oneOf", []Node{{"required": []string{"ssh"}}, {"required": []string{"kubernetes"}}})
-	own := map[string]Node{"$schema": typeOf("string"), "version": {"const": formatVersion}, Local: {"not": true}}
-	return objectOf(own).With("additionalProperties", entry).File("The operator's targets.json")
+// commonTargetKeys are taken inside ssh and kubernetes too.
+var commonTargetKeys = table[Target]{
+	targetText("binary", "This release's plugin for the target's architecture.", func(t *Target) *string { return &t.Binary }),
+	targetText("dir", "A directory there that may hold programs.", func(t *Target) *string { return &t.Dir }),
+	{name: "disconnectSec", doc: "The longest outage that a run outlasts.", value: into(func(t *Target) *time.Duration { return &t.Disconnect }, waitType)},
 }
 
-func object(members map[string]member) member {
-	known, properties := slices.Sorted(maps.Keys(members)), map[string]Node{}
-	for name, m := range members {
-		properties[name] = m.schema
-	}
-	return member{objectOf(properties), func(key string, object gjson.Result) error {
-		if !object.IsObject() {
-			return fmt.Errorf("%s is %.100s, but must be an object", key, object.Raw)
-		}
-		seen := map[string]bool{}
-		for name, value := range object.ForEach {
-			spelt := agentconfig.Spelling(name.Str, known)
-			switch {
-			case spelt == "":
-				return fmt.Errorf("%s has the %w; it takes %s", key, UnknownKey(name.Str, known), strings.Join(known, ", "))
-			case seen[spelt]:
-				return fmt.Errorf("%s.%s is set twice", key, spelt)
-			case !IsBlank(value):
-				if err := members[spelt].read(key+"."+spelt, value); err != nil {
-					return err
-				}
-			}
-			seen[spelt] = true
-		}
-		return nil
-	}}
+var targetKeys = append(table[Target]{
+	targetKind("ssh",
+		targetText("destination", "What you would type after `ssh`.", func(t *Target) *string { return &t.SSH.Destination }),
+		targetText("configFile", "The config file of `ssh`.", func(t *Target) *string { return &t.SSH.ConfigFile }),
+		targetText("ssh", "The program.", func(t *Target) *string { return &t.SSH.Program })),
+	targetKind("kubernetes",
+		targetText("image", "The job's image.", func(t *Target) *string { return &t.Kubernetes.Image }),
+		targetText("helperImage", "An image with `sh`, for a job whose own has none.", func(t *Target) *string { return &t.Kubernetes.HelperImage }),
+		targetText("kubectl", "The program.", func(t *Target) *string { return &t.Kubernetes.Program }),
+		targetText("kubeconfig", "The config file of `kubectl`.", func(t *Target) *string { return &t.Kubernetes.Kubeconfig }),
+		targetText("context", "A context in that file.", func(t *Target) *string { return &t.Kubernetes.Context }),
+		targetText("namespace", "Where the Jobs are made.", func(t *Target) *string { return &t.Kubernetes.Namespace }),
+		key[Target]{name: "startSec", doc: "How long a pod may wait.", value: into(func(t *Target) *time.Duration { return &t.Kubernetes.Start }, waitType)},
+		podTemplateKey()),
+}, commonTargetKeys...)
+
+// targetKind returns the key for one way to reach a target.
+func targetKind(name string, required key[Target], others ...key[Target]) key[Target] {
+	value := slices.Concat(table[Target]{required}, others, commonTargetKeys).object(name, "an object")
+	value.schema = value.schema.with("required", []string{required.name})
+	return key[Target]{name: name, value: value}
 }
 
-func text(into *string, about string) member {
-	return member{typeOf("string").About(about), func(key string, value gjson.Result) (err error) {
-		if *into, err = Text(key, value); err == nil && strings.ContainsAny(*into, "\r\n") {
-			err = fmt.Errorf("%s has a line break", key)
-		}
-		*into = strings.TrimSpace(*into)
-		return err
-	}}
-}
-
-func seconds(into *time.Duration, about string) member {
-	return member{typeOf("number").With("minimum", 1).About(about), func(key string, value gjson.Result) (err error) {
-		if *into, err = Seconds(key, value); err == nil && *into < time.Second {
-			err = fmt.Errorf("%s is %s, but must be at least 1", key, value.Raw)
-		}
-		return err
-	}}
-}
-
-// podTemplate leaves the inside of its two parts to the cluster.
-func podTemplate(into *string) member {
-	part := member{typeOf("object"), func(key string, value gjson.Result) error {
+// podTemplateKey leaves the inside of the template's two parts to the cluster.
+func podTemplateKey() key[Target] {
+	part := binding[Target]{schema: typeOf("object"), read: func(_ *Target, key string, value gjson.Result) error {
 		if !value.IsObject() {
 			return fmt.Errorf("%s must be an object", key)
 		}
 		return nil
 	}}
-	template := object(map[string]member{"metadata": part, "spec": part})
-	return member{template.schema.About("Merged into the pod's. A container without a name is the job's."), func(key string, value gjson.Result) error {
-		*into = value.Raw
-		return template.read(key, value)
-	}}
+	parts := table[Target]{{name: "metadata", value: part}, {name: "spec", value: part}}.object("podTemplate", "an object")
+	return key[Target]{
+		name: "podTemplate", doc: "Merged into the pod's. A container without a name is the job's.",
+		value: binding[Target]{schema: parts.schema, read: func(t *Target, key string, value gjson.Result) error {
+			t.Kubernetes.PodTemplate = value.Raw
+			return parts.read(t, key, value)
+		}},
+	}
 }

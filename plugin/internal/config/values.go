@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/agext/levenshtein"
 	"github.com/kballard/go-shellquote"
 	"github.com/tidwall/gjson"
 )
@@ -17,8 +16,8 @@ import (
 // forever caps durations, so that adding two cannot overflow.
 const forever = 100 * 365 * 24 * time.Hour
 
-// IsBlank reports whether a value counts as absent. Forms save an empty input as "" or null.
-func IsBlank(value gjson.Result) bool {
+// isBlank reports whether a value counts as absent. Forms save an empty input as "" or null.
+func isBlank(value gjson.Result) bool {
 	return value.Type == gjson.Null || value.Type == gjson.String && value.Str == ""
 }
 
@@ -26,20 +25,44 @@ func wrong(key string, value gjson.Result, wanted string) error {
 	return fmt.Errorf("%s is %s, but must be %s", key, value.Raw, wanted)
 }
 
-// UnknownKey names the nearest known key, if one is near.
-func UnknownKey(key string, known []string) error {
-	const longestCompared = 64
-	nearest, best := "", 0.55
-	for _, candidate := range known {
-		score := levenshtein.Match(strings.ToLower(key[:min(len(key), longestCompared)]), strings.ToLower(candidate), nil)
-		if score > best {
-			nearest, best = candidate, score
+var (
+	textSchema   = typeOf("string")
+	textsSchema  = eitherOf(listOf(textSchema), textSchema)
+	scalarSchema = typeOf("string", "number", "boolean")
+)
+
+// The types of value that are not particular to one key.
+var (
+	textType    = valueType[string]{"string", textSchema, Text}
+	anyTextType = valueType[string]{"string", textSchema, anyText}
+	pathType    = valueType[string]{"path", textSchema, Text}
+	booleanType = valueType[bool]{"boolean", typeOf("boolean"), boolean}
+	secondsType = valueType[time.Duration]{"seconds", typeOf("number").with("minimum", 0), Seconds}
+	wordsType   = valueType[[]string]{"array or string", eitherOf(listOf(scalarSchema), textSchema), words}
+	pathsType   = valueType[[]string]{"list of paths", textsSchema, List}
+	globsType   = valueType[[]string]{"list of paths or globs", textsSchema, List}
+)
+
+// wholeType is a whole number within bounds.
+func wholeType(least, most int) valueType[int] {
+	schema := typeOf("integer").with("minimum", least).with("maximum", most)
+	return valueType[int]{fmt.Sprint(least, " to ", most), schema, func(key string, value gjson.Result) (int, error) {
+		return Whole(key, value, least, most)
+	}}
+}
+
+// choiceType is one of some words, in any letter case.
+func choiceType[V ~string](accepts string, choices ...V) valueType[V] {
+	wanted := strings.ReplaceAll(accepts, "`", "")
+	if len(choices) > 2 {
+		wanted = "one of " + strings.Join(strings.Fields(strings.Trim(fmt.Sprint(choices), "[]")), ", ")
+	}
+	return valueType[V]{accepts, enumOf(choices...), func(key string, value gjson.Result) (V, error) {
+		if choice := V(strings.ToLower(strings.TrimSpace(value.Str))); slices.Contains(choices, choice) {
+			return choice, nil
 		}
-	}
-	if nearest == "" {
-		return fmt.Errorf("unknown key %q", key)
-	}
-	return fmt.Errorf("unknown key %q (did you mean %s?)", key, nearest)
+		return "", wrong(key, value, wanted)
+	}}
 }
 
 func anyText(key string, value gjson.Result) (string, error) {
@@ -75,6 +98,8 @@ func boolean(key string, value gjson.Result) (bool, error) {
 	}
 	return false, wrong(key, value, "true or false")
 }
+
+var shellType = valueType[Shell]{"boolean or name", eitherOf(booleanType.schema, enumOf(ShellSh, ShellBash, ShellPwsh, ShellCmd)), shell}
 
 func shell(key string, value gjson.Result) (Shell, error) {
 	switch name := Shell(strings.ToLower(value.String())); name {
@@ -132,7 +157,7 @@ func each[T any](key string, value gjson.Result, parse func(string, gjson.Result
 func List(key string, value gjson.Result) ([]string, error) {
 	if value.IsArray() {
 		return each(key, value, func(key string, item gjson.Result) (string, error) {
-			if IsBlank(item) {
+			if isBlank(item) {
 				return "", wrong(key, item, "a non-empty string")
 			}
 			return Text(key, item)
@@ -177,6 +202,8 @@ func words(key string, value gjson.Result) ([]string, error) {
 	}
 	return split, nil
 }
+
+var signalType = valueType[string]{"signal name", textSchema.with("examples", []string{"SIGINT"}), stopSignal}
 
 func stopSignal(key string, value gjson.Result) (string, error) {
 	names := []string{"SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2"}

@@ -63,7 +63,7 @@ func NewRecorder(version string, in resolve.Input, sink shared.Sink) *Recorder {
 		sink: sink,
 	}
 	r.session = in.Session
-	if !in.Config.ResultFromFileOnly {
+	if !in.Config.ResultFromFileOnly() {
 		r.agent = agent.NewReader(in.Session)
 		r.printed.Agent = r.agent
 		r.objects = &scan.JSON{Keeps: IsResultKey, Take: func(o scan.Object) {

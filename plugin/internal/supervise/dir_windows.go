@@ -2,8 +2,6 @@ package supervise
 
 import (
 	"os"
-
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 )
 
 func (d privateDir) openWithoutLinks(name string) (*os.File, error) {
