@@ -22,14 +22,14 @@ func (a *Adapter) admit(ctx context.Context, warn func(string), plan resolve.Pla
 		plan.Fail(fault.Cancelled(ctx, "Cancelled before the command started"))
 		return plan, nil
 	}
-	place, err := supervise.TakeSlot(dir, plan.Policy.MaxConcurrentRuns)
-	if place == nil && err == nil {
+	slot, err := supervise.TakeSlot(dir, plan.Policy.MaxConcurrentRuns)
+	if slot == nil && err == nil {
 		warn(fmt.Sprintf("Waiting for another run to end: the operator's policy allows %d at once (maxConcurrentRuns).", plan.Policy.MaxConcurrentRuns))
-		place, err = supervise.AwaitSlot(ctx, dir, func() int {
+		slot, err = supervise.AwaitSlot(ctx, dir, func() int {
 			current, _ := config.LoadPolicy(dir) // One that cannot be read has no limit, and refuses the run below.
 			return current.MaxConcurrentRuns
 		})
-		if place != nil {
+		if slot != nil {
 			// The policy, and the files that the plan rests on, may have changed meanwhile.
 			plan = makePlan()
 		}
@@ -37,12 +37,12 @@ func (a *Adapter) admit(ctx context.Context, warn func(string), plan resolve.Pla
 	switch {
 	case err != nil:
 		plan.Fail(plan.Policy.Deny("has maxConcurrentRuns, and the runs cannot be counted: %v", err))
-	case place == nil:
+	case slot == nil:
 		plan.Fail(fault.Cancelled(ctx, "Cancelled before the command started"))
 	case plan.Failed():
-		place.Release()
+		slot.Release()
 	default:
-		return plan, place
+		return plan, slot
 	}
 	return plan, nil
 }
@@ -53,7 +53,7 @@ func awaitTurn(ctx context.Context, warn func(string), plan *resolve.Plan) (turn
 	if plan.Failed() || len(plan.Config.Attachments) == 0 {
 		return nil, false
 	}
-	dirs := report.ReachOf(*plan).Directories(plan.Config.Attachments)
+	dirs := report.ReachOf(plan.Resolved).Directories(plan.Config.Attachments)
 	turn, err := supervise.TakeTurn(dirs)
 	if waited = turn == nil && err == nil; waited {
 		warn("Waiting for another run to end: the attachments of both configs reach into the same directory. " +

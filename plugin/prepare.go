@@ -13,8 +13,10 @@ import (
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/fault"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/paths"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/gateway"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/resolve"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/sandbox"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
@@ -103,4 +105,19 @@ func saveFile(root *os.Root, name, target string) error {
 		return err
 	}
 	return errors.Join(root.Remove(name), root.Symlink(target, name))
+}
+
+// addCertificate gives the broker a certificate for the run's origins, and has the command trust its authority.
+func addCertificate(job *spec.Job) *fault.Fault {
+	if !job.Broker.NeedsCertificate() {
+		return nil
+	}
+	certificate, authority, err := gateway.NewCertificate(job.Broker.Origins())
+	if err != nil {
+		return fault.New(shared.CodeSandboxUnavailable, "No certificate can be made for sandbox.secrets: %v.", err)
+	}
+	job.Broker.Certificate = certificate
+	roots := &job.Dir.Files[slices.IndexFunc(job.Dir.Files, func(file spec.File) bool { return file.Name == spec.RootsName })]
+	roots.Parts = slices.Insert(roots.Parts, 0, authority)
+	return nil
 }

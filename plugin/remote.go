@@ -5,95 +5,105 @@ import (
 	"slices"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/fault"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/process"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/config"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/remote"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/report"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/resolve"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
-// RunOnTarget takes over the process if another machine's adapter started it, as the far side of its runs. Otherwise it
+// RunOnTarget takes over the process if another machine's adapter started it, as the daemon of its runs. Otherwise it
 // returns at once. A program whose configs may have a target calls it in main.
 func (a *Adapter) RunOnTarget() { remote.Main(engine{a}) }
 
-// engine is the adapter, as the far side sees it.
+// engine is the adapter, as the daemon sees it.
 type engine struct{ *Adapter }
 
 func (e engine) Release() string { return e.version }
 
-func (e engine) Run(ctx context.Context, in resolve.Input, sink shared.Sink) shared.Result {
-	ctx, release := in.CancelOnKill(ctx)
-	defer release()
-	return e.executeHere(ctx, in, report.NewRecorder(e.version, in, sink))
+func parseRemote(req shared.Request, from spec.RemoteInput) resolve.Input {
+	in := resolve.Parse(req)
+	in.Remote = &from
+	return in
 }
 
-func (e engine) Test(in resolve.Input) shared.Report {
+func (engine) User(req shared.Request, from spec.RemoteInput) (*process.User, *fault.Fault) {
+	return resolve.UserOf(parseRemote(req, from))
+}
+
+func (engine) Cwd(req shared.Request, from spec.RemoteInput, user *process.User) (string, *fault.Fault) {
+	return resolve.CwdOf(parseRemote(req, from), user)
+}
+
+func (e engine) Run(ctx context.Context, req shared.Request, from spec.RemoteInput, sink shared.Sink) shared.Result {
+	in := parseRemote(req, from)
+	return e.executeHere(ctx, in, e.newRecorder(in, sink))
+}
+
+func (e engine) Test(req shared.Request, from spec.RemoteInput) shared.Report {
+	in := parseRemote(req, from)
+	if from.IgnoresCwd {
+		in.Config.Cwd = ""
+	}
 	checks := e.testHere(in)
 	return shared.Report{Checks: slices.Insert(checks, 0, e.abilities())}
 }
 
-// trip is a request on its way to a target.
-type trip struct {
-	resolve.RemoteRequest
-	remote.Request
-}
-
-// planTrip looks at this machine only. Close the trip's files.
-func (a *Adapter) planTrip(in resolve.Input, name string, isEnvironment bool) *trip {
-	t := &trip{RemoteRequest: resolve.ForTarget(in, a.machine(), name), Request: remote.Request{Files: &remote.Files{}}}
+// planThere looks at this machine only. Close the call's files.
+func (a *Adapter) planThere(in resolve.Input, name string, isEnvironment bool) (plan resolve.Plan, call remote.Call) {
+	var there resolve.RemoteRequest
+	plan = a.plan(func(machine resolve.Machine) resolve.Plan {
+		there = resolve.ForTarget(in, machine, name)
+		return there.Plan
+	})
 	target, problem := config.FindTarget(adaptersDir(), name)
 	if isEnvironment && in.Config.Target == config.Local {
 		problem = fault.New(shared.CodeInvalidConfig, "The config's target is local, and the agent's environment is remote.").Remedy("Change one of them.")
 	} else if isEnvironment && problem != nil {
 		problem.Message = "The agent's environment is remote, so it runs only on the target of that name. " + problem.Message
 	}
-	t.Fail(problem)
-	if !t.Failed() && len(t.Config.Files) > 0 {
-		t.Fail(t.Files.Select(t.FilesFrom, t.Config.Files, t.Hidden))
+	plan.Fail(problem)
+	cfg := plan.Config
+	if !plan.Failed() && len(cfg.Files) > 0 {
+		plan.Fail(call.Files.Select(there.FilesFrom, cfg.Files, there.Hidden))
 	}
-	t.Destination = remote.Destination{
-		Target: target, RunID: in.RunID, AgentID: in.Agent.ID, Timeout: t.Config.Timeout, Grace: t.Config.Grace, MemoryMB: t.Config.Limits[config.MemoryMB], OnWait: func(string) {},
+	call.Destination = remote.Destination{
+		Target: target, RunID: in.RunID, AgentID: in.Agent.ID, Timeout: cfg.Timeout, Grace: cfg.Grace, MemoryMB: cfg.Limits[spec.MemoryMB], OnWait: func(string) {},
 	}
-	t.Call = remote.Call{
-		Request: remote.JSONRequest{Request: t.RemoteRequest.Request}, HasFiles: len(t.Files.Own) > 0, Gateway: t.Gateway, Policy: t.Policy.Document, PolicyAt: t.Policy.File, AgentFiles: t.AgentFiles,
+	call.Header = remote.Header{
+		RemoteInput: spec.RemoteInput{Policy: plan.Policy.Document, PolicyAt: plan.Policy.File, AgentFiles: there.AgentFiles},
+		Config:      there.Request.Config, Gateway: there.Gateway,
 	}
-	inputs := slices.Clone(in.Inputs)
-	for _, subtask := range in.Subtasks {
-		t.Call.SubtaskInputs, inputs = append(t.Call.SubtaskInputs, subtask.Inputs), append(inputs, subtask.Inputs...)
+	call.Request = there.Request
+	call.Request.StdinFile = nil // A descriptor cannot leave this machine.
+	if in.Stdin == nil && in.StdinFile != nil && in.Config.Stdin == "" && !in.Config.TaskOnStdin {
+		call.Request.Stdin = in.StdinFile
 	}
-	for _, input := range inputs {
-		t.Files.Inputs = append(t.Files.Inputs, input.Path)
-	}
-	return t
+	return plan, call
 }
 
 // executeThere applies the policy and takes the slot here.
 func (a *Adapter) executeThere(ctx context.Context, in resolve.Input, rec *report.Recorder, name string, isEnvironment bool) shared.Result {
-	t := &trip{Request: remote.Request{Files: &remote.Files{}}}
-	defer func() { t.Files.Close() }()
-	makePlan := func() resolve.Plan {
-		t.Files.Close()
-		t = a.planTrip(in, name, isEnvironment)
-		return t.Plan
+	var call remote.Call
+	defer func() { call.Files.Close() }()
+	makePlan := func() (plan resolve.Plan) {
+		call.Files.Close()
+		plan, call = a.planThere(in, name, isEnvironment)
+		return plan
 	}
-	plan, place := a.admit(ctx, rec.Warn, makePlan(), makePlan)
+	plan, slot := a.admit(ctx, rec.Warn, makePlan(), makePlan)
 	if plan.Failed() {
-		return rec.Return(rec.Refuse(plan), name)
+		return rec.Return(rec.Refuse(plan.Findings), name)
 	}
-	defer place.Release()
-	if t.Pass.API != nil {
-		defer a.gateway.Admit(t.Pass)()
+	defer slot.Release()
+	if plan.Pass.API != nil {
+		defer a.gateway.Admit(plan.Pass)()
 	}
-	rec.TellFindings(plan)
-	t.Stdin = in.Stdin
-	if in.Stdin == nil && in.StdinFile != nil && in.Config.Stdin == "" && !in.Config.TaskOnStdin {
-		t.Stdin = in.StdinFile
-	}
-	t.Call.HasStdin, t.Kill, t.Sink = t.Stdin != nil, in.Kill, rec.Relay
-	t.OnWait = func(line string) { rec.Relay(shared.Event{Warning: report.ForDisplay(in.Masker, line)}) }
-	end, failure := a.targets.Do(ctx, t.Request)
-	result := end.Result
-	result.State, result.Duration, result.CPU, result.PeakMemoryBytes = end.State, end.Duration, end.CPU, end.PeakMemoryBytes
+	rec.TellFindings(plan.Resolved)
+	call.OnWait = func(line string) { rec.Relay(shared.Event{Warning: report.ForDisplay(in.Masker, line)}) }
+	result, failure := a.targets.Execute(ctx, call, rec.Relay)
 	if failure != nil {
 		result = rec.Lose(failure.Fault, failure.IsUnstarted)
 		if failure.IsTransient {
@@ -105,15 +115,14 @@ func (a *Adapter) executeThere(ctx context.Context, in resolve.Input, rec *repor
 
 // testThere really reaches the target, which on Kubernetes takes a Job.
 func (a *Adapter) testThere(ctx context.Context, in resolve.Input, name string, isEnvironment bool) []shared.Check {
-	t := a.planTrip(in, name, isEnvironment)
-	defer t.Files.Close()
-	t.Call.IsTest = true
-	if t.Failed() {
-		return problemsOf(t.Plan)
+	plan, call := a.planThere(in, name, isEnvironment)
+	defer call.Files.Close()
+	if plan.Failed() {
+		return problemsOf(plan)
 	}
-	end, failure := a.targets.Do(ctx, t.Request)
+	tested, failure := a.targets.Test(ctx, call)
 	if failure != nil {
-		t.Fail(failure.Under(fault.CheckTarget))
+		plan.Fail(failure.Under(fault.CheckTarget))
 	}
-	return append(problemsOf(t.Plan), end.Report.Checks...)
+	return append(problemsOf(plan), tested.Checks...)
 }

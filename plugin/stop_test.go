@@ -159,7 +159,7 @@ func TestSupervisorCrashIsLogged(t *testing.T) {
 	k := newKit(t)
 	log := k.captureLog()
 	k.sh("kill -ABRT $PPID; exec sleep 999").fails(shared.CodePluginLost)
-	contains(t, "the log", log(), `"@level":"error"`, "supervisor: SIGABRT", "supervisor.serve", "lost a supervisor")
+	contains(t, "the log", log(), `"@level":"error"`, "supervisor: SIGABRT", "supervise.serve", "lost a supervisor")
 }
 
 func TestCancelNamesItsCause(t *testing.T) {

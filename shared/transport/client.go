@@ -80,7 +80,7 @@ func (c *client) Execute(ctx context.Context, req shared.Request, sink shared.Si
 		_ = stream.Send(message) // Receiving reports a broken stream.
 	}
 	go sendCancels(send, ctx.Done(), req.Kill, streamCtx.Done())
-	inputWanted := make(chan struct{}, 1)
+	inputWanted := make(chan struct{}, distantInputParts)
 	if req.Stdin != nil {
 		go sendInput(req.Stdin, inputWanted, streamCtx.Done(), send)
 	}
@@ -98,7 +98,7 @@ func (c *client) Execute(ctx context.Context, req shared.Request, sink shared.Si
 			_ = stream.RecvMsg(&response{})
 			return decodeResult(message.GetResult()), nil
 		case message.GetStdinWanted() != nil:
-			if len(inputWanted) == 0 {
+			if len(inputWanted) < cap(inputWanted) {
 				inputWanted <- struct{}{}
 			}
 			continue

@@ -8,8 +8,8 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"syscall"
-	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
@@ -58,13 +58,19 @@ func serveForDebugging(service *server, address string) error {
 // Attach returns the adapter of a plugin that was started with -debug, at the address that it printed. The first call
 // on the adapter connects, and none has a deadline of its own, so that a debugger can hold the plugin.
 func Attach(address string) (shared.Adapter, io.Closer, error) {
-	conn, err := grpc.NewClient("passthrough:///debug", append(DialOptions(),
+	return dial(func(ctx context.Context, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "unix", address)
+	})
+}
+
+// dial connects without go-plugin, and so without TLS.
+func dial(dialer func(context.Context, string) (net.Conn, error), more ...grpc.DialOption) (shared.Adapter, io.Closer, error) {
+	conn, err := grpc.NewClient("passthrough:///adapter", slices.Concat(DialOptions(), more, []grpc.DialOption{
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithConnectParams(grpc.ConnectParams{Backoff: backoff.DefaultConfig, MinConnectTimeout: 24 * time.Hour}),
+		grpc.WithConnectParams(grpc.ConnectParams{Backoff: backoff.DefaultConfig, MinConnectTimeout: never}),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessageBytes)),
-		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, "unix", address)
-		}))...)
+		grpc.WithContextDialer(dialer),
+	})...)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -27,6 +27,8 @@ type server struct {
 	description shared.Description
 	logger      hclog.Logger
 	running     sync.RWMutex // read-locked by each run
+	// inputParts is how many parts of stdin are asked for ahead, if more than one.
+	inputParts int
 }
 
 func (s *server) options() []grpc.ServerOption {
@@ -92,7 +94,7 @@ func (s *server) Execute(stream pb.AdapterService_ExecuteServer) (err error) {
 	defer out.close()
 	input := &remoteInput{out: out, ended: ctx.Done()}
 	if first.GetStart().GetHasStdin() {
-		req.Stdin, input.parts = input, make(chan *pb.Input, 1)
+		req.Stdin, input.parts = input, make(chan *pb.Input, max(s.inputParts, 1))
 	}
 	if refusal, refused := s.description.Refuses(req); refused {
 		return stream.Send(encodeResult(refusal))

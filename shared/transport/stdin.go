@@ -36,6 +36,8 @@ type remoteInput struct {
 	parts chan *pb.Input
 	ended <-chan struct{}
 
+	// asked counts the parts that are on their way.
+	asked  int
 	unread []byte
 	err    error
 }
@@ -50,9 +52,12 @@ func (in *remoteInput) offer(part *pb.Input) {
 
 func (in *remoteInput) Read(p []byte) (int, error) {
 	for len(in.unread) == 0 && in.err == nil {
-		in.out.send(&pb.ExecuteResponse{Kind: &pb.ExecuteResponse_StdinWanted{StdinWanted: &pb.InputWanted{}}})
+		for ; in.asked < cap(in.parts); in.asked++ {
+			in.out.send(&pb.ExecuteResponse{Kind: &pb.ExecuteResponse_StdinWanted{StdinWanted: &pb.InputWanted{}}})
+		}
 		select {
 		case part := <-in.parts:
+			in.asked--
 			in.unread = part.GetData()
 			if part.GetError() != "" {
 				in.err = errors.New(part.GetError())

@@ -16,12 +16,13 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/fault"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/agentconfig"
 )
 
-// DefaultGrace is the time between SIGTERM and SIGKILL when the config names none.
-const DefaultGrace = 15 * time.Second
+// defaultGrace is the time between SIGTERM and SIGKILL when the config names none.
+const defaultGrace = 15 * time.Second
 
 const (
 	defaultCaptureBytes = 24 << 10
@@ -67,7 +68,7 @@ type Config struct {
 	// StopSignal is a name, or empty for SIGTERM.
 	StopSignal string
 
-	Prices      *Prices
+	Prices      *spec.Prices
 	BillingType string
 	Equipment   Equipment
 
@@ -91,7 +92,7 @@ type Placement struct {
 
 // Parse reads as much of the configuration as it can, so that a caller can report every fault and still learn the secrets.
 func Parse(document []byte) (Config, fault.Findings) {
-	config := Config{Grace: DefaultGrace, CaptureBytes: defaultCaptureBytes}
+	config := Config{Grace: defaultGrace, CaptureBytes: defaultCaptureBytes}
 	var findings fault.Findings
 	if len(bytes.TrimSpace(document)) == 0 {
 		return config, findings
@@ -126,7 +127,7 @@ func Parse(document []byte) (Config, fault.Findings) {
 		}
 	}
 	config.Equipment = readEquipment(paperclips)
-	refuse(cmp.Or(config.splitCommandLine(), config.Prices.check()))
+	refuse(cmp.Or(config.splitCommandLine(), checkPrices(config.Prices)))
 	task, err := agentconfig.ReadTask(document)
 	refuse(err)
 	config.Timeout, config.SurviveRestart, config.HasInputs, config.HasState = task.Timeout, task.SurviveRestart, task.Inputs != nil, task.HasState
@@ -188,12 +189,12 @@ var boundingKeys = []struct {
 	{"timeoutSec", []string{"timeout", "timout", "timelimit", "maxtime", "maxduration", "maxruntime", "deadline"}},
 	{"idleTimeoutSec", []string{"idle"}},
 	{"graceSec", []string{"grace"}},
-	{"limits." + MemoryMB, []string{"memorymb", "memorylimit", "maxmemory"}},
-	{"limits." + Processes, []string{"processes", "maxprocesses"}},
-	{"limits." + CPUSec, []string{"cpusec", "cpulimit", "maxcpu"}},
-	{"limits." + OpenFiles, []string{"openfiles", "maxopenfiles"}},
-	{"limits." + FileSizeMB, []string{"filesizemb", "maxfilesize"}},
-	{"limits." + OutputMB, []string{"outputmb"}},
+	{"limits." + spec.MemoryMB, []string{"memorymb", "memorylimit", "maxmemory"}},
+	{"limits." + spec.Processes, []string{"processes", "maxprocesses"}},
+	{"limits." + spec.CPUSec, []string{"cpusec", "cpulimit", "maxcpu"}},
+	{"limits." + spec.OpenFiles, []string{"openfiles", "maxopenfiles"}},
+	{"limits." + spec.FileSizeMB, []string{"filesizemb", "maxfilesize"}},
+	{"limits." + spec.OutputMB, []string{"outputmb"}},
 	{"limits", []string{"limit", "resourcelimit"}},
 	{"inheritEnv", []string{"inherit"}},
 	{"apiAccess", nil},

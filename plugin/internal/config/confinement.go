@@ -6,6 +6,8 @@ import (
 
 	"github.com/agext/levenshtein"
 	"github.com/tidwall/gjson"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 )
 
 // Confinement is the part of a config that a policy can set too.
@@ -14,7 +16,7 @@ type Confinement struct {
 	Sandbox *Sandbox
 	// SandboxOff is true when the config says false, which differs from saying nothing under a policy.
 	SandboxOff bool
-	Limits     Limits
+	Limits     spec.ConfigLimits
 	User       string
 	// Inherit is nil when the key is not set.
 	Inherit *Inheritance
@@ -98,12 +100,12 @@ func confinementKeys() table[Config] {
 	}})
 	sandboxObject := sandbox.object("sandbox", `true, false or an object such as {"network": "none"}`)
 	limits := members(table[Config]{
-		limit(MemoryMB, "Memory limit (MB)", "Resident memory of all the run's processes together."),
-		limit(Processes, "", "Processes alive at once."),
-		limit(CPUSec, "CPU limit (sec)", "CPU time of all the run's processes together."),
-		limit(OpenFiles, "", "Open descriptors in any one process."),
-		limit(FileSizeMB, "", "The size of any one file that the run writes."),
-		limit(OutputMB, "", "Standard output and standard error together."),
+		limit(spec.MemoryMB, "Memory limit (MB)", "Resident memory of all the run's processes together."),
+		limit(spec.Processes, "", "Processes alive at once."),
+		limit(spec.CPUSec, "CPU limit (sec)", "CPU time of all the run's processes together."),
+		limit(spec.OpenFiles, "", "Open descriptors in any one process."),
+		limit(spec.FileSizeMB, "", "The size of any one file that the run writes."),
+		limit(spec.OutputMB, "", "Standard output and standard error together."),
 	})
 	return slices.Concat(table[Config]{{
 		name: "sandbox", fallback: "`false`", label: "Sandbox", input: "toggle",

@@ -73,7 +73,7 @@ func inheritance(key string, value gjson.Result) (*Inheritance, error) {
 		}
 		return &Inheritance{All: all}, err
 	}
-	globs, err := List(key, value)
+	globs, err := list(key, value)
 	for _, glob := range globs {
 		if _, malformed := path.Match(glob, ""); malformed != nil {
 			err = fmt.Errorf("%s has the malformed glob %q", key, glob)

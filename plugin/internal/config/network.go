@@ -53,7 +53,7 @@ func network(key string, value gjson.Result) (*Network, error) {
 	}
 	list, hosts := []spec.Endpoint{}, 0
 	for _, item := range items {
-		if port, err := Whole(key, item, 1, math.MaxUint16); err == nil {
+		if port, err := whole(key, item, 1, math.MaxUint16); err == nil {
 			list = append(list, spec.Endpoint{Port: uint16(port)})
 			continue
 		}

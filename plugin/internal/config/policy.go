@@ -43,7 +43,7 @@ func LoadPolicy(dir string) (Policy, *fault.Fault) {
 	if _, err := os.Lstat(p.File); dir == "" || errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
 		return Policy{}, nil
 	}
-	root, err := ReadOperatorFile(p.File)
+	root, err := readOperatorFile(p.File)
 	return p.take(root, err)
 }
 
@@ -76,7 +76,7 @@ func (p Policy) take(root gjson.Result, err error) (Policy, *fault.Fault) {
 
 // absolutePaths refuses bare names and relative paths, whose meaning a config could choose.
 func absolutePaths(key string, value gjson.Result) ([]string, error) {
-	list, err := List(key, value)
+	list, err := list(key, value)
 	for i, path := range list {
 		if !filepath.IsAbs(path) {
 			return nil, fmt.Errorf("%s has %q, but takes only absolute paths", key, path)
@@ -97,8 +97,8 @@ func (p Policy) Deny(format string, args ...any) *fault.Fault {
 
 const maxFileBytes = 1 << 20
 
-// ReadOperatorFile returns the JSON object in a file of the adapters directory that no other user can have written.
-func ReadOperatorFile(file string) (root gjson.Result, err error) {
+// readOperatorFile returns the JSON object in a file of the adapters directory that no other user can have written.
+func readOperatorFile(file string) (root gjson.Result, err error) {
 	info, err := os.Stat(file)
 	switch {
 	case err != nil:
@@ -138,7 +138,7 @@ var policyKeys = table[Policy]{
 		value: into(func(p *Policy) *[]string { return &p.allowCwd }, absolutePathsType),
 	}, {
 		name: "allowTargets", doc: "The targets that a run may go to, with `local` for this machine.",
-		value: into(func(p *Policy) *[]string { return &p.allowTargets }, valueType[[]string]{schema: listOf(textSchema), parse: List}),
+		value: into(func(p *Policy) *[]string { return &p.allowTargets }, valueType[[]string]{schema: listOf(textSchema), parse: list}),
 	}, {
 		name: "maxConcurrentRuns", doc: "Further runs wait.",
 		value: into(func(p *Policy) *int { return &p.MaxConcurrentRuns }, wholeType(1, math.MaxInt32)),

@@ -141,7 +141,7 @@ func (p Policy) tightenClocks(c *Config) *fault.Fault {
 		return nil
 	}
 	// A command that ignores SIGTERM runs on through its grace period.
-	maxGrace := max(p.maxTimeout, DefaultGrace)
+	maxGrace := max(p.maxTimeout, defaultGrace)
 	switch {
 	case c.Timeout > p.maxTimeout:
 		return p.Deny("allows a timeoutSec of at most %v (maxTimeoutSec), not %v", p.maxTimeout.Seconds(), c.Timeout.Seconds())
@@ -158,7 +158,7 @@ func (p Policy) tightenLimits(c *Config) *fault.Fault {
 			return p.Deny("allows a limits.%s of at most %v, not %v", name, p.Limits[name], c.Limits[name])
 		}
 		if c.Limits == nil {
-			c.Limits = Limits{}
+			c.Limits = spec.ConfigLimits{}
 		}
 		c.Limits[name] = cmp.Or(c.Limits[name], p.Limits[name])
 	}

@@ -73,7 +73,7 @@ func load(file string) (map[string]gjson.Result, error) {
 	if _, err := os.Lstat(file); errors.Is(err, fs.ErrNotExist) || !filepath.IsAbs(file) {
 		return nil, nil
 	}
-	root, err := ReadOperatorFile(file)
+	root, err := readOperatorFile(file)
 	entries := map[string]gjson.Result{}
 	for name, value := range root.ForEach {
 		switch _, isRepeated := entries[name.Str]; {
@@ -120,7 +120,7 @@ func (t *Target) read(entry gjson.Result, adaptersDir string) error {
 
 // nameType is one line of text, without the spaces around it.
 var nameType = valueType[string]{"name", textSchema, func(key string, value gjson.Result) (string, error) {
-	name, err := Text(key, value)
+	name, err := plainText(key, value)
 	if name = strings.TrimSpace(name); strings.ContainsAny(name, "\r\n") {
 		return "", fmt.Errorf("%s has a line break", key)
 	}
@@ -128,7 +128,7 @@ var nameType = valueType[string]{"name", textSchema, func(key string, value gjso
 }}
 
 var waitType = valueType[time.Duration]{schema: typeOf("number").with("minimum", 1), parse: func(key string, value gjson.Result) (time.Duration, error) {
-	wait, err := Seconds(key, value)
+	wait, err := seconds(key, value)
 	if err == nil && wait < time.Second {
 		err = wrong(key, value, "at least 1")
 	}

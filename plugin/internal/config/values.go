@@ -33,21 +33,21 @@ var (
 
 // The types of value that are not particular to one key.
 var (
-	textType    = valueType[string]{"string", textSchema, Text}
+	textType    = valueType[string]{"string", textSchema, plainText}
 	anyTextType = valueType[string]{"string", textSchema, anyText}
-	pathType    = valueType[string]{"path", textSchema, Text}
+	pathType    = valueType[string]{"path", textSchema, plainText}
 	booleanType = valueType[bool]{"boolean", typeOf("boolean"), boolean}
-	secondsType = valueType[time.Duration]{"seconds", typeOf("number").with("minimum", 0), Seconds}
+	secondsType = valueType[time.Duration]{"seconds", typeOf("number").with("minimum", 0), seconds}
 	wordsType   = valueType[[]string]{"array or string", eitherOf(listOf(scalarSchema), textSchema), words}
-	pathsType   = valueType[[]string]{"list of paths", textsSchema, List}
-	globsType   = valueType[[]string]{"list of paths or globs", textsSchema, List}
+	pathsType   = valueType[[]string]{"list of paths", textsSchema, list}
+	globsType   = valueType[[]string]{"list of paths or globs", textsSchema, list}
 )
 
 // wholeType is a whole number within bounds.
 func wholeType(least, most int) valueType[int] {
 	schema := typeOf("integer").with("minimum", least).with("maximum", most)
 	return valueType[int]{fmt.Sprint(least, " to ", most), schema, func(key string, value gjson.Result) (int, error) {
-		return Whole(key, value, least, most)
+		return whole(key, value, least, most)
 	}}
 }
 
@@ -72,8 +72,8 @@ func anyText(key string, value gjson.Result) (string, error) {
 	return value.Str, nil
 }
 
-// Text reads a string that the operating system can take.
-func Text(key string, value gjson.Result) (string, error) {
+// plainText reads a string that the operating system can take.
+func plainText(key string, value gjson.Result) (string, error) {
 	if strings.ContainsRune(value.Str, 0) {
 		return "", fmt.Errorf("%s holds a NUL character, which cannot be passed to a process", key)
 	}
@@ -84,7 +84,7 @@ func Text(key string, value gjson.Result) (string, error) {
 func scalar(key string, value gjson.Result) (string, error) {
 	switch value.Type {
 	case gjson.String:
-		return Text(key, value)
+		return plainText(key, value)
 	case gjson.Number, gjson.True, gjson.False:
 		return value.Raw, nil
 	default:
@@ -122,8 +122,8 @@ func number(value gjson.Result) (float64, bool) {
 	return parsed, err == nil && !math.IsNaN(parsed) && !math.IsInf(parsed, 0)
 }
 
-// Seconds reads a duration.
-func Seconds(key string, value gjson.Result) (time.Duration, error) {
+// seconds reads a duration.
+func seconds(key string, value gjson.Result) (time.Duration, error) {
 	seconds, ok := number(value)
 	if !ok || seconds < 0 {
 		return 0, wrong(key, value, "a number of seconds, 0 or more")
@@ -132,8 +132,8 @@ func Seconds(key string, value gjson.Result) (time.Duration, error) {
 	return time.Duration(math.Ceil(min(seconds, forever.Seconds()) * float64(time.Second))), nil
 }
 
-// Whole reads a whole number within bounds.
-func Whole(key string, value gjson.Result, least, most int) (int, error) {
+// whole reads a whole number within bounds.
+func whole(key string, value gjson.Result, least, most int) (int, error) {
 	n, ok := number(value)
 	if !ok || n != math.Trunc(n) || n < float64(least) || n > float64(most) {
 		return 0, wrong(key, value, fmt.Sprintf("a whole number from %d to %d", least, most))
@@ -153,17 +153,17 @@ func each[T any](key string, value gjson.Result, parse func(string, gjson.Result
 	return items, nil
 }
 
-// List reads an array of non-empty strings, or the text of a form with one on each line. It never returns nil.
-func List(key string, value gjson.Result) ([]string, error) {
+// list reads an array of non-empty strings, or the text of a form with one on each line. It never returns nil.
+func list(key string, value gjson.Result) ([]string, error) {
 	if value.IsArray() {
 		return each(key, value, func(key string, item gjson.Result) (string, error) {
 			if isBlank(item) {
 				return "", wrong(key, item, "a non-empty string")
 			}
-			return Text(key, item)
+			return plainText(key, item)
 		})
 	}
-	text, err := Text(key, value)
+	text, err := plainText(key, value)
 	if err != nil {
 		return nil, wrong(key, value, "a list of strings")
 	}
@@ -184,7 +184,7 @@ func words(key string, value gjson.Result) ([]string, error) {
 	if value.Type != gjson.String {
 		return nil, wrong(key, value, "an array or a string")
 	}
-	text, err := Text(key, value)
+	text, err := plainText(key, value)
 	if err != nil {
 		return nil, err
 	}

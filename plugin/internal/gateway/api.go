@@ -26,9 +26,6 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/mask"
 )
 
-// OLDPackage apigate stands between confined commands and Paperclip's API. A command holds only stand-ins for its run's
-// tokens, which are honoured here, while the run lasts, for work on tasks.
-
 const maxBodyBytes = 10 << 20
 
 // passedHeaders leave out cookies, and all else by which a request could name another actor or method.
@@ -44,7 +41,8 @@ type admitted struct {
 	masker *mask.Masker
 }
 
-// API serves all the runs of a plugin. The zero value is ready, and listens once it is asked for its port.
+// API stands between confined commands and Paperclip's API, for all the runs of a plugin. A command holds only stand-ins
+// for its run's tokens, which are honoured here while the run lasts. The zero value is ready.
 type API struct {
 	mu        sync.Mutex
 	server    *http.Server
@@ -53,22 +51,29 @@ type API struct {
 	byStandIn sync.Map
 }
 
-// Port returns where it listens, on 127.0.0.1.
-func (g *API) Port() (uint16, error) {
+// Port returns where it listens on 127.0.0.1, or 0 before Listen.
+func (g *API) Port() uint16 {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.port
+}
+
+// Listen does nothing if the gateway listens already.
+func (g *API) Listen() error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.server != nil {
-		return g.port, nil
+		return nil
 	}
 	listener, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	if err != nil {
-		return 0, err
+		return err
 	}
 	g.port = listener.Addr().(*net.TCPAddr).AddrPort().Port()
 	g.transport = &http.Transport{Proxy: proxyForOtherMachines, DisableCompression: true, IdleConnTimeout: 2 * time.Second}
 	g.server = &http.Server{Handler: g, ReadHeaderTimeout: time.Minute, IdleTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
 	go func(server *http.Server) { _ = server.Serve(listener) }(g.server)
-	return g.port, nil
+	return nil
 }
 
 func proxyForOtherMachines(r *http.Request) (*url.URL, error) {
@@ -192,8 +197,6 @@ func (a *admitted) hideTokens(response *http.Response) error {
 	}
 	return nil
 }
-
-// OLDPackage filter changes a response's body while it is read.
 
 // filterBody returns what next makes of the pieces of body. What next returns must stay valid until its next call.
 func filterBody(body io.ReadCloser, next func(piece []byte, isLast bool) []byte) io.ReadCloser {

@@ -24,7 +24,8 @@ func open(t *testing.T, isFull bool) (call func(request, body string, headers ..
 	t.Cleanup(api.Close)
 	var g API
 	t.Cleanup(g.Close)
-	port, err := g.Port()
+	err := g.Listen()
+	port := g.Port()
 	if err != nil {
 		t.Fatal(err)
 	}

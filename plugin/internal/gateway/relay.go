@@ -20,15 +20,15 @@ import (
 
 const maxNotes = 10
 
-// Resolver looks names up outside the sandbox. *net.Resolver is one.
-type Resolver interface {
+// resolver looks names up outside the sandbox. *net.Resolver is one.
+type resolver interface {
 	LookupNetIP(ctx context.Context, network, host string) ([]netip.Addr, error)
 	LookupSRV(ctx context.Context, service, proto, name string) (string, []*net.SRV, error)
 	LookupTXT(ctx context.Context, name string) ([]string, error)
 	LookupMX(ctx context.Context, name string) ([]*net.MX, error)
 }
 
-func outside(nameserver string) Resolver {
+func outside(nameserver string) resolver {
 	if nameserver == "" {
 		return net.DefaultResolver
 	}
@@ -40,7 +40,7 @@ func outside(nameserver string) Resolver {
 // Relay serves one run.
 type Relay struct {
 	spec.NetworkRules
-	resolver Resolver
+	resolver resolver
 	user     *process.User
 	names    names
 	broker   *broker

@@ -35,7 +35,7 @@ func (zone) LookupMX(context.Context, string) ([]*net.MX, error) {
 	return []*net.MX{{Host: "mail.db.test."}}, nil
 }
 
-func relayFor(t *testing.T, resolver Resolver, entries ...string) *Relay {
+func relayFor(t *testing.T, resolver resolver, entries ...string) *Relay {
 	r := &Relay{resolver: resolver, ctx: t.Context()}
 	for _, entry := range entries {
 		parsed, err := spec.ParseEndpoint(entry)

@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -22,13 +23,13 @@ const socketSuffix = ".sock"
 func Main(engine Engine) {
 	var err error
 	switch args := os.Args[1:]; {
-	case len(args) > 0 && args[0] == RoleCheck:
+	case len(args) > 0 && args[0] == roleCheck:
 		err = check(args[1:])
-	case len(args) == 4 && args[0] == RoleAttach:
+	case len(args) == 4 && args[0] == roleAttach:
 		if err = attach(engine.Release(), args[1], args[2], args[3]); err != nil {
-			fmt.Println(Mark+Failed, err)
+			fmt.Println(mark+failed, err)
 		}
-	case len(args) == 3 && args[0] == RoleDaemon:
+	case len(args) == 3 && args[0] == roleDaemon:
 		err = serve(engine, args[1], args[2])
 	default:
 		return
@@ -60,12 +61,14 @@ func enterBin() (top string, err error) {
 	return filepath.Dir(bin), os.Chdir(bin)
 }
 
-func dial(session string, patience time.Duration) (conn net.Conn, err error) {
-	for began := time.Now(); ; time.Sleep(2 * time.Millisecond) {
-		if conn, err = net.Dial("unix", session+socketSuffix); err == nil || time.Since(began) >= patience {
-			return conn, err
-		}
-	}
+func dial(session string, timeout time.Duration) (conn net.Conn, err error) {
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	err = fault.Retry{Pause: fault.Every(2 * time.Millisecond)}.Do(ctx, func(int) error {
+		conn, err = net.Dial("unix", session+socketSuffix)
+		return err
+	})
+	return conn, err
 }
 
 func attach(release, session, outage, mode string) error {
@@ -75,13 +78,13 @@ func attach(release, session, outage, mode string) error {
 		return err
 	}
 	conn, err := dial(session, 0)
-	if err != nil && mode == ModeStart {
-		daemon := &exec.Cmd{Path: os.Args[0], Args: []string{os.Args[0], RoleDaemon, session, outage}, SysProcAttr: &syscall.SysProcAttr{Setsid: true}}
+	if err != nil && mode == modeStart {
+		daemon := &exec.Cmd{Path: os.Args[0], Args: []string{os.Args[0], roleDaemon, session, outage}, SysProcAttr: &syscall.SysProcAttr{Setsid: true}}
 		if err := process.StartCommand(daemon.Start); err != nil {
 			return fmt.Errorf("the adapter cannot be started there: %w", fault.Cause(err))
 		}
 	}
-	if err != nil && (mode == ModeStart || mode == ModeAwait) {
+	if err != nil && (mode == modeStart || mode == modeAwait) {
 		if conn, err = dial(session, startPatience); err != nil {
 			return fmt.Errorf("the adapter does not listen there: %w", err)
 		}
@@ -89,17 +92,17 @@ func attach(release, session, outage, mode string) error {
 	switch {
 	case errors.Is(err, syscall.ENOENT), errors.Is(err, syscall.ECONNREFUSED):
 		sweep(top)
-		fmt.Println(Mark + Gone)
+		fmt.Println(mark + gone)
 		return nil
 	case err != nil:
 		return err
-	case mode == ModeStop:
+	case mode == modeStop:
 		_, err := conn.Write(append([]byte{isCarrier}, Farewell()...))
 		_, _ = io.Copy(io.Discard, conn)
 		return err
 	}
 	_, _ = conn.Write([]byte{isCarrier})
-	fmt.Println(Mark+Ready, release)
+	fmt.Println(mark+ready, release)
 	go func() {
 		_, _ = io.Copy(conn, os.Stdin)
 		_ = conn.Close()

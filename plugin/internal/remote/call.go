@@ -1,131 +1,167 @@
 package remote
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"encoding/gob"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
-	"sync"
 	"time"
-
-	"github.com/hashicorp/yamux"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/fault"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/transport"
 )
 
-// outagePatience is how long a run that has not started waits for a link that is down.
-const outagePatience = 20 * time.Second
+// uploadOutageTimeout is how long a run that has not started waits for a link that is down.
+const uploadOutageTimeout = 20 * time.Second
 
-// Request is a call, with all that goes with it.
-type Request struct {
+// Call is a request on its way to a target.
+type Call struct {
 	Destination
-	Call  Call
-	Files *Files
-	Stdin io.Reader
-	Kill  <-chan struct{}
-	Sink  shared.Sink
+	Header  Header
+	Files   Files
+	Request shared.Request
 }
 
-// Failure is a call without an answer.
+// Failure is a call that the target did not answer.
 type Failure struct {
 	*fault.Fault
-	// IsUnstarted is true when it is certain that no command began. IsTransient, when another try may succeed.
+	// IsUnstarted is true when it is certain that no command began. isTransient, when another try may succeed.
 	IsUnstarted, IsTransient bool
 }
 
 var errStale = errors.New("the link ended before the run began")
 
-// Do returns when the run has ended there, or must have.
-func (c *Client) Do(ctx context.Context, run Request) (end End, failure *Failure) {
-	var err error
-	// A daemon that has been idle may have gone unnoticed.
-	for attempt := 0; attempt == 0 || attempt == 1 && run.Target.IsSSH() && errors.Is(err, errStale) && ctx.Err() == nil; attempt++ {
-		s := c.join(run.Destination)
-		var call *call
-		if call, err = c.prepare(ctx, s, run); err == nil {
-			defer c.leave(s)
-			return c.follow(ctx, s, call)
+// Execute returns when the run has ended there, or must have.
+func (c *Client) Execute(ctx context.Context, call Call, sink shared.Sink) (result shared.Result, failure *Failure) {
+	failure = c.do(ctx, call, func(s *session, adapter shared.Adapter, req shared.Request) (err error) {
+		result, err = adapter.Execute(ctx, req, sink)
+		wasEvicted := result.ErrorMessage == evictedMessage
+		switch {
+		case wasEvicted && ctx.Err() == nil:
+			cause := cmp.Or(s.dialer.Explain(ctx), "the adapter's process there was told to end")
+			result.ErrorCode = shared.CodeTargetLost
+			result.ErrorMessage = fmt.Sprintf("The run on the target %s was stopped, because %s.", call.Target.Name, cause)
+		case wasEvicted:
+			result.ErrorMessage = fault.Cancelled(ctx, "Cancelled").Message
+		case result.ErrorCode == shared.CodeCancelled && ctx.Err() != nil:
+			result.ErrorMessage = fault.Cancelled(ctx, strings.TrimSuffix(result.ErrorMessage, ".")).Message
 		}
-		c.leave(s)
+		return err
+	})
+	return result, failure
+}
+
+// Test has the target test the call's environment.
+func (c *Client) Test(ctx context.Context, call Call) (report shared.Report, failure *Failure) {
+	call.Header.IgnoresCwd = len(call.Files.own) > 0
+	failure = c.do(ctx, call, func(_ *session, adapter shared.Adapter, req shared.Request) (err error) {
+		if report, err = adapter.TestEnvironment(ctx, req); ctx.Err() != nil {
+			return nil // No command can be running.
+		}
+		return err
+	})
+	if failure == nil && ctx.Err() != nil {
+		failure = notStarted(ctx, call.Target.Name, ctx.Err())
 	}
+	return report, failure
+}
+
+// do uploads what the call needs, and then lets use call the target's adapter.
+func (c *Client) do(ctx context.Context, call Call, use func(*session, shared.Adapter, shared.Request) error) *Failure {
+	var inputs []string
+	for _, input := range inputsOf(&call.Request) {
+		inputs, input.Path = append(inputs, input.Path), ""
+	}
+	var s *session
+	var conn callConn
+	// A daemon that has been idle may have gone unnoticed.
+	isStale := func(err error) bool { return call.Target.IsSSH() && errors.Is(err, errStale) }
+	err := fault.Retry{Attempts: 2, While: isStale}.Do(ctx, func(int) (err error) {
+		s = c.join(call.Destination)
+		if conn, err = c.upload(ctx, s, call, inputs); err != nil {
+			c.leave(s)
+		}
+		return err
+	})
+	if err != nil {
+		return notStarted(ctx, call.Target.Name, err)
+	}
+	defer c.leave(s)
+	defer conn.Close()
+
+	ended := make(chan struct{})
+	defer close(ended)
+	go giveUpOnKill(conn, s.link, call.Request.Kill, ended)
+	adapter, closer, err := transport.DialConn(conn)
+	if err == nil {
+		defer func() { go closer.Close() }() // That too can wait for a link that is down.
+		err = use(s, adapter, call.Request)
+	}
+	if err != nil {
+		return c.lose(s, call)
+	}
+	return nil
+}
+
+func notStarted(ctx context.Context, target string, err error) *Failure {
 	if problem, isRefusal := errors.AsType[refusal](err); isRefusal {
-		return end, &Failure{Fault: problem.Fault, IsUnstarted: true}
+		return &Failure{Fault: problem.Fault, IsUnstarted: true}
 	}
 	if ctx.Err() != nil {
-		return end, &Failure{Fault: fault.Cancelled(ctx, "Cancelled before the command started"), IsUnstarted: true}
+		return &Failure{Fault: fault.Cancelled(ctx, "Cancelled before the command started"), IsUnstarted: true}
 	}
-	return end, &Failure{fault.New(shared.CodeTargetUnavailable, "The command was not started on the target %s: %v.", run.Target.Name, err), true, IsTransient(err)}
+	problem := fault.New(shared.CodeTargetUnavailable, "The command was not started on the target %s: %v.", target, err)
+	return &Failure{Fault: problem, IsUnstarted: true, IsTransient: isTransient(err)}
 }
 
-// call is a run's stream.
-type call struct {
-	Request
-	stream *yamux.Stream
-	from   *gob.Decoder
-	// first is what the far side answered to the files.
-	first Notice
-
-	mu sync.Mutex
-	to *gob.Encoder
-}
-
-func (c *call) send(order Order) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.to.Encode(order)
-}
-
-// prepare does all that can be taken back.
-func (c *Client) prepare(ctx context.Context, s *session, run Request) (*call, error) {
+// upload does all that can be taken back.
+func (c *Client) upload(ctx context.Context, s *session, call Call, inputs []string) (conn callConn, err error) {
 	select {
 	case <-s.opened:
 	case <-ctx.Done():
-		return nil, ctx.Err()
+		return conn, ctx.Err()
 	}
 	if s.err != nil {
-		return nil, s.err
+		return conn, s.err
 	}
 	stream, err := s.streams.OpenStream()
 	if err != nil {
 		c.retire(s)
-		return nil, errStale
+		return conn, errStale
 	}
-	next := &call{Request: run, stream: stream, to: gob.NewEncoder(stream), from: gob.NewDecoder(bufio.NewReader(stream))}
+	conn = newCallConn(stream)
 	sent := make(chan error, 1)
-	go func() { sent <- next.offer() }()
-	if err = c.awaitOffer(ctx, s, sent); err == nil {
-		return next, nil
+	go func() { sent <- call.send(conn, inputs) }()
+	if err = c.awaitUpload(ctx, s, sent); err != nil {
+		_ = conn.Close()
 	}
-	_ = stream.SetDeadline(time.Now())
-	go stream.Close() // That waits for a link that is down.
-	return nil, err
+	return conn, err
 }
 
-func (c *call) offer() error {
-	encoded, err := Encode(c.Call)
-	if err != nil {
-		return refusal{fault.New(shared.CodeInvalidConfig, "The request cannot be sent to a target: %v.", err)}
+func (call Call) send(conn callConn, inputs []string) error {
+	to := gob.NewEncoder(conn)
+	if err := to.Encode(call.Header); err != nil {
+		return err
 	}
-	if err = c.send(Order{Call: encoded}); err == nil {
-		err = c.Files.send(c.send)
+	if err := call.Files.send(inputs, to.Encode); err != nil {
+		return err
 	}
-	if err == nil {
-		err = c.send(Order{Sent: true})
+	if err := to.Encode(uploadPart{IsEnd: true}); err != nil {
+		return err
 	}
-	if err == nil {
-		err = c.from.Decode(&c.first)
+	var answer uploadAnswer
+	if err := gob.NewDecoder(conn.reader).Decode(&answer); err != nil || answer.Fault == nil {
+		return err
 	}
-	return err
+	return refusal{answer.Fault}
 }
 
-func (c *Client) awaitOffer(ctx context.Context, s *session, sent <-chan error) error {
-	for lastUp := time.Now(); ; {
+func (c *Client) awaitUpload(ctx context.Context, s *session, sent <-chan error) error {
+	lastUp := time.Now()
+	for {
 		select {
 		case err := <-sent:
 			if _, isRefusal := errors.AsType[refusal](err); err == nil || isRefusal {
@@ -139,7 +175,7 @@ func (c *Client) awaitOffer(ctx context.Context, s *session, sent <-chan error) 
 		}
 		if s.link.IsUp() {
 			lastUp = time.Now()
-		} else if time.Since(lastUp) > outagePatience {
+		} else if time.Since(lastUp) > uploadOutageTimeout {
 			return errors.New("the link to it is down" + c.lastFailure(s))
 		}
 	}
@@ -154,57 +190,10 @@ func (c *Client) lastFailure(s *session) string {
 	return fmt.Sprintf(" (%v)", s.lastFailure)
 }
 
-// follow starts the command, and passes on what it does.
-func (c *Client) follow(ctx context.Context, s *session, call *call) (end End, failure *Failure) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	ended, credits := make(chan struct{}), make(chan struct{}, InputCredit)
-	defer close(ended)
-	defer func() { go call.stream.Close() }()
-	notice := call.first
-	if notice.IsReady {
-		_ = call.send(Order{Go: true}) // Receiving reports a link that has ended.
-		go call.passCancels(ctx, s.link, ended)
-		if call.Stdin != nil {
-			go call.passInput(credits, ended, cancel)
-		}
-	}
-	for notice.End == nil {
-		if notice.Event != nil {
-			call.Sink.Send(*notice.Event)
-		} else if notice.WantsInput && len(credits) < cap(credits) {
-			credits <- struct{}{}
-		}
-		notice = Notice{}
-		if call.from.Decode(&notice) != nil {
-			return end, c.lose(s, call.Request)
-		}
-	}
-	if err := json.Unmarshal(notice.End, &end); err != nil {
-		return end, &Failure{Fault: fault.New(shared.CodeTargetLost, "The answer of the target %s cannot be read: %v.", call.Target.Name, err)}
-	}
-	switch result := &end.Result; {
-	case result.ErrorCode != shared.CodeCancelled:
-	case ctx.Err() != nil:
-		result.ErrorMessage = fault.Cancelled(ctx, strings.TrimSuffix(result.ErrorMessage, ".")).Message
-	case end.WasEvicted:
-		cause := cmp.Or(s.way.Explain(context.WithoutCancel(ctx)), "the adapter's process there was told to end")
-		result.ErrorCode, result.ErrorMessage = shared.CodeTargetLost, fmt.Sprintf("The run on the target %s was stopped, because %s.", call.Target.Name, cause)
-	}
-	return end, nil
-}
-
-// passCancels gives up on a run that is to be killed while its link is down.
-func (c *call) passCancels(ctx context.Context, l *link, ended <-chan struct{}) {
+// giveUpOnKill ends a call that is to be killed while its link is down.
+func giveUpOnKill(conn callConn, l *link, kill, ended <-chan struct{}) {
 	select {
-	case <-ctx.Done():
-	case <-ended:
-		return
-	}
-	go func() { _ = c.send(Order{Cancel: true, Kill: isClosed(c.Kill)}) }()
-	select {
-	case <-c.Kill:
-		go func() { _ = c.send(Order{Cancel: true, Kill: true}) }()
+	case <-kill:
 	case <-ended:
 		return
 	}
@@ -215,50 +204,30 @@ func (c *call) passCancels(ctx context.Context, l *link, ended <-chan struct{}) 
 			return
 		}
 	}
-	_ = c.stream.SetReadDeadline(time.Now())
+	_ = conn.SetReadDeadline(time.Now())
 }
 
-func (c *call) passInput(credits, ended <-chan struct{}, cancel context.CancelCauseFunc) {
-	buffer := make([]byte, pieceBytes)
-	for sent := 0; ; sent++ {
-		if sent >= InputCredit {
-			select {
-			case <-credits:
-			case <-ended:
-				return
-			}
-		}
-		n, err := io.ReadAtLeast(c.Stdin, buffer, 1)
-		if err != nil && !errors.Is(err, io.EOF) {
-			cancel(fmt.Errorf("its input could not be read: %w", err))
-			return
-		}
-		if c.send(Order{Data: buffer[:n]}) != nil || err != nil {
-			return
-		}
-	}
-}
-
-// lose waits until the far side must have stopped the run by itself, so that no second attempt can overlap it.
-func (c *Client) lose(s *session, run Request) *Failure {
+// lose waits until the daemon must have stopped the run by itself, so that no second attempt can overlap it.
+func (c *Client) lose(s *session, call Call) *Failure {
 	const margin = 2 * time.Second
-	code, wait := shared.CodeTargetLost, run.Grace+margin
-	cause := fmt.Sprintf("it has not answered for %v (disconnectSec)%s", run.Target.Disconnect, c.lastFailure(s))
+	code, wait := shared.CodeTargetLost, call.Grace+margin
+	cause := fmt.Sprintf("it has not answered for %v (disconnectSec)%s", call.Target.Disconnect, c.lastFailure(s))
 	if ended, hasEnded := errors.AsType[*daemonGone](s.link.Err()); hasEnded {
 		code, cause = ended.Code, ended.Cause
 		if ended.IsStopped {
 			wait = 0
 		}
-	} else if errors.Is(s.link.Err(), ErrLost) {
-		wait += timingFor(run.Target.Disconnect).Silence // It may have heard this side for that much longer.
+	} else if errors.Is(s.link.Err(), errLost) {
+		wait += timingFor(call.Target.Disconnect).Silence // It may have heard this side for that much longer.
 	} else {
 		cause = "its link is down, or has ended"
 	}
 	state := "Its command has been stopped."
 	select {
 	case <-time.After(wait):
-	case <-run.Kill:
+	case <-call.Request.Kill:
 		state = "Its command may still be stopping."
 	}
-	return &Failure{Fault: fault.New(code, "The run on the target %s is lost, because %s. %s", run.Target.Name, cause, state).Remedy("Check what it had done before you run it again.")}
+	return &Failure{Fault: fault.New(code, "The run on the target %s is lost, because %s. %s", call.Target.Name, cause, state).
+		Remedy("Check what it had done before you run it again.")}
 }

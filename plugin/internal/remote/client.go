@@ -13,10 +13,9 @@ import (
 
 	"github.com/hashicorp/yamux"
 
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/fault"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/config"
 )
-
-// OLDPackage near is the plugin's side of a run on another machine.
 
 // idleTime is how long an SSH target's daemon waits for the next run.
 const idleTime = time.Minute
@@ -25,7 +24,7 @@ const idleTime = time.Minute
 type Client struct {
 	Release string
 	// Gateway returns the port that stands for Paperclip.
-	Gateway func() (uint16, error)
+	Gateway func() uint16
 
 	mu     sync.Mutex
 	shared map[config.Target]*session
@@ -35,7 +34,7 @@ type Client struct {
 // session is one daemon, and the link to it.
 type session struct {
 	target config.Target
-	way    dialer
+	dialer dialer
 	stop   func()
 	// opened is closed when there is a link, or a cause in err. closed, when nothing of the session is left.
 	opened, closed chan struct{}
@@ -58,7 +57,7 @@ func (c *Client) join(order Destination) *session {
 	if s == nil {
 		order.Session, order.Release = strings.ToLower(rand.Text()[:12]), c.Release
 		ctx, stop := context.WithCancel(context.Background())
-		s = &session{target: order.Target, way: newDialer(order), stop: stop, opened: make(chan struct{}), closed: make(chan struct{})}
+		s = &session{target: order.Target, dialer: newDialer(order), stop: stop, opened: make(chan struct{}), closed: make(chan struct{})}
 		if c.shared == nil {
 			c.shared = map[config.Target]*session{}
 		}
@@ -139,9 +138,9 @@ func isClosed(c <-chan struct{}) bool {
 // maintain opens the session, and gives its link one connection after another.
 func (c *Client) maintain(ctx context.Context, s *session) {
 	defer close(s.closed)
-	defer s.way.Close()
+	defer s.dialer.Close()
 	defer c.retire(s)
-	conn, err := s.way.Open(ctx)
+	conn, err := s.dialer.Open(ctx)
 	s.err = err
 	if err != nil {
 		c.retire(s)
@@ -149,7 +148,7 @@ func (c *Client) maintain(ctx context.Context, s *session) {
 		return
 	}
 	s.link = newLink(timingFor(s.target.Disconnect))
-	s.streams, _ = yamux.Client(s.link, Multiplexing()) // Only a wrong config fails.
+	s.streams, _ = yamux.Client(s.link, multiplexing()) // Only a wrong config fails.
 	close(s.opened)
 	c.alive.Go(func() { c.serveAPI(s.streams) })
 	connecting, cancel := context.WithCancel(ctx)
@@ -173,38 +172,40 @@ func (c *Client) maintain(ctx context.Context, s *session) {
 }
 
 // reconnect returns nil once the link has ended.
-func (c *Client) reconnect(ctx context.Context, s *session) io.ReadWriteCloser {
-	for attempt := 0; ctx.Err() == nil && s.link.Err() == nil; attempt++ {
+func (c *Client) reconnect(ctx context.Context, s *session) (conn io.ReadWriteCloser) {
+	if s.link.Err() != nil {
+		return nil
+	}
+	_ = fault.Retry{
+		Pause: func(attempt int) time.Duration {
+			return min(time.Duration(attempt-1)*250*time.Millisecond, 2*time.Second)
+		},
+		While: func(error) bool { return s.link.Err() == nil },
+	}.Do(ctx, func(attempt int) (err error) {
 		// A short attempt notices soon that the network is back, and a long one gets through to a slow machine.
-		limited, cancel := context.WithTimeoutCause(ctx, time.Duration(1+attempt%3)*8*time.Second, errors.New("it does not answer"))
-		conn, err := s.way.Reopen(limited)
-		cancel()
-		if err == nil {
-			return conn
-		}
+		limited, cancel := context.WithTimeoutCause(ctx, time.Duration(1+(attempt-1)%3)*8*time.Second, errors.New("it does not answer"))
+		defer cancel()
+		conn, err = s.dialer.Reopen(limited)
 		if ended, hasEnded := errors.AsType[*daemonGone](err); hasEnded {
 			s.link.End(ended)
 		}
 		c.mu.Lock()
-		if ctx.Err() == nil {
+		defer c.mu.Unlock()
+		if err != nil && ctx.Err() == nil {
 			s.lastFailure = err
 		}
-		c.mu.Unlock()
-		select {
-		case <-time.After(min(time.Duration(attempt)*250*time.Millisecond, 2*time.Second)):
-		case <-ctx.Done():
-		}
-	}
-	return nil
+		return err
+	})
+	return conn
 }
 
 // serveAPI leads every stream of the far side's to the gateway, and nowhere else.
 func (c *Client) serveAPI(streams *yamux.Session) {
 	for stream, err := streams.AcceptStream(); err == nil; stream, err = streams.AcceptStream() {
 		go func() {
-			port, _ := c.Gateway() // Without one, the dial fails.
+			port := c.Gateway() // Without one, the dial fails.
 			if conn, err := net.Dial("tcp4", fmt.Sprint("127.0.0.1:", port)); err == nil {
-				Splice(stream, conn.(*net.TCPConn))
+				splice(stream, conn.(*net.TCPConn))
 			}
 			_ = stream.Close()
 		}()

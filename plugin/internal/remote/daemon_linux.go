@@ -54,7 +54,7 @@ func serve(engine Engine, session, outageText string) error {
 	go sweep(top)
 
 	l := newLink(timingFor(outage))
-	d.streams, _ = yamux.Server(l, Multiplexing()) // Only a wrong config fails.
+	d.streams, _ = yamux.Server(l, multiplexing()) // Only a wrong config fails.
 	d.api = sync.OnceValues(d.listenForAPI)
 	go func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
@@ -68,7 +68,9 @@ func serve(engine Engine, session, outageText string) error {
 	}()
 	var calls sync.WaitGroup
 	for stream, err := d.streams.AcceptStreamWithContext(evicted); err == nil; stream, err = d.streams.AcceptStreamWithContext(evicted) {
-		calls.Go(func() { d.answer(stream) })
+		answered := make(chan struct{})
+		calls.Go(func() { <-answered })
+		go d.answer(stream, sync.OnceFunc(func() { close(answered) }))
 	}
 	calls.Wait()
 	if evicted.Err() != nil { // The plugin asks the cluster why, and that knows only while the pod is there.
@@ -102,7 +104,7 @@ func (d *daemon) listenForAPI() (origin string, err error) {
 			go func() {
 				defer conn.Close()
 				if stream, err := d.streams.OpenStream(); err == nil {
-					Splice(stream, conn)
+					splice(stream, conn)
 				}
 			}()
 		}

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -18,9 +19,6 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/config"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
-
-// OLDPackage reach starts this binary on a target and connects to it, through the user's own ssh or kubectl. Their exit
-// status never says how a run ended.
 
 // dialer leads to one daemon.
 type dialer interface {
@@ -50,9 +48,9 @@ type Destination struct {
 // newDialer opens nothing yet.
 func newDialer(order Destination) dialer {
 	if order.Target.IsSSH() {
-		return &sshWay{Destination: order}
+		return &sshDialer{Destination: order}
 	}
-	return &kubeWay{Destination: order}
+	return &kubeDialer{Destination: order}
 }
 
 // daemonGone is the error for a daemon that is gone.
@@ -71,8 +69,13 @@ type permanent struct{ error }
 
 func permanentf(format string, args ...any) error { return permanent{fmt.Errorf(format, args...)} }
 
-// IsTransient reports whether a failure to open a way may pass by itself.
-func IsTransient(err error) bool { return !errors.As(err, new(permanent)) }
+// isTransient reports whether a failure to open a way may pass by itself.
+func isTransient(err error) bool { return !errors.As(err, new(permanent)) }
+
+// mentions reports whether there is an error whose text has one of the phrases.
+func mentions(err error, phrases ...string) bool {
+	return err != nil && slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(err.Error(), phrase) })
+}
 
 func pause(ctx context.Context, duration time.Duration) {
 	select {
@@ -168,7 +171,7 @@ func (c *carrier) next() (word, rest string, err error) {
 		if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
 			return "", "", c.failure()
 		}
-		if _, ours, isOurs := strings.Cut(string(line), Mark); isOurs {
+		if _, ours, isOurs := strings.Cut(string(line), mark); isOurs {
 			word, rest, _ = strings.Cut(strings.TrimSpace(ours), " ")
 			return word, rest, nil
 		}

@@ -33,9 +33,7 @@ func (r refusal) Error() string { return r.String() }
 // Files are what goes to the target before the command starts.
 type Files struct {
 	root *os.Root
-	// Own are for the working directory, and Inputs the paths of the request's.
-	Own    []File
-	Inputs []string
+	own  []file
 }
 
 // Close may be called on a value that has no files of its own.
@@ -114,7 +112,7 @@ func (s *selection) add(name string) error {
 	if s.bytes > maxFilesBytes || len(s.taken) > maxEntries {
 		return errors.New("a run may take at most 1 GiB in 50,000 files")
 	}
-	s.Own = append(s.Own, File{Name: name, Mode: info.Mode() & (fs.ModeDir | fs.ModePerm)})
+	s.own = append(s.own, file{Name: name, Mode: info.Mode() & (fs.ModeDir | fs.ModePerm)})
 	if !info.IsDir() {
 		return nil
 	}
@@ -127,13 +125,14 @@ func (s *selection) add(name string) error {
 	return err
 }
 
-func (f *Files) send(send func(Order) error) error {
-	if len(f.Own)+len(f.Inputs) == 0 {
+// send uploads the files, and then the request's inputs from their paths.
+func (f *Files) send(inputs []string, send func(any) error) error {
+	if len(f.own)+len(inputs) == 0 {
 		return nil
 	}
 	buffer := make([]byte, pieceBytes)
-	one := func(header File, open func(string, int, fs.FileMode) (*os.File, error), from string) error {
-		if err := send(Order{File: &header}); err != nil || header.Mode.IsDir() {
+	one := func(header file, open func(string, int, fs.FileMode) (*os.File, error), from string) error {
+		if err := send(uploadPart{File: &header}); err != nil || header.Mode.IsDir() {
 			return err
 		}
 		file, err := open(from, os.O_RDONLY|syscall.O_NONBLOCK, 0)
@@ -146,7 +145,7 @@ func (f *Files) send(send func(Order) error) error {
 		for n := 0; err == nil; {
 			n, err = file.Read(buffer)
 			if n > 0 {
-				if err := send(Order{Data: buffer[:n]}); err != nil {
+				if err := send(uploadPart{Data: buffer[:n]}); err != nil {
 					return err
 				}
 			}
@@ -156,13 +155,13 @@ func (f *Files) send(send func(Order) error) error {
 		}
 		return refusal{fault.New(shared.CodeSpawnFailed, "The command was not started, because %s cannot be read: %v.", from, fault.Cause(err))}
 	}
-	for _, file := range f.Own {
+	for _, file := range f.own {
 		if err := one(file, f.root.OpenFile, file.Name); err != nil {
 			return err
 		}
 	}
-	for _, input := range f.Inputs {
-		if err := one(File{IsInput: true}, os.OpenFile, input); err != nil {
+	for _, input := range inputs {
+		if err := one(file{IsInput: true}, os.OpenFile, input); err != nil {
 			return err
 		}
 	}

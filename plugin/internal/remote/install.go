@@ -20,7 +20,7 @@ import (
 
 // greeter says hello, and runs the first line that is not empty. It has no quote, backslash or "!", so that every login
 // shell passes it on as it is.
-const greeter = `echo; echo ` + Mark + Hello + ` $(uname -sm); while read -r line; do case $line in "") ;; *) eval "$line"; exit ;; esac; done`
+const greeter = `echo; echo ` + mark + hello + ` $(uname -sm); while read -r line; do case $line in "") ;; *) eval "$line"; exit ;; esac; done`
 
 // executable is what is sent.
 type executable struct {
@@ -76,16 +76,16 @@ func (c *carrier) awaitHello() (system string, err error) {
 	return system, err
 }
 
-func say(word string) string { return "echo " + shellquote.Join(Mark+word) }
+func say(word string) string { return "echo " + shellquote.Join(mark+word) }
 
 // fetchScript leaves a whole binary at $f. It is sent only once the far side has asked, because head may read past its end.
 func fetchScript(b executable) string {
-	check := shellquote.Join(RoleCheck, b.hash)
-	return fmt.Sprintf(`"$f" %s 2> /dev/null || { %s; t=$f.$$; head -c %d > "$t" && chmod 755 "$t" && "$t" %[1]s && mv -f "$t" "$f" || { rm -f "$t"; exit 1; }; }`, check, say(Send), b.size)
+	check := shellquote.Join(roleCheck, b.hash)
+	return fmt.Sprintf(`"$f" %s 2> /dev/null || { %s; t=$f.$$; head -c %d > "$t" && chmod 755 "$t" && "$t" %[1]s && mv -f "$t" "$f" || { rm -f "$t"; exit 1; }; }`, check, say(send), b.size)
 }
 
 func (o Destination) attachArgs(mode string) []string {
-	return []string{RoleAttach, o.Session, o.Target.Disconnect.String(), mode}
+	return []string{roleAttach, o.Session, o.Target.Disconnect.String(), mode}
 }
 
 // install sends a script, and the binary if that asks for it. It returns when the far side has said the word.
@@ -101,15 +101,15 @@ func (o Destination) await(c *carrier, b executable, until string) error {
 			return fmt.Errorf("the adapter's binary did not arrive whole, or does not run there; it must be built with CGO_ENABLED=0: %w", err)
 		case err != nil:
 			return err
-		case word == Ready && rest != o.Release:
+		case word == ready && rest != o.Release:
 			return permanentf("its binary is of release %.50s, and this plugin is %s", rest, o.Release)
 		case word == until:
 			return nil
-		case word == Gone:
+		case word == gone:
 			return &daemonGone{Code: shared.CodeTargetLost, Cause: cmp.Or(rest, "the adapter's process there has ended, or the machine was restarted")}
-		case word == Failed:
+		case word == failed:
 			return permanentf("%s", rest)
-		case word == Send:
+		case word == send:
 			file, err := os.Open(b.path)
 			if err != nil {
 				return err

@@ -31,9 +31,9 @@ const (
 
 type object = map[string]any
 
-func (w *kubeWay) dir() string { return cmp.Or(w.Target.Dir, "/paperclip-adapter") }
+func (w *kubeDialer) dir() string { return cmp.Or(w.Target.Dir, "/paperclip-adapter") }
 
-func (w *kubeWay) program() string { return w.dir() + "/bin/plugin" }
+func (w *kubeDialer) program() string { return w.dir() + "/bin/plugin" }
 
 // label keeps what a label's value and a name may have.
 func label(text string, length int) string {
@@ -41,12 +41,12 @@ func label(text string, length int) string {
 	return strings.Trim(plain[:min(len(plain), length)], "-")
 }
 
-func (w *kubeWay) jobName() string {
+func (w *kubeDialer) jobName() string {
 	return strings.TrimSuffix("paperclip-"+label(w.RunID, 8), "-") + "-" + w.Session
 }
 
 // job holds nothing of the run but its ids and its bounds.
-func (w *kubeWay) job() []byte {
+func (w *kubeDialer) job() []byte {
 	k := w.Target.Kubernetes
 	labels := object{"app.kubernetes.io/managed-by": "paperclip-adapter-process", "paperclip-adapter/run": label(w.RunID, 63), "paperclip-adapter/agent": label(w.AgentID, 63), sessionLabel: w.Session}
 	container := func(name, image string) object {
@@ -61,12 +61,12 @@ func (w *kubeWay) job() []byte {
 		"securityContext": object{"runAsNonRoot": true, "runAsUser": nobody, "runAsGroup": nobody, "fsGroup": nobody, "seccompProfile": object{"type": "RuntimeDefault"}},
 		"volumes":         []any{object{"name": "paperclip-adapter", "emptyDir": object{}}}, "containers": []any{main},
 	}
-	command := []string{w.program(), RoleDaemon, w.Session, w.Target.Disconnect.String()}
+	command := []string{w.program(), roleDaemon, w.Session, w.Target.Disconnect.String()}
 	if k.HelperImage == "" {
 		command = append([]string{"sh", "-c", waitScript, "sh"}, command...)
 	} else {
 		helper := container(helperContainer, k.HelperImage)
-		helper["command"] = []string{"sh", "-c", waitScript, "sh", w.program(), RoleCheck}
+		helper["command"] = []string{"sh", "-c", waitScript, "sh", w.program(), roleCheck}
 		spec["initContainers"] = []any{helper}
 	}
 	var own any
@@ -82,7 +82,7 @@ func (w *kubeWay) job() []byte {
 		"apiVersion": "batch/v1", "kind": "Job", "metadata": object{"name": w.jobName(), "labels": labels},
 		"spec": object{
 			"backoffLimit": 0, "ttlSecondsAfterFinished": 300, "template": template,
-			"activeDeadlineSeconds": wholeSeconds(min(cmp.Or(w.Timeout, longestRun), 12*longestRun) + w.Grace + w.Target.Disconnect + max(k.Start, startPatience) + time.Hour),
+			"activeDeadlineSeconds": wholeSeconds(min(cmp.Or(w.Timeout, longestRun), 12*longestRun) + w.Grace + w.Target.Disconnect + max(k.Start, startTimeout) + time.Hour),
 		},
 	})
 	return encoded

@@ -9,20 +9,19 @@ import (
 	"io"
 	"net/url"
 	"os/exec"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/kballard/go-shellquote"
 	"github.com/tidwall/gjson"
 
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/fault"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
 const callTimeout = 30 * time.Second
 
-// kubeWay is one Job, whose pod's main process is the daemon. Its calls name their paths, which spares kubectl discovery.
-type kubeWay struct {
+// kubeDialer is one Job, whose pod's main process is the daemon. Its calls name their paths, which spares kubectl discovery.
+type kubeDialer struct {
 	Destination
 	namespace, pod string
 	// caveat is what the server said of the Job when it took it.
@@ -30,7 +29,7 @@ type kubeWay struct {
 	disarm func()
 }
 
-func (w *kubeWay) args(args ...string) []string {
+func (w *kubeDialer) args(args ...string) []string {
 	k := w.Target.Kubernetes
 	all := []string{cmp.Or(k.Program, "kubectl")}
 	for _, flag := range [][2]string{{"--kubeconfig=", k.Kubeconfig}, {"--context=", k.Context}, {"--namespace=", w.namespace}} {
@@ -41,7 +40,7 @@ func (w *kubeWay) args(args ...string) []string {
 	return append(all, args...)
 }
 
-func (w *kubeWay) call(ctx context.Context, input []byte, args ...string) (answer []byte, warning string, err error) {
+func (w *kubeDialer) call(ctx context.Context, input []byte, args ...string) (answer []byte, warning string, err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, callTimeout, errors.New("the cluster did not answer"))
 	defer cancel()
 	var stderr lastBytes
@@ -55,7 +54,7 @@ func (w *kubeWay) call(ctx context.Context, input []byte, args ...string) (answe
 		err = context.Cause(ctx)
 	case !errors.As(err, new(*exec.ExitError)):
 		err = cannotStart(cmd.Args, err)
-	case slices.ContainsFunc([]string{"(Forbidden)", "(NotFound)", "(BadRequest)", " is invalid", "error: "}, func(sign string) bool { return strings.Contains(cause, sign) }):
+	case mentions(errors.New(cause), "(Forbidden)", "(NotFound)", "(BadRequest)", " is invalid", "error: "):
 		err = permanent{errors.New(cause)}
 	default:
 		err = errors.New(cmp.Or(cause, err.Error()))
@@ -63,17 +62,17 @@ func (w *kubeWay) call(ctx context.Context, input []byte, args ...string) (answe
 	return answer, stderr.cause(), err
 }
 
-func (w *kubeWay) jobs() string {
+func (w *kubeDialer) jobs() string {
 	return "/apis/batch/v1/namespaces/" + url.PathEscape(w.namespace) + "/jobs"
 }
 
-func (w *kubeWay) list(ctx context.Context, kind string, query url.Values) (gjson.Result, error) {
+func (w *kubeDialer) list(ctx context.Context, kind string, query url.Values) (gjson.Result, error) {
 	answer, _, err := w.call(ctx, nil, "get", "--raw", "/api/v1/namespaces/"+url.PathEscape(w.namespace)+"/"+kind+"?"+query.Encode())
 	return gjson.GetBytes(answer, "items"), err
 }
 
 // findPod returns nothing if the Job has none.
-func (w *kubeWay) findPod(ctx context.Context) (gjson.Result, error) {
+func (w *kubeDialer) findPod(ctx context.Context) (gjson.Result, error) {
 	pods, err := w.list(ctx, "pods", url.Values{"labelSelector": {sessionLabel + "=" + w.Session}})
 	if w.pod == "" {
 		return pods.Get("0"), err
@@ -81,12 +80,12 @@ func (w *kubeWay) findPod(ctx context.Context) (gjson.Result, error) {
 	return pods.Get(`#(metadata.name=="` + w.pod + `")`), err
 }
 
-func (w *kubeWay) deletion() []string {
+func (w *kubeDialer) deletion() []string {
 	return []string{"delete", "--raw", w.jobs() + "/" + w.jobName() + "?propagationPolicy=Background"}
 }
 
 // create may ask twice, because the Job's name makes that harmless.
-func (w *kubeWay) create(ctx context.Context) (err error) {
+func (w *kubeDialer) create(ctx context.Context) (err error) {
 	w.namespace = w.Target.Kubernetes.Namespace
 	if w.namespace == "" {
 		answer, _, err := w.call(ctx, nil, "config", "view", "--minify", "--output=jsonpath={.contexts[0].context.namespace}")
@@ -96,30 +95,29 @@ func (w *kubeWay) create(ctx context.Context) (err error) {
 		w.namespace = cmp.Or(string(answer), "default")
 	}
 	w.disarm = guard("", w.args(w.deletion()...))
-	for range 2 {
+	return fault.Retry{Attempts: 2, While: isTransient}.Do(ctx, func(int) error {
 		// An unknown field of a podTemplate would otherwise be dropped in silence.
-		if _, w.caveat, err = w.call(ctx, w.job(), "create", "--raw", w.jobs()+"?fieldValidation=Strict", "-f", "-"); err == nil || strings.Contains(err.Error(), "(AlreadyExists)") {
+		_, w.caveat, err = w.call(ctx, w.job(), "create", "--raw", w.jobs()+"?fieldValidation=Strict", "-f", "-")
+		if mentions(err, "(AlreadyExists)") {
 			return nil
-		} else if !IsTransient(err) {
-			break
 		}
-	}
-	return err
+		return err
+	})
 }
 
-func (w *kubeWay) exec(container string, args ...string) []string {
+func (w *kubeDialer) exec(container string, args ...string) []string {
 	return w.args(append([]string{"exec", "--stdin", w.pod, "--container=" + container, "--"}, args...)...)
 }
 
-func (w *kubeWay) Open(ctx context.Context) (io.ReadWriteCloser, error) {
+func (w *kubeDialer) Open(ctx context.Context) (io.ReadWriteCloser, error) {
 	if err := w.create(ctx); err != nil {
 		return nil, err
 	}
 	if w.Target.Kubernetes.HelperImage == "" {
-		return w.upload(ctx, jobContainer, signalScript+`; exec "$f" `+shellquote.Join(w.attachArgs(ModeAwait)...), Ready)
+		return w.upload(ctx, jobContainer, signalScript+`; exec "$f" `+shellquote.Join(w.attachArgs(modeAwait)...), ready)
 	}
 	// The word comes first, because the helper's end would cut it off.
-	helper, err := w.upload(ctx, helperContainer, say(Installed)+"; read -r _; "+signalScript, Installed)
+	helper, err := w.upload(ctx, helperContainer, say(installed)+"; read -r _; "+signalScript, installed)
 	if err != nil {
 		return nil, err
 	}
@@ -129,11 +127,11 @@ func (w *kubeWay) Open(ctx context.Context) (io.ReadWriteCloser, error) {
 	if err != nil {
 		return nil, err
 	}
-	return w.persist(ctx, func(ctx context.Context) (io.ReadWriteCloser, error) { return w.attach(ctx, ModeAwait) })
+	return w.persist(ctx, func(ctx context.Context) (io.ReadWriteCloser, error) { return w.attach(ctx, modeAwait) })
 }
 
 // upload puts the binary in the pod, and then runs a script.
-func (w *kubeWay) upload(ctx context.Context, container, then, until string) (io.ReadWriteCloser, error) {
+func (w *kubeDialer) upload(ctx context.Context, container, then, until string) (io.ReadWriteCloser, error) {
 	if err := w.awaitRunning(ctx, container); err != nil {
 		return nil, err
 	}
@@ -153,30 +151,33 @@ func (w *kubeWay) upload(ctx context.Context, container, then, until string) (io
 }
 
 // persist tries a few times, unless the pod has ended.
-func (w *kubeWay) persist(ctx context.Context, attempt func(context.Context) (io.ReadWriteCloser, error)) (conn io.ReadWriteCloser, err error) {
-	for range 3 {
+func (w *kubeDialer) persist(ctx context.Context, attempt func(context.Context) (io.ReadWriteCloser, error)) (conn io.ReadWriteCloser, err error) {
+	var ended *daemonGone
+	isWorthRetry := func(err error) bool { return ended == nil && isTransient(err) }
+	err = fault.Retry{Attempts: 3, While: isWorthRetry}.Do(ctx, func(int) error {
 		limited, cancel := context.WithTimeoutCause(ctx, 2*time.Minute, errors.New("its pod did not answer"))
+		defer cancel()
 		conn, err = attempt(limited)
-		cancel()
-		if err == nil || !IsTransient(err) || ctx.Err() != nil {
-			break
+		if mentions(err, "(Forbidden)") {
+			return permanent{err}
 		}
-		if strings.Contains(err.Error(), "(Forbidden)") {
-			return nil, permanent{err}
+		if err != nil && isTransient(err) && ctx.Err() == nil {
+			ended = w.ending(ctx)
 		}
-		if ended := w.ending(ctx); ended != nil {
-			return nil, errors.New(ended.Cause)
-		}
+		return err
+	})
+	if ended != nil {
+		return nil, errors.New(ended.Cause)
 	}
 	return conn, err
 }
 
-func (w *kubeWay) attach(ctx context.Context, mode string) (io.ReadWriteCloser, error) {
-	return connect(ctx, w.exec(jobContainer, append([]string{w.program()}, w.attachArgs(mode)...)...), func(c *carrier) error { return w.await(c, executable{}, Ready) })
+func (w *kubeDialer) attach(ctx context.Context, mode string) (io.ReadWriteCloser, error) {
+	return connect(ctx, w.exec(jobContainer, append([]string{w.program()}, w.attachArgs(mode)...)...), func(c *carrier) error { return w.await(c, executable{}, ready) })
 }
 
-func (w *kubeWay) Reopen(ctx context.Context) (io.ReadWriteCloser, error) {
-	conn, err := w.attach(ctx, ModeResume)
+func (w *kubeDialer) Reopen(ctx context.Context) (io.ReadWriteCloser, error) {
+	conn, err := w.attach(ctx, modeResume)
 	if err == nil {
 		return conn, nil
 	}
@@ -187,7 +188,7 @@ func (w *kubeWay) Reopen(ctx context.Context) (io.ReadWriteCloser, error) {
 }
 
 // ending returns nil while the pod may still run.
-func (w *kubeWay) ending(ctx context.Context) *daemonGone {
+func (w *kubeDialer) ending(ctx context.Context) *daemonGone {
 	pod, err := w.findPod(ctx)
 	if err == nil && !pod.Exists() {
 		return &daemonGone{Code: shared.CodeTargetLost, Cause: fmt.Sprintf("its pod %s was deleted or evicted", w.pod)}
@@ -195,31 +196,32 @@ func (w *kubeWay) ending(ctx context.Context) *daemonGone {
 	return endOf(pod)
 }
 
-func (w *kubeWay) Explain(ctx context.Context) string {
+func (w *kubeDialer) Explain(ctx context.Context) string {
 	pod, _ := w.findPod(ctx) // Then nothing more is known.
 	return disruptionOf(pod)
 }
 
 // Close goes on trying in the background if the cluster does not answer. The guard takes over when the plugin ends.
-func (w *kubeWay) Close() {
-	if w.disarm == nil || w.remove() {
+func (w *kubeDialer) Close() {
+	if w.disarm == nil {
+		return
+	}
+	if w.remove(1) == nil {
+		w.disarm()
 		return
 	}
 	go func() {
-		for began := time.Now(); !w.remove() && time.Since(began) < time.Hour; {
-			time.Sleep(10 * time.Second)
-		}
-		w.disarm()
+		defer w.disarm()
+		_ = fault.Retry{Attempts: 240, Pause: fault.Every(10 * time.Second)}.Do(context.Background(), w.remove)
 	}()
 }
 
-func (w *kubeWay) remove() (isSettled bool) {
+// remove returns an error only if another attempt may still delete the Job.
+func (w *kubeDialer) remove(int) error {
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 	defer cancel()
-	_, _, err := w.call(ctx, nil, w.deletion()...)
-	isSettled = err == nil || !IsTransient(err)
-	if isSettled {
-		w.disarm()
+	if _, _, err := w.call(ctx, nil, w.deletion()...); isTransient(err) {
+		return err
 	}
-	return isSettled
+	return nil
 }

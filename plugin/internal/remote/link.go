@@ -19,24 +19,24 @@ import (
 
 const maxUnacknowledged = 8 << 20
 
-// ErrLost ends a link whose other side has been silent for too long.
-var ErrLost = errors.New("the link is lost")
+// errLost ends a link whose other side has been silent for too long.
+var errLost = errors.New("the link is lost")
 
-// Timing follows from the longest outage that a link is to outlast.
-type Timing struct {
+// timing follows from the longest outage that a link is to outlast.
+type timing struct {
 	// A connection that has been silent for Silence is given up, and a link after Patience.
-	Heartbeat, Silence, Patience time.Duration
+	Heartbeat, Silence, Timeout time.Duration
 }
 
 // timingFor leaves time to connect again after the outage.
-func timingFor(outage time.Duration) Timing {
+func timingFor(outage time.Duration) timing {
 	silence := min(max(outage/2, 3*time.Second), 15*time.Second)
-	return Timing{Heartbeat: silence / 6, Silence: silence, Patience: outage + max(silence, 5*time.Second)}
+	return timing{Heartbeat: silence / 6, Silence: silence, Timeout: outage + max(silence, 5*time.Second)}
 }
 
 // link is one side. It needs a goroutine that reads it without delay.
 type link struct {
-	timing Timing
+	timing timing
 	done   chan struct{}
 	// lost fires after Patience without a frame.
 	lost *time.Timer
@@ -51,12 +51,12 @@ type link struct {
 }
 
 // newLink starts the clock.
-func newLink(timing Timing) *link {
+func newLink(timing timing) *link {
 	l := &link{timing: timing, done: make(chan struct{})}
 	l.changed.L = &l.mu
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.lost = time.AfterFunc(timing.Patience, func() { l.End(ErrLost) })
+	l.lost = time.AfterFunc(timing.Timeout, func() { l.End(errLost) })
 	return l
 }
 
@@ -257,7 +257,7 @@ func (l *link) receive(c *connection, from io.Reader, buffer []byte) error {
 		c.isPlaced, c.sent = true, acknowledged
 	}
 	if l.err == nil {
-		l.lost.Reset(l.timing.Patience)
+		l.lost.Reset(l.timing.Timeout)
 	}
 	l.changed.Broadcast()
 	return nil

@@ -81,7 +81,7 @@ func TestAnIdleLinkLastsAndASilentOneIsLost(t *testing.T) {
 			t.Fatal("the link ended within the outage")
 		}
 		<-far.Done()
-		if _, err := near.Read(make([]byte, 1)); !errors.Is(err, ErrLost) {
+		if _, err := near.Read(make([]byte, 1)); !errors.Is(err, errLost) {
 			t.Errorf("reading gave %v", err)
 		}
 	})

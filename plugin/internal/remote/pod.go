@@ -15,8 +15,8 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
-// Without startSec, a pod has placePatience to be admitted and given a node, and startPatience to run.
-const placePatience, startPatience = time.Minute, 10 * time.Minute
+// Without startSec, a pod has scheduleTimeout to be admitted and given a node, and startTimeout to run.
+const scheduleTimeout, startTimeout = time.Minute, 10 * time.Minute
 
 // hopeless are the reasons for which a container waits in vain.
 var hopeless = []string{"ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "CreateContainerConfigError", "CreateContainerError", "RunContainerError"}
@@ -26,14 +26,14 @@ func statusesOf(pod gjson.Result) []gjson.Result {
 }
 
 // awaitRunning says in the run's log what the pod waits for, and in its error what it waited for last.
-func (w *kubeWay) awaitRunning(ctx context.Context, container string) error {
+func (w *kubeDialer) awaitRunning(ctx context.Context, container string) error {
 	var cause, told string
 	for began, wait := time.Now(), 150*time.Millisecond; ctx.Err() == nil; wait = min(max(time.Since(began)/8, 50*time.Millisecond), 5*time.Second) {
 		pause(ctx, wait)
 		pod, err := w.findPod(ctx)
-		patience := placePatience
+		patience := scheduleTimeout
 		switch {
-		case err != nil && !IsTransient(err):
+		case err != nil && !isTransient(err):
 			return err
 		case err != nil:
 			cause = cmp.Or(cause, err.Error())
@@ -47,13 +47,13 @@ func (w *kubeWay) awaitRunning(ctx context.Context, container string) error {
 		default:
 			w.pod = pod.Get("metadata.name").Str
 			if pod.Get("spec.nodeName").Exists() {
-				patience = startPatience
+				patience = startTimeout
 			}
 			if cause, err = whyPending(pod); err != nil {
 				return err
 			}
 		}
-		if err != nil && !IsTransient(err) {
+		if err != nil && !isTransient(err) {
 			return err
 		}
 		patience = cmp.Or(w.Target.Kubernetes.Start, patience)
@@ -69,12 +69,12 @@ func (w *kubeWay) awaitRunning(ctx context.Context, container string) error {
 }
 
 // warning needs a right that the role may lack, and then finds nothing.
-func (w *kubeWay) warning(ctx context.Context, name string) string {
+func (w *kubeDialer) warning(ctx context.Context, name string) string {
 	events, _ := w.list(ctx, "events", url.Values{"fieldSelector": {"type=Warning,involvedObject.name=" + name}})
 	return events.Get("@reverse|0.message").Str
 }
 
-func (w *kubeWay) lastWarning(ctx context.Context) string {
+func (w *kubeDialer) lastWarning(ctx context.Context) string {
 	if w.pod != "" {
 		if message := w.warning(ctx, w.pod); message != "" {
 			return fmt.Sprintf("; %.500s", message)
@@ -83,7 +83,7 @@ func (w *kubeWay) lastWarning(ctx context.Context) string {
 	return ""
 }
 
-func (w *kubeWay) whyNoPod(ctx context.Context, waited time.Duration) (cause string, err error) {
+func (w *kubeDialer) whyNoPod(ctx context.Context, waited time.Duration) (cause string, err error) {
 	const usual = 3 * time.Second
 	if waited < usual {
 		return "its Job has no pod yet", nil

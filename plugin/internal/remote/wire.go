@@ -1,133 +1,123 @@
 package remote
 
 import (
-	"bytes"
-	"encoding/json"
+	"bufio"
 	"io"
 	"io/fs"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/yamux"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/resolve"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/fault"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
-// OLDPackage wire is what the plugin and its copy on a target say to each other. Both are of one release. Over their link,
-// the plugin opens a stream for each call, and the copy one for each connection to Paperclip.
-
-// The arguments that make this binary the far side.
+// The arguments that start this binary on a target.
 const (
-	RoleCheck  = "(check)"
-	RoleAttach = "(attach)"
-	RoleDaemon = "(far side)"
+	roleCheck  = "(check)"
+	roleAttach = "(attach)"
+	roleDaemon = "(daemon)"
 )
 
-// What RoleAttach does about the daemon.
+// What roleAttach does about the daemon.
 const (
-	ModeStart  = "start"
-	ModeAwait  = "await"  // Something else starts it.
-	ModeResume = "resume" // It must be there.
-	ModeStop   = "stop"
+	modeStart  = "start"
+	modeAwait  = "await"  // Something else starts it.
+	modeResume = "resume" // It must be there.
+	modeStop   = "stop"
 )
 
-// Mark begins each line that the far side prints before a link's first frame.
-const Mark = "@paperclip-adapter@ "
+// mark begins each line that the far side prints before a link's first frame.
+const mark = "@paperclip-adapter@ "
 
 // The word after Mark.
 const (
-	Hello     = "hello" // The system follows.
-	Send      = "send"
-	Installed = "installed"
-	Ready     = "ready" // The release follows.
-	Gone      = "gone"
-	Failed    = "failed" // A cause follows.
+	hello     = "hello" // The system follows.
+	send      = "send"
+	installed = "installed"
+	ready     = "ready" // The release follows.
+	gone      = "gone"
+	failed    = "failed" // A cause follows.
 )
 
-// InputCredit is how many pieces of input may be on their way, so that none stands before a cancel.
-const InputCredit = 16
-
-// Multiplexing leaves all clocks to the link.
-func Multiplexing() *yamux.Config {
+// multiplexing leaves all clocks to the link.
+func multiplexing() *yamux.Config {
 	config := yamux.DefaultConfig()
 	config.EnableKeepAlive, config.ConnectionWriteTimeout, config.StreamOpenTimeout, config.StreamCloseTimeout = false, math.MaxInt64/2, 0, 0
 	config.MaxStreamWindowSize, config.AcceptBacklog, config.LogOutput = 4<<20, 4096, io.Discard
 	return config
 }
 
-// Order goes to the far side: a call, its files, Go, and then input and cancels.
-type Order struct {
-	// Call is JSON, because gob takes an empty value for none.
-	Call []byte
-	// File is followed by its Data.
-	File *File
-	Data []byte
-	// Sent ends the files. Only Go starts the command, so that it is certain whether it can have started.
-	Sent, Go bool
+// A call has a stream of its own. It begins with an upload, in gob: a header, the files, and the daemon's answer. Nothing
+// can have started by then. The rest of the stream is one call of package transport.
 
-	// After Go, an order that is neither is a piece of input, or its end if it has no Data.
-	Cancel, Kill bool
+// Header says what a request needs on the target besides itself.
+type Header struct {
+	spec.RemoteInput
+	// Config says where the files go, and whose they are.
+	Config []byte
+	// Gateway is the origin in the request's addresses that the daemon must replace by its own, or empty.
+	Gateway string
 }
 
-// File is for the working directory, unless it is an input, which is known by its number.
-type File struct {
+// uploadPart has one of its members. A File is followed by its Data.
+type uploadPart struct {
+	File  *file
+	Data  []byte
+	IsEnd bool
+}
+
+// uploadAnswer has no Fault if the daemon is ready for the call.
+type uploadAnswer struct{ Fault *fault.Fault }
+
+// evictedMessage is the error message of a run that the daemon stopped because it was told to end. Only the client can
+// find out why.
+const evictedMessage = "The adapter's process on the target was told to end."
+
+// callConn is a call's stream, which the upload may have read ahead in.
+type callConn struct {
+	*yamux.Stream
+	reader *bufio.Reader
+}
+
+func newCallConn(stream *yamux.Stream) callConn { return callConn{stream, bufio.NewReader(stream)} }
+
+func (c callConn) Read(p []byte) (int, error) { return c.reader.Read(p) }
+
+// Close ends this side's reads and writes at once. Telling the other side can wait for a link that is down.
+func (c callConn) Close() error {
+	go c.Stream.Close()
+	return c.SetDeadline(time.Now())
+}
+
+// inputsOf returns the request's input files, and then those of its sub-tasks. That is the order of their upload.
+func inputsOf(req *shared.Request) (all []*shared.Input) {
+	add := func(inputs *[]shared.Input) {
+		*inputs = slices.Clone(*inputs) // The caller changes them.
+		for i := range *inputs {
+			all = append(all, &(*inputs)[i])
+		}
+	}
+	add(&req.Inputs)
+	req.Subtasks = slices.Clone(req.Subtasks)
+	for i := range req.Subtasks {
+		add(&req.Subtasks[i].Inputs)
+	}
+	return all
+}
+
+// file is for the working directory, unless it is an input, which is known by its number.
+type file struct {
 	Name    string
 	Mode    fs.FileMode
 	IsInput bool
 }
 
-// Notice comes back.
-type Notice struct {
-	IsReady, WantsInput bool
-	Event               *shared.Event
-	// End is JSON, and last.
-	End []byte
-}
-
-// Call is a run, or the environment test of one.
-type Call struct {
-	Request  JSONRequest
-	IsTest   bool
-	HasStdin bool
-	HasFiles bool
-	// Gateway is the origin in the request's addresses that the far side must replace by its own, or empty.
-	Gateway    string
-	Policy     []byte
-	PolicyAt   string
-	AgentFiles *resolve.AgentFiles
-	// SubtaskInputs are those of each of the request's sub-tasks, whose JSON leaves them out.
-	SubtaskInputs [][]shared.Input
-}
-
-// JSONRequest hides what JSON cannot carry.
-type JSONRequest struct {
-	shared.Request
-	Kill, Stdin, StdinFile *struct{} `json:",omitempty"`
-}
-
-// End is a call's answer.
-type End struct {
-	Result          shared.Result
-	State           []byte
-	Duration, CPU   time.Duration
-	PeakMemoryBytes int64
-	Report          shared.Report
-	// WasEvicted is true when the far side was told to end, and has stopped the run for that.
-	WasEvicted bool
-}
-
-// Encode leaves raw JSON as it is, but for its spaces.
-func Encode(value any) ([]byte, error) {
-	var encoded bytes.Buffer
-	encoder := json.NewEncoder(&encoded)
-	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(value)
-	return encoded.Bytes(), err
-}
-
-// Splice carries a connection both ways, until both have ended or one has failed.
-func Splice(stream *yamux.Stream, conn interface {
+// splice carries a connection both ways, until both have ended or one has failed.
+func splice(stream *yamux.Stream, conn interface {
 	io.ReadWriteCloser
 	CloseWrite() error
 },

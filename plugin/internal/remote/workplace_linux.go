@@ -2,27 +2,32 @@ package remote
 
 import (
 	"cmp"
+	"encoding/gob"
 	"errors"
 	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
 	"strconv"
+	"sync"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/fault"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/process"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/resolve"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
 // workplace is where a call's files go.
 type workplace struct {
-	// own are the directories that end with the call.
-	own    []string
-	cwd    string
-	user   *process.User
-	inputs []string
-	root   *os.Root
+	// base and inputs are directories that end with the call. cwd may be base, or lie in it.
+	base, inputs, cwd string
+	user              *process.User
+	root              *os.Root
+	inputCount        int
+	removing          sync.Once
+}
+
+func (w *workplace) inputPath(number int) string {
+	return filepath.Join(w.inputs, strconv.Itoa(number))
 }
 
 func cannotWrite(err error) *fault.Fault {
@@ -32,52 +37,32 @@ func cannotWrite(err error) *fault.Fault {
 	return fault.New(shared.CodeSpawnFailed, "The run's files cannot be written on the target: %v.", err)
 }
 
-// open gives the request a new base directory, and its inputs their paths. A test's files go there whatever cwd says.
-func (w *workplace) open(parent string, in *resolve.Input, isTrial bool) (problem *fault.Fault) {
-	if w.user, problem = resolve.UserOf(*in); problem != nil {
+// open makes a new base directory, and finds the working directory.
+func (w *workplace) open(parent string, engine Engine, header Header) (problem *fault.Fault) {
+	req := shared.Request{Config: header.Config, HostEnv: os.Environ()}
+	if w.user, problem = engine.User(req, header.RemoteInput); problem != nil {
 		return problem
 	}
 	baseParent := parent
 	if w.user != nil { // It could not get through the daemon's directories.
 		baseParent = ""
 	}
-	base, err := os.MkdirTemp(baseParent, "run-")
+	var err error
+	if w.base, err = os.MkdirTemp(baseParent, "run-"); err == nil && w.user != nil {
+		err = os.Chown(w.base, w.user.UID, w.user.GID)
+	}
 	if err != nil {
 		return cannotWrite(err)
 	}
-	w.own = append(w.own, base)
-	if w.user != nil {
-		if err := os.Chown(base, w.user.UID, w.user.GID); err != nil {
-			return cannotWrite(err)
-		}
+	req.BaseDir, w.inputs = w.base, filepath.Join(parent, filepath.Base(w.base)+"-inputs")
+	if w.cwd, problem = engine.Cwd(req, header.RemoteInput, w.user); header.IgnoresCwd {
+		w.cwd = w.base
 	}
-	in.BaseDir = base
-	if w.cwd, problem = resolve.CwdOf(*in, w.user); problem != nil {
-		return problem
-	}
-	if isTrial {
-		w.cwd, in.Config.Cwd = base, ""
-	}
-	lists := [][]shared.Input{in.Inputs}
-	for _, subtask := range in.Subtasks {
-		lists = append(lists, subtask.Inputs)
-	}
-	staging := filepath.Join(parent, filepath.Base(base)+"-inputs")
-	for _, list := range lists {
-		for i := range list {
-			list[i].Path = filepath.Join(staging, strconv.Itoa(len(w.inputs)))
-			w.inputs = append(w.inputs, list[i].Path)
-		}
-	}
-	if len(w.inputs) > 0 {
-		w.own = append(w.own, staging)
-		return cannotWrite(os.Mkdir(staging, 0o700))
-	}
-	return nil
+	return problem
 }
 
 // receive takes all the files. After a problem it only reads them.
-func (w *workplace) receive(next func() (Order, error), problem *fault.Fault) (*fault.Fault, error) {
+func (w *workplace) receive(from *gob.Decoder, problem *fault.Fault) (*fault.Fault, error) {
 	var file *os.File
 	finish := func() {
 		if file != nil {
@@ -85,34 +70,37 @@ func (w *workplace) receive(next func() (Order, error), problem *fault.Fault) (*
 		}
 	}
 	for {
-		order, err := next()
+		var part uploadPart
+		err := from.Decode(&part)
 		switch {
-		case err != nil || order.Sent:
+		case err != nil || part.IsEnd:
 			finish()
 			return problem, err
 		case problem != nil:
-		case order.File != nil:
+		case part.File != nil:
 			finish()
-			file, err = w.create(*order.File)
+			file, err = w.create(*part.File)
 		default:
-			_, err = file.Write(order.Data)
+			_, err = file.Write(part.Data)
 		}
 		problem = cmp.Or(problem, cannotWrite(err))
 	}
 }
 
 // create returns nil for a directory. It follows no link out of the working directory.
-func (w *workplace) create(header File) (file *os.File, err error) {
+func (w *workplace) create(header file) (file *os.File, err error) {
 	if header.IsInput {
-		file, err = os.OpenFile(w.inputs[0], os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-		w.inputs = w.inputs[1:]
-		return file, err
+		if err := os.MkdirAll(w.inputs, 0o700); err != nil {
+			return nil, err
+		}
+		w.inputCount++
+		return os.OpenFile(w.inputPath(w.inputCount-1), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	}
 	denied := w.user.Do(func() { file, err = w.createOwn(header) })
 	return file, cmp.Or(denied, err)
 }
 
-func (w *workplace) createOwn(header File) (file *os.File, err error) {
+func (w *workplace) createOwn(header file) (file *os.File, err error) {
 	if w.root == nil {
 		if err = os.MkdirAll(w.cwd, 0o777); err == nil {
 			w.root, err = os.OpenRoot(w.cwd)
@@ -137,17 +125,17 @@ func (w *workplace) createOwn(header File) (file *os.File, err error) {
 	return file, err
 }
 
-// remove may be called twice.
+// remove may be called more than once.
 func (w *workplace) remove() {
-	if w.root != nil {
-		_ = w.root.Close()
-	}
-	for i, dir := range w.own {
-		if i == 0 {
-			_ = w.user.Do(func() { removeAll(dir) })
-		} else {
-			removeAll(dir)
+	w.removing.Do(func() {
+		if w.root != nil {
+			_ = w.root.Close()
 		}
-	}
-	w.own = nil
+		if w.base != "" {
+			_ = w.user.Do(func() { removeAll(w.base) })
+		}
+		if w.inputCount > 0 {
+			removeAll(w.inputs)
+		}
+	})
 }

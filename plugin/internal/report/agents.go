@@ -8,9 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/config"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/report/agent"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/resolve"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
@@ -23,7 +21,7 @@ type agentOutput struct {
 	lostSession bool
 }
 
-func (r *Recorder) readAgent(plan resolve.Plan, outcome spec.Outcome) (out agentOutput) {
+func (r *Recorder) readAgent(plan spec.Resolved, outcome spec.Outcome) (out agentOutput) {
 	end := agent.End{Variable: plan.Variable}
 	if box := plan.Job.Command.Sandbox; box != nil {
 		end.Locate = box.Locate
@@ -82,7 +80,7 @@ func (r *Recorder) forgetSession(result *shared.Result) {
 }
 
 // addBill gives a result the agent's tokens and cost unless it has its own, and prices what nobody has.
-func addBill(result *shared.Result, reading *agent.Reading, prices *config.Prices) {
+func addBill(result *shared.Result, reading *agent.Reading, prices *spec.Prices) {
 	var bill agent.Bill
 	if reading != nil {
 		bill = reading.Bill
@@ -98,6 +96,6 @@ func addBill(result *shared.Result, reading *agent.Reading, prices *config.Price
 		cost, isKnown = cost+prices.Cost(open.Input, open.Cached, open.Output), true
 	}
 	if isKnown && result.CostUSD == nil {
-		result.CostUSD = new(min(cost, MaxCostUSD))
+		result.CostUSD = new(min(cost, maxCostUSD))
 	}
 }

@@ -5,24 +5,17 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/paths"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/process"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/resolve"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/supervise"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
 // files is what a run's attachments are chosen by.
 type files struct {
 	reach  *Reach
-	before Stamps
-	slot   *supervise.Linger
-	// release lets the next run start.
-	release func()
-	ended   time.Time
+	before stamps
 	// attached are the paths of those that were chosen.
 	attached []string
 }
@@ -33,42 +26,35 @@ func (f *files) wasAttached(name string) bool {
 }
 
 // ReachOf returns what a plan's command can read.
-func ReachOf(plan resolve.Plan) *Reach {
+func ReachOf(plan spec.Resolved) *Reach {
 	command := plan.Job.Command
-	return &Reach{Anchors: paths.Anchors{Home: plan.Home, Base: command.Cwd}, User: command.User, Sandbox: command.Sandbox, Private: plan.Job.Dir.Path}
+	return &Reach{Anchors: plan.Anchors(), User: command.User, Sandbox: command.Sandbox, Private: plan.Job.Dir.Path}
 }
 
-// NoteFiles comes before the command starts. Call ended when its last process has.
-func (r *Recorder) NoteFiles(plan resolve.Plan, place *supervise.Linger, release func()) (ended func()) {
-	r.files.slot, r.files.release, r.files.reach = place, release, ReachOf(plan)
-	if len(plan.Config.Attachments) > 0 {
-		r.files.before = stampFiles(plan.Config.Attachments, r.files.reach)
-	}
-	return func() {
-		r.files.ended = time.Now()
-		place.Begin()
+// NoteFiles comes before the command starts, so that files which it does not change can be told from its own.
+func (r *Recorder) NoteFiles(plan spec.Resolved) {
+	r.files.reach = ReachOf(plan)
+	if len(plan.Attachments) > 0 {
+		r.files.before = stampFiles(plan.Attachments, r.files.reach)
 	}
 }
 
-// attach sends the files in the output directory, and those that the config and the command's result name. It lets the
-// next run start as soon as it has them.
-func (r *Recorder) attach(plan resolve.Plan, reported []string, hasOutput bool) {
-	wanted := Wanted{Reported: reported, Configured: plan.Config.Attachments, Before: r.files.before}
-	if hasOutput {
+// SelectFiles finds the files in the output directory, and those that the config and the command's result name. It does
+// not wait for the host. It comes after ReadResult.
+func (r *Recorder) SelectFiles(plan spec.Resolved, outcome spec.Outcome) Selection {
+	wanted := wanted{Reported: r.declared.Attachments, Configured: plan.Attachments, Before: r.files.before}
+	if outcome.DirLeft {
 		wanted.OutputDir = filepath.Join(plan.Job.Dir.Path, spec.OutputName)
-	} else if len(reported)+len(wanted.Configured) == 0 {
-		return
 	}
-	unguardedSince := r.files.ended
-	if r.files.slot.Extend() || plan.Policy.MaxConcurrentRuns == 0 {
-		unguardedSince = time.Time{}
+	if outcome.Reason == spec.Cancelled || !outcome.DirLeft && len(wanted.Reported)+len(wanted.Configured) == 0 {
+		return Selection{}
 	}
-	selection := selectFiles(wanted, r.files.reach)
+	return selectFiles(wanted, r.files.reach)
+}
+
+// Attach sends the files, and closes the selection.
+func (r *Recorder) Attach(selection Selection) {
 	defer selection.Close()
-	if plan.Policy.MaxConcurrentRuns > 0 || len(wanted.Configured) > 0 {
-		selection.Freeze(unguardedSince)
-	}
-	r.files.release()
 	r.warnAll(selection.Unmatched)
 	for _, sentence := range selection.LeftOut {
 		r.LeaveOut(sentence)
@@ -118,11 +104,11 @@ func (r *Reach) locate(path string) string {
 	return path
 }
 
-// Wanted is a run's patterns. One that starts with "!" excludes.
-type Wanted struct {
+// wanted is a run's patterns. One that starts with "!" excludes.
+type wanted struct {
 	// Reported are the result's. Configured are the config's, and take no file that is as it was in Before.
 	Reported, Configured []string
-	Before               Stamps
+	Before               stamps
 	// OutputDir, unless empty, is a directory all of whose files are wanted, hidden ones too.
 	OutputDir string
 }
@@ -135,13 +121,13 @@ type Selection struct {
 }
 
 // selectFiles opens the files that the patterns name. The caller must call Close.
-func selectFiles(wanted Wanted, reach *Reach) (s Selection) {
+func selectFiles(wanted wanted, reach *Reach) (s Selection) {
 	_ = reach.User.Do(func() { s = reach.choose(wanted) }) // The run has shown that this works.
 	tellApart(s.Files)
 	return s
 }
 
-func (r *Reach) choose(wanted Wanted) (s Selection) {
+func (r *Reach) choose(wanted wanted) (s Selection) {
 	patterns := slices.Concat(wanted.Reported, wanted.Configured)
 	isExcluded, seen := r.exclusions(patterns), map[string]bool{}
 	take := func(matches []string) {

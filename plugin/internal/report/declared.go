@@ -18,8 +18,8 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/fault"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/config"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/report/scan"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/mask"
 )
@@ -38,17 +38,17 @@ type declaration struct {
 	Invalid string
 }
 
-// Source is where a command left its result.
-type Source int
+// source is where a command left its result.
+type source int
 
 // The sources.
 const (
-	fromFile Source = iota
+	fromFile source = iota
 	fromStdout
 )
 
 // parseDeclaration reads a result object. Its error completes "The result ...".
-func parseDeclaration(document []byte, source Source, masker *mask.Masker) (*declaration, error) {
+func parseDeclaration(document []byte, source source, masker *mask.Masker) (*declaration, error) {
 	document, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), document) // What is not text is not JSON either.
 	document, hadNonFinite := withoutNonFinite(document)
 	decoder := json.NewDecoder(bytes.NewReader(document))
@@ -94,7 +94,7 @@ func salvageDeclaration(document []byte, masker *mask.Masker) *declaration {
 
 type reader struct {
 	declaration
-	source Source
+	source source
 	masker *mask.Masker
 }
 
@@ -138,7 +138,7 @@ func (r *reader) read(fields map[string]any) {
 		case "model":
 			result.Model = r.name(key, value)
 		case "billingType":
-			result.BillingType = r.choice(key, value, config.BillingTypes...)
+			result.BillingType = r.choice(key, value, spec.BillingTypes...)
 		case "sessionId":
 			result.SessionID = r.identifier(key, value, r.masker.Declared())
 		case "sessionDisplayId":
@@ -180,8 +180,8 @@ func (r *reader) session(key string, value any) json.RawMessage {
 }
 
 const (
-	// MaxCostUSD is what Paperclip can keep: cents in 32 bits.
-	MaxCostUSD = math.MaxInt32 / 100
+	// maxCostUSD is what Paperclip can keep: cents in 32 bits.
+	maxCostUSD = math.MaxInt32 / 100
 	// JavaScript and Postgres both run out of stack on deep JSON.
 	maxDepth     = 64
 	maxNameBytes = 1024
@@ -266,8 +266,8 @@ func (r *reader) whole(key string, value any, least int) (int32, bool) {
 }
 
 func (r *reader) cost(key string, value any) *float64 {
-	cost, ok := r.number(key, value, fmt.Sprintf("a number from 0 to %d", MaxCostUSD), func(n float64) bool {
-		return n >= 0 && n <= MaxCostUSD
+	cost, ok := r.number(key, value, fmt.Sprintf("a number from 0 to %d", maxCostUSD), func(n float64) bool {
+		return n >= 0 && n <= maxCostUSD
 	})
 	if !ok {
 		return nil

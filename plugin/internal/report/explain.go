@@ -11,8 +11,6 @@ import (
 	"syscall"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/fault"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/config"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/resolve"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
@@ -24,38 +22,11 @@ const (
 	exitFileTooLarge = 128 + 25
 )
 
-// explainStart names the cause when the system refused to start the command.
-func explainStart(ctx context.Context, plan resolve.Plan, failure *spec.StartFailure) *fault.Fault {
-	switch errno := failure.Errno; {
-	case failure.Stage == spec.StageCancelled:
-		return fault.Cancelled(ctx, "Cancelled before the command started")
-	case errno == syscall.ENOSPC || errno == syscall.EDQUOT:
-		return fault.New(shared.CodeSpawnFailed, "The command could not start: %s.", failure.Text).
-			Remedy("Free some disk space, or point the host's TMPDIR at another disk.")
-	case errno == syscall.EMFILE || errno == syscall.ENFILE:
-		return fault.New(shared.CodeSpawnFailed, "The command could not start: %s.", failure.Text).
-			Remedy("Raise the host's limit on open files (ulimit -n), or run fewer at once.")
-	case failure.Stage == spec.StageConfine:
-		return fault.New(shared.CodeSandboxUnavailable, "The command could not be confined: %s.", failure.Text).
-			Remedy("Check that the host's container or service allows this.")
-	case failure.Stage == spec.StageSetup, errno == syscall.EAGAIN, errno == syscall.ENOMEM:
-		return fault.New(shared.CodeSpawnFailed, "The command could not start: %s.", failure.Text).
-			Remedy("Check the host's TMPDIR, memory and process limits.")
-	}
-	// The system reports a vanished directory and a missing loader alike, as a missing command.
-	if exists, problem := resolve.CheckDirectory(plan.Cwd.Path); !exists {
-		return cmp.Or(problem, fault.New(shared.CodeCwdInvalid, "Working directory %s was removed before the command started.", plan.Cwd.Path))
-	}
-	return cmp.Or(plan.InspectBinary(),
-		fault.New(shared.CodeCommandNotExecutable, "Command %s could not be executed: %s.", plan.Program.File, failure.Text).
-			Remedy("Check that it is a complete program for this system.%s", limitsHint(plan.Config)))
-}
-
 // explainEnd returns why a started run failed, or nil if it did not.
-func explainEnd(ctx context.Context, plan resolve.Plan, outcome spec.Outcome, claimed shared.Result, clues func() (stderr, cause string)) *fault.Fault {
+func explainEnd(ctx context.Context, plan spec.Resolved, outcome spec.Outcome, claimed shared.Result, clues func() (stderr, cause string)) *fault.Fault {
 	hint := func() string {
 		stderr, _ := clues()
-		return refusalHint(plan, outcome.Network, stderr+"\n"+claimed.ErrorMessage) + limitsHint(plan.Config)
+		return refusalHint(plan, outcome.Network, stderr+"\n"+claimed.ErrorMessage) + plan.Limits.Hint()
 	}
 	switch outcome.Reason {
 	case spec.TimedOut:
@@ -70,30 +41,30 @@ func explainEnd(ctx context.Context, plan resolve.Plan, outcome spec.Outcome, cl
 		return fault.New(shared.CodePluginLost, "The run's supervisor was killed or stopped, so the command was ended and its outcome is unknown.").
 			Remedy("Check what it had done before you run it again.")
 	case spec.Unmeasurable:
-		limits := plan.Config.Limits.Text(config.MemoryMB, config.Processes, config.CPUSec)
+		limits := plan.Limits.Text(spec.MemoryMB, spec.Processes, spec.CPUSec)
 		return fault.New(shared.CodeLimitExceeded, "The run was ended, because /proc hides one of its processes, which therefore cannot be held to %s.", limits).
 			Remedy("Mount /proc without hidepid, as with systemd's ProtectProc=default, or remove the limit.")
 	case spec.OverMemory:
-		return overLimit(plan.Config.Limits, config.MemoryMB)
+		return overLimit(plan.Limits, spec.MemoryMB)
 	case spec.OverProcesses:
-		return overLimit(plan.Config.Limits, config.Processes)
+		return overLimit(plan.Limits, spec.Processes)
 	case spec.OverCPU:
-		return overLimit(plan.Config.Limits, config.CPUSec)
+		return overLimit(plan.Limits, spec.CPUSec)
 	case spec.OverOutput:
-		return overLimit(plan.Config.Limits, config.OutputMB)
+		return overLimit(plan.Limits, spec.OutputMB)
 	default:
 		return explainExit(plan, outcome, claimed, clues, hint)
 	}
 }
 
-func explainExit(plan resolve.Plan, outcome spec.Outcome, claimed shared.Result, clues func() (stderr, cause string), hint func() string) *fault.Fault {
+func explainExit(plan spec.Resolved, outcome spec.Outcome, claimed shared.Result, clues func() (stderr, cause string), hint func() string) *fault.Fault {
 	status := *outcome.Status
 	if status.Signal == 0 && status.Code == 0 {
 		return explainClaim(claimed, hint)
 	}
 	stderr, cause := clues()
 	if limit := systemLimitMet(plan.Job.Command, status, stderr); limit != "" {
-		return overLimit(plan.Config.Limits, limit)
+		return overLimit(plan.Limits, limit)
 	}
 	problem := fault.New(shared.CodeExitNonzero, "Process exited with code %d", status.Code)
 	if code := uint32(status.Code); runtime.GOOS == "windows" && code > math.MaxInt32 {
@@ -133,9 +104,9 @@ func systemLimitMet(command spec.Command, status spec.Status, stderr string) str
 	}
 	switch {
 	case command.FileBytes > 0 && (status.Code == exitFileTooLarge || 128+int(status.Signal) == exitFileTooLarge || mentions(syscall.EFBIG, "EFBIG")):
-		return config.FileSizeMB
+		return spec.FileSizeMB
 	case command.OpenFiles > 0 && mentions(syscall.EMFILE, "EMFILE"):
-		return config.OpenFiles
+		return spec.OpenFiles
 	default:
 		return ""
 	}
@@ -162,18 +133,8 @@ func explainClaim(claimed shared.Result, hint func() string) *fault.Fault {
 	}
 }
 
-func overLimit(limits config.Limits, name string) *fault.Fault {
+func overLimit(limits spec.ConfigLimits, name string) *fault.Fault {
 	return fault.New(shared.CodeLimitExceeded, "The run exceeded %s.", limits.Text(name)).Remedy("Raise the limit, or have the job use less.")
-}
-
-// limitsHint reminds the reader of a failure of what may have caused it unseen. It starts with a space, or is empty.
-func limitsHint(cfg config.Config) (hint string) {
-	for _, name := range []string{config.OpenFiles, config.FileSizeMB} {
-		if cfg.Limits[name] > 0 {
-			hint += fmt.Sprintf(" It ran under %s.", cfg.Limits.Text(name))
-		}
-	}
-	return hint
 }
 
 func plainNumber(n float64) string {

@@ -29,15 +29,15 @@ type agentEvents interface {
 	Claims(object gjson.Result) bool
 }
 
-// Finder picks the command's own result from the objects of its stdout.
-type Finder struct {
+// finder picks the command's own result from the objects of its stdout.
+type finder struct {
 	Agent agentEvents
 
 	// best is the last of the most likely kind of object.
 	best     []byte
 	kind     kind
 	tooLarge bool
-	found    Found
+	found    found
 }
 
 // kind is how likely an object is to be a result. A later one displaces an earlier one, unless it is less likely.
@@ -52,8 +52,8 @@ const (
 	rightTypes
 )
 
-// Found is what stdout has said about the run.
-type Found struct {
+// found is what stdout has said about the run.
+type found struct {
 	// Document is nil if there is no result, or it is too large.
 	Document []byte
 	TooLarge bool
@@ -67,7 +67,7 @@ type Found struct {
 var keyParts = bytes.Fields([]byte("ummary Usd Json orMessage xitCode ssion usage question chments btasks kStatus"))
 
 // Take takes the next object.
-func (f *Finder) Take(o scan.Object) {
+func (f *finder) Take(o scan.Object) {
 	hasPart := func(part []byte) bool { return bytes.Contains(o.Text, part) }
 	if o.IsElement || o.Place != scan.StartsLine && !o.IsLast || !slices.ContainsFunc(keyParts, hasPart) {
 		return
@@ -85,21 +85,21 @@ func (f *Finder) Take(o scan.Object) {
 	tooLarge := o.IsOutline || len(o.Text) > maxPrintedBytes
 	switch {
 	case o.Place != scan.StartsLine && steers(object):
-		f.found = Found{Problem: "does not start its line; print it on a line of its own", IsFatal: true}
+		f.found = found{Problem: "does not start its line; print it on a line of its own", IsFatal: true}
 	case o.Place != scan.StartsLine && kind == rightTypes:
-		f.found = Found{Problem: "does not start its line; print it on a line of its own"}
+		f.found = found{Problem: "does not start its line; print it on a line of its own"}
 	case o.Place != scan.StartsLine, kind < f.kind:
 	case tooLarge && (kind == rightTypes || steers(object)):
-		f.best, f.kind, f.tooLarge, f.found = nil, kind, true, Found{}
+		f.best, f.kind, f.tooLarge, f.found = nil, kind, true, found{}
 	case !tooLarge:
 		f.best, f.kind, f.tooLarge = append(f.best[:0], o.Text...), kind, false
 		if kind != usageOnly {
-			f.found = Found{}
+			f.found = found{}
 		}
 	}
 }
 
-func (f *Finder) takeBroken(o scan.Object) {
+func (f *finder) takeBroken(o scan.Object) {
 	isEvent := f.Agent.IsActive() && bytes.HasPrefix(o.Text, []byte(`{"type":`))
 	if o.Place != scan.StartsLine || isEvent || !isMeantAsResult(o.Text) {
 		return
@@ -107,14 +107,14 @@ func (f *Finder) takeBroken(o scan.Object) {
 	finite, _ := withoutNonFinite(o.Text)
 	err := json.Unmarshal(finite, new(json.RawMessage))
 	line, column := fault.Position(finite, err)
-	f.found = Found{
+	f.found = found{
 		Problem: fmt.Sprintf("is not valid JSON at line %d, column %d (%v)", o.LinesBefore()+line, column, err),
 		IsFatal: o.IsLast && brokenPatterns().task.Match(o.Text),
 	}
 }
 
 // Found is for when the stream has ended.
-func (f *Finder) Found() Found {
+func (f *finder) Found() found {
 	found := f.found
 	if f.kind != usageOnly || !f.Agent.IsActive() {
 		found.Document, found.TooLarge = f.best, f.tooLarge
@@ -122,8 +122,8 @@ func (f *Finder) Found() Found {
 	return found
 }
 
-// IsResultKey reports whether a member with that key can make an object a result, or a failure.
-func IsResultKey(key string) bool {
+// isResultKey reports whether a member with that key can make an object a result, or a failure.
+func isResultKey(key string) bool {
 	_, isMarker := markers[key]
 	return isMarker || slices.Contains([]string{"usage", "question", "attachments", "subtasks", "taskStatus", "signal", "timedOut"}, key)
 }

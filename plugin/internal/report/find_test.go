@@ -19,9 +19,9 @@ func (noAgent) IsActive() bool           { return false }
 func (noAgent) Claims(gjson.Result) bool { return false }
 
 // searchOutput feeds stdout in pieces of the size.
-func searchOutput(stdout string, size int) Found {
-	finder := Finder{Agent: noAgent{}}
-	scanner := scan.JSON{Take: finder.Take, Keeps: IsResultKey}
+func searchOutput(stdout string, size int) found {
+	finder := finder{Agent: noAgent{}}
+	scanner := scan.JSON{Take: finder.Take, Keeps: isResultKey}
 	for piece := range slices.Chunk([]byte(stdout), size) {
 		scanner.Write(piece)
 	}

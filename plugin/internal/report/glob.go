@@ -211,12 +211,12 @@ func (r *Reach) exclusions(patterns []string) func(path string) bool {
 // clockStep is how coarse the times of files can be.
 const clockStep = 10 * time.Millisecond
 
-// Stamps are files as they were before a run. Comparing needs no clock, and sees a file whose folder was moved in.
-type Stamps map[string]fs.FileInfo
+// stamps are files as they were before a run. Comparing needs no clock, and sees a file whose folder was moved in.
+type stamps map[string]fs.FileInfo
 
 // stampFiles notes the files that the patterns match now.
-func stampFiles(patterns []string, reach *Reach) Stamps {
-	stamps, newest := Stamps{}, time.Time{}
+func stampFiles(patterns []string, reach *Reach) stamps {
+	stamps, newest := stamps{}, time.Time{}
 	_ = reach.User.Do(func() { // Resolve has shown that this works.
 		for _, pattern := range patterns {
 			if strings.HasPrefix(pattern, "!") {
@@ -239,7 +239,7 @@ func stampFiles(patterns []string, reach *Reach) Stamps {
 }
 
 // has reports whether the file is as it was.
-func (s Stamps) has(path string) bool {
+func (s stamps) has(path string) bool {
 	before, existed := s[path]
 	if !existed {
 		return false

@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/fault"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/resolve"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
@@ -79,19 +78,19 @@ func (r *Recorder) readPrinted() (report *declaration, invalid *fault.Fault) {
 }
 
 // hear joins the command's own result with what an agent printed. text is what to say if the result has no summary.
-func (r *Recorder) hear(plan resolve.Plan, outcome spec.Outcome) (report *declaration, text string, invalid *fault.Fault) {
+func (r *Recorder) hear(plan spec.Resolved, outcome spec.Outcome) (report *declaration, text string, invalid *fault.Fault) {
 	printed := r.readAgent(plan, outcome)
 	report, invalid = r.readReport(outcome.Result)
 	hasOwn := report != nil
 	report = cmp.Or(report, &declaration{})
 	result := &report.Result
-	result.BillingType = cmp.Or(result.BillingType, plan.Config.BillingType)
+	result.BillingType = cmp.Or(result.BillingType, plan.BillingType)
 	if printed.Reading != nil {
 		text = head(r.addAgent(result, hasOwn, printed.Reading), maxSummaryBytes)
 	} else if !hasOwn {
 		text = r.plain(&r.stdout)
 	}
-	addBill(result, printed.Reading, plan.Config.Prices)
+	addBill(result, printed.Reading, plan.Prices)
 	if printed.lostSession {
 		r.forgetSession(result)
 	}

@@ -6,15 +6,12 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 	"unicode/utf8"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/fault"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/report/agent"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/report/scan"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/resolve"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/supervise"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/mask"
 )
@@ -45,7 +42,12 @@ type Recorder struct {
 	// the config says not to.
 	objects *scan.JSON
 	agent   *agent.Reader
-	printed Finder
+	printed finder
+	// declared is the command's own result, joined with what an agent printed. invalid says why it cannot be honoured, and
+	// fallbackSummary is for a result without a summary.
+	declared        *declaration
+	invalid         *fault.Fault
+	fallbackSummary string
 	// session is the previous run's.
 	session []byte
 }
@@ -56,22 +58,28 @@ type capture struct {
 	tail
 }
 
-// NewRecorder starts the record of a run by the adapter's release version.
-func NewRecorder(version string, in resolve.Input, sink shared.Sink) *Recorder {
-	r := &Recorder{
-		version: version, secrets: in.Secrets, captureBytes: in.Config.CaptureBytes,
-		sink: sink,
-	}
-	r.session = in.Session
-	if !in.Config.ResultFromFileOnly() {
-		r.agent = agent.NewReader(in.Session)
+// Options are what a recorder must know before the request is resolved.
+type Options struct {
+	// Version is the adapter's release.
+	Version      string
+	Masker       *mask.Masker
+	CaptureBytes int
+	// SearchesStdout is false when only the result file counts.
+	SearchesStdout bool
+}
+
+// NewRecorder starts the record of a run.
+func NewRecorder(req shared.Request, options Options, sink shared.Sink) *Recorder {
+	r := &Recorder{version: options.Version, secrets: req.Secrets, captureBytes: options.CaptureBytes, sink: sink, session: req.Session}
+	if options.SearchesStdout {
+		r.agent = agent.NewReader(req.Session)
 		r.printed.Agent = r.agent
-		r.objects = &scan.JSON{Keeps: IsResultKey, Take: func(o scan.Object) {
+		r.objects = &scan.JSON{Keeps: isResultKey, Take: func(o scan.Object) {
 			r.agent.Take(o)
 			r.printed.Take(o)
 		}}
 	}
-	r.setMasker(in.Masker)
+	r.setMasker(options.Masker)
 	return r
 }
 
@@ -116,7 +124,7 @@ func (r *Recorder) warnAll(warnings []string) {
 }
 
 // TellFindings reports what is wrong with a plan that can run.
-func (r *Recorder) TellFindings(plan resolve.Plan) {
+func (r *Recorder) TellFindings(plan spec.Resolved) {
 	r.warnAll(plan.Warnings)
 	for _, sentence := range plan.LeftOut {
 		r.LeaveOut(sentence)
@@ -124,7 +132,7 @@ func (r *Recorder) TellFindings(plan resolve.Plan) {
 }
 
 // Announce reports the plan's warnings, and what is about to run.
-func (r *Recorder) Announce(plan resolve.Plan) {
+func (r *Recorder) Announce(plan spec.Resolved) {
 	// The stand-in tokens are good for nothing after the run, but are during it.
 	if more := slices.AppendSeq(plan.Job.Broker.Values(), maps.Keys(plan.Pass.Tokens)); len(more) > 0 {
 		r.setMasker(r.masker.WithDeclared(more...))
@@ -132,7 +140,7 @@ func (r *Recorder) Announce(plan resolve.Plan) {
 	r.TellFindings(plan)
 	command := plan.Job.Command
 	invocation := &shared.Invocation{
-		Command: r.forDisplay(command.Path), Cwd: r.forDisplay(plan.Cwd.Path), Args: []string{}, Env: make(map[string]string, len(plan.OwnEnv)),
+		Command: r.forDisplay(command.Path), Cwd: r.forDisplay(plan.GivenCwd), Args: []string{}, Env: make(map[string]string, len(plan.OwnEnv)),
 	}
 	// A million arguments would not fit a message, and nobody reads them.
 	for _, arg := range command.Args[1:min(len(command.Args), 1+maxShownArgs)] {
@@ -148,24 +156,19 @@ func (r *Recorder) Announce(plan resolve.Plan) {
 	r.send(shared.Event{Invocation: invocation})
 }
 
-// Observer takes the events of a job with that grace period.
-func (r *Recorder) Observer(grace time.Duration) supervise.Observer {
-	return supervise.Observer{
-		Spawned: func(s supervise.Spawned) {
-			r.send(shared.Event{Spawned: &shared.Spawned{
-				PID: s.PID, Group: spec.GroupOf(s.PID), StartedAt: time.Now().UTC(), Supervisor: s.Supervisor, StopTimeout: grace + supervise.StuckMargin,
-			}})
-		},
-		Stdout: func(data []byte) {
-			if r.objects != nil {
-				r.objects.Write(data)
-			}
-			r.pass(r.stdout.mask.Next(data), nil)
-		},
-		Progress: r.progress,
-		Stderr:   func(data []byte) { r.pass(nil, r.stderr.mask.Next(data)) },
+// Stdout takes a piece of the command's output. It may overlap with Stderr and Progress.
+func (r *Recorder) Stdout(data []byte) {
+	if r.objects != nil {
+		r.objects.Write(data)
 	}
+	r.pass(r.stdout.mask.Next(data), nil)
 }
+
+// Stderr is Stdout for the other stream.
+func (r *Recorder) Stderr(data []byte) { r.pass(nil, r.stderr.mask.Next(data)) }
+
+// Spawned tells the host that the command has started.
+func (r *Recorder) Spawned(spawned shared.Spawned) { r.send(shared.Event{Spawned: &spawned}) }
 
 // pass keeps and sends masked output.
 func (r *Recorder) pass(stdout, stderr []byte) {
@@ -181,8 +184,8 @@ func (r *Recorder) pass(stdout, stderr []byte) {
 
 const maxProgressBytes = 512
 
-// progress takes a line as the command wrote it. One without its line break may end in the first half of a secret.
-func (r *Recorder) progress(line string) {
+// Progress takes a line as the command wrote it. One without its line break may end in the first half of a secret.
+func (r *Recorder) Progress(line string) {
 	masked := string(r.masker.Stream().Next([]byte(line)))
 	if text := strings.TrimSpace(r.masker.Text(scan.PlainText(masked))); text != "" {
 		r.send(shared.Event{Progress: head(strings.ToValidUTF8(text, "\uFFFD"), maxProgressBytes)})

@@ -7,24 +7,23 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/resolve"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/mask"
 )
 
 func TestAnyChunkingGivesTheSameOutputAndResult(t *testing.T) {
-	in := resolve.Parse(shared.Request{
-		Config: []byte(`{"command":"true","captureBytes":40,"env":{"A_KEY":"made-up-€-value"}}`), BaseDir: t.TempDir(), AuthToken: "made-up-run-token",
-	})
-	plan := resolve.Resolve(in, resolve.Machine{})
+	options := Options{Version: "1", Masker: mask.New("made-up-€-value").Declared(), CaptureBytes: 40, SearchesStdout: true}
+	plan, outcome := spec.Resolved{}, spec.Outcome{Reason: spec.Exited, Status: &spec.Status{}}
 	conclude := func(chunks [][]byte) string {
 		var shown []byte
-		r := NewRecorder("1", in, func(event shared.Event) { shown = append(shown, event.Stdout...) })
-		r.NoteFiles(plan, nil, func() {})
+		r := NewRecorder(shared.Request{}, options, func(event shared.Event) { shown = append(shown, event.Stdout...) })
+		r.NoteFiles(plan)
 		for _, chunk := range chunks {
-			r.Observer(0).Stdout(chunk)
+			r.Stdout(chunk)
 		}
-		result, _ := json.Marshal(r.Conclude(t.Context(), plan, spec.Outcome{Reason: spec.Exited, Status: &spec.Status{}}, func() error { return nil }))
+		r.ReadResult(plan, outcome)
+		result, _ := json.Marshal(r.Conclude(t.Context(), plan, outcome))
 		return string(shown) + string(result)
 	}
 	pieces := rapid.SampledFrom([]string{"made-up-€-value", "made-up", "\n", "log ", "€", "\xff", `{"summary":"`, `"}`, `{"costUsd":1}`})

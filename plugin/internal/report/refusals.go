@@ -12,7 +12,6 @@ import (
 	"unicode"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/paths"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/resolve"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 )
 
@@ -33,7 +32,7 @@ func lazily(pattern string) func() *regexp.Regexp {
 }
 
 // refusalHint names what the sandbox is known to have refused a failed run. It starts with a space, or is empty.
-func refusalHint(plan resolve.Plan, network spec.NetworkNotes, stderr string) (hint string) {
+func refusalHint(plan spec.Resolved, network spec.NetworkNotes, stderr string) (hint string) {
 	words := strings.FieldsFunc(stderr, func(r rune) bool { return r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r) })
 	if missed := slices.DeleteFunc(slices.Clone(plan.Withheld), func(name string) bool { return len(name) < 2 || !slices.Contains(words, name) }); len(missed) > 0 {
 		hint = fmt.Sprintf(" A confined command does not inherit %s: add it to inheritEnv.", strings.Join(missed, ", "))
@@ -43,7 +42,7 @@ func refusalHint(plan resolve.Plan, network spec.NetworkNotes, stderr string) (h
 		return hint
 	}
 	var refused []string
-	_ = plan.User.Do(func() { refused = append(refusedByGit(plan, stderr), refusedPaths(plan, stderr)...) }) // The run has shown that this works.
+	_ = plan.Job.Command.User.Do(func() { refused = append(refusedByGit(plan, stderr), refusedPaths(plan, stderr)...) }) // The run has shown that this works.
 	for _, sentence := range refused[:min(len(refused), maxPathsNamed)] {
 		hint += " " + sentence
 	}
@@ -54,18 +53,18 @@ func refusalHint(plan resolve.Plan, network spec.NetworkNotes, stderr string) (h
 		hint += fmt.Sprintf(" An allowed host could not be reached: %s.", strings.Join(network.Failed, ", "))
 	}
 	if len(network.Refused)+len(network.Failed) == 0 && sandbox.Network != spec.NetworkAll && networkError().MatchString(stderr) {
-		hint += fmt.Sprintf(" Its sandbox.network is %v.", *cmp.Or(plan.Config.Sandbox.Network, &resolve.DefaultNetwork))
+		hint += fmt.Sprintf(" Its sandbox.network is %s.", plan.Network)
 	}
 	return hint
 }
 
 // refusedByGit covers the failures in which git does not say what it looked for.
-func refusedByGit(plan resolve.Plan, stderr string) (sentences []string) {
+func refusedByGit(plan spec.Resolved, stderr string) (sentences []string) {
 	spec := plan.Job.Command.Sandbox
 	if strings.Contains(stderr, "Please tell me who you are") {
 		sentences = append(sentences, "Git has no identity here: add ~/.gitconfig to sandbox.read, or set its user.name and user.email.")
 	}
-	for dir := plan.Cwd.Real; strings.Contains(stderr, "not a git repository") && dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+	for dir := plan.Job.Command.Cwd; strings.Contains(stderr, "not a git repository") && dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 		if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil && !spec.CanRead(filepath.Join(dir, ".git")) {
 			return append(sentences, fmt.Sprintf("The repository %s is outside the sandbox: add it to sandbox.write.", dir))
 		}
@@ -74,7 +73,7 @@ func refusedByGit(plan resolve.Plan, stderr string) (sentences []string) {
 }
 
 // refusedPaths has a sentence for each path in an error message that the machine has and the sandbox withholds.
-func refusedPaths(plan resolve.Plan, stderr string) (sentences []string) {
+func refusedPaths(plan spec.Resolved, stderr string) (sentences []string) {
 	for line := range strings.Lines(stderr) {
 		if !accessError().MatchString(line) {
 			continue
@@ -89,10 +88,10 @@ func refusedPaths(plan resolve.Plan, stderr string) (sentences []string) {
 	return sentences
 }
 
-func whyRefused(plan resolve.Plan, mentioned, line string) string {
+func whyRefused(plan spec.Resolved, mentioned, line string) string {
 	sandbox := plan.Job.Command.Sandbox
-	mentioned = strings.Replace(mentioned, filepath.Join(plan.Job.Dir.Path, resolve.HomeName), "~", 1)
-	path, err := paths.Real(plan.Absolute(mentioned))
+	mentioned = strings.Replace(mentioned, filepath.Join(plan.Job.Dir.Path, spec.HomeName), "~", 1)
+	path, err := paths.Real(plan.Anchors().Absolute(mentioned))
 	if err != nil || paths.Within(path, "/proc") || slices.Contains(spec.Devices, path) {
 		return ""
 	}
@@ -112,7 +111,7 @@ func whyRefused(plan resolve.Plan, mentioned, line string) string {
 	// Shells and interpreters put their own path, or the script's, before a message.
 	isProgram := info.Mode().IsRegular() && info.Mode()&0o111 != 0 && strings.HasPrefix(line, mentioned)
 	switch {
-	case paths.Within(path, sandbox.Deny...) && paths.Within(path, "/etc") && len(plan.Config.Sandbox.Deny) == 0:
+	case paths.Within(path, sandbox.Deny...) && paths.Within(path, "/etc") && !plan.HasDeny:
 		return fmt.Sprintf("The sandbox hides %s, which not every user may read: add it to sandbox.read.", path)
 	case paths.Within(path, sandbox.Deny...):
 		return fmt.Sprintf("The sandbox hides %s (sandbox.deny).", path)

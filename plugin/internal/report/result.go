@@ -10,7 +10,6 @@ import (
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/fault"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/report/scan"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/resolve"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
@@ -18,9 +17,9 @@ import (
 const megabyte = 1 << 20
 
 // Refuse is the result of a plan that has a fault.
-func (r *Recorder) Refuse(plan resolve.Plan) shared.Result {
-	r.warnAll(plan.Warnings)
-	return r.refusal(plan.Faults[0])
+func (r *Recorder) Refuse(findings fault.Findings) shared.Result {
+	r.warnAll(findings.Warnings)
+	return r.refusal(findings.Faults[0])
 }
 
 func (r *Recorder) refusal(problem *fault.Fault) shared.Result {
@@ -29,12 +28,8 @@ func (r *Recorder) refusal(problem *fault.Fault) shared.Result {
 	return result
 }
 
-// Conclude joins what was observed with what the command reported. The report can fail a run, never rescue one.
-// It calls cleanUp when it needs the private directory no more.
-func (r *Recorder) Conclude(ctx context.Context, plan resolve.Plan, outcome spec.Outcome, cleanUp func() error) shared.Result {
-	if outcome.Failure != nil {
-		return r.refusal(explainStart(ctx, plan, outcome.Failure))
-	}
+// ReadResult takes the end of the output, and reads what the command reported. It is the first step after a run.
+func (r *Recorder) ReadResult(plan spec.Resolved, outcome spec.Outcome) {
 	r.pass(r.stdout.mask.Flush(), r.stderr.mask.Flush())
 	if outcome.Survivors {
 		r.Warn("A process of this run could not be killed: it is stuck in the kernel, or belongs to another user.")
@@ -48,15 +43,12 @@ func (r *Recorder) Conclude(ctx context.Context, plan resolve.Plan, outcome spec
 	if outcome.Network.Unsent {
 		r.LeaveOut("A connection was cut after the command had ended, with data that the machine's proxy or a key's origin had not taken yet.")
 	}
-	report, text, invalid := r.hear(plan, outcome)
-	if outcome.Reason != spec.Cancelled {
-		r.attach(plan, report.Attachments, outcome.DirLeft)
-	}
-	r.files.release()
-	if err := cleanUp(); err != nil {
-		r.Warn(fmt.Sprintf("The run's private directory %s could not be removed: %v.", plan.Job.Dir.Path, err))
-	}
-	claimed := report.Result
+	r.declared, r.fallbackSummary, r.invalid = r.hear(plan, outcome)
+}
+
+// Conclude joins what was observed with what the command reported. The report can fail a run, never rescue one.
+func (r *Recorder) Conclude(ctx context.Context, plan spec.Resolved, outcome spec.Outcome) shared.Result {
+	claimed, invalid := r.declared.Result, r.invalid
 
 	result := claimed
 	result.Summary = head(claimed.Summary, maxSummaryBytes)
@@ -83,12 +75,12 @@ func (r *Recorder) Conclude(ctx context.Context, plan resolve.Plan, outcome spec
 		result.ErrorCode, result.ErrorMessage = problem.Code, r.forDisplay(problem.String())
 	}
 	result.LeftOut = r.leftOut
-	result.Summary = summarize(result.Summary, result.ErrorMessage, text, r.stderrToShow(result))
+	result.Summary = summarize(result.Summary, result.ErrorMessage, r.fallbackSummary, r.stderrToShow(result))
 	if result.ErrorCode == shared.CodeReportedFailure && claimed.ExitCode != nil {
 		result.ExitCode = claimed.ExitCode
 	}
 	result.Duration, result.CPU, result.PeakMemoryBytes, result.AdapterVersion = outcome.Duration, outcome.CPU, outcome.PeakMemory, r.version
-	result.ResultJSON = r.details(report.Details, outcome, plan.Job.Command.Sandbox)
+	result.ResultJSON = r.details(r.declared.Details, outcome, plan.Job.Command.Sandbox)
 	return result
 }
 

@@ -33,17 +33,17 @@ func addAgentFiles(plan *Plan, in Input, machine Machine) {
 	}
 	e.addFiles()
 	if in.Remote != nil {
-		in.Remote.AgentFiles.unpack(plan)
+		unpack(in.Remote.AgentFiles, plan)
 	}
 	e.addServers()
 }
 
 // pack copies the instructions and skills for a target.
-func pack(plan *Plan, in Input, hidden []string) *AgentFiles {
+func pack(plan *Plan, in Input, hidden []string) *spec.AgentFiles {
 	plan.env = environment{values: map[string]string{}, own: map[string]bool{}}
 	e := agentFileWriter{Plan: plan, in: in, copy: copier{dir: &plan.Job.Dir, hidden: hidden}, isForTarget: true}
 	e.addFiles()
-	return &AgentFiles{plan.Job.Dir.Dirs, plan.Job.Dir.Files, plan.env.values}
+	return &spec.AgentFiles{Dirs: plan.Job.Dir.Dirs, Files: plan.Job.Dir.Files, Variables: plan.env.values}
 }
 
 func (e *agentFileWriter) addFiles() {

@@ -11,7 +11,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/fault"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/config"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
@@ -49,7 +48,7 @@ type api struct {
 }
 
 // resolveAPI gives a confined command the gateway's address and stand-in tokens, in place of the real ones.
-func resolveAPI(in Input, access config.APIAccess, machine Machine, env environment) (api, environment, *fault.Fault) {
+func resolveAPI(in Input, access config.APIAccess, machine Machine, env environment) (api, environment) {
 	env = env.clone()
 	for name, value := range env.values {
 		for token, standIn := range in.standIns() {
@@ -61,7 +60,7 @@ func resolveAPI(in Input, access config.APIAccess, machine Machine, env environm
 	}
 	address := baseURL(in.APIURL)
 	if address == nil {
-		return api{}, env, nil // There is no server to stand before.
+		return api{}, env // There is no server to stand before.
 	}
 	a := api{
 		pass:   spec.APIAccess{API: address, RunID: in.RunID, Tokens: map[string]string{}, IsFull: access == config.APIFull},
@@ -77,10 +76,7 @@ func resolveAPI(in Input, access config.APIAccess, machine Machine, env environm
 		}
 	}
 	a.server.Host = spec.CanonicalHost(a.public.Hostname())
-	var err error
-	if a.gateway, err = machine.Gateway(); err != nil {
-		return api{}, env, fault.New(shared.CodeSpawnFailed, "The gateway to Paperclip cannot listen: %v.", err)
-	}
+	a.gateway = machine.GatewayPort
 	for token, standIn := range in.standIns() {
 		a.pass.Tokens[standIn] = token
 	}
@@ -91,7 +87,7 @@ func resolveAPI(in Input, access config.APIAccess, machine Machine, env environm
 			}
 		}
 	}
-	return a, env, nil
+	return a, env
 }
 
 func (a api) gatewayOrigin() string { return fmt.Sprint("http://127.0.0.1:", a.gateway) }

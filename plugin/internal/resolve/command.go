@@ -30,7 +30,7 @@ func (p Program) files() []string {
 	return append([]string{p.File}, p.interpreters...)
 }
 
-func resolveProgram(cfg config.Config, pol config.Policy, search Search, configured map[string]string, hostPath string) (Program, *fault.Fault) {
+func resolveProgram(cfg config.Config, pol config.Policy, search search, configured map[string]string, hostPath string) (Program, *fault.Fault) {
 	if cfg.Command == "" {
 		return Program{}, nil
 	}
@@ -50,7 +50,7 @@ func resolveProgram(cfg config.Config, pol config.Policy, search Search, configu
 	}
 	if pol.ListsCommands() {
 		file, problem = pol.CheckCommand(file)
-		trustedPath := append(filepath.SplitList(hostPath+string(os.PathListSeparator)+DefaultPath), filepath.Dir(file))
+		trustedPath := append(filepath.SplitList(hostPath+string(os.PathListSeparator)+defaultPath), filepath.Dir(file))
 		if problem = cmp.Or(problem, pol.CheckEnv(configured, trustedPath)); problem != nil {
 			return Program{}, problem
 		}
@@ -72,8 +72,8 @@ func resolveProgram(cfg config.Config, pol config.Policy, search Search, configu
 	return program, nil
 }
 
-// InspectBinary says why the system would refuse the program. It is too slow for every run.
+// inspectBinary says why the system would refuse the program. It is too slow for every run.
 func (p Plan) InspectBinary() (problem *fault.Fault) {
-	_ = p.User.Do(func() { problem = InspectBinary(p.Program.File) }) // Resolve has shown that this works.
+	_ = p.User.Do(func() { problem = inspectBinary(p.Program.File) }) // Resolve has shown that this works.
 	return problem
 }

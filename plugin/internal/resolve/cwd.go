@@ -31,7 +31,7 @@ func resolveCwd(cfg config.Config, pol config.Policy, baseDir, home string) (Cwd
 		return cwd, fault.New(shared.CodeCwdInvalid, "The base directory is gone: %v.", err).Remedy("Set an absolute cwd.")
 	}
 	var problem *fault.Fault
-	if cwd.Exists, problem = CheckDirectory(path); problem != nil || !pol.ListsDirectories() && cfg.Sandbox == nil {
+	if cwd.Exists, problem = checkDirectory(path); problem != nil || !pol.ListsDirectories() && cfg.Sandbox == nil {
 		return cwd, problem
 	}
 	if cwd.Real, err = paths.Real(path); err != nil {

@@ -85,7 +85,7 @@ func layerEnvironment(inherited inheritance, configured map[string]string, run r
 			env.set(name, value)
 		}
 	}
-	env.values["PATH"] = cmp.Or(env.values["PATH"], DefaultPath)
+	env.values["PATH"] = cmp.Or(env.values["PATH"], defaultPath)
 	for name, value := range run.optional {
 		env.set(name, value)
 		env.optional = append(env.optional, name)

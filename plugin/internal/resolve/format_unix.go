@@ -20,8 +20,8 @@ import (
 // Shell is the program that runs shell lines, and scripts without a shebang.
 const Shell = "/bin/sh"
 
-// DefaultPath is the PATH of a run that has none.
-const DefaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+// defaultPath is the PATH of a run that has none.
+const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 // headBytes is as much of a shebang line as Linux reads.
 const headBytes = 256
@@ -30,7 +30,7 @@ func spellings(path string) []string { return []string{path} }
 
 // Inspect looks inside an executable file for what the kernel would report only as "no such file". It returns the
 // interpreters that a script needs, and whether the script lacks a shebang and so has to be given to Shell.
-func (s Search) Inspect(path string, _ []string) (interpreters []string, needsShell bool, problem *fault.Fault) {
+func (s search) Inspect(path string, _ []string) (interpreters []string, needsShell bool, problem *fault.Fault) {
 	head := readHead(path)
 	line, _, _ := bytes.Cut(head, []byte("\n"))
 	switch {
@@ -77,8 +77,8 @@ func readHead(path string) []byte {
 	return head[:max(n, 0)]
 }
 
-// InspectBinary says why Linux would refuse a binary. It is too slow for every run, so a run asks after a refusal.
-func InspectBinary(path string) *fault.Fault {
+// inspectBinary says why Linux would refuse a binary. It is too slow for every run, so a run asks after a refusal.
+func inspectBinary(path string) *fault.Fault {
 	head := readHead(path)
 	line, _, _ := bytes.Cut(head, []byte("\n"))
 	if runtime.GOOS != "linux" || bytes.IndexByte(line, 0) < 0 && !bytes.HasPrefix(head, []byte(elf.ELFMAG)) {

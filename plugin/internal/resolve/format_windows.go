@@ -12,8 +12,8 @@ import (
 // Shell is the program that runs shell lines. Git for Windows has one.
 const Shell = "sh"
 
-// DefaultPath is the PATH of a run that has none.
-const DefaultPath = `C:\Windows\System32;C:\Windows`
+// defaultPath is the PATH of a run that has none.
+const defaultPath = `C:\Windows\System32;C:\Windows`
 
 var extensions = []string{".com", ".exe", ".bat", ".cmd"}
 
@@ -31,7 +31,7 @@ func spellings(path string) []string {
 }
 
 // Inspect refuses the arguments that cmd.exe would take for code when it runs a batch file.
-func (Search) Inspect(path string, args []string) (interpreters []string, needsShell bool, problem *fault.Fault) {
+func (search) Inspect(path string, args []string) (interpreters []string, needsShell bool, problem *fault.Fault) {
 	isBatch := extension(path) == ".bat" || extension(path) == ".cmd"
 	if isBatch && strings.ContainsAny(strings.Join(args, ""), "&|<>^%!\"()\r\n") {
 		return nil, false, fault.New(shared.CodeInvalidConfig, "Batch file %s cannot take these args literally.", path).
@@ -40,5 +40,5 @@ func (Search) Inspect(path string, args []string) (interpreters []string, needsS
 	return nil, false, nil
 }
 
-// InspectBinary has nothing to add on Windows.
-func InspectBinary(string) *fault.Fault { return nil }
+// inspectBinary has nothing to add on Windows.
+func inspectBinary(string) *fault.Fault { return nil }

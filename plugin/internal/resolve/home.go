@@ -11,8 +11,7 @@ import (
 )
 
 const (
-	// HomeName is the directory of the private one that holds a sandboxed command's HOME.
-	HomeName = "home"
+
 	// spareHome is for an account whose home is a directory that the sandbox needs for itself.
 	spareHome = "/home/sandbox"
 )
@@ -46,9 +45,9 @@ func resolveHome(in sandboxInput, sandbox *spec.Sandbox) home {
 		h.env.set("HOME", h.Path)
 		return h
 	}
-	h.dir.Dirs = append(slices.Clone(h.dir.Dirs), HomeName)
+	h.dir.Dirs = append(slices.Clone(h.dir.Dirs), spec.HomeName)
 	if !sandbox.Namespaces {
-		h.Home = Home{Path: filepath.Join(h.dir.Path, HomeName), Links: homeLinks(in)}
+		h.Home = Home{Path: filepath.Join(h.dir.Path, spec.HomeName), Links: homeLinks(in)}
 		h.env.set("HOME", h.Path)
 		h.addLinks()
 		return h
@@ -58,7 +57,7 @@ func resolveHome(in sandboxInput, sandbox *spec.Sandbox) home {
 		resolved = spareHome
 	}
 	h.env.set("HOME", resolved)
-	sandbox.Views = append(sandbox.Views, spec.View{Path: resolved, Source: filepath.Join(sandbox.Own, HomeName)})
+	sandbox.Views = append(sandbox.Views, spec.View{Path: resolved, Source: filepath.Join(sandbox.Own, spec.HomeName)})
 	return h
 }
 
@@ -91,7 +90,7 @@ func homeLinks(in sandboxInput) (links []paths.Link) {
 
 func (h *home) addLinks() {
 	for _, link := range h.Links {
-		name := filepath.Join(HomeName, link.Path)
+		name := filepath.Join(spec.HomeName, link.Path)
 		h.dir.Links = append(h.dir.Links, paths.Link{Path: name, Target: link.Target})
 		for above := filepath.Dir(name); !slices.Contains(h.dir.Dirs, above); above = filepath.Dir(above) {
 			h.dir.Dirs = append(h.dir.Dirs, above)

@@ -57,7 +57,7 @@ func inherit(passed map[string]string, bound *config.Inheritance, user *process.
 	if home == "" && user == nil {
 		home, _ = os.UserHomeDir()
 	}
-	return inheritance{values: values, home: home, path: cmp.Or(values["PATH"], DefaultPath)}
+	return inheritance{values: values, home: home, path: cmp.Or(values["PATH"], defaultPath)}
 }
 
 func inheritedValues(hostEnv []string, cfg config.Config) map[string]string {

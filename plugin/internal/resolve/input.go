@@ -8,6 +8,7 @@ import (
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/fault"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/config"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/mask"
 )
@@ -19,7 +20,7 @@ type Input struct {
 	Config config.Config
 	Masker *mask.Masker
 	// Remote is nil unless the request came from another machine.
-	Remote *RemoteInput
+	Remote *spec.RemoteInput
 	// inherited holds the host's variables that pass.
 	inherited map[string]string
 	// standIns are for a confined command. They are masked as the real tokens are.

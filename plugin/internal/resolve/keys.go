@@ -10,12 +10,9 @@ import (
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/fault"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/config"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/gateway"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
-
-const rootsName = "ca-certificates.pem"
 
 var (
 	// rootFileVariables each name a file of certificates to some kind of program.
@@ -62,8 +59,9 @@ func resolveKeys(in Input, cfg config.Config, env environment, isWithheld bool) 
 	return &keys, nil
 }
 
-// withStandIns takes the keys out of all that the command is given, and has it trust the broker.
-func withStandIns(plan *Plan, host func(string) string) *fault.Fault {
+// withStandIns takes the keys out of all that the command is given, and gives it a file of roots to trust.
+// The run's own authority is added to that file just before the start.
+func withStandIns(plan *Plan, host func(string) string) {
 	keys, dir := plan.Job.Broker, &plan.Job.Dir
 	var pairs []string
 	for _, key := range slices.SortedFunc(slices.Values(keys.Keys), func(a, b spec.Key) int { return len(b.Value) - len(a.Value) }) {
@@ -79,20 +77,16 @@ func withStandIns(plan *Plan, host func(string) string) *fault.Fault {
 	for i, file := range dir.Files {
 		dir.Files[i].Parts = [][]byte{[]byte(replace(string(slices.Concat(file.Parts...))))}
 	}
-	if !slices.ContainsFunc(keys.Origins(), func(o spec.Origin) bool { return o.IsTLS }) {
-		return nil
-	}
-	identity, authority, err := gateway.NewCertificate(keys.Origins())
-	if err != nil {
-		return fault.New(shared.CodeSandboxUnavailable, "No certificate can be made for sandbox.secrets: %v.", err)
+	if !keys.NeedsCertificate() {
+		return
 	}
 	// The config may add to what the command trusts, but not to what the key is sent to.
-	keys.Certificate, keys.Roots = identity, trustedRoots(host)
-	dir.Files = append(dir.Files, spec.NewFile(rootsName, authority, trustedRoots(plan.Variable)))
+	keys.Roots = trustedRoots(host)
+	roots := trustedRoots(func(name string) string { return plan.env.values[name] })
+	dir.Files = append(dir.Files, spec.NewFile(spec.RootsName, roots))
 	for _, name := range rootFileVariables {
-		plan.env.set(name, filepath.Join(dir.Path, rootsName))
+		plan.env.set(name, filepath.Join(dir.Path, spec.RootsName))
 	}
-	return nil
 }
 
 // trustedRoots returns the system's certificates and those that the variables name, as PEM, and nothing else of their files.

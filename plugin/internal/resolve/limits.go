@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/fault"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/config"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
@@ -19,9 +18,9 @@ type limits struct {
 	openFiles, fileBytes uint64
 }
 
-func resolveLimits(wanted config.Limits) (limits, *fault.Fault) {
+func resolveLimits(wanted spec.ConfigLimits) (limits, *fault.Fault) {
 	for name := range wanted {
-		if name != config.OutputMB && !spec.CanConfine {
+		if name != spec.OutputMB && !spec.CanConfine {
 			return limits{}, needsLinux("limits." + name)
 		}
 	}
@@ -29,13 +28,13 @@ func resolveLimits(wanted config.Limits) (limits, *fault.Fault) {
 	scaled := func(name string, unit float64) int64 { return int64(math.Ceil(wanted[name] * unit)) }
 	return limits{
 		run: spec.Limits{
-			MemoryBytes: scaled(config.MemoryMB, megabyte),
-			OutputBytes: scaled(config.OutputMB, megabyte),
-			Processes:   int(wanted[config.Processes]),
-			CPU:         time.Duration(scaled(config.CPUSec, float64(time.Second))),
+			MemoryBytes: scaled(spec.MemoryMB, megabyte),
+			OutputBytes: scaled(spec.OutputMB, megabyte),
+			Processes:   int(wanted[spec.Processes]),
+			CPU:         time.Duration(scaled(spec.CPUSec, float64(time.Second))),
 		},
-		openFiles: uint64(wanted[config.OpenFiles]),
-		fileBytes: uint64(scaled(config.FileSizeMB, megabyte)),
+		openFiles: uint64(wanted[spec.OpenFiles]),
+		fileBytes: uint64(scaled(spec.FileSizeMB, megabyte)),
 	}, nil
 }
 

@@ -17,14 +17,14 @@ import (
 
 // OLDPackage lookup finds the program that a command names, as a shell would, and says why one cannot run.
 
-// Search is where a run looks for programs. Base is its working directory.
-type Search struct {
+// search is where a run looks for programs. Base is its working directory.
+type search struct {
 	paths.Anchors
 	Path string
 }
 
 // Find returns the absolute path of the executable file that command names.
-func (s Search) Find(command string) (string, *fault.Fault) {
+func (s search) Find(command string) (string, *fault.Fault) {
 	found, problem := s.find(command)
 	if problem == nil || problem.Code != shared.CodeCommandNotFound {
 		return found, problem
@@ -44,7 +44,7 @@ func hasDirectory(command string) bool {
 	return command == "~" || strings.ContainsAny(command, "/"+string(filepath.Separator))
 }
 
-func (s Search) find(command string) (string, *fault.Fault) {
+func (s search) find(command string) (string, *fault.Fault) {
 	if hasDirectory(command) {
 		path := s.Absolute(command)
 		if found, problem := executable(path); found != "" || problem != nil {
@@ -69,7 +69,7 @@ func (s Search) find(command string) (string, *fault.Fault) {
 		return "", unusable
 	}
 	missing := fault.New(shared.CodeCommandNotFound, "Command %q was not found in PATH (%s).", command, s.Path)
-	if HasVariable(s.Path) {
+	if hasVariable(s.Path) {
 		missing.Message += " Nothing in env is expanded, so $PATH or $HOME there is just a name."
 		return "", missing.Remedy("Write the directories out.")
 	}
@@ -79,8 +79,8 @@ func (s Search) find(command string) (string, *fault.Fault) {
 	return "", missing.Remedy("Install it, give its full path, or set PATH in env.")
 }
 
-// HasVariable reports whether a PATH was written as if a shell would expand it.
-func HasVariable(path string) bool {
+// hasVariable reports whether a PATH was written as if a shell would expand it.
+func hasVariable(path string) bool {
 	return slices.ContainsFunc([]string{"$PATH", "${PATH", "%PATH%", "$HOME", "${HOME"}, func(variable string) bool { return strings.Contains(path, variable) })
 }
 
@@ -118,8 +118,8 @@ func cannotRun(format string, args ...any) *fault.Fault {
 	return fault.New(shared.CodeCommandNotExecutable, format, args...)
 }
 
-// CheckDirectory reports whether a working directory exists, or else why it can be neither used nor created.
-func CheckDirectory(path string) (exists bool, problem *fault.Fault) {
+// checkDirectory reports whether a working directory exists, or else why it can be neither used nor created.
+func checkDirectory(path string) (exists bool, problem *fault.Fault) {
 	invalid := func(format string, args ...any) (bool, *fault.Fault) {
 		return false, fault.New(shared.CodeCwdInvalid, "Working directory %s "+format, append([]any{path}, args...)...).
 			Remedy("Set cwd to a directory that this user can enter or create.")

@@ -16,11 +16,11 @@ const dnsPort = 53
 
 var proxyVariables = []string{"http_proxy", "https_proxy", "all_proxy", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"}
 
-// DefaultNetwork is TCP to any other machine.
-var DefaultNetwork = config.Network{List: []spec.Endpoint{spec.AnyEndpoint}}
+// defaultNetwork is TCP to any other machine.
+var defaultNetwork = config.Network{List: []spec.Endpoint{spec.AnyEndpoint}}
 
 func resolveNetwork(in sandboxInput, kernel spec.Kernel) (spec.Network, spec.NetworkRules) {
-	wanted := *cmp.Or(in.wanted.Network, &DefaultNetwork)
+	wanted := *cmp.Or(in.wanted.Network, &defaultNetwork)
 	switch {
 	case wanted.All:
 		return spec.NetworkAll, spec.NetworkRules{}

@@ -3,6 +3,7 @@
 package resolve
 
 import (
+	"cmp"
 	"os"
 	"runtime"
 	"slices"
@@ -23,37 +24,31 @@ type Machine struct {
 	Support func() spec.Support
 	// Nameserver is the address that sandboxes' names are looked up at, or empty for the system's.
 	Nameserver string
-	// Gateway returns the port that stands for Paperclip, and is called only for a confined run.
-	Gateway func() (uint16, error)
+	// GatewayPort stands for Paperclip. It is 0 until a plan has needed it, and such a plan must be made again.
+	GatewayPort uint16
 	// PrivateInEtc lists what not every user may read there.
 	PrivateInEtc func() []string
 }
 
 // Plan is a resolved request. With faults, it has what could be worked out in spite of them.
 type Plan struct {
+	spec.Resolved
 	// Config is the one in force, after the policy.
 	Config config.Config
 	Policy config.Policy
 	User   *process.User
-	// Home is what "~/" stands for.
-	Home    string
+
 	Cwd     Cwd
 	Program Program
-	// OwnEnv holds the variables that are set for this run rather than inherited.
-	OwnEnv map[string]string
+
 	// MissingDirs are to be created just before the run.
 	MissingDirs []string
 	// Placeholders are to stand, during the run, at protected paths that do not exist.
 	Placeholders []string
 	SandboxHome  Home
-	// Pass is a confined command's access to Paperclip, and Withheld the host's variables that it does not inherit.
-	Pass     spec.APIAccess
-	Withheld []string
-	Job      spec.Job
-	env      environment
-	api      api
 
-	fault.Findings
+	env environment
+	api api
 }
 
 // Absolute takes a path from the run's home or its working directory.
@@ -63,7 +58,8 @@ func (p Plan) Absolute(path string) string {
 
 // Resolve applies the policy as it is now.
 func Resolve(in Input, machine Machine) Plan {
-	plan := Plan{Config: in.Config, Findings: in.Findings.Clone()} //nolint:staticcheck // in.Clone would read as a copy of the input.
+	plan := Plan{Config: in.Config}
+	plan.Add(in.Findings)
 	if in.unusable {
 		return plan
 	}
@@ -88,7 +84,7 @@ func Resolve(in Input, machine Machine) Plan {
 	}
 	addAgentFiles(&plan, in, machine)
 	if plan.Job.Broker != nil {
-		plan.Fail(withStandIns(&plan, in.hostVariable))
+		withStandIns(&plan, in.hostVariable)
 	}
 	addPipeline(&plan, in)
 	bypassProxy(plan.env)
@@ -98,9 +94,6 @@ func Resolve(in Input, machine Machine) Plan {
 	plan.OwnEnv, plan.Job.Command.Env = plan.env.ownValues(), plan.env.list()
 	return plan
 }
-
-// Variable returns one of the command's.
-func (p Plan) Variable(name string) string { return p.env.values[canonical(name)] }
 
 // InheritedSecrets names the host's variables that would reach the command and look like credentials.
 func (p Plan) InheritedSecrets() []string { return p.env.inheritedSecrets() }
@@ -129,10 +122,10 @@ func resolveJob(plan Plan, in Input, machine Machine) Plan {
 			plan.Fail(fault.New(shared.CodeInvalidConfig, "Invalid config: tty is not available on Windows.").Remedy("Remove it."))
 		}
 	}
-	if HasVariable(configured["PATH"]) {
+	if hasVariable(configured["PATH"]) {
 		plan.Warn("env.PATH is %q, and nothing in env is expanded. Write the directories out.", configured["PATH"])
 	}
-	search := Search{Anchors: paths.Anchors{Home: inherited.home, Base: plan.Cwd.Path}, Path: env.values["PATH"]}
+	search := search{Anchors: paths.Anchors{Home: inherited.home, Base: plan.Cwd.Path}, Path: env.values["PATH"]}
 	plan.Program, problem = resolveProgram(cfg, pol, search, configured, inherited.path)
 	plan.Fail(problem)
 	if plan.Failed() {
@@ -141,9 +134,7 @@ func resolveJob(plan Plan, in Input, machine Machine) Plan {
 
 	var api api
 	if cfg.IsConfined() {
-		if api, env, problem = resolveAPI(in, cfg.APIAccess, machine, env); plan.Fail(problem) {
-			return plan
-		}
+		api, env = resolveAPI(in, cfg.APIAccess, machine, env)
 		plan.Pass = api.pass
 	}
 	var grants sandboxGrants
@@ -173,6 +164,11 @@ func resolveJob(plan Plan, in Input, machine Machine) Plan {
 
 	plan.MissingDirs = slices.Concat(plan.Cwd.missing(), grants.missingDirs)
 	plan.env, plan.api = env, api
+	plan.GivenCwd, plan.Attachments, plan.Limits = plan.Cwd.Path, cfg.Attachments, cfg.Limits
+	plan.BillingType, plan.Prices = cfg.BillingType, cfg.Prices
+	if cfg.Sandbox != nil {
+		plan.Network, plan.HasDeny = cmp.Or(cfg.Sandbox.Network, &defaultNetwork).String(), len(cfg.Sandbox.Deny) > 0
+	}
 	plan.Job = spec.Job{
 		Dir: dir, Timeout: cfg.Timeout, IdleTimeout: cfg.IdleTimeout, Grace: cfg.Grace, Limits: limits.run, StopSignal: spec.SignalNamed(cfg.StopSignal), Broker: keys,
 		Command: spec.Command{

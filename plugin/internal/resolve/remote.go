@@ -28,7 +28,7 @@ type RemoteRequest struct {
 	Request shared.Request
 	// Gateway is the origin that the request has in Paperclip's place, or empty.
 	Gateway    string
-	AgentFiles *AgentFiles
+	AgentFiles *spec.AgentFiles
 	// FilesFrom has no link in it. Nothing in Hidden may be sent.
 	FilesFrom string
 	Hidden    []string
@@ -56,7 +56,8 @@ func TargetOf(in Input) (name string, isEnvironment bool) {
 
 // ForTarget applies what the policy says of this machine.
 func ForTarget(in Input, machine Machine, target string) RemoteRequest {
-	d := RemoteRequest{Plan: Plan{Config: in.Config, Findings: fault.Findings{Faults: slices.Clone(in.Faults)}}}
+	d := RemoteRequest{Plan: Plan{Config: in.Config}}
+	d.Faults = slices.Clone(in.Faults)
 	var problem *fault.Fault
 	if d.Policy, problem = config.LoadPolicy(machine.AdaptersDir); d.Fail(problem) || d.Fail(d.Policy.CheckTarget(target)) {
 		return d
@@ -75,9 +76,7 @@ func ForTarget(in Input, machine Machine, target string) RemoteRequest {
 	d.Fail(d.placeFiles())
 
 	env := environment{values: maps.Clone(in.RunEnv), own: map[string]bool{}}
-	if d.api, env, problem = resolveAPI(in, d.Config.APIAccess, machine, env); d.Fail(problem) {
-		return d
-	}
+	d.api, env = resolveAPI(in, d.Config.APIAccess, machine, env)
 	d.Pass, d.Request = d.api.pass, in.Request
 	req, pairs := &d.Request, []string{}
 	req.MCPServers = slices.Clone(req.MCPServers)
@@ -146,22 +145,6 @@ func configForTarget(in Input) string {
 	return "{" + strings.Join(members, ",") + "}"
 }
 
-// RemoteInput is what a request brings with it from another machine.
-type RemoteInput struct {
-	// Policy is that machine's, from the file PolicyAt. Its paths are judged here.
-	Policy     []byte
-	PolicyAt   string
-	AgentFiles *AgentFiles
-}
-
-// AgentFiles is copies of an agent's instructions and skills, for a private directory.
-type AgentFiles struct {
-	Dirs  []string
-	Files []spec.File
-	// Variables have paths in that directory.
-	Variables map[string]string
-}
-
 func (in Input) policy(adaptersDir string) (config.Policy, *fault.Fault) {
 	if in.Remote == nil {
 		return config.LoadPolicy(adaptersDir)
@@ -169,7 +152,7 @@ func (in Input) policy(adaptersDir string) (config.Policy, *fault.Fault) {
 	return config.RemotePolicy(in.Remote.PolicyAt, in.Remote.Policy, in.BaseDir)
 }
 
-func (e *AgentFiles) unpack(plan *Plan) {
+func unpack(e *spec.AgentFiles, plan *Plan) {
 	dir := &plan.Job.Dir
 	dir.Dirs, dir.Files = append(dir.Dirs, e.Dirs...), append(dir.Files, e.Files...)
 	for name, path := range e.Variables {

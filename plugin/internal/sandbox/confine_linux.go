@@ -32,7 +32,7 @@ func confineMain() {
 
 // become returns only if the command could not be executed.
 func become(command spec.Command, supervisor *process.Channel) *spec.StartFailure {
-	if err := TakeStreams(supervisor.TakeDescriptors(), command.User); err != nil {
+	if err := takeStreams(supervisor.TakeDescriptors(), command.User); err != nil {
 		return spec.FailedAt(spec.StageSetup, err)
 	}
 	if command.Terminal {
@@ -55,15 +55,15 @@ func become(command spec.Command, supervisor *process.Channel) *spec.StartFailur
 			return spec.FailedAt(spec.StageConfine, err)
 		}
 	}
-	if err := LowerLimits(command); err != nil {
+	if err := lowerLimits(command); err != nil {
 		return spec.FailedAt(spec.StageConfine, err)
 	}
-	PrepareSignals(command)
+	prepareSignals(command)
 	return spec.FailedAt(spec.StageExec, process.StartCommand(func() error { return syscall.Exec(command.Path, command.Args, command.Env) }))
 }
 
-// TakeStreams makes three descriptors the standard streams of this process, for the command to inherit.
-func TakeStreams(descriptors []int, user *process.User) error {
+// takeStreams makes three descriptors the standard streams of this process, for the command to inherit.
+func takeStreams(descriptors []int, user *process.User) error {
 	if len(descriptors) != 3 {
 		return unix.EMFILE
 	}
@@ -83,8 +83,8 @@ func TakeStreams(descriptors []int, user *process.User) error {
 	return errors.Join(unix.Fchown(unix.Stdout, user.UID, user.GID), unix.Fchown(unix.Stderr, user.UID, user.GID))
 }
 
-// LowerLimits gives this process the command's limits, for it to inherit.
-func LowerLimits(command spec.Command) error {
+// lowerLimits gives this process the command's limits, for it to inherit.
+func lowerLimits(command spec.Command) error {
 	return errors.Join(lowerLimit(unix.RLIMIT_FSIZE, command.FileBytes), lowerLimit(unix.RLIMIT_NOFILE, command.OpenFiles))
 }
 

@@ -12,8 +12,8 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 )
 
-// KernelABI returns the Landlock version that this kernel can be relied on for, or 0.
-func KernelABI() int {
+// kernelABI returns the Landlock version that this kernel can be relied on for, or 0.
+func kernelABI() int {
 	const signalScopeFixed = 1 << 1
 	abi, err := ll.LandlockGetABIVersion()
 	if err != nil {
@@ -38,7 +38,7 @@ func enter(spec spec.Sandbox) (listener int, err error) {
 }
 
 // filter is the half of a namespace sandbox that needs no spec. It applies to the calling thread, and another one must
-// pass the listener to GuardInside.
+// pass the listener to guardInside.
 func filter(kernel spec.Kernel, hasWayOut bool) (listener int, err error) {
 	if err := forbidNewPrivileges(); err != nil {
 		return -1, err

@@ -35,9 +35,9 @@ func Guard(fd int, spec spec.Sandbox, judge func(target int) error) {
 	})
 }
 
-// GuardInside is Guard for a namespace sandbox, and runs in its init process. It does for the command what the mounts
+// guardInside is Guard for a namespace sandbox, and runs in its init process. It does for the command what the mounts
 // would fail needlessly, and stands in for an older Landlock.
-func GuardInside(fd int, in Inside) {
+func guardInside(fd int, in inside) {
 	l := listener(fd)
 	l.serve(func(q question) {
 		c := caller(q.thread)

@@ -49,8 +49,8 @@ type HelperReport struct {
 	Empty bool
 }
 
-// Inside is what the guard of a namespace sandbox goes by.
-type Inside struct {
+// inside is what the guard of a namespace sandbox goes by.
+type inside struct {
 	spec.Kernel
 	// Connect is nil unless the command's network is a list. It returns a socket outside, an error, or neither for an
 	// address of the sandbox's own.

@@ -104,11 +104,11 @@ func prepare(kind Helper) (b *box, err error) {
 // start returns the command's pid inside the namespace.
 func (b *box) start(command spec.Command, supervisor *process.Channel) (pid int, failure *spec.StartFailure) {
 	sandbox := *command.Sandbox
-	inside := Inside{Kernel: sandbox.Kernel, Originals: b.root.Originals, OwnNetwork: sandbox.Network != spec.NetworkAll, Started: fileTime()}
-	if err := TakeStreams(supervisor.TakeDescriptors(), command.User); err != nil {
+	inside := inside{Kernel: sandbox.Kernel, Originals: b.root.Originals, OwnNetwork: sandbox.Network != spec.NetworkAll, Started: fileTime()}
+	if err := takeStreams(supervisor.TakeDescriptors(), command.User); err != nil {
 		return 0, spec.FailedAt(spec.StageSetup, err)
 	}
-	var extras Extras
+	var extras extras
 	if command.Terminal {
 		extras.Terminal, _ = os.Readlink("/proc/self/fd/1")
 	}
@@ -127,7 +127,7 @@ func (b *box) start(command spec.Command, supervisor *process.Channel) (pid int,
 	if err := cmp.Or(reopenNullInput(), command.User.Become(), protectMemory()); err != nil {
 		return 0, spec.FailedAt(spec.StageConfine, err)
 	}
-	b.guard <- func() { GuardInside(b.listener, inside) }
+	b.guard <- func() { guardInside(b.listener, inside) }
 	b.launcher.do(func() { pid, failure = launch(command) })
 	close(b.launcher)
 	for stream := range 3 {
@@ -143,7 +143,7 @@ func launch(command spec.Command) (pid int, failure *spec.StartFailure) {
 	for fd := range reservedDescriptors {
 		_ = unix.Close(firstReserved + fd)
 	}
-	if err := LowerLimits(command); err != nil {
+	if err := lowerLimits(command); err != nil {
 		return 0, spec.FailedAt(spec.StageConfine, err)
 	}
 	return Spawn(command, unix.Stdin, unix.Stdout, unix.Stderr)

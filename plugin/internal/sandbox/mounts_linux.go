@@ -107,8 +107,8 @@ func (r *newRoot) addDevices() error {
 		failed("/dev/shm", unix.Mount("tmpfs", "dev/shm", "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, "mode=1777")))
 }
 
-// Extras are what a sandbox shows besides its grants.
-type Extras struct {
+// extras are what a sandbox shows besides its grants.
+type extras struct {
 	// Files take the place of the machine's, where it has them. The keys are paths.
 	Files map[string]string
 	// Terminal is the path of the command's terminal, which becomes /dev/console so that it has a name.
@@ -116,7 +116,7 @@ type Extras struct {
 }
 
 // Enter adds what the spec grants, as far as the user can reach it, and makes this the root of the process.
-func (r *newRoot) Enter(spec spec.Sandbox, user *process.User, extras Extras) (err error) {
+func (r *newRoot) Enter(spec spec.Sandbox, user *process.User, extras extras) (err error) {
 	defer unix.Umask(unix.Umask(0o022))
 	uid := os.Geteuid()
 	if user != nil {
@@ -148,7 +148,7 @@ func (r *newRoot) Enter(spec spec.Sandbox, user *process.User, extras Extras) (e
 	return os.NewSyscallError("detaching the machine's root", unix.Unmount(".", unix.MNT_DETACH))
 }
 
-func (r *newRoot) addExtras(extras Extras) error {
+func (r *newRoot) addExtras(extras extras) error {
 	for path, content := range extras.Files {
 		resolved, err := filepath.EvalSymlinks(path)
 		if err != nil {

@@ -64,7 +64,7 @@ func examine(ifKilled func(spec.Support)) (found spec.Support) {
 		Obstacle: "a system call filter on the host forbids Landlock or seccomp",
 		Remedy:   "Under systemd, add @sandbox and @mount to SystemCallFilter.",
 	})
-	found.ABI = KernelABI()
+	found.ABI = kernelABI()
 	if found.ABI == 0 {
 		return found
 	}
@@ -74,7 +74,7 @@ func examine(ifKilled func(spec.Support)) (found spec.Support) {
 			Remedy:   "Under systemd, turn off RestrictSUIDSGID, which DynamicUser implies.",
 		}
 	}
-	if IsIntercepted() {
+	if isIntercepted() {
 		return spec.Support{
 			Obstacle: "a container or another sandbox already intercepts the host's system calls, and Linux lets only one do so",
 			Remedy:   "Run the host outside it, or remove sandbox.",

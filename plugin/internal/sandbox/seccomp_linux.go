@@ -86,9 +86,9 @@ func installFilter(rules []rule, abi int) (listener int, err error) {
 	return int(fd), nil
 }
 
-// IsIntercepted reports whether another program answers this one's system calls. Linux lets only one do so, and a guard
+// isIntercepted reports whether another program answers this one's system calls. Linux lets only one do so, and a guard
 // would be the second.
-func IsIntercepted() bool {
+func isIntercepted() bool {
 	refusal := make(chan error)
 	go func() {
 		runtime.LockOSThread() // Never unlocked, so that the trial filter ends with its thread.

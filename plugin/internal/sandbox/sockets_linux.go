@@ -30,7 +30,7 @@ func listenIfUnix(c caller, kernel spec.Kernel, a arguments) error {
 }
 
 // listen keeps a socket that was handed in from becoming a server on the machine's network.
-func (in Inside) listen(c caller, a arguments) error {
+func (in inside) listen(c caller, a arguments) error {
 	socket, err := c.borrow(in.Kernel, a[0])
 	if err != nil {
 		return err
@@ -57,7 +57,7 @@ var ownNetwork = sync.OnceValue(func() uint64 {
 func isForeign(socket int) bool { return ownNetwork() == 0 || networkOf(socket) != ownNetwork() }
 
 // connect decides about every connect, because seccomp cannot see a socket's family. What may block gets a goroutine.
-func (in Inside) connect(l listener, q question) {
+func (in inside) connect(l listener, q question) {
 	const familyBytes, maxAddressBytes = 2, 128
 	c, size := caller(q.thread), int(int32(q.args[2]))
 	if size < familyBytes || size > maxAddressBytes {
@@ -110,7 +110,7 @@ func connectRaw(socket int, address []byte) error {
 }
 
 // openOwnSocket takes a socket for the run's own if it was made during the run, in a place where the run may write.
-func (in Inside) openOwnSocket(c caller, path string) (fd int, err error) {
+func (in inside) openOwnSocket(c caller, path string) (fd int, err error) {
 	if path == "" {
 		return -1, unix.EACCES
 	}

@@ -14,7 +14,7 @@ import (
 
 // Spawn starts the command as a child in a new session. Any confinement is the caller's to set up first.
 func Spawn(c spec.Command, stdin, stdout, stderr int) (pid int, _ *spec.StartFailure) {
-	PrepareSignals(c)
+	prepareSignals(c)
 	err := process.StartCommand(func() (err error) {
 		pid, err = syscall.ForkExec(c.Path, c.Args, &syscall.ProcAttr{
 			Dir: c.Cwd, Env: c.Env, Files: []uintptr{uintptr(stdin), uintptr(stdout), uintptr(stderr)},
@@ -28,8 +28,8 @@ func Spawn(c spec.Command, stdin, stdout, stderr int) (pid int, _ *spec.StartFai
 	return pid, nil
 }
 
-// PrepareSignals has a command on a terminal inherit SIGHUP as ignored. The system sends that to its filters when it exits.
-func PrepareSignals(c spec.Command) {
+// prepareSignals has a command on a terminal inherit SIGHUP as ignored. The system sends that to its filters when it exits.
+func prepareSignals(c spec.Command) {
 	if c.Terminal {
 		signal.Ignore(syscall.SIGHUP)
 	}

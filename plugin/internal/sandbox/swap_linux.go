@@ -36,7 +36,7 @@ func stateOf(socket int) uint8 {
 }
 
 // connectTCP looks at the caller on the guard's thread, which alone may. It returns the part that may block.
-func (in Inside) connectTCP(l listener, q question, own int, address []byte) (perform func() error) {
+func (in inside) connectTCP(l listener, q question, own int, address []byte) (perform func() error) {
 	to, isIPv6 := parseAddress(address)
 	switch state := stateOf(own); {
 	case isForeign(own):

@@ -8,11 +8,11 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 )
 
-// KernelABI returns 0: there is no sandbox on this system, and nothing else here is called.
-func KernelABI() int { return 0 }
+// kernelABI returns 0: there is no sandbox on this system, and nothing else here is called.
+func kernelABI() int { return 0 }
 
-// IsIntercepted is false on this system.
-func IsIntercepted() bool { return false }
+// isIntercepted is false on this system.
+func isIntercepted() bool { return false }
 
 // enter always fails on this system.
 func enter(spec.Sandbox) (listener int, err error) { return -1, errors.ErrUnsupported }
@@ -26,5 +26,5 @@ func restrict(spec.Sandbox) error { return errors.ErrUnsupported }
 // Guard has nothing to guard on this system.
 func Guard(int, spec.Sandbox, func(target int) error) {}
 
-// GuardInside has nothing to guard on this system.
-func GuardInside(int, Inside) {}
+// guardInside has nothing to guard on this system.
+func guardInside(int, inside) {}

@@ -17,6 +17,10 @@ const (
 	StdinName    = "stdin"
 	StateName    = "state"
 	OutputName   = "output"
+	// HomeName holds a sandboxed command's HOME.
+	HomeName = "home"
+	// RootsName holds the certificates that a command with brokered keys trusts.
+	RootsName = "ca-certificates.pem"
 )
 
 // Dir says what to create.

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strings"
 
 	"golang.org/x/net/http/httpproxy"
@@ -101,3 +102,8 @@ func NewStandIn(value string) string {
 
 // Certificate is a certificate for a run's origins, and its key, as DER.
 type Certificate struct{ DER, Key []byte }
+
+// NeedsCertificate reports whether any key goes to an origin that uses TLS.
+func (s *Keyring) NeedsCertificate() bool {
+	return slices.ContainsFunc(s.Origins(), func(o Origin) bool { return o.IsTLS })
+}

@@ -175,7 +175,7 @@ func (c *initChild) receiveReports() {
 
 func (c *initChild) status() *spec.Status {
 	silent, report := c.silent.Load(), c.latest.Load()
-	c.reaped = Usage{CPU: report.CPU, Memory: report.PeakMemory}
+	c.reaped = usage{CPU: report.CPU, Memory: report.PeakMemory}
 	if report.Status == nil && silent {
 		return &spec.Status{Code: -1, Signal: unix.SIGKILL} // The kernel kills the namespace of a dead init process.
 	}

@@ -90,8 +90,8 @@ func (d privateDir) read(name string) spec.ResultFile {
 
 const maxProgressBytes = 16 << 10
 
-// Progress follows the file under ProgressName, which a command may append to or write anew.
-type Progress struct {
+// progress follows the file under ProgressName, which a command may append to or write anew.
+type progress struct {
 	Dir      spec.Dir
 	size     int64
 	modified time.Time
@@ -99,7 +99,7 @@ type Progress struct {
 
 // Poll reports whether the file was written since the last call. If so it returns the last line that is not blank,
 // with its line break if it has one yet.
-func (p *Progress) Poll() (line string, written bool) {
+func (p *progress) Poll() (line string, written bool) {
 	// This only decides whether to look, so it need not be done as the owner.
 	info, err := os.Lstat(filepath.Join(p.Dir.Path, spec.ProgressName))
 	if err != nil || !info.Mode().IsRegular() || info.Size() == p.size && info.ModTime().Equal(p.modified) {
@@ -110,7 +110,7 @@ func (p *Progress) Poll() (line string, written bool) {
 	return line, true
 }
 
-func (p *Progress) lastLine() string {
+func (p *progress) lastLine() string {
 	file, err := privateDir{p.Dir}.openWithoutLinks(spec.ProgressName)
 	if err != nil {
 		return ""

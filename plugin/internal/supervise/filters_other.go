@@ -8,9 +8,9 @@ import "time"
 type blind struct{}
 
 // SpareFilters leaves them all alone for a moment, in which most filters end.
-func (blind) SpareFilters(_ uint64, elapsed time.Duration) Leftovers {
+func (blind) SpareFilters(_ uint64, elapsed time.Duration) leftovers {
 	if elapsed < doubtTime {
-		return Leftovers{Undecided: true}
+		return leftovers{Undecided: true}
 	}
-	return Leftovers{Stopped: []string{"a process"}}
+	return leftovers{Stopped: []string{"a process"}}
 }

@@ -11,11 +11,12 @@ import (
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/process"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
 const (
-	// StuckMargin is how far past its lease a supervisor may be before it counts as dead. A command can stop its parent.
-	StuckMargin = KillWait + 2*time.Second
+	// stuckMargin is how far past its lease a supervisor may be before it counts as dead. A command can stop its parent.
+	stuckMargin = killWait + 2*time.Second
 	// A supervisor that has held a large job stays large.
 	maxReusableBytes = 1 << 20
 )
@@ -55,7 +56,7 @@ func (p *Pool) supervise(ctx context.Context, run Request, out *output) (_ spec.
 }
 
 // dispose decides what becomes of a supervisor that has reported.
-func (p *Pool) dispose(s *supervisorProcess, j *spec.Job, report Notice) {
+func (p *Pool) dispose(s *supervisorProcess, j *spec.Job, report notice) {
 	if report.Last || j.Dir.Size()+len(report.Outcome.Result.Data) >= maxReusableBytes {
 		s.channel.Close()
 	} else {
@@ -82,7 +83,7 @@ func (r *remoteRun) assign(descriptors []int) {
 		r.hasHelpers.Store(true)
 	}
 	// A large job does not fit the socket's buffer, so a frozen supervisor would block the write.
-	blocked := time.AfterFunc(StartTimeout, r.channel.Close)
+	blocked := time.AfterFunc(startTimeout, r.channel.Close)
 	defer blocked.Stop()
 	if r.sendErr = r.channel.Send(Order{Job: r.Job, Locks: len(r.Locks), HasInput: r.Input != nil || r.InputFile != nil}, descriptors...); r.sendErr != nil {
 		r.channel.Close()
@@ -90,8 +91,8 @@ func (r *remoteRun) assign(descriptors []int) {
 }
 
 // follow returns the notice with the outcome, or an empty one if the supervisor died first.
-func (r *remoteRun) follow(ctx context.Context) Notice {
-	r.watchdog.Set(StartTimeout)
+func (r *remoteRun) follow(ctx context.Context) notice {
+	r.watchdog.Set(startTimeout)
 	defer r.watchdog.Clear()
 	cancelled, kill := ctx.Done(), r.Kill
 	for {
@@ -117,22 +118,22 @@ func (r *remoteRun) follow(ctx context.Context) Notice {
 	}
 }
 
-func (r *remoteRun) take(notice Notice) {
+func (r *remoteRun) take(notice notice) {
 	if notice.Progress != "" {
 		r.out.offerProgress(notice.Progress)
 		return
 	}
 	if notice.PID != 0 {
 		r.pid = notice.PID
-		r.out.start(Spawned{PID: notice.PID, Supervisor: r.cmd.Process.Pid}, r.Observer)
+		r.out.start(r.spawned(notice.PID, r.cmd.Process.Pid), r.Observer)
 	}
 	r.stopping = notice.Stopping
 	switch {
 	case r.ordered && !r.stopping: // The notice crossed the order.
 	case r.killed:
-		r.watchdog.Set(StuckMargin)
+		r.watchdog.Set(stuckMargin)
 	case notice.Lease > 0:
-		r.watchdog.Set(notice.Lease + StuckMargin)
+		r.watchdog.Set(notice.Lease + stuckMargin)
 	default:
 		r.watchdog.Clear()
 	}
@@ -141,7 +142,7 @@ func (r *remoteRun) take(notice Notice) {
 func (r *remoteRun) stop(reason spec.Reason, kill bool) {
 	r.ordered, r.killed = true, r.killed || kill
 	if r.killed || !r.stopping {
-		r.watchdog.Shorten(StuckMargin)
+		r.watchdog.Shorten(stuckMargin)
 	}
 	// follow notices a dead supervisor.
 	_ = r.channel.Send(Order{Stop: reason, Kill: kill})
@@ -165,11 +166,11 @@ func (p *Pool) takeOver(r *remoteRun) spec.Outcome {
 	p.logger.Warn("lost a supervisor during its run", "pid", r.cmd.Process.Pid, "ending", r.cmd.ProcessState.String())
 	if r.pid == 0 {
 		// The command may have started and written, even though its pid never arrived.
-		r.out.start(Spawned{}, r.Observer)
+		r.out.start(shared.Spawned{}, r.Observer)
 	}
 	grace := r.Job.Grace
 	if r.stopping {
-		grace = max(0, min(grace, r.watchdog.Left()-StuckMargin))
+		grace = max(0, min(grace, r.watchdog.Left()-stuckMargin))
 	}
 	survivors := stopTree(orphansOf(r.pid), r.Job.StopSignal, grace, nil, func(time.Duration) bool { return r.killed || isClosed(r.Kill) })
 	return spec.Outcome{Reason: spec.Lost, Survivors: survivors, DirLeft: true}

@@ -6,8 +6,8 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 )
 
-// StartTimeout is how long a supervisor may be silent before its command has started.
-const StartTimeout = 30 * time.Second
+// startTimeout is how long a supervisor may be silent before its command has started.
+const startTimeout = 30 * time.Second
 
 // Order goes from the plugin to a supervisor: a job, or a request to stop the current one.
 //
@@ -23,8 +23,8 @@ type Order struct {
 	Kill bool
 }
 
-// Notice goes from a supervisor to the plugin. An empty one says that the supervisor is ready.
-type Notice struct {
+// notice goes from a supervisor to the plugin. An empty one says that the supervisor is ready.
+type notice struct {
 	// PID comes once, when the command has started.
 	PID int
 	// Lease promises another notice within that time. 0 promises none, because the job has no clock.

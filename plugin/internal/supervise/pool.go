@@ -5,8 +5,10 @@ import (
 	"io"
 	"os"
 	"sync"
+	"time"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
 // OLDPackage pool is the plugin's side of a run. It hands the job to a supervisor, carries the output, which goes from the
@@ -29,16 +31,21 @@ type Request struct {
 	InputFile *os.File
 }
 
-// Observer follows a run. Its functions may block. Spawned comes first; the others may overlap.
-type Observer struct {
-	Spawned        func(Spawned)
-	Stdout, Stderr func(data []byte)
+// Observer follows a run. Its methods may block. Spawned comes first; the others may overlap.
+type Observer interface {
+	Spawned(shared.Spawned)
+	Stdout(data []byte)
+	Stderr(data []byte)
 	// Progress gets the newest line. While it blocks, older ones are dropped.
-	Progress func(line string)
+	Progress(line string)
 }
 
-// Spawned identifies a started command, and its supervisor if that is a process.
-type Spawned struct{ PID, Supervisor int }
+// spawned describes the started command. supervisor is 0 if that is not a process.
+func (r Request) spawned(pid, supervisor int) shared.Spawned {
+	return shared.Spawned{
+		PID: pid, Group: spec.GroupOf(pid), StartedAt: time.Now().UTC(), Supervisor: supervisor, StopTimeout: r.Job.Grace + stuckMargin,
+	}
+}
 
 // Do returns when no process of the job is left and the observer has all its output. Cancelling ctx stops the job.
 //

@@ -169,7 +169,7 @@ type supervisorProcess struct {
 	cmd     *exec.Cmd
 	channel *process.Channel
 	// notices closes once the process is dead and reaped; readErr is then set.
-	notices    chan Notice
+	notices    chan notice
 	readErr    error
 	idleSince  time.Time
 	hasHelpers atomic.Bool
@@ -184,12 +184,12 @@ func (p *Pool) start() (*supervisorProcess, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &supervisorProcess{channel: own, notices: make(chan Notice, 2), cmd: &exec.Cmd{
+	s := &supervisorProcess{channel: own, notices: make(chan notice, 2), cmd: &exec.Cmd{
 		Path: process.SelfPath, Args: process.Supervisor.Args(), Env: process.HelperEnv(), Dir: "/", Stderr: stderr, ExtraFiles: []*os.File{theirs},
 		// In its own session, it is not hit by a signal to the plugin's group.
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}}
-	forget, err := StartSupervisor(s.cmd)
+	forget, err := startSupervisor(s.cmd)
 	_ = theirs.Close()
 	if err != nil {
 		own.Close()
@@ -200,11 +200,11 @@ func (p *Pool) start() (*supervisorProcess, error) {
 		forget()
 		close(s.notices)
 		if s.hasHelpers.Load() {
-			ReapHelpers(s.cmd.Process.Pid)
+			reapHelpers(s.cmd.Process.Pid)
 		}
 	})
 	var watchdog process.Watchdog
-	watchdog.Set(StartTimeout)
+	watchdog.Set(startTimeout)
 	defer watchdog.Clear()
 	for {
 		select {
@@ -224,7 +224,7 @@ func (p *Pool) start() (*supervisorProcess, error) {
 // receiveUntilDead kills the process once either side has closed the channel.
 func (s *supervisorProcess) receiveUntilDead() {
 	for s.readErr == nil {
-		var notice Notice
+		var notice notice
 		if s.readErr = s.channel.Receive(&notice); s.readErr == nil {
 			s.notices <- notice
 		}

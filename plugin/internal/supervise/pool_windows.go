@@ -10,8 +10,8 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 )
 
-// StuckMargin is how long past its grace period a run may take to stop.
-const StuckMargin = KillWait
+// stuckMargin is how long past its grace period a run may take to stop.
+const stuckMargin = killWait
 
 // Pool runs jobs. Windows needs no supervisor processes: the system kills a Job object's processes when the plugin dies.
 type Pool struct {
@@ -50,11 +50,11 @@ func (p *Pool) supervise(ctx context.Context, run Request, out *output) (_ spec.
 	outcome := runJob(run.Job, input, out.writeEnds[0], out.writeEnds[1], pluginLink{
 		Orders:    orders,
 		HadOutput: func() bool { return active.Swap(false) || out.delivering.Load() > 0 },
-		Notify: func(notice Notice) {
+		Notify: func(notice notice) {
 			if notice.Progress != "" {
 				out.offerProgress(notice.Progress)
 			} else if notice.PID != 0 {
-				out.start(Spawned{PID: notice.PID}, run.Observer)
+				out.start(run.spawned(notice.PID, 0), run.Observer)
 			}
 		},
 	})

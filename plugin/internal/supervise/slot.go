@@ -104,16 +104,22 @@ const lingerTime = time.Second
 type Linger struct {
 	release func()
 	timer   *time.Timer
+	began   time.Time
 }
 
 // Linger takes over the release of the slot.
 func (s *Slot) Linger() *Linger { return &Linger{release: sync.OnceFunc(s.Release)} }
 
 // Begin is for when the last process has ended.
-func (l *Linger) Begin() { l.timer = time.AfterFunc(lingerTime, l.release) }
+func (l *Linger) Begin() { l.began, l.timer = time.Now(), time.AfterFunc(lingerTime, l.release) }
 
-// Extend keeps the slot until Release. It returns false if that is too late.
-func (l *Linger) Extend() bool { return l.timer.Stop() }
+// Extend keeps the slot until Release. If that is too late, it returns since when another run may have had the slot.
+func (l *Linger) Extend() (lostSince time.Time) {
+	if l.timer.Stop() {
+		return time.Time{}
+	}
+	return l.began
+}
 
 // Release may be called more than once, and on nil.
 func (l *Linger) Release() {
@@ -163,4 +169,15 @@ func AwaitTurn(ctx context.Context, dirs map[string]bool) (turn *Turn, err error
 		return turn != nil || err != nil
 	})
 	return turn, err
+}
+
+// Locks returns the files that hold a slot and a turn, for a Request. turn may be nil.
+func Locks(slot *Slot, turn *Turn) (locks []*os.File) {
+	if slot.Lock != nil {
+		locks = append(locks, slot.Lock)
+	}
+	if turn != nil && turn.Lock != nil {
+		locks = append(locks, turn.Lock)
+	}
+	return locks
 }

@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 )
 
@@ -148,7 +150,7 @@ func newOutput(j *spec.Job, spare sparePipes) (o *output, err error) {
 }
 
 // start announces the process, if its pid is known, and then delivers its output.
-func (o *output) start(spawned Spawned, observer Observer) {
+func (o *output) start(spawned shared.Spawned, observer Observer) {
 	if o.input != nil {
 		_ = o.input[0].Close()
 		go o.startFeeding()

@@ -68,11 +68,11 @@ func serve(plugin *process.Channel) {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGTSTP, syscall.SIGTTIN, syscall.SIGTTOU, syscall.SIGCONT, syscall.SIGPIPE)
 	hideInheritedDescriptors()
 	prepareProcess()
-	if err := BecomeSubreaper(); err != nil {
+	if err := becomeSubreaper(); err != nil {
 		s.logger.Error("cannot become a subreaper", "error", err)
 		return
 	}
-	if plugin.Send(Notice{}) != nil {
+	if plugin.Send(notice{}) != nil {
 		return
 	}
 	go func() {
@@ -157,7 +157,7 @@ func (s *supervisor) run(a assignment) spec.Outcome {
 	outcome := follow(s.wanted, j, command.pid, command.child, s.children.ended, pluginLink{
 		Orders:    s.stops,
 		Input:     stdin.Ino,
-		Notify:    func(notice Notice) { _ = s.plugin.Send(notice) }, // If the plugin is gone, wanted says so.
+		Notify:    func(notice notice) { _ = s.plugin.Send(notice) }, // If the plugin is gone, wanted says so.
 		HadOutput: func() bool { return drain(others[0]) || anyUnread(readEnds) },
 	})
 	if command.finish != nil {
@@ -176,7 +176,7 @@ func (s *supervisor) report(j *spec.Job, outcome spec.Outcome) (last bool) {
 		s.dirLeft, outcome.DirLeft = &spec.Dir{Path: j.Dir.Path, Owner: j.Dir.Owner}, true
 	}
 	last = outcome.Survivors || s.wanted.Err() != nil || j.Command.Terminal // That has left this process deaf to SIGHUP.
-	if s.plugin.Send(Notice{Outcome: &outcome, Last: last}) != nil {
+	if s.plugin.Send(notice{Outcome: &outcome, Last: last}) != nil {
 		s.losePlugin()
 	}
 	return last
@@ -235,7 +235,7 @@ func (s *supervisor) whileCopying() func() error {
 		}
 		if time.Since(renewed) > time.Second {
 			renewed = time.Now()
-			_ = s.plugin.Send(Notice{Lease: StartTimeout}) // If the plugin is gone, wanted says so.
+			_ = s.plugin.Send(notice{Lease: startTimeout}) // If the plugin is gone, wanted says so.
 		}
 		return s.wanted.Err()
 	}
@@ -298,10 +298,10 @@ func (c children) reap(each func(pid int, status syscall.WaitStatus, resources *
 // meter adds up what a tree takes.
 type meter struct {
 	*members
-	reaped, sampled Usage
+	reaped, sampled usage
 }
 
-func (m *meter) measure(memoryLimit int64) Usage {
+func (m *meter) measure(memoryLimit int64) usage {
 	now := m.Measure(memoryLimit)
 	m.sampled.CPU = max(m.sampled.CPU, now.CPU+m.reaped.CPU)
 	m.sampled.Memory = max(m.sampled.Memory, now.Memory)
@@ -309,8 +309,8 @@ func (m *meter) measure(memoryLimit int64) Usage {
 	return now
 }
 
-func (m *meter) totals() Usage {
-	totals := Usage{CPU: max(m.reaped.CPU, m.sampled.CPU), Memory: max(m.reaped.Memory, m.sampled.Memory)}
+func (m *meter) totals() usage {
+	totals := usage{CPU: max(m.reaped.CPU, m.sampled.CPU), Memory: max(m.reaped.Memory, m.sampled.Memory)}
 	// The kernel counts a child's size before exec, which is this program's or a like helper's. Up to that, only a sample
 	// can tell.
 	if isWithinOwnSize(m.reaped.Memory) {

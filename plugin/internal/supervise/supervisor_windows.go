@@ -29,7 +29,7 @@ func runJob(j *spec.Job, input, stdout, stderr *os.File, link pluginLink) spec.O
 	if j.Command.Verbatim {
 		cmd.SysProcAttr.CmdLine = strings.Join(append([]string{syscall.EscapeArg(cmd.Args[0])}, cmd.Args[1:]...), " ")
 	}
-	object, err := StartInJob(cmd)
+	object, err := startInJob(cmd)
 	if err != nil {
 		return spec.Outcome{Failure: spec.FailedAt(spec.StageExec, err)}
 	}
@@ -54,9 +54,9 @@ func (c *windowsChild) status() *spec.Status { return c.exit.Load() }
 
 func (c *windowsChild) Empty() bool { return c.status() != nil && c.JobObject.Empty() }
 
-func (*windowsChild) measure(int64) Usage { return Usage{} }
+func (*windowsChild) measure(int64) usage { return usage{} }
 
-func (c *windowsChild) totals() Usage { return c.Totals() }
+func (c *windowsChild) totals() usage { return c.Totals() }
 
 // Main returns at once, because Windows has no supervisor processes.
 func Main() {}

@@ -11,14 +11,14 @@ import (
 // OLDPackage tree finds, measures and stops the processes of a run, in the way that each system allows.
 
 const (
-	// KillWait is how long a killed tree gets to vanish. Only a process stuck in the kernel, or another user's, needs more.
-	KillWait = 5 * time.Second
+	// killWait is how long a killed tree gets to vanish. Only a process stuck in the kernel, or another user's, needs more.
+	killWait = 5 * time.Second
 	// pollInterval paces the signals. They are sent again and again, because processes fork while they are listed.
 	pollInterval = 20 * time.Millisecond
 )
 
 // A Tree is the processes of a run.
-type Tree interface {
+type tree interface {
 	// Terminate asks those to end that have not been asked yet.
 	Terminate(syscall.Signal)
 	Kill()
@@ -26,8 +26,8 @@ type Tree interface {
 	Empty() bool
 }
 
-// Usage is what a tree takes of the machine.
-type Usage struct {
+// usage is what a tree takes of the machine.
+type usage struct {
 	CPU       time.Duration
 	Memory    int64
 	Processes int
@@ -39,14 +39,14 @@ type Usage struct {
 //
 // Before each round of signals it calls skipGrace with what is left of the grace period. childEnded, which may be nil,
 // spares it the wait for the next round.
-func stopTree(t Tree, signal syscall.Signal, grace time.Duration, childEnded <-chan os.Signal, skipGrace func(left time.Duration) bool) (survivors bool) {
+func stopTree(t tree, signal syscall.Signal, grace time.Duration, childEnded <-chan os.Signal, skipGrace func(left time.Duration) bool) (survivors bool) {
 	for stopwatch := process.StartStopwatch(pollInterval); !t.Empty(); {
 		elapsed := stopwatch.Elapsed()
 		if skipGrace(max(grace-elapsed, 0)) {
 			grace = min(grace, elapsed)
 		}
 		switch {
-		case elapsed-grace > KillWait:
+		case elapsed-grace > killWait:
 			return true
 		case elapsed >= grace:
 			t.Kill()
@@ -61,8 +61,8 @@ func stopTree(t Tree, signal syscall.Signal, grace time.Duration, childEnded <-c
 	return false
 }
 
-// Leftovers are what a command that has exited leaves running.
-type Leftovers struct {
+// leftovers are what a command that has exited leaves running.
+type leftovers struct {
 	// Filters names those that still work on its output, and Stopped those that have just been asked to end.
 	Filters, Stopped []string
 	// Undecided is true when a process may yet turn out to be a filter.

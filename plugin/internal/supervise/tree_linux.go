@@ -16,8 +16,8 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/process"
 )
 
-// BecomeSubreaper makes this process the parent of every orphan beneath it.
-var BecomeSubreaper = sync.OnceValue(func() error { return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) })
+// becomeSubreaper makes this process the parent of every orphan beneath it.
+var becomeSubreaper = sync.OnceValue(func() error { return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) })
 
 // members are descendants of this subreaper, however they try to detach.
 type members struct {
@@ -81,7 +81,7 @@ func (m *members) Kill() {
 
 // Measure samples the tree. Shared pages count once for each process, unless that would pass memoryLimit; then the
 // slower, exact figure is taken.
-func (m *members) Measure(memoryLimit int64) (total Usage) {
+func (m *members) Measure(memoryLimit int64) (total usage) {
 	processes := process.WithDescendants(m.parent, m.roots())
 	for _, p := range processes {
 		total.CPU += p.CPU
@@ -106,7 +106,7 @@ func OwnPeakSize() int64 { return process.OwnPeakSize() }
 
 // SpareFilters asks all to end but those that read a pipe, and their descendants. The others may hold that pipe open.
 // input is the inode of the run's own input, and elapsed the time since the command's exit.
-func (m *members) SpareFilters(input uint64, elapsed time.Duration) (left Leftovers) {
+func (m *members) SpareFilters(input uint64, elapsed time.Duration) (left leftovers) {
 	if m.filters == nil {
 		m.filters, m.doubted, m.terminated = map[process.ID]bool{}, map[process.ID]bool{}, map[process.ID]bool{}
 	}
@@ -157,9 +157,9 @@ var adopted = struct {
 	terminated map[process.ID]bool
 }{terminated: map[process.ID]bool{}}
 
-// StartSupervisor starts cmd so that Orphans can find what it leaves. Call forget once it has been reaped.
-func StartSupervisor(cmd *exec.Cmd) (forget func(), err error) {
-	if err := BecomeSubreaper(); err != nil {
+// startSupervisor starts cmd so that Orphans can find what it leaves. Call forget once it has been reaped.
+func startSupervisor(cmd *exec.Cmd) (forget func(), err error) {
+	if err := becomeSubreaper(); err != nil {
 		return nil, err
 	}
 	adopted.RLock()
@@ -186,7 +186,7 @@ func markOf(pid int) uint64 {
 type orphans struct{ members }
 
 // orphansOf returns the tree that a dead supervisor left. leader is its command, or 0 if that is not known.
-func orphansOf(leader int) Tree {
+func orphansOf(leader int) tree {
 	ownMark := markOf(os.Getpid()) // This program may itself be some run's command.
 	isStranger := func(pid int) bool {
 		if _, isSupervisor := adopted.supervisors.Load(pid); isSupervisor {
@@ -229,8 +229,8 @@ func (o *orphans) Empty() bool {
 	return true
 }
 
-// ReapHelpers waits for the helpers of a dead supervisor, which end when they find it gone.
-func ReapHelpers(supervisor int) {
+// reapHelpers waits for the helpers of a dead supervisor, which end when they find it gone.
+func reapHelpers(supervisor int) {
 	reap := func() (found bool) {
 		adopted.Lock()
 		defer adopted.Unlock()
@@ -243,7 +243,7 @@ func ReapHelpers(supervisor int) {
 		return found
 	}
 	// A listing can miss a child while others come and go, so it takes two empty ones.
-	for empty, deadline := 0, time.Now().Add(KillWait); empty < 2 && time.Now().Before(deadline); empty++ {
+	for empty, deadline := 0, time.Now().Add(killWait); empty < 2 && time.Now().Before(deadline); empty++ {
 		if reap() {
 			empty = -1
 			time.Sleep(pollInterval / 4)

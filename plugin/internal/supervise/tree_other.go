@@ -7,8 +7,8 @@ import (
 	"syscall"
 )
 
-// BecomeSubreaper does nothing: this system has no subreapers.
-func BecomeSubreaper() error { return nil }
+// becomeSubreaper does nothing: this system has no subreapers.
+func becomeSubreaper() error { return nil }
 
 // members are the command's process group. A process that leaves the group is out of reach.
 type members struct {
@@ -20,14 +20,14 @@ type members struct {
 // commandTree returns the tree of a supervisor's command.
 func commandTree(leader int, _ map[int]bool) *members { return &members{group: leader} }
 
-// StartSupervisor starts cmd.
-func StartSupervisor(cmd *exec.Cmd) (forget func(), err error) { return func() {}, cmd.Start() }
+// startSupervisor starts cmd.
+func startSupervisor(cmd *exec.Cmd) (forget func(), err error) { return func() {}, cmd.Start() }
 
 // orphansOf returns the tree that a dead supervisor left. leader is its command, or 0 if that is not known.
-func orphansOf(leader int) Tree { return commandTree(leader, nil) }
+func orphansOf(leader int) tree { return commandTree(leader, nil) }
 
-// ReapHelpers does nothing: supervisors have no helpers on this system.
-func ReapHelpers(int) {}
+// reapHelpers does nothing: supervisors have no helpers on this system.
+func reapHelpers(int) {}
 
 // NoneLeft asks the system, because the group's members need not be children of this process.
 func (m *members) NoneLeft(bool) bool { return m.Empty() }
@@ -48,7 +48,7 @@ func (m *members) Terminate(signal syscall.Signal) {
 func (m *members) Kill() { _ = syscall.Kill(-m.group, syscall.SIGKILL) }
 
 // Measure has nothing to go by on this system.
-func (*members) Measure(int64) Usage { return Usage{} }
+func (*members) Measure(int64) usage { return usage{} }
 
 // OwnPeakSize is not known on this system.
 func OwnPeakSize() int64 { return 0 }

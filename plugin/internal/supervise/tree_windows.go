@@ -25,8 +25,8 @@ type accounting struct {
 
 var resumeProcess = windows.NewLazySystemDLL("ntdll.dll").NewProc("NtResumeProcess")
 
-// StartInJob starts cmd suspended, so that it can have no child before it is in the job.
-func StartInJob(cmd *exec.Cmd) (job *JobObject, err error) {
+// startInJob starts cmd suspended, so that it can have no child before it is in the job.
+func startInJob(cmd *exec.Cmd) (job *JobObject, err error) {
 	job = &JobObject{}
 	if job.handle, err = windows.CreateJobObject(nil, nil); err != nil {
 		return job, err
@@ -74,12 +74,12 @@ func (j *JobObject) accounting() (a accounting) {
 }
 
 // Totals returns the CPU time and the peak memory so far.
-func (j *JobObject) Totals() Usage {
+func (j *JobObject) Totals() usage {
 	var limits windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION
 	_ = windows.QueryInformationJobObject(j.handle, windows.JobObjectExtendedLimitInformation,
 		uintptr(unsafe.Pointer(&limits)), uint32(unsafe.Sizeof(limits)), nil)
 	a := j.accounting()
-	return Usage{CPU: time.Duration(a.userTime+a.kernelTime) * 100 * time.Nanosecond, Memory: int64(limits.PeakJobMemoryUsed)}
+	return usage{CPU: time.Duration(a.userTime+a.kernelTime) * 100 * time.Nanosecond, Memory: int64(limits.PeakJobMemoryUsed)}
 }
 
 // Empty implements Tree.

@@ -19,21 +19,21 @@ import (
 
 // child is a started command, with all that it starts.
 type child interface {
-	Tree
-	SpareFilters(input uint64, elapsed time.Duration) Leftovers
+	tree
+	SpareFilters(input uint64, elapsed time.Duration) leftovers
 	// status reaps, and returns how the command itself ended, or nil.
 	status() *spec.Status
 	// measure samples what the tree takes now. Its CPU is the total so far.
-	measure(memoryLimit int64) Usage
+	measure(memoryLimit int64) usage
 	// totals returns the CPU time and the peak memory.
-	totals() Usage
+	totals() usage
 }
 
 // pluginLink connects a run to the plugin.
 type pluginLink struct {
 	// Orders are requests to stop.
 	Orders <-chan Order
-	Notify func(Notice)
+	Notify func(notice)
 	// HadOutput reports whether the command has written since the last call, or waits for the plugin to read.
 	HadOutput func() bool
 	// Input is the inode of the command's input, if that is a pipe.
@@ -48,7 +48,7 @@ type watch struct {
 	childEnded <-chan os.Signal
 	clocks     clocks
 	sampler    sampler
-	progress   Progress
+	progress   progress
 	// leaseEnd is when the plugin was promised the next notice.
 	leaseEnd time.Time
 }
@@ -58,7 +58,7 @@ func follow(ctx context.Context, j *spec.Job, pid int, c child, childEnded <-cha
 	started := time.Now()
 	w := watch{pluginLink: link, job: j, child: c, childEnded: childEnded, clocks: startClocks(j), sampler: newSampler(j.Limits)}
 	w.progress.Dir = j.Dir
-	w.notify(Notice{PID: pid, Lease: w.clocks.left()})
+	w.notify(notice{PID: pid, Lease: w.clocks.left()})
 	order := w.untilStop(ctx)
 	drained := drained{grace: j.Grace}
 	if order.Stop == spec.Exited && !c.Empty() {
@@ -117,7 +117,7 @@ func (w *watch) check() Order {
 	progressed := w.passProgress()
 	expired := w.clocks.check(func() bool { return w.HadOutput() || progressed })
 	if left := w.clocks.left(); expired == 0 && left > 0 && time.Now().After(w.leaseEnd) {
-		w.notify(Notice{Lease: left})
+		w.notify(notice{Lease: left})
 	}
 	return Order{Stop: expired}
 }
@@ -125,7 +125,7 @@ func (w *watch) check() Order {
 func (w *watch) passProgress() (written bool) {
 	line, written := w.progress.Poll()
 	if line != "" {
-		w.Notify(Notice{Progress: line})
+		w.Notify(notice{Progress: line})
 	}
 	return written
 }
@@ -134,7 +134,7 @@ func (w *watch) stop(signal syscall.Signal, kill bool, grace time.Duration) (sur
 	w.leaseEnd = time.Time{}
 	return stopTree(w.child, signal, grace, w.childEnded, func(left time.Duration) bool {
 		if time.Now().After(w.leaseEnd) {
-			w.notify(Notice{Stopping: true, Lease: cmp.Or(left, time.Millisecond)})
+			w.notify(notice{Stopping: true, Lease: cmp.Or(left, time.Millisecond)})
 		}
 		select {
 		case order := <-w.Orders:
@@ -147,7 +147,7 @@ func (w *watch) stop(signal syscall.Signal, kill bool, grace time.Duration) (sur
 }
 
 // notify sends a lease at most once a second. The plugin's margin covers the rest.
-func (w *watch) notify(notice Notice) {
+func (w *watch) notify(notice notice) {
 	w.leaseEnd = time.Now().Add(max(notice.Lease, time.Second))
 	w.Notify(notice)
 }
@@ -289,7 +289,7 @@ func (w *watch) drain(ctx context.Context) (order Order, d drained) {
 			return order, d
 		}
 		if time.Now().After(w.leaseEnd) {
-			w.notify(Notice{Lease: w.job.Grace - elapsed})
+			w.notify(notice{Lease: w.job.Grace - elapsed})
 		}
 		select {
 		case <-ctx.Done():

@@ -15,16 +15,16 @@ const (
 	CheckCommandResolvable   = "process_command_resolvable"
 	CheckCommandUnresolvable = "process_command_unresolvable"
 
-	CheckConfig        = "process_config_invalid"
+	checkConfig        = "process_config_invalid"
 	CheckConfigWarning = "process_config_warning"
 	CheckTooLarge      = "process_value_too_large"
-	CheckConfinement   = "process_confinement_unavailable"
+	checkConfinement   = "process_confinement_unavailable"
 	CheckSandbox       = "process_sandbox"
 	CheckInherited     = "process_credentials_inherited"
 	CheckLimits        = "process_limits"
 	CheckUser          = "process_user"
 	CheckPolicy        = "process_policy"
-	CheckPolicyDenied  = "process_policy_denied"
+	checkPolicyDenied  = "process_policy_denied"
 	CheckTarget        = "process_target"
 	CheckAdapter       = "process_adapter_version"
 )
@@ -33,8 +33,8 @@ var usualChecks = map[shared.ErrorCode]string{
 	shared.CodeCwdInvalid:           CheckCwdInvalid,
 	shared.CodeCommandNotFound:      CheckCommandUnresolvable,
 	shared.CodeCommandNotExecutable: CheckCommandUnresolvable,
-	shared.CodeSandboxUnavailable:   CheckConfinement,
-	shared.CodePolicyDenied:         CheckPolicyDenied,
+	shared.CodeSandboxUnavailable:   checkConfinement,
+	shared.CodePolicyDenied:         checkPolicyDenied,
 }
 
 // Under names the check that reports the fault, where that is not the usual one for its code. f may be nil.
@@ -47,5 +47,5 @@ func (f *Fault) Under(check string) *Fault {
 
 // Check returns the code under which an environment test reports the fault.
 func (f *Fault) Check() string {
-	return cmp.Or(f.check, usualChecks[f.Code], CheckConfig)
+	return cmp.Or(f.check, usualChecks[f.Code], checkConfig)
 }

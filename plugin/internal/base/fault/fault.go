@@ -8,8 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"slices"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
@@ -94,10 +94,37 @@ func (f *Findings) Add(more Findings) {
 	f.Faults, f.Warnings, f.LeftOut = append(f.Faults, more.Faults...), append(f.Warnings, more.Warnings...), append(f.LeftOut, more.LeftOut...)
 }
 
-// Clone returns findings that can grow apart from these.
-func (f *Findings) Clone() Findings {
-	return Findings{slices.Clone(f.Faults), slices.Clone(f.Warnings), slices.Clone(f.LeftOut)}
-}
-
 // Failed reports whether there is a fault.
 func (f *Findings) Failed() bool { return len(f.Faults) > 0 }
+
+// Retry says how often to try a step.
+type Retry struct {
+	// Attempts is 0 for no limit.
+	Attempts int
+	// Pause returns the wait after an attempt, which is counted from 1. Without it there is none.
+	Pause func(attempt int) time.Duration
+	// While reports whether an error is worth another attempt. Without it, each is.
+	While func(error) bool
+}
+
+// Do calls try until it succeeds, the attempts are used up, or ctx ends. It returns the last error of try.
+func (r Retry) Do(ctx context.Context, try func(attempt int) error) error {
+	for attempt := 1; ; attempt++ {
+		err := try(attempt)
+		if err == nil || attempt == r.Attempts || ctx.Err() != nil || r.While != nil && !r.While(err) {
+			return err
+		}
+		if r.Pause != nil {
+			select {
+			case <-time.After(r.Pause(attempt)):
+			case <-ctx.Done():
+				return err
+			}
+		}
+	}
+}
+
+// Every returns a Pause that is always the same.
+func Every(pause time.Duration) func(int) time.Duration {
+	return func(int) time.Duration { return pause }
+}

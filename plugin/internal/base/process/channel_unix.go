@@ -47,8 +47,8 @@ func HelperEnv() []string {
 	return []string{"GOMAXPROCS=1", "GOGC=50", "GORACE=" + os.Getenv("GORACE")}
 }
 
-// MaxDescriptors is the most that can go with one value.
-const MaxDescriptors = 8
+// maxDescriptors is the most that can go with one value.
+const maxDescriptors = 8
 
 // Channel carries values and descriptors between two processes of this binary. It closes when the other side dies,
 // however that happens.
@@ -90,7 +90,7 @@ func openChannel(fd int) (*Channel, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Channel{conn: conn.(*net.UnixConn), control: make([]byte, unix.CmsgSpace(4*MaxDescriptors))}
+	c := &Channel{conn: conn.(*net.UnixConn), control: make([]byte, unix.CmsgSpace(4*maxDescriptors))}
 	c.encoder = gob.NewEncoder(c)
 	c.decoder = gob.NewDecoder(bufio.NewReaderSize(c, 32<<10))
 	return c, nil

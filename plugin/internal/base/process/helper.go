@@ -1,6 +1,7 @@
 package process
 
 import (
+	"context"
 	"errors"
 	"os"
 	"runtime"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/fault"
 )
 
 // OLDPackage ipc starts this binary again as a helper process, and connects the two.
@@ -25,12 +27,11 @@ var SelfPath = func() string {
 // written is still open in some forked child.
 func StartCommand(execute func() error) error {
 	defer useUsualSlack()()
-	for pause := time.Millisecond; ; pause *= 2 {
-		if err := execute(); !errors.Is(err, syscall.ETXTBSY) || pause > 256*time.Millisecond {
-			return err
-		}
-		time.Sleep(pause)
-	}
+	return fault.Retry{
+		Attempts: 10,
+		Pause:    func(attempt int) time.Duration { return time.Millisecond << (attempt - 1) },
+		While:    func(err error) bool { return errors.Is(err, syscall.ETXTBSY) },
+	}.Do(context.Background(), func(int) error { return execute() })
 }
 
 // OLDPackage logging is the log of the plugin and its supervisors: hclog's JSON lines on stderr, which a host passes on to

@@ -105,15 +105,15 @@ func (s *JSON) Write(data []byte) {
 	if len(s.unfinished) > 0 {
 		data = append(s.unfinished, data...)
 	}
-	whole := len(data) - UnfinishedSequence(data)
-	s.text, s.unfinished = AppendWithoutSequences(s.text, data[:whole]), bytes.Clone(data[whole:])
+	whole := len(data) - unfinishedSequence(data)
+	s.text, s.unfinished = appendWithoutSequences(s.text, data[:whole]), bytes.Clone(data[whole:])
 	s.scan()
 	s.trim()
 }
 
 // Close ends the stream.
 func (s *JSON) Close() {
-	s.text = AppendWithoutSequences(s.text, s.unfinished)
+	s.text = appendWithoutSequences(s.text, s.unfinished)
 	s.finish(maxNesting)
 }
 

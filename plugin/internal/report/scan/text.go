@@ -11,9 +11,9 @@ import (
 
 const escape, bell = '\x1b', '\a'
 
-// AppendWithoutSequences appends output without its control sequences and bells. A sequence that starts its line again
+// appendWithoutSequences appends output without its control sequences and bells. A sequence that starts its line again
 // becomes "\r".
-func AppendWithoutSequences(text, output []byte) []byte {
+func appendWithoutSequences(text, output []byte) []byte {
 	start := len(text)
 	for {
 		before, rest, found := bytes.Cut(output, []byte{escape})
@@ -33,8 +33,8 @@ func AppendWithoutSequences(text, output []byte) []byte {
 	return text
 }
 
-// UnfinishedSequence returns the length of a control sequence at the end of output that the next bytes may continue, or 0.
-func UnfinishedSequence(output []byte) int {
+// unfinishedSequence returns the length of a control sequence at the end of output that the next bytes may continue, or 0.
+func unfinishedSequence(output []byte) int {
 	const longest = 4 << 10
 	end := output[max(0, len(output)-longest):]
 	if bytes.IndexByte(end, escape) < 0 { // This is several times as fast as searching backwards.
@@ -86,7 +86,7 @@ func goesToFirstColumn(sequence []byte) bool {
 
 // PlainText removes control sequences and what a backspace erases. Of each line, it keeps only the last frame that "\r" drew.
 func PlainText(output string) string {
-	text := AppendWithoutSequences(nil, []byte(output))
+	text := appendWithoutSequences(nil, []byte(output))
 	if !bytes.ContainsAny(text, "\b\r") {
 		return string(text)
 	}
