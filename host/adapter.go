@@ -1,10 +1,13 @@
 package host
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/launch"
@@ -128,7 +131,7 @@ func (a *hostedAdapter) Execute(ctx context.Context, req shared.Request, sink sh
 			entry.End(result)
 		}
 	}()
-	result, err = a.execute(ctx, req, unresolved, func(event shared.Event) {
+	result, err = a.execute(ctx, req, unresolved, entry, func(event shared.Event) {
 		entry.Note(event)
 		sink.Send(event)
 	})
@@ -137,22 +140,19 @@ func (a *hostedAdapter) Execute(ctx context.Context, req shared.Request, sink sh
 
 var errSinkPanicked = errors.New("its sink panicked")
 
-func (a *hostedAdapter) execute(ctx context.Context, req shared.Request, unresolved []string, sink shared.Sink) (result shared.Result, err error) {
+func (a *hostedAdapter) execute(ctx context.Context, req shared.Request, unresolved []string, entry *runs.Entry, sink shared.Sink) (result shared.Result, err error) {
 	if len(unresolved) > 0 && ctx.Err() == nil {
 		return shared.Refusal(shared.CodeInvalidConfig, unresolved[0]), nil
 	}
 	var asked *instance
-	var tail outputTail
+
 	started := time.Now()
 	err = a.withPlugin(ctx, transport.ErrNotSent, func(plugin *instance) (err error) {
 		req, refusal, refused := a.host.fit(plugin.Description, req)
 		result = refusal
 		if !refused {
 			started = time.Now()
-			result, err = plugin.Adapter.Execute(ctx, req, func(event shared.Event) {
-				tail.note(event)
-				sink.Send(event)
-			})
+			result, err = plugin.Adapter.Execute(ctx, req, sink)
 		}
 		if !errors.Is(err, transport.ErrNotSent) {
 			asked = plugin
@@ -160,7 +160,7 @@ func (a *hostedAdapter) execute(ctx context.Context, req shared.Request, unresol
 		return err
 	})
 	if errors.Is(err, transport.ErrLost) {
-		result, err = tail.lostResult(asked, tail.awaitStop(req.Kill)), nil
+		result, err = lostResult(asked, entry, req.Kill), nil
 
 	}
 	switch {
@@ -174,5 +174,82 @@ func (a *hostedAdapter) execute(ctx context.Context, req shared.Request, unresol
 		return shared.Result{}, unavailable(a.adapterType, "%v", err)
 	default:
 		return shared.Result{}, err
+	}
+}
+
+// complete adds to a plugin's result what the host knows, and an adapter need not report.
+func complete(result shared.Result, version string, elapsed time.Duration) shared.Result {
+	result.AdapterVersion = cmp.Or(result.AdapterVersion, version)
+	if !result.NotStarted {
+		result.Duration = cmp.Or(result.Duration, elapsed)
+	}
+	return result
+}
+
+// withCause ends a cancelled run's message with the cause of its context's end, which does not cross to the plugin.
+func withCause(ctx context.Context, result shared.Result) shared.Result {
+	cause := context.Cause(ctx)
+	if result.ErrorCode == shared.CodeCancelled && cause != nil && cause != context.Canceled { //nolint:errorlint // A wrapping error says more.
+		result.ErrorMessage = fmt.Sprintf("%s: %v.", strings.TrimSuffix(result.ErrorMessage, "."), cause)
+	}
+	return result
+}
+
+// ResultOf turns an error of Execute into a result, for a caller that must report one.
+func ResultOf(err error) shared.Result {
+	if errors.Is(err, ErrUnavailable) || errors.Is(err, ErrClosed) {
+		return shared.Refusal(shared.CodeSpawnFailed, fmt.Sprintf("The run could not start: %v", err))
+	}
+	result := shared.Refusal(shared.CodePluginLost, fmt.Sprintf("The plugin gave no result, so the run's outcome is unknown: %v", err))
+	result.NotStarted = false
+	return result
+}
+
+const (
+	keptOutputBytes = 24 << 10
+	// A dying process closes its connection a moment before it can be reaped.
+	endingWait             = 500 * time.Millisecond
+	supervisorPollInterval = 20 * time.Millisecond
+)
+
+// awaitStop waits for the supervisor that outlives the plugin, so that the caller's next run cannot overlap this one.
+// It reports whether the work is known to have stopped.
+func awaitStop(spawned shared.Spawned, kill <-chan struct{}) bool {
+	if spawned.Supervisor == 0 {
+		return false
+	}
+	for deadline := time.After(spawned.StopTimeout); launch.IsAlive(spawned.Supervisor); {
+		select {
+		case <-time.After(supervisorPollInterval):
+		case <-deadline:
+			return false
+		case <-kill:
+			return false
+		}
+	}
+	return true
+}
+
+// lostResult makes the result that a dead plugin cannot, once the run's work has stopped.
+func lostResult(plugin *instance, entry *runs.Entry, kill <-chan struct{}) shared.Result {
+	stopped := awaitStop(entry.Spawned(), kill)
+	how := "the connection broke"
+	select {
+	case <-plugin.Exited():
+		how = plugin.ExitStatus() // Its log is about all its runs, so none of that is quoted.
+	case <-time.After(endingWait):
+	}
+	details := entry.Tails(keptOutputBytes)
+	details["adapterVersion"] = plugin.Description.Version
+	state := "Its work may still be stopping."
+	if stopped {
+		state = "Its command has been stopped."
+	}
+	encoded, _ := json.Marshal(details)
+	return shared.Result{
+		ErrorCode: shared.CodePluginLost,
+		ErrorMessage: fmt.Sprintf("The %s plugin was lost during the run (%s), so the run's outcome is unknown. %s Check what it had done before you run it again.",
+			plugin.Description.Type, how, state),
+		ResultJSON: encoded,
 	}
 }

@@ -12,10 +12,10 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
-const showEquipment = `cat "$PAPERCLIP_INSTRUCTIONS_FILE" "$(dirname "$PAPERCLIP_INSTRUCTIONS_FILE")/more/TOOLS.md"; cd "$PAPERCLIP_SKILLS_DIR"; ls; counting/count`
+const showAgentFiles = `cat "$PAPERCLIP_INSTRUCTIONS_FILE" "$(dirname "$PAPERCLIP_INSTRUCTIONS_FILE")/more/TOOLS.md"; cd "$PAPERCLIP_SKILLS_DIR"; ls; counting/count`
 
-// equipment lies beside the working directory, where only the plugin's user may look.
-func (k *kit) equipment() object {
+// agentFiles returns a config whose files lie beside the working directory, where only the plugin's user may look.
+func (k *kit) agentFiles() object {
 	k.write("../kept/bundle/more/TOOLS.md", "Use an abacus.\n")
 	k.write("../kept/counting/count", "#!/bin/sh\necho 8\n")
 	var library []object
@@ -39,12 +39,12 @@ func (k *kit) offered(config object) run {
 func TestAnAgentGetsItsInstructionsAndSkills(t *testing.T) {
 	const want = "Count in dozens.\nUse an abacus.\ncounting\n8\n"
 	k := newKit(t)
-	equal(t, "what is left out", len(k.sh(showEquipment, k.equipment()).prints(want).LeftOut), 0)
+	equal(t, "what is left out", len(k.sh(showAgentFiles, k.agentFiles()).prints(want).LeftOut), 0)
 	k.sh(`echo "${PAPERCLIP_INSTRUCTIONS_FILE-}${PAPERCLIP_SKILLS_DIR-}${PAPERCLIP_MCP_CONFIG_FILE-}${PAPERCLIP_SESSION_ID-}"`).prints("\n")
 	inEitherSandbox(t, func(k *kit) {
-		k.sh(showEquipment, k.equipment(), sandboxed).prints(want)
+		k.sh(showAgentFiles, k.agentFiles(), sandboxed).prints(want)
 		k.setPolicy(object{"sandbox": object{"network": "all"}})
-		k.offered(shell(showEquipment+`; echo changed > counting/SKILL.md`, k.equipment(), sandboxed)).prints(want)
+		k.offered(shell(showAgentFiles+`; echo changed > counting/SKILL.md`, k.agentFiles(), sandboxed)).prints(want)
 		equal(k.T, "the skill", k.read(k.dir+"/kept/counting/SKILL.md"), "counting")
 	})
 }
@@ -52,11 +52,11 @@ func TestAnAgentGetsItsInstructionsAndSkills(t *testing.T) {
 func TestAnotherUserGetsOnlyWhatIsOffered(t *testing.T) {
 	k := newKit(t)
 	k.openToAll()
-	contains(t, "stdout", k.offered(shell(showEquipment, k.equipment(), object{"user": "nobody"})).succeeds().out, "dozens", "8")
-	contains(t, "what is left out", fmt.Sprint(k.sh("true", k.equipment(), object{"user": "nobody"}).succeeds().LeftOut), "instructions", "counting", "may not read")
+	contains(t, "stdout", k.offered(shell(showAgentFiles, k.agentFiles(), object{"user": "nobody"})).succeeds().out, "dozens", "8")
+	contains(t, "what is left out", fmt.Sprint(k.sh("true", k.agentFiles(), object{"user": "nobody"}).succeeds().LeftOut), "instructions", "counting", "may not read")
 }
 
-func TestEquipmentIsNoWayOutOfASandbox(t *testing.T) {
+func TestAgentFilesDoNotLeadOutOfASandbox(t *testing.T) {
 	const search = `grep -rs "$1" "$(dirname "$PAPERCLIP_CONTEXT_FILE")"/*/ "$PAPERCLIP_INSTRUCTIONS_FILE"; true`
 	k := inNamespaces(t)
 	secret := k.write("../private/key", "hidden words")
@@ -70,7 +70,7 @@ func TestEquipmentIsNoWayOutOfASandbox(t *testing.T) {
 	leaves(k.sh(search, look, object{"instructionsFilePath": secret, "sandbox.deny": []string{k.dir + "/private"}}), "hidden from the sandbox")
 	leaves(k.sh(search, look, object{"instructionsFilePath": "missing.md", "paperclipSkillSync": object{"desiredSkills": []string{"gone"}}}), "no such file")
 
-	config := k.equipment()
+	config := k.agentFiles()
 	k.must(os.Symlink(secret, k.dir+"/kept/bundle/link"))
 	k.write("../kept/counting/.env", "hidden words")
 	leaves(k.offered(shell(search, look, config)), "")

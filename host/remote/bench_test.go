@@ -10,7 +10,6 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/machine"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/testbed"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
@@ -33,7 +32,7 @@ func (k *kit) ours(req shared.Request, sink shared.Sink) func() {
 }
 
 func BenchmarkSSH(b *testing.B) {
-	k := newKit(b, machine.SSH(b), "agent")
+	k := newKit(b, testbed.SSHMachine(b), "agent")
 	ssh := []string{"ssh", "-F", k.entry["configFile"].(string), "-o", "ControlPath=" + k.dir + "/master", "-o", "ControlMaster=auto", "-o", "ControlPersist=60", "agent@far"}
 	k.must(exec.Command(ssh[0], slices.Concat(ssh[1:], []string{"true"})...).Run())
 	defer k.bare(slices.Insert(slices.Clone(ssh), 1, "-q", "-O", "exit")...)()
@@ -49,7 +48,7 @@ func BenchmarkSSH(b *testing.B) {
 
 // The bare Job's first byte is the first that kubectl logs can give. Ours is timed to the run's end.
 func BenchmarkKubernetes(b *testing.B) {
-	k := newKit(b, machine.Kubernetes(b), "")
+	k := newKit(b, testbed.KubernetesMachine(b), "")
 	k.there("kubectl label namespace jobs pod-security.kubernetes.io/enforce-")
 	count := 0
 	testbed.InTurns(b, 1, k.ours(k.shell("echo hi"), nil), func() {

@@ -17,14 +17,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/machine"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/testbed"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/adaptertest"
 )
 
 // testMachine runs what holds on every target, and the machine's own cases. Those that disturb it have it to themselves.
-func testMachine(t *testing.T, m *machine.Machine, user string, own, ownDisturbing map[string]func(*kit)) {
+func testMachine(t *testing.T, m *testbed.Machine, user string, own, ownDisturbing map[string]func(*kit)) {
 	t.Run("conformance", func(t *testing.T) {
 		k := newKit(t, m, user, object{"binary": ""})
 		t.Setenv(shared.EnvAdaptersDir, k.dir)

@@ -19,7 +19,6 @@ import (
 	"time"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/machine"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/testbed"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
@@ -32,13 +31,13 @@ type object = map[string]any
 type kit struct {
 	testing.TB
 	*host.Host
-	machine *machine.Machine
+	machine *testbed.Machine
 	// user is empty on a cluster.
 	user, dir, work string
 	entry           object
 }
 
-func newKit(t testing.TB, m *machine.Machine, user string, more ...object) *kit {
+func newKit(t testing.TB, m *testbed.Machine, user string, more ...object) *kit {
 	k := &kit{TB: t, machine: m, user: user, dir: testbed.Dir(t), work: testbed.Dir(t)}
 	k.entry = m.Entry(k.dir, user)
 	if user == "" { // The race detector needs a C library, which the images lack.
@@ -207,7 +206,7 @@ func numbers(count int) string {
 }
 
 // leavesNothing is for a machine whose hosts have all been closed.
-func leavesNothing(t testing.TB, m *machine.Machine, user string) {
+func leavesNothing(t testing.TB, m *testbed.Machine, user string) {
 	k := &kit{TB: t, machine: m}
 	k.until("the processes to end", processes("paperclip-adapter|sleep 9"))
 	if user == "" {

@@ -7,14 +7,13 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/machine"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/testbed"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
 func TestKubernetes(t *testing.T) {
 	testbed.Slow(t)
-	testMachine(t, machine.Kubernetes(t), "", map[string]func(*kit){
+	testMachine(t, testbed.KubernetesMachine(t), "", map[string]func(*kit){
 		"the Job": (*kit).makesJob, "a hardened pod": (*kit).runsBesideSidecar, "no shell": (*kit).runsWithoutShell, "no start": (*kit).namesWhyPending,
 		"out of memory": (*kit).namesOOMKill, "disruptions": (*kit).namesDisruptions,
 	}, map[string]func(*kit){"no events": (*kit).needsNoEvents})

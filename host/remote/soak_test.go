@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/machine"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/testbed"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
@@ -25,7 +25,7 @@ func TestSoak(t *testing.T) {
 	if *soakRuns == 0 {
 		t.Skip("make soak runs this")
 	}
-	k := newKit(t, machine.SSH(t), "agent", object{"disconnectSec": 6})
+	k := newKit(t, testbed.SSHMachine(t), "agent", object{"disconnectSec": 6})
 	outage := func(length time.Duration) func() {
 		return func() {
 			defer k.machine.Cut(t)()
@@ -78,7 +78,7 @@ func TestManyJobs(t *testing.T) {
 	if *soakJobs == 0 {
 		t.Skip("make soak runs this")
 	}
-	k, began := newKit(t, machine.Kubernetes(t), ""), time.Now()
+	k, began := newKit(t, testbed.KubernetesMachine(t), ""), time.Now()
 	var runs, starting sync.WaitGroup
 	starting.Add(*soakJobs)
 	for range *soakJobs {

@@ -8,12 +8,12 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/machine"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/testbed"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
 func TestSSH(t *testing.T) {
-	testMachine(t, machine.SSH(t), "agent",
+	testMachine(t, testbed.SSHMachine(t), "agent",
 		map[string]func(*kit){"logins": (*kit).survivesLogins, "confinement": (*kit).confines, "no way in": (*kit).namesRefusals},
 		map[string]func(*kit){"MaxStartups": (*kit).getsPastMaxStartups, "a damaged cache": (*kit).replacesDamagedBinary, "a killed daemon": (*kit).losesDaemon})
 }
@@ -77,4 +77,4 @@ func (k *kit) losesDaemon() {
 	k.prints(k.run(k.shell("echo again")), "again\n")
 }
 
-const daemons = "paperclip-adapter-[0-9]+/bin/[0-9a-f]+ .far side"
+const daemons = "paperclip-adapter-[0-9]+/bin/[0-9a-f]+ .daemon"

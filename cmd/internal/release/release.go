@@ -8,7 +8,7 @@ import (
 )
 
 // development is the version of a build that has no other. The Makefile reads it here. It must outrank the last release.
-const development = "0.3.0-dev"
+const development = "0.4.0-dev"
 
 // Version returns what the linker set, or else the tag that the module was built at.
 func Version(linked string) string {

@@ -34,6 +34,7 @@ type output struct {
 type stream struct {
 	chunks []chunk
 	kept   int
+	total  int
 }
 
 func (o *output) add(stderr bool, data []byte) {
@@ -48,6 +49,7 @@ func (o *output) add(stderr bool, data []byte) {
 		limit = followedOutputBytes
 	}
 	start := o.total
+	s.total += len(data)
 	o.total += int64(len(data))
 	if len(data) >= limit {
 		clear(s.chunks)
@@ -81,4 +83,13 @@ func (o *output) since(position, most int64) (chunks []chunk, skipped int64) {
 	}
 	slices.SortFunc(chunks, func(a, b chunk) int { return cmp.Compare(a.end, b.end) })
 	return chunks, skipped
+}
+
+// last returns at most so many bytes of the stream's end, and whether anything came before them.
+func (s stream) last(most int) (data []byte, cut bool) {
+	for _, c := range s.chunks {
+		data = append(data, c.Data...)
+	}
+	data = data[max(0, len(data)-most):]
+	return data, s.total > len(data)
 }

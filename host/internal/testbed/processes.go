@@ -11,15 +11,15 @@ import (
 	"time"
 )
 
-// patience only turns a hang into a failure; no test depends on it.
-const patience = 3 * time.Minute
+// hangTimeout only turns a hang into a failure; no test depends on it.
+const hangTimeout = 3 * time.Minute
 
 // Until waits for something that gives no signal, such as the end of a process that is not a child.
 func Until(t testing.TB, what string, holds func() bool) {
 	t.Helper()
 	ticker := time.NewTicker(10 * time.Millisecond)
 	defer ticker.Stop()
-	for deadline := time.Now().Add(patience); !holds(); <-ticker.C {
+	for deadline := time.Now().Add(hangTimeout); !holds(); <-ticker.C {
 		if time.Now().After(deadline) {
 			t.Fatal("still waiting for", what)
 		}
@@ -97,4 +97,28 @@ func PeakMiB(pid int) float64 {
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 	_, peak, _ := strings.Cut(string(status), "VmHWM:")
 	return float64(PIDs(peak)[0]) / 1024
+}
+
+// InTurns times both functions alternately, so that a noisy machine slows them alike, and reports their medians.
+func InTurns(b *testing.B, batch int, ours, bare func()) {
+	var times [2][]time.Duration
+	for b.Loop() {
+		for i, work := range []func(){ours, bare} {
+			for range batch {
+				start := time.Now()
+				work()
+				times[i] = append(times[i], time.Since(start))
+			}
+		}
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(MedianMS(times[0]), "host-ms")
+	b.ReportMetric(MedianMS(times[1]), "bare-ms")
+	b.ReportMetric(MedianMS(times[0])/MedianMS(times[1]), "ratio")
+}
+
+// MedianMS sorts the times.
+func MedianMS(times []time.Duration) float64 {
+	slices.Sort(times)
+	return times[len(times)/2].Seconds() * 1000
 }

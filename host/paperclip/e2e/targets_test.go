@@ -7,13 +7,12 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/machine"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/testbed"
 )
 
 func TestTargets(t *testing.T) {
 	testbed.Slow(t)
-	binaries, far, cluster := testbed.Binaries(t, "1.0.0"), machine.SSH(t), machine.Kubernetes(t)
+	binaries, far, cluster := testbed.Binaries(t, "1.0.0"), testbed.SSHMachine(t), testbed.KubernetesMachine(t)
 	s := newServer(t, "authenticated")
 	s.signUp()
 	s = s.withCompany()
@@ -30,7 +29,7 @@ func TestTargets(t *testing.T) {
 	})
 }
 
-func (s server) backfillsIn(cluster *machine.Machine) {
+func (s server) backfillsIn(cluster *testbed.Machine) {
 	planner, worker := s.hireBackfill("Orders", object{"target": "batch", "cwd": nil, "files": "worker.sh", "filesFrom": s.path("jobs/Orders"), "env": object{"BROKEN_DAY": "2030-01-02"}})
 	issue := s.api("POST /routines/"+s.routine(planner, "Backfill {{days}} days", "days", "5")+"/run", object{"source": "api"}).Get("linkedIssueId").Str
 	s.reaches(issue, "done")
@@ -41,7 +40,7 @@ func (s server) backfillsIn(cluster *machine.Machine) {
 	}
 }
 
-func (s server) survivesOn(far *machine.Machine, binaries string) {
+func (s server) survivesOn(far *testbed.Machine, binaries string) {
 	far.Run(s, "mkfifo -m 666 /home/agent/go")
 	agent := s.hire(shell(`echo ran >> ~/count; echo before; echo "Loading $PAPERCLIP_PARAM_DAY" > "$PAPERCLIP_PROGRESS_FILE"; cat ~/go; echo after
 		curl -fsS -o me.json -H "Authorization: Bearer $PAPERCLIP_API_KEY" "$PAPERCLIP_API_URL/api/agents/me" && hostname > "orders-$PAPERCLIP_PARAM_DAY.csv" &&

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -70,7 +71,7 @@ type Config struct {
 
 	Prices      *spec.Prices
 	BillingType string
-	Equipment   Equipment
+	AgentFiles  AgentFiles
 
 	Placement
 	Confinement
@@ -126,7 +127,7 @@ func Parse(document []byte) (Config, fault.Findings) {
 			refuse(known.value.read(&config, known.name, value))
 		}
 	}
-	config.Equipment = readEquipment(paperclips)
+	config.AgentFiles = readAgentFiles(paperclips)
 	refuse(cmp.Or(config.splitCommandLine(), checkPrices(config.Prices)))
 	task, err := agentconfig.ReadTask(document)
 	refuse(err)
@@ -218,4 +219,34 @@ func meantBound(key string) string {
 		}
 	}
 	return ""
+}
+
+// shellOperator returns the first operator of a line that is neither quoted nor escaped, or nothing.
+func shellOperator(line string) string {
+	var quote byte
+	for i := 0; i < len(line); i++ {
+		switch b := line[i]; {
+		case b == '\\' && quote != '\'' && (runtime.GOOS != "windows" || strings.HasPrefix(line[i:], `\"`)):
+			i++
+		case b == quote:
+			quote = 0
+		case quote != 0:
+		case b == '"', b == '\'':
+			quote = b
+		case strings.HasPrefix(line[i:], "$("):
+			return "$("
+		case b == '&' && isInQuery(line, i):
+		case strings.IndexByte("|&;<>`", b) >= 0:
+			return line[i : len(line)-len(strings.TrimLeft(line[i+1:], "|&>"))]
+		}
+	}
+	return ""
+}
+
+// isInQuery recognises the "&" of a URL, which nobody means for the shell.
+func isInQuery(line string, at int) bool {
+	const longestURL = 8 << 10
+	before := line[max(0, at-longestURL):at]
+	word := before[strings.LastIndexAny(before, " \t\r\n")+1:]
+	return strings.Contains(word, "://") && at+1 < len(line) && strings.IndexByte("& \t\r\n", line[at+1]) < 0
 }

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"strings"
@@ -67,4 +68,55 @@ func network(key string, value gjson.Result) (*Network, error) {
 		}
 	}
 	return &Network{List: list}, nil
+}
+
+const maxOrigins = 100
+
+// Secrets has, for each variable that a command is not to hold, the origins that get its value.
+type Secrets map[string][]spec.Origin
+
+var secretsType = valueType[Secrets]{"object of origin lists", eitherOf(typeOf("object").with("additionalProperties", textsSchema), textSchema), secrets}
+
+// secrets reads an object, or the text of a form with a variable and its origins on each line.
+func secrets(key string, value gjson.Result) (Secrets, error) {
+	var entries [][]string
+	switch text := strings.TrimSpace(value.Str); {
+	case value.IsObject():
+		for name, origins := range value.ForEach {
+			entry := []string{name.Str}
+			for _, origin := range origins.Array() {
+				entry = append(entry, origin.String())
+			}
+			entries = append(entries, entry)
+		}
+	case strings.HasPrefix(text, "{") && gjson.Valid(text):
+		return secrets(key, gjson.Parse(text))
+	case value.Type == gjson.String:
+		for line := range strings.Lines(text) {
+			if words := strings.FieldsFunc(line, func(r rune) bool { return strings.ContainsRune(" \t\r\n,=", r) }); len(words) > 0 {
+				entries = append(entries, append([]string{strings.TrimSuffix(words[0], ":")}, words[1:]...))
+			}
+		}
+	default:
+		return nil, errors.New(key + ` must be like {"API_KEY": ["https://api.example.com"]}`)
+	}
+	// No error quotes an entry, in case the key itself was typed there.
+	all, count := Secrets{}, 0
+	for i, entry := range entries {
+		name := entry[0]
+		if _, isRepeated := all[name]; isRepeated || name == "" || len(entry) == 1 {
+			return nil, fmt.Errorf("entry %d of %s must have a variable of its own, and at least one origin such as https://api.example.com", i+1, key)
+		}
+		for _, text := range entry[1:] {
+			origin, err := spec.ParseOrigin(strings.TrimSpace(text))
+			if err != nil {
+				return nil, fmt.Errorf("an origin of %s in %s %w; write it as https://api.example.com", name, key, err)
+			}
+			all[name], count = append(all[name], origin), count+1
+			if count > maxOrigins {
+				return nil, fmt.Errorf("%s has more than %d origins", key, maxOrigins)
+			}
+		}
+	}
+	return all, nil
 }

@@ -26,7 +26,7 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 )
 
-// OLDPackage broker lets a sandboxed command use a key that it never holds. The command sends a stand-in. The broker ends
+// The broker lets a sandboxed command use a key that it never holds. The command sends a stand-in. The broker ends
 // its connections to the key's origins, puts the key in on the way out, and takes it out of whatever comes back.
 
 // broker serves one run.

@@ -14,12 +14,12 @@ import (
 )
 
 // ServeConnects answers a sandbox's init process.
-func (r *Relay) ServeConnects(door *process.ConnectProxy) {
-	r.serve(door, func() {
-		for request, err := door.Receive(); err == nil; request, err = door.Receive() {
+func (r *Relay) ServeConnects(proxy *process.ConnectProxy) {
+	r.serve(proxy, func() {
+		for request, err := proxy.Receive(); err == nil; request, err = proxy.Receive() {
 			r.serving.Go(func() {
 				socket, errno := r.connect(request)
-				door.Reply(request, socket, errno)
+				proxy.Reply(request, socket, errno)
 			})
 		}
 	})

@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"fmt"
 	"net/netip"
 	"os"
 	"slices"
@@ -21,15 +20,6 @@ var (
 // isStandIn recognises an address that stands for a name whose own would not do inside: one that a proxy resolves, one
 // without IPv4, or one of this machine.
 func isStandIn(address netip.Addr) bool { return standIns.Contains(address) }
-
-// SystemFiles take the place of the machine's in the namespace, so that every name comes to the resolver.
-func SystemFiles() map[string]string {
-	hostname, _ := os.Hostname()
-	return map[string]string{
-		"/etc/resolv.conf": fmt.Sprintf("nameserver %v\nsearch .\n", spec.ResolverAddress.Addr()),
-		"/etc/hosts":       fmt.Sprintf("127.0.0.1 localhost\n::1 localhost ip6-localhost\n%v %s\n", spec.MachineAddress, hostname),
-	}
-}
 
 // names remembers, for the whole run, what the resolver has answered.
 type names struct {

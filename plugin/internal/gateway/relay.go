@@ -1,3 +1,5 @@
+// Package gateway is all that a confined command reaches outside: Paperclip's API through a proxy that limits its rights,
+// other hosts through the relay, and the origins of keys that it must not hold through the broker.
 package gateway
 
 import (
@@ -14,7 +16,7 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 )
 
-// OLDPackage relay is a sandbox's way out of its network namespace. Its resolver answers for the allowed names. When the
+// The relay is a sandbox's way out of its network namespace. Its resolver answers for the allowed names. When the
 // command connects, the relay opens a socket outside, and that takes the place of the command's own. So no data passes
 // through here, and a connection behaves as any other does.
 

@@ -72,7 +72,7 @@ func dial(session string, timeout time.Duration) (conn net.Conn, err error) {
 }
 
 func attach(release, session, outage, mode string) error {
-	const startPatience = 30 * time.Second
+	const startTimeout = 30 * time.Second
 	top, err := enterBin()
 	if err != nil {
 		return err
@@ -85,7 +85,7 @@ func attach(release, session, outage, mode string) error {
 		}
 	}
 	if err != nil && (mode == modeStart || mode == modeAwait) {
-		if conn, err = dial(session, startPatience); err != nil {
+		if conn, err = dial(session, startTimeout); err != nil {
 			return fmt.Errorf("the adapter does not listen there: %w", err)
 		}
 	}

@@ -199,7 +199,7 @@ func (c *Client) reconnect(ctx context.Context, s *session) (conn io.ReadWriteCl
 	return conn
 }
 
-// serveAPI leads every stream of the far side's to the gateway, and nowhere else.
+// serveAPI leads every stream of the daemon's to the gateway, and nowhere else.
 func (c *Client) serveAPI(streams *yamux.Session) {
 	for stream, err := streams.AcceptStream(); err == nil; stream, err = streams.AcceptStream() {
 		go func() {

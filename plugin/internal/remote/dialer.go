@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/fault"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/process"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/config"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
@@ -24,7 +25,7 @@ import (
 type dialer interface {
 	// Open starts it, and returns the first connection.
 	Open(ctx context.Context) (io.ReadWriteCloser, error)
-	// Reopen returns another, or an *Ended if there is no daemon any more.
+	// Reopen returns another, or an *daemonGone if there is no daemon any more.
 	Reopen(ctx context.Context) (io.ReadWriteCloser, error)
 	// Explain says why the daemon was told to end, or nothing.
 	Explain(ctx context.Context) string
@@ -32,7 +33,7 @@ type dialer interface {
 	Close()
 }
 
-// Destination is what a way is for.
+// Destination is what a dialer is for.
 type Destination struct {
 	Target config.Target
 	// Session names the daemon, and Release is the plugin's.
@@ -69,7 +70,7 @@ type permanent struct{ error }
 
 func permanentf(format string, args ...any) error { return permanent{fmt.Errorf(format, args...)} }
 
-// isTransient reports whether a failure to open a way may pass by itself.
+// isTransient reports whether a failure to reach a target may pass by itself.
 func isTransient(err error) bool { return !errors.As(err, new(permanent)) }
 
 // mentions reports whether there is an error whose text has one of the phrases.
@@ -91,25 +92,17 @@ type carrier struct {
 	*bufio.Reader
 	io.Writer
 	name   string
-	stderr lastBytes
+	stderr process.Tail
 	exited chan struct{}
 	hangUp func()
 	// noise is the last line that was not ours, which may be a login script's.
 	noise string
 }
 
-// lastBytes may be read once its process has been waited for.
-type lastBytes []byte
-
-func (b *lastBytes) Write(data []byte) (int, error) {
-	*b = append(*b, data...)
-	*b = (*b)[max(len(*b)-keptStderrBytes, 0):]
-	return len(data), nil
-}
-
-// cause returns the last few lines as one.
-func (b lastBytes) cause() string {
-	lines := strings.FieldsFunc(strings.ToValidUTF8(string(b), ""), func(r rune) bool { return r == '\n' || r == '\r' })
+// lastLines returns the last few lines of a program's stderr as one, once the program has been waited for.
+func lastLines(stderr *process.Tail) string {
+	text, _ := stderr.Text(keptStderrBytes)
+	lines := strings.FieldsFunc(text, func(r rune) bool { return r == '\n' || r == '\r' })
 	return strings.TrimRight(fmt.Sprintf("%.1000s", strings.Join(lines[max(len(lines)-3, 0):], "; ")), ". ")
 }
 
@@ -140,6 +133,7 @@ func startCarrier(args []string) (*carrier, error) {
 	defer theirOutput.Close()
 	ctx, kill := context.WithCancel(context.Background())
 	c := &carrier{Reader: bufio.NewReader(output), Writer: input, name: filepath.Base(args[0]), exited: make(chan struct{})}
+	c.stderr.Limit = keptStderrBytes
 	c.hangUp = sync.OnceFunc(func() {
 		kill()
 		_, _ = input.Close(), output.Close()
@@ -186,7 +180,7 @@ func (c *carrier) failure() error {
 	case <-time.After(time.Second):
 	}
 	_ = c.Close()
-	return errors.New(cmp.Or(c.stderr.cause(), fmt.Sprintf("%.200s", c.noise), c.name+" ended without a word"))
+	return errors.New(cmp.Or(lastLines(&c.stderr), fmt.Sprintf("%.200s", c.noise), c.name+" ended without a word"))
 }
 
 // connect runs a program until greet has brought it to the link's first frame.
@@ -212,7 +206,7 @@ func guard(input string, args []string) (disarm func()) {
 	const script = `input=$1; shift; read -r _ || for wait in 1 2 4 0; do printf %s "$input" | "$@" && break; sleep $wait; done`
 	cmd := command(context.Background(), append([]string{"sh", "-c", script, "guard", input}, args...))
 	alive, err := cmd.StdinPipe()
-	if err != nil || cmd.Start() != nil { // Without a shell here, the far side's own clock must do.
+	if err != nil || cmd.Start() != nil { // Without a shell here, the daemon's own clock must do.
 		return func() {}
 	}
 	return sync.OnceFunc(func() {

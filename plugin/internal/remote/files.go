@@ -53,7 +53,8 @@ func (f *Files) Select(dir string, patterns, hidden []string) (problem *fault.Fa
 	if f.root, err = os.OpenRoot(dir); err != nil {
 		return fault.New(shared.CodeInvalidConfig, "The directory %s, where files start, cannot be read: %v.", dir, fault.Cause(err))
 	}
-	s := selection{Files: f, hidden: hidden, taken: map[string]bool{}}
+	s := selection{Files: f, taken: map[string]bool{}}
+	s.walk = paths.Walk{Private: hidden, FollowsLinks: true, Entries: maxEntries, Bytes: maxFilesBytes}
 	for _, pattern := range patterns {
 		if excluded, excludes := strings.CutPrefix(pattern, "!"); excludes {
 			s.excluded = append(s.excluded, path.Clean(excluded), path.Clean(excluded)+"/**")
@@ -86,43 +87,30 @@ func (f *Files) Select(dir string, patterns, hidden []string) (problem *fault.Fa
 
 type selection struct {
 	*Files
-	hidden, excluded []string
-	taken            map[string]bool
-	bytes            int64
+	walk     paths.Walk
+	excluded []string
+	taken    map[string]bool
 }
 
 func (s *selection) isHidden(name string) bool {
 	resolved, _ := paths.Real(filepath.Join(s.root.Name(), name))
-	return paths.Within(resolved, s.hidden...)
+	return paths.Within(resolved, s.walk.Private...)
 }
 
 func (s *selection) add(name string) error {
-	if s.taken[name] || slices.ContainsFunc(s.excluded, func(pattern string) bool { return doublestar.MatchUnvalidated(pattern, name) }) {
+	skips := func(name string, isHidden bool) bool {
+		return isHidden || s.taken[name] || slices.ContainsFunc(s.excluded, func(pattern string) bool { return doublestar.MatchUnvalidated(pattern, name) })
+	}
+	err := s.walk.Do(s.root, name, skips, func(name string, info fs.FileInfo) error {
+		s.own, s.taken[name] = append(s.own, file{Name: name, Mode: info.Mode() & (fs.ModeDir | fs.ModePerm)}), true
 		return nil
-	}
-	s.taken[name] = true
-	info, err := s.root.Stat(name)
-	if err != nil {
-		return fmt.Errorf("%s cannot be taken: %w", name, fault.Cause(err))
-	}
-	if s.isHidden(name) || !info.IsDir() && !info.Mode().IsRegular() {
-		return nil
-	}
-	s.bytes += info.Size()
-	if s.bytes > maxFilesBytes || len(s.taken) > maxEntries {
+	})
+	if failed, isPath := errors.AsType[*fs.PathError](err); isPath {
+		return fmt.Errorf("%s cannot be taken: %w", failed.Path, failed.Err)
+	} else if err != nil {
 		return errors.New("a run may take at most 1 GiB in 50,000 files")
 	}
-	s.own = append(s.own, file{Name: name, Mode: info.Mode() & (fs.ModeDir | fs.ModePerm)})
-	if !info.IsDir() {
-		return nil
-	}
-	entries, err := fs.ReadDir(s.root.FS(), name)
-	for _, entry := range entries {
-		if err == nil && !strings.HasPrefix(entry.Name(), ".") {
-			err = s.add(path.Join(name, entry.Name()))
-		}
-	}
-	return err
+	return nil
 }
 
 // send uploads the files, and then the request's inputs from their paths.

@@ -78,7 +78,7 @@ func (c *carrier) awaitHello() (system string, err error) {
 
 func say(word string) string { return "echo " + shellquote.Join(mark+word) }
 
-// fetchScript leaves a whole binary at $f. It is sent only once the far side has asked, because head may read past its end.
+// fetchScript leaves a whole binary at $f. It is sent only once the target has asked, because head may read past its end.
 func fetchScript(b executable) string {
 	check := shellquote.Join(roleCheck, b.hash)
 	return fmt.Sprintf(`"$f" %s 2> /dev/null || { %s; t=$f.$$; head -c %d > "$t" && chmod 755 "$t" && "$t" %[1]s && mv -f "$t" "$f" || { rm -f "$t"; exit 1; }; }`, check, say(send), b.size)
@@ -88,7 +88,7 @@ func (o Destination) attachArgs(mode string) []string {
 	return []string{roleAttach, o.Session, o.Target.Disconnect.String(), mode}
 }
 
-// install sends a script, and the binary if that asks for it. It returns when the far side has said the word.
+// install sends a script, and the binary if that asks for it. It returns when the target has said the word.
 func (o Destination) install(c *carrier, script string, b executable, until string) error {
 	_, _ = io.WriteString(c, script+"\n") // Reading says what is wrong.
 	return o.await(c, b, until)

@@ -70,7 +70,7 @@ func (w *kubeDialer) job() []byte {
 		spec["initContainers"] = []any{helper}
 	}
 	var own any
-	_ = json.Unmarshal([]byte(cmp.Or(k.PodTemplate, "{}")), &own) // Package targets has read it.
+	_ = json.Unmarshal([]byte(cmp.Or(k.PodTemplate, "{}")), &own) // Package config has read it.
 	template := merge(object{"spec": spec}, own)
 	fixed := object{"name": jobContainer, "command": command, "args": nil}
 	if w.MemoryMB > 0 {

@@ -15,6 +15,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/fault"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/process"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
@@ -43,11 +44,11 @@ func (w *kubeDialer) args(args ...string) []string {
 func (w *kubeDialer) call(ctx context.Context, input []byte, args ...string) (answer []byte, warning string, err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, callTimeout, errors.New("the cluster did not answer"))
 	defer cancel()
-	var stderr lastBytes
+	stderr := process.Tail{Limit: keptStderrBytes}
 	cmd := command(ctx, w.args(args...))
 	cmd.Stdin, cmd.Stderr, cmd.WaitDelay = bytes.NewReader(input), &stderr, 5*time.Second
 	answer, err = cmd.Output()
-	switch cause := stderr.cause(); {
+	switch cause := lastLines(&stderr); {
 	case err == nil, errors.Is(err, exec.ErrWaitDelay): // A login plugin may have left a process that has the pipes.
 		err = nil
 	case ctx.Err() != nil:
@@ -59,7 +60,7 @@ func (w *kubeDialer) call(ctx context.Context, input []byte, args ...string) (an
 	default:
 		err = errors.New(cmp.Or(cause, err.Error()))
 	}
-	return answer, stderr.cause(), err
+	return answer, lastLines(&stderr), err
 }
 
 func (w *kubeDialer) jobs() string {

@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-// OLDPackage link is a stream of bytes between two machines that outlasts the connections which carry it. Each side keeps
+// A link is a stream of bytes between two machines that outlasts the connections which carry it. Each side keeps
 // what the other has not acknowledged, and a new connection goes on from there, so nothing is lost or doubled.
 //
 // A frame is how many bytes its sender has received in all, the length of its data, and that data. An empty one is a
@@ -24,7 +24,7 @@ var errLost = errors.New("the link is lost")
 
 // timing follows from the longest outage that a link is to outlast.
 type timing struct {
-	// A connection that has been silent for Silence is given up, and a link after Patience.
+	// A connection that has been silent for Silence is given up, and a link after Timeout.
 	Heartbeat, Silence, Timeout time.Duration
 }
 
@@ -38,7 +38,7 @@ func timingFor(outage time.Duration) timing {
 type link struct {
 	timing timing
 	done   chan struct{}
-	// lost fires after Patience without a frame.
+	// lost fires after Timeout without a frame.
 	lost *time.Timer
 
 	mu      sync.Mutex

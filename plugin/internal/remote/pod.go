@@ -31,7 +31,7 @@ func (w *kubeDialer) awaitRunning(ctx context.Context, container string) error {
 	for began, wait := time.Now(), 150*time.Millisecond; ctx.Err() == nil; wait = min(max(time.Since(began)/8, 50*time.Millisecond), 5*time.Second) {
 		pause(ctx, wait)
 		pod, err := w.findPod(ctx)
-		patience := scheduleTimeout
+		timeout := scheduleTimeout
 		switch {
 		case err != nil && !isTransient(err):
 			return err
@@ -47,7 +47,7 @@ func (w *kubeDialer) awaitRunning(ctx context.Context, container string) error {
 		default:
 			w.pod = pod.Get("metadata.name").Str
 			if pod.Get("spec.nodeName").Exists() {
-				patience = startTimeout
+				timeout = startTimeout
 			}
 			if cause, err = whyPending(pod); err != nil {
 				return err
@@ -56,9 +56,9 @@ func (w *kubeDialer) awaitRunning(ctx context.Context, container string) error {
 		if err != nil && !isTransient(err) {
 			return err
 		}
-		patience = cmp.Or(w.Target.Kubernetes.Start, patience)
-		if time.Since(began) > patience {
-			return fmt.Errorf("%s, after %v (startSec)%s", cause, patience, w.lastWarning(ctx))
+		timeout = cmp.Or(w.Target.Kubernetes.Start, timeout)
+		if time.Since(began) > timeout {
+			return fmt.Errorf("%s, after %v (startSec)%s", cause, timeout, w.lastWarning(ctx))
 		}
 		if cause != told && time.Since(began) > 3*time.Second {
 			told = cause

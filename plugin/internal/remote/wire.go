@@ -30,7 +30,7 @@ const (
 	modeStop   = "stop"
 )
 
-// mark begins each line that the far side prints before a link's first frame.
+// mark begins each line that the target prints before a link's first frame.
 const mark = "@paperclip-adapter@ "
 
 // The word after Mark.

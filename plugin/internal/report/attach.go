@@ -75,7 +75,7 @@ func (r *Recorder) Attach(selection Selection) {
 	}
 }
 
-// OLDPackage attach reads the files that a run hands to its task. It reads none that the command itself could not.
+// What follows reads the files that a run hands to its task. It reads none that the command itself could not.
 
 const maxFiles, mostNamed = 20, 25
 

@@ -7,7 +7,7 @@ import (
 	"sync"
 )
 
-// OLDPackage cause finds, in the end of a failed command's output, the line that says why it failed.
+// This file finds, in the end of a failed command's output, the line that says why it failed.
 
 // maxLinesAfterCrash is how many lines may follow a stack trace before it counts as one that the program survived.
 const maxLinesAfterCrash = 10

@@ -17,7 +17,7 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/report/scan"
 )
 
-// OLDPackage structured reads the result that a command reports as JSON. The command is not trusted: every step here
+// This file finds the result that a command reports as JSON. The command is not trusted: every step here
 // takes time in proportion to its input, and every field is checked.
 
 // maxPrintedBytes is the most that a result may hold.

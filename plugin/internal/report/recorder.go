@@ -1,3 +1,5 @@
+// Package report is what a run tells its host: events as they happen, then its attachments and its result. Everything
+// passes through a Recorder, and is masked on the way.
 package report
 
 import (
@@ -6,18 +8,15 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"unicode/utf8"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/fault"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/process"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/report/agent"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/report/scan"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/mask"
 )
-
-// OLDPackage record is what a run tells its host: events as they happen, and then the result. Everything passes through
-// it, and is masked on the way.
 
 const (
 	maxSummaryBytes = 16 << 10
@@ -55,7 +54,7 @@ type Recorder struct {
 // capture is one output stream after masking.
 type capture struct {
 	mask *mask.Stream
-	tail
+	process.Tail
 }
 
 // Options are what a recorder must know before the request is resolved.
@@ -87,7 +86,7 @@ func NewRecorder(req shared.Request, options Options, sink shared.Sink) *Recorde
 func (r *Recorder) setMasker(masker *mask.Masker) {
 	r.masker = masker
 	for _, c := range []*capture{&r.stdout, &r.stderr} {
-		*c = capture{masker.Stream(), tail{limit: max(r.captureBytes, maxSummaryBytes)}}
+		*c = capture{masker.Stream(), process.Tail{Limit: max(r.captureBytes, maxSummaryBytes)}}
 	}
 }
 
@@ -173,11 +172,11 @@ func (r *Recorder) Spawned(spawned shared.Spawned) { r.send(shared.Event{Spawned
 // pass keeps and sends masked output.
 func (r *Recorder) pass(stdout, stderr []byte) {
 	if len(stdout) > 0 {
-		r.stdout.write(stdout)
+		_, _ = r.stdout.Write(stdout)
 		r.send(shared.Event{Stdout: stdout})
 	}
 	if len(stderr) > 0 {
-		r.stderr.write(stderr)
+		_, _ = r.stderr.Write(stderr)
 		r.send(shared.Event{Stderr: stderr})
 	}
 }
@@ -190,49 +189,6 @@ func (r *Recorder) Progress(line string) {
 	if text := strings.TrimSpace(r.masker.Text(scan.PlainText(masked))); text != "" {
 		r.send(shared.Event{Progress: head(strings.ToValidUTF8(text, "\uFFFD"), maxProgressBytes)})
 	}
-}
-
-// tail keeps the end of a stream in a ring, which grows only as needed.
-type tail struct {
-	limit int
-	ring  []byte
-	next  int // where the oldest byte is, once the ring is full
-	total int64
-}
-
-func (t *tail) write(data []byte) {
-	t.total += int64(len(data))
-	data = data[max(0, len(data)-t.limit):]
-	fits := min(len(data), t.limit-len(t.ring))
-	t.ring = append(t.ring, data[:fits]...)
-	for data = data[fits:]; len(data) > 0; {
-		n := copy(t.ring[t.next:], data)
-		t.next = (t.next + n) % t.limit
-		data = data[n:]
-	}
-}
-
-// last returns up to n bytes of the end, and whether anything came before them.
-func (t *tail) last(n int) (data []byte, cut bool) {
-	n = min(n, len(t.ring))
-	newer := t.ring[max(0, t.next-n):t.next]
-	older := t.ring[len(t.ring)-(n-len(newer)):]
-	return append(append(make([]byte, 0, n), older...), newer...), t.total > int64(n)
-}
-
-// text is last as valid Unicode, still within n bytes.
-func (t *tail) text(n int) (text string, cut bool) {
-	data, cut := t.last(n)
-	for range utf8.UTFMax - 1 {
-		if cut && len(data) > 0 && !utf8.RuneStart(data[0]) {
-			data = data[1:]
-		}
-	}
-	text = strings.ToValidUTF8(string(data), "\uFFFD")
-	if len(text) > n {
-		return strings.ToValidUTF8(text[len(text)-n:], ""), true
-	}
-	return text, cut
 }
 
 // head cuts text to at most n bytes, between characters.

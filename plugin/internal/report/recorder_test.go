@@ -39,18 +39,3 @@ func TestAnyChunkingGivesTheSameOutputAndResult(t *testing.T) {
 		}
 	})
 }
-
-func TestTailKeepsTheLastBytes(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		kept := tail{limit: rapid.IntRange(1, 20).Draw(t, "limit")}
-		var all []byte
-		for _, data := range rapid.SliceOf(rapid.SliceOf(rapid.Byte())).Draw(t, "writes") {
-			kept.write(data)
-			all = append(all, data...)
-		}
-		n := rapid.IntRange(0, kept.limit).Draw(t, "n")
-		if got, cut := kept.last(n); string(got) != string(all[max(0, len(all)-n):]) || cut != (len(all) > n) {
-			t.Fatalf("last(%d) of %v is %v, %v", n, all, got, cut)
-		}
-	})
-}

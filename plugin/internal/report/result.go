@@ -97,7 +97,7 @@ func (r *Recorder) details(reported map[string]json.RawMessage, outcome spec.Out
 		}
 	}
 	for name, stream := range map[string]*capture{"stdout": &r.stdout, "stderr": &r.stderr} {
-		text, cut := stream.text(r.captureBytes)
+		text, cut := stream.Text(r.captureBytes)
 		details[name] = text
 		setIf(cut, name+"Truncated", true)
 	}
@@ -122,7 +122,7 @@ func (r *Recorder) details(reported map[string]json.RawMessage, outcome spec.Out
 
 // plain returns the end of a stream as text. Removing control sequences can join the halves of a secret.
 func (r *Recorder) plain(stream *capture) string {
-	text, _ := stream.text(stream.limit)
+	text, _ := stream.Text(stream.Limit)
 	if cleaned := scan.PlainText(text); cleaned != text {
 		text = r.masker.Text(cleaned)
 	}

@@ -3,9 +3,13 @@ package resolve
 import (
 	"encoding/json"
 	"errors"
+	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
+	"syscall"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/fault"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/paths"
@@ -20,16 +24,16 @@ const instructionsDirName, skillsName, mcpName = "instructions", "skills", "mcp.
 type agentFileWriter struct {
 	*Plan
 	in   Input
-	copy copier
+	copy *copier
 	// isForTarget is true when the command can read nothing of this machine.
 	isForTarget bool
 }
 
 // addAgentFiles runs with the plugin's own permissions.
 func addAgentFiles(plan *Plan, in Input, machine Machine) {
-	e := agentFileWriter{Plan: plan, in: in, copy: copier{dir: &plan.Job.Dir}}
-	if wanted := plan.Config.Equipment; plan.Config.IsConfined() && (wanted.InstructionsFile != "" || len(wanted.Skills) > 0) {
-		e.copy.hidden = plan.privatePaths(in, machine)
+	e := agentFileWriter{Plan: plan, in: in, copy: newCopier(&plan.Job.Dir, nil)}
+	if wanted := plan.Config.AgentFiles; plan.Config.IsConfined() && (wanted.InstructionsFile != "" || len(wanted.Skills) > 0) {
+		e.copy.walk.Private = plan.privatePaths(in, machine)
 	}
 	e.addFiles()
 	if in.Remote != nil {
@@ -41,13 +45,13 @@ func addAgentFiles(plan *Plan, in Input, machine Machine) {
 // pack copies the instructions and skills for a target.
 func pack(plan *Plan, in Input, hidden []string) *spec.AgentFiles {
 	plan.env = environment{values: map[string]string{}, own: map[string]bool{}}
-	e := agentFileWriter{Plan: plan, in: in, copy: copier{dir: &plan.Job.Dir, hidden: hidden}, isForTarget: true}
+	e := agentFileWriter{Plan: plan, in: in, copy: newCopier(&plan.Job.Dir, hidden), isForTarget: true}
 	e.addFiles()
 	return &spec.AgentFiles{Dirs: plan.Job.Dir.Dirs, Files: plan.Job.Dir.Files, Variables: plan.env.values}
 }
 
 func (e *agentFileWriter) addFiles() {
-	wanted := e.Config.Equipment
+	wanted := e.Config.AgentFiles
 	if wanted.InstructionsFile != "" {
 		if err := e.addInstructions(e.absoluteIfSet(wanted.InstructionsFile), e.absoluteIfSet(wanted.InstructionsRoot)); err != nil {
 			e.LeaveOut("The agent's instructions in %s are not passed on: %v.", wanted.InstructionsFile, fault.Cause(err))
@@ -170,4 +174,88 @@ func (e *agentFileWriter) addServers() {
 	data, _ := json.Marshal(map[string]any{"mcpServers": servers}) // It holds only text.
 	e.Job.Dir.Files = append(e.Job.Dir.Files, spec.NewFile(mcpName, data))
 	e.env.set("PAPERCLIP_MCP_CONFIG_FILE", filepath.Join(e.Job.Dir.Path, mcpName))
+}
+
+// What a run's instructions and skills may add up to, where they must be copied.
+const maxCopiedBytes, maxCopiedEntries = 16 << 20, 2000
+
+var errTooMuchToCopy = errors.New("a confined command is given at most 16 MiB in 2000 files; add the folder to sandbox.read")
+
+// privatePaths are never copied for a confined command, to its private directory or to a target. They have no links.
+func (p Plan) privatePaths(in Input, machine Machine) []string {
+	private := slices.Concat(in.Protected.Hidden, machine.PrivateInEtc(), []string{machine.AdaptersDir, paths.RunsDir()})
+	if box := p.Config.Sandbox; box != nil {
+		for _, entry := range box.Deny {
+			private = append(private, p.Absolute(entry))
+		}
+	}
+	return paths.Grants(private, nil)
+}
+
+// copier reads files for a private directory. It follows no link, and skips hidden names and private paths.
+type copier struct {
+	dir  *spec.Dir
+	walk paths.Walk
+}
+
+func newCopier(dir *spec.Dir, private []string) *copier {
+	return &copier{dir, paths.Walk{Private: private, Entries: maxCopiedEntries, Bytes: maxCopiedBytes}}
+}
+
+// add copies a file or a folder, whole or not at all. needed is the path in it without which it is of no use.
+func (c *copier) add(source, needed, name string) error {
+	root, err := os.OpenRoot(filepath.Dir(source))
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	after, top, hasNeeded := c.walk, filepath.Base(source), false
+	var dirs []string
+	var files []spec.File
+	if above := filepath.Dir(name); !slices.Contains(c.dir.Dirs, above) {
+		dirs = append(dirs, above)
+	}
+	leadsToNeeded := func(path string) bool { return paths.Within(filepath.Join(top, needed), filepath.FromSlash(path)) }
+	skips := func(path string, isHidden bool) bool { return isHidden && !leadsToNeeded(path) }
+	err = after.Do(root, top, skips, func(path string, info fs.FileInfo) error {
+		if info.IsDir() {
+			dirs = append(dirs, name+path[len(top):])
+			return nil
+		}
+		data, err := readAt(root, path, info.Size())
+		files = append(files, spec.File{Name: name + path[len(top):], Parts: [][]byte{data}, IsExecutable: info.Mode()&0o100 != 0})
+		hasNeeded = hasNeeded || leadsToNeeded(path)
+		return err
+	})
+	if errors.Is(err, paths.ErrTooMany) {
+		err = errTooMuchToCopy
+	} else if err == nil && !hasNeeded {
+		err = errors.New("it is hidden from the sandbox, or is a link")
+	}
+	if err == nil {
+		c.walk = after
+		c.dir.Dirs, c.dir.Files = append(c.dir.Dirs, dirs...), append(c.dir.Files, files...)
+	}
+	return err
+}
+
+// readAt refuses a file if another run has put a link in its way since the path was judged.
+func readAt(root *os.Root, path string, size int64) ([]byte, error) {
+	file, err := root.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	if !isAt(file, filepath.Join(root.Name(), path)) {
+		return nil, errReplaced
+	}
+	return io.ReadAll(io.LimitReader(file, size))
+}
+
+var errReplaced = errors.New("it was replaced while it was read")
+
+// isAt is false if another run has put a link in the way since the path was judged.
+func isAt(file *os.File, path string) bool {
+	actual, _ := os.Readlink(paths.OfDescriptor(int(file.Fd())))
+	return actual == path || runtime.GOOS != "linux" // Nothing is confined there.
 }

@@ -1,10 +1,16 @@
 package resolve
 
 import (
+	"bytes"
+	"cmp"
+	"encoding/json"
 	"os"
 	"slices"
 	"strings"
 	"sync"
+	"unsafe"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/fault"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/config"
@@ -61,4 +67,65 @@ func Parse(req shared.Request) Input {
 			Remedy(`Set command to the program to run, such as "python3", or commandLine to the program and its arguments.`).Under(fault.CheckCommandMissing))
 	}
 	return in
+}
+
+// maskerFor hides what the host names, and what looks the part among the command's variables and arguments.
+func maskerFor(req shared.Request, cfg config.Config, inherited map[string]string) *mask.Masker {
+	if cfg.Sandbox != nil {
+		req.Secrets = slices.Clip(req.Secrets)
+		for name := range cfg.Sandbox.Secrets {
+			req.Secrets = append(req.Secrets, cmp.Or(cfg.Env[name], inherited[name]))
+		}
+	}
+	return mask.ForRequest(req).WithGuesses(func(yield func(name, value string) bool) {
+		for _, variables := range []map[string]string{inherited, cfg.Env} {
+			for name, value := range variables {
+				yield(name, value)
+			}
+		}
+		// Other arguments may be code, in which "token=" starts no secret.
+		for _, arg := range slices.Concat(cfg.Args, cfg.ExtraArgs) {
+			if strings.Contains(arg, "://") && !strings.ContainsAny(arg, " \n") {
+				yield("", arg)
+			}
+		}
+	})
+}
+
+// runContext holds the top-level members of the request's context.
+type runContext map[string]gjson.Result
+
+func (c runContext) instructions() string {
+	return c["connectionInstructions"].Get("text").Str
+}
+
+// jsonObject returns the document if it is an object, or nil.
+func jsonObject(name string, document []byte) ([]byte, *fault.Fault) {
+	document = bytes.TrimSpace(document)
+	if len(document) == 0 || string(document) == "null" {
+		return nil, nil
+	}
+	// gjson validates several times faster, but only encoding/json bounds its recursion.
+	valid := gjson.ValidBytes
+	if len(document) > 64<<10 {
+		valid = json.Valid
+	}
+	if document[0] != '{' || !valid(document) {
+		return nil, fault.New(shared.CodeInvalidConfig, "The request's %s is not a JSON object.", name)
+	}
+	return document, nil
+}
+
+// documents are the request's context and session. Each is nil if it is absent.
+type documents struct {
+	context, session []byte
+	members          runContext
+}
+
+func readContext(in Input) (documents, *fault.Fault) {
+	context, badContext := jsonObject("context", in.Context)
+	session, badSession := jsonObject("session", in.Session)
+	// ParseBytes would copy it. Nothing changes a request during its run.
+	members := gjson.Parse(unsafe.String(unsafe.SliceData(context), len(context))).Map()
+	return documents{context, session, members}, cmp.Or(badContext, badSession)
 }

@@ -124,7 +124,7 @@ func (d *RemoteRequest) placeFiles() *fault.Fault {
 	}
 }
 
-// configForTarget leaves out what is about this machine: where the run goes, its equipment's paths, and the variables that
+// configForTarget leaves out what is about this machine: where the run goes, its instructions' and skills' paths, and the variables that
 // Paperclip has added from its own.
 func configForTarget(in Input) string {
 	env := maps.Clone(withoutLauncher(in.Config.Env))

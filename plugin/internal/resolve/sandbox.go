@@ -127,12 +127,12 @@ func needsNamespaces(what string, support spec.Support) *fault.Fault {
 		Remedy("Allow them for the host, or ask for less.")
 }
 
-func checkReadable(program Program, spec spec.Sandbox) *fault.Fault {
+func checkReadable(program Program, sandbox spec.Sandbox) *fault.Fault {
 	for _, file := range paths.Grants(program.files(), nil) {
 		switch {
-		case paths.Within(file, spec.Deny...):
+		case paths.Within(file, sandbox.Deny...):
 			return fault.New(shared.CodeCommandNotExecutable, "Command %s is hidden by sandbox.deny.", file).Remedy("Hide less.")
-		case !spec.CanRead(file):
+		case !sandbox.CanRead(file):
 			return fault.New(shared.CodeCommandNotExecutable, "Command %s is outside the sandbox.", file).Remedy("Add its installation to sandbox.read.")
 		}
 	}

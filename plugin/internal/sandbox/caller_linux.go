@@ -144,8 +144,8 @@ func (c caller) write(address uint64, data []byte) error {
 	return nil
 }
 
-// borrow returns a copy of one of the caller's descriptors.
-func (c caller) borrow(kernel spec.Kernel, fd uint64) (int, error) {
+// getFD returns a copy of one of the caller's descriptors.
+func (c caller) getFD(kernel spec.Kernel, fd uint64) (int, error) {
 	if !kernel.CanGetFD {
 		return -1, unix.EACCES
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 )
 
-// OLDPackage confine is the helper process that drops to a user, enters the basic sandbox, lowers its limits, and then becomes
+// The confine helper drops to a user, enters the basic sandbox, lowers its limits, and then becomes
 // the command. Confining a thread of the supervisor would be faster, but would put its memory inside the sandbox.
 
 // confineMain takes over the process if it was started as this helper. Otherwise it returns at once.

@@ -27,31 +27,31 @@ func kernelABI() int {
 
 // enter puts the calling thread in the basic sandbox. The thread must be locked and should go on to execute the command.
 // A process outside the sandbox must pass the listener to Guard.
-func enter(spec spec.Sandbox) (listener int, err error) {
+func enter(sandbox spec.Sandbox) (listener int, err error) {
 	if err := forbidNewPrivileges(); err != nil {
 		return -1, err
 	}
-	if err := restrict(spec); err != nil {
+	if err := restrict(sandbox); err != nil {
 		return -1, err
 	}
-	return installFilter(basicRules(spec), spec.ABI)
+	return installFilter(basicRules(sandbox), sandbox.ABI)
 }
 
 // filter is the half of a namespace sandbox that needs no spec. It applies to the calling thread, and another one must
 // pass the listener to guardInside.
-func filter(kernel spec.Kernel, hasWayOut bool) (listener int, err error) {
+func filter(kernel spec.Kernel, hasConnectProxy bool) (listener int, err error) {
 	if err := forbidNewPrivileges(); err != nil {
 		return -1, err
 	}
-	return installFilter(namespaceRules(kernel, hasWayOut), kernel.ABI)
+	return installFilter(namespaceRules(kernel, hasConnectProxy), kernel.ABI)
 }
 
 // restrict is the other half.
-func restrict(spec spec.Sandbox) error {
-	if err := spec.Check(); err != nil {
+func restrict(sandbox spec.Sandbox) error {
+	if err := sandbox.Check(); err != nil {
 		return err
 	}
-	if err := restrictAccess(spec); err != nil {
+	if err := restrictAccess(sandbox); err != nil {
 		return fmt.Errorf("landlock: %w", err)
 	}
 	if err := keepCapabilities(0); err != nil {

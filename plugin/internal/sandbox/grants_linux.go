@@ -16,19 +16,19 @@ import (
 // sshIncludes holds files that ssh refuses unless they are root's, which no file is in the namespace of another user.
 const sshIncludes = "/etc/ssh/ssh_config.d"
 
-func (r *newRoot) addGrants(spec spec.Sandbox) error {
-	for _, view := range spec.Views {
+func (r *newRoot) addGrants(sandbox spec.Sandbox) error {
+	for _, view := range sandbox.Views {
 		if err := r.bind(view.Source, view.Path, 0, 0); err != nil {
 			return err
 		}
 	}
-	for _, m := range layout(spec) {
+	for _, m := range layout(sandbox) {
 		if err := r.add(m); err != nil {
 			return err
 		}
 	}
-	for _, link := range spec.Links {
-		if spec.CanRead(link.Path) || paths.Within(link.Path, "/proc") {
+	for _, link := range sandbox.Links {
+		if sandbox.CanRead(link.Path) || paths.Within(link.Path, "/proc") {
 			continue
 		}
 		if dir, err := r.makeDir(filepath.Dir(link.Path)); err == nil {
@@ -174,8 +174,6 @@ func (r *newRoot) makeDir(path string) (fd int, err error) {
 	return fd, err
 }
 
-// OLDPackage mounts builds the file tree of a namespace sandbox: an empty root, with what is granted at its real path.
-
 type access int
 
 const (
@@ -194,42 +192,42 @@ type mount struct {
 }
 
 // layout lists the mounts that a spec needs, parents first.
-func layout(spec spec.Sandbox) []mount {
+func layout(sandbox spec.Sandbox) []mount {
 	planned := map[string]mount{}
-	granted := slices.Concat(spec.Read, spec.Write)
+	granted := slices.Concat(sandbox.Read, sandbox.Write)
 	slices.Sort(granted)
 	for _, path := range granted {
 		switch above := filepath.Dir(path); {
-		case spec.CanWrite(path) && (above == path || !spec.CanWrite(above)):
+		case sandbox.CanWrite(path) && (above == path || !sandbox.CanWrite(above)):
 			planned[path] = mount{path: path, access: writable}
-		case spec.CanRead(path) && (above == path || !spec.CanRead(above)):
+		case sandbox.CanRead(path) && (above == path || !sandbox.CanRead(above)):
 			planned[path] = mount{path: path, access: readOnly}
 		}
 	}
 	protect := func(m mount) {
 		planned[m.path] = m
 		// A mount point cannot be renamed or removed, so this keeps the path where it is for the next run.
-		for above := filepath.Dir(m.path); spec.CanWrite(above) && above != "/"; above = filepath.Dir(above) {
+		for above := filepath.Dir(m.path); sandbox.CanWrite(above) && above != "/"; above = filepath.Dir(above) {
 			planned[above] = mount{path: above, access: writable}
 		}
 	}
-	for _, link := range spec.GuardedLinks {
-		if spec.CanWrite(filepath.Dir(link.Path)) {
+	for _, link := range sandbox.GuardedLinks {
+		if sandbox.CanWrite(filepath.Dir(link.Path)) {
 			protect(mount{path: link.Path, isLink: true})
 		}
 	}
-	for _, path := range spec.ReadOnly {
-		if spec.CanWrite(filepath.Dir(path)) && !paths.Within(path, spec.Deny...) {
+	for _, path := range sandbox.ReadOnly {
+		if sandbox.CanWrite(filepath.Dir(path)) && !paths.Within(path, sandbox.Deny...) {
 			protect(mount{path: path})
 		}
 	}
-	for _, path := range spec.Deny {
-		if spec.CanRead(filepath.Dir(path)) {
+	for _, path := range sandbox.Deny {
+		if sandbox.CanRead(filepath.Dir(path)) {
 			protect(mount{path: path, access: hidden})
 		}
 	}
-	if spec.Runs != "" && spec.CanRead(filepath.Dir(spec.Runs)) {
-		protect(mount{path: spec.Runs, access: emptied})
+	if sandbox.Runs != "" && sandbox.CanRead(filepath.Dir(sandbox.Runs)) {
+		protect(mount{path: sandbox.Runs, access: emptied})
 	}
 	var ordered []mount
 	for _, path := range slices.Sorted(maps.Keys(planned)) {

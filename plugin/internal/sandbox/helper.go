@@ -1,3 +1,8 @@
+// Package sandbox confines a process with Landlock, and with seccomp where the kernel's Landlock falls short. What it
+// cannot enforce is an error, never a weaker sandbox.
+//
+// It has two sandboxes. The namespace sandbox, which the init helper sets up, shows a command only what it was granted.
+// The basic one, which the confine helper enters, is for machines without user namespaces.
 package sandbox
 
 import (
@@ -10,7 +15,7 @@ import (
 
 // Helper is the kind of process that starts a confined command. It can be prepared before the command is known.
 type Helper struct {
-	// Kernel has Namespaces for the init process of a namespace sandbox, and is the zero value for package confine's.
+	// Kernel has Namespaces for the init process of a namespace sandbox, and is the zero value for the confine helper.
 	Kernel     spec.Kernel
 	OwnNetwork bool
 	// HasConnectProxy is true when the command may reach some hosts from its own network.
@@ -33,7 +38,7 @@ type HelperOrder struct {
 }
 
 // HelperReport goes from a helper to its supervisor. The first says that it is prepared. Other empty ones carry
-// descriptors: the seccomp listener, or the relay's sockets (queries by UDP, queries by TCP, and the way out).
+// descriptors: the seccomp listener, or the relay's sockets (queries by UDP, queries by TCP, and the connect proxy).
 type HelperReport struct {
 	Failure *spec.StartFailure
 

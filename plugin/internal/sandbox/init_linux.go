@@ -18,11 +18,10 @@ import (
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/paths"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/process"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/gateway"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 )
 
-// OLDPackage sandboxinit is the first process of a namespace sandbox. It builds what it can before a command is known, serves
+// The init helper is the first process of a namespace sandbox. It builds what it can before a command is known, serves
 // one command, and reaps all that the command starts. When it ends, the kernel kills whatever is left.
 
 // initMain takes over the process if it was started as this helper. Otherwise it returns at once.
@@ -113,9 +112,9 @@ func (b *box) start(command spec.Command, supervisor *process.Channel) (pid int,
 		extras.Terminal, _ = os.Readlink("/proc/self/fd/1")
 	}
 	if inside.OwnNetwork {
-		extras.Files = gateway.SystemFiles()
+		extras.Files = spec.SystemFiles()
 		if sandbox.Network == spec.NetworkListed {
-			inside.Connect = b.network.door.Ask
+			inside.Connect = b.network.proxy.Ask
 		}
 		if err := b.network.handOver(sandbox.Relay.Gateway, func(sockets []int) error { return supervisor.Send(HelperReport{}, sockets...) }); err != nil {
 			return 0, spec.FailedAt(spec.StageSetup, fmt.Errorf("opening the sandbox's network: %w", err))

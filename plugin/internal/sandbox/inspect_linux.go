@@ -80,7 +80,7 @@ func (c caller) fill(address, size uint64, get func([]byte) (int, error)) (int, 
 }
 
 func addWatch(c caller, kernel spec.Kernel, link string, a arguments) (int, error) {
-	watcher, err := c.borrow(kernel, a[0])
+	watcher, err := c.getFD(kernel, a[0])
 	if err != nil {
 		return 0, err
 	}

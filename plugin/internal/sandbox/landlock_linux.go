@@ -78,12 +78,12 @@ func around(granted, hidden []string) (whole, listable []string) {
 }
 
 // ownPaths are the directories that a namespace sandbox has for itself.
-func ownPaths(spec spec.Sandbox) []string {
+func ownPaths(sandbox spec.Sandbox) []string {
 	own := []string{"/proc", "/dev/pts", "/dev/console", "/dev/mqueue"}
-	for _, view := range spec.Views {
+	for _, view := range sandbox.Views {
 		own = append(own, view.Path)
 	}
-	if !spec.CanRead("/dev/shm") {
+	if !sandbox.CanRead("/dev/shm") {
 		own = append(own, "/dev/shm")
 	}
 	return own

@@ -116,7 +116,7 @@ type extras struct {
 }
 
 // Enter adds what the spec grants, as far as the user can reach it, and makes this the root of the process.
-func (r *newRoot) Enter(spec spec.Sandbox, user *process.User, extras extras) (err error) {
+func (r *newRoot) Enter(sandbox spec.Sandbox, user *process.User, extras extras) (err error) {
 	defer unix.Umask(unix.Umask(0o022))
 	uid := os.Geteuid()
 	if user != nil {
@@ -127,16 +127,16 @@ func (r *newRoot) Enter(spec spec.Sandbox, user *process.User, extras extras) (e
 			}
 		}
 	}
-	if err := adjustProc(spec, uid == 0); err != nil {
+	if err := adjustProc(sandbox, uid == 0); err != nil {
 		return err
 	}
-	if spec.SharedMemoryBytes > 0 {
-		size := fmt.Sprint("size=", spec.SharedMemoryBytes)
+	if sandbox.SharedMemoryBytes > 0 {
+		size := fmt.Sprint("size=", sandbox.SharedMemoryBytes)
 		if err := unix.Mount("", "dev/shm", "", unix.MS_REMOUNT|unix.MS_NOSUID|unix.MS_NODEV, size); err != nil {
 			return failed("/dev/shm", err)
 		}
 	}
-	if denied := user.Do(func() { err = cmp.Or(r.addGrants(spec), r.addExtras(extras)) }); denied != nil || err != nil {
+	if denied := user.Do(func() { err = cmp.Or(r.addGrants(sandbox), r.addExtras(extras)) }); denied != nil || err != nil {
 		return cmp.Or(denied, err)
 	}
 	if err := unix.MountSetattr(r.own, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}); err != nil {
@@ -208,8 +208,8 @@ func isMachineFact(path string) bool {
 }
 
 // adjustProc opens what the spec grants of /proc. Root owns its files, and could change the machine through them.
-func adjustProc(spec spec.Sandbox, asRoot bool) error {
-	granted := slices.DeleteFunc(slices.Concat(spec.Read, spec.Write), func(path string) bool {
+func adjustProc(sandbox spec.Sandbox, asRoot bool) error {
+	granted := slices.DeleteFunc(slices.Concat(sandbox.Read, sandbox.Write), func(path string) bool {
 		return !isMachineFact(path) && !paths.Within("/proc", path)
 	})
 	if len(granted) > 0 {

@@ -16,9 +16,9 @@ const loopbackIndex = 1
 
 // network is a namespace's own, with the sockets that its supervisor serves.
 type network struct {
-	// forRelay are the resolver's two sockets and the other end of door.
+	// forRelay are the resolver's two sockets and the other end of proxy.
 	forRelay []int
-	door     *process.ConnectProxy
+	proxy     *process.ConnectProxy
 }
 
 func openNetwork() (n network, err error) {
@@ -33,7 +33,7 @@ func openNetwork() (n network, err error) {
 		return n, err
 	}
 	n.forRelay = []int{datagrams, streams, ends[0]}
-	n.door, err = process.OpenConnectProxy(ends[1])
+	n.proxy, err = process.OpenConnectProxy(ends[1])
 	return n, err
 }
 

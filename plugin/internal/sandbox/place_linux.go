@@ -59,7 +59,7 @@ func (c caller) placeOf(kernel spec.Kernel, fd, socket int) place {
 			}
 			w.event.Fd, w.event.Pad = int32(data), int32(data>>32)
 			number, _ := strconv.ParseUint(entry.Name(), 10, 31)
-			if set, err := c.borrow(kernel, number); err == nil {
+			if set, err := c.getFD(kernel, number); err == nil {
 				w.set = set
 				p.watchers = append(p.watchers, w)
 			}

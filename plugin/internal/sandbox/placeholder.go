@@ -12,7 +12,7 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 )
 
-// OLDPackage placeholder keeps a protected path from being created. A mount needs something to lie on, so an empty
+// A placeholder keeps a protected path from being created. A mount needs something to lie on, so an empty
 // directory stands there while any run needs it. Git ignores it, and a test for a file fails as it should.
 
 // HoldPlaceholder returns a function that removes the placeholder, unless another run still holds it.

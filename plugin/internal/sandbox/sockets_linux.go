@@ -18,7 +18,7 @@ import (
 
 // listenIfUnix lets a command under a list of ports listen on a Unix socket. On a TCP socket, listen would bind a port.
 func listenIfUnix(c caller, kernel spec.Kernel, a arguments) error {
-	socket, err := c.borrow(kernel, a[0])
+	socket, err := c.getFD(kernel, a[0])
 	if err != nil {
 		return err
 	}
@@ -31,7 +31,7 @@ func listenIfUnix(c caller, kernel spec.Kernel, a arguments) error {
 
 // listen keeps a socket that was handed in from becoming a server on the machine's network.
 func (in inside) listen(c caller, a arguments) error {
-	socket, err := c.borrow(in.Kernel, a[0])
+	socket, err := c.getFD(in.Kernel, a[0])
 	if err != nil {
 		return err
 	}
@@ -75,7 +75,7 @@ func (in inside) connect(l listener, q question) {
 		l.proceed(q)
 		return
 	}
-	socket, err := c.borrow(in.Kernel, q.args[0])
+	socket, err := c.getFD(in.Kernel, q.args[0])
 	if err != nil {
 		l.reply(q, 0, err)
 		return

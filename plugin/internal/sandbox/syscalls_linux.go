@@ -30,7 +30,7 @@ const (
 )
 
 // basicRules lists what Landlock at the spec's ABI leaves open. The first rule that matches decides.
-func basicRules(spec spec.Sandbox) []rule {
+func basicRules(sandbox spec.Sandbox) []rule {
 	return slices.Concat(
 		commonRules(),
 		// System V IPC and message queues reach other processes' data without a path, and outlive the run.
@@ -40,24 +40,24 @@ func basicRules(spec spec.Sandbox) []rule {
 		metadataRules(),
 		inspectionRules(),
 		resourceRules(),
-		socketRules(spec.Kernel, spec.Network),
-		truncateRules(spec),
-		signalRules(spec),
+		socketRules(sandbox.Kernel, sandbox.Network),
+		truncateRules(sandbox),
+		signalRules(sandbox),
 	)
 }
 
 // namespaceRules lists what the namespaces leave open, and what GuardInside mends.
-func namespaceRules(kernel spec.Kernel, hasWayOut bool) []rule {
+func namespaceRules(kernel spec.Kernel, hasConnectProxy bool) []rule {
 	rules := slices.Concat(
 		commonRules(),
 		always(ask, slices.Sorted(maps.Keys(moveCalls))...),
 		[]rule{when(unix.SYS_UTIMENSAT, ask, is(2, 0))},
 		socketRules(kernel, spec.NetworkAll),
 	)
-	if kernel.GuardsConnect() || hasWayOut {
+	if kernel.GuardsConnect() || hasConnectProxy {
 		rules = append(rules, when(unix.SYS_CONNECT, ask))
 	}
-	if hasWayOut { // The command holds sockets of the machine's network, and could use one again.
+	if hasConnectProxy { // The command holds sockets of the machine's network, and could use one again.
 		rules = append(rules, sideDoorRules()...)
 	}
 	return rules

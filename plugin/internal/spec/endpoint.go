@@ -12,8 +12,6 @@ import (
 	"strings"
 )
 
-// OLDPackage endpoint is an entry of sandbox.network: a TCP port, on one host, on those of a domain, or on any.
-
 const maxNameBytes = 253
 
 // Endpoint is where a command may connect.

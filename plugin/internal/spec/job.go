@@ -1,3 +1,5 @@
+// Package spec is the data that the plugin's layers hand to each other: a job with its sandbox and network rules, and
+// its outcome. Nothing here starts, listens or writes.
 package spec
 
 import (
@@ -6,9 +8,6 @@ import (
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/process"
 )
-
-// OLDPackage job is what the plugin and a supervisor say to each other: a job, the orders and notices of its run, and its
-// outcome.
 
 // Job is one run. Nothing changes it once it has been resolved.
 type Job struct {

@@ -9,12 +9,6 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/paths"
 )
 
-// OLDPackage sandbox confines a process with Landlock, and with seccomp where the kernel's Landlock falls short. What it
-// cannot enforce is an error, never a weaker sandbox.
-//
-// It serves two sandboxes. The namespace sandbox, which package sandboxinit sets up, shows a command only what it was
-// granted. The basic one is for machines without user namespaces.
-
 // The Landlock ABI versions that brought what this package uses.
 const (
 	// The same Linux release, 5.19, keeps signals from interrupting a call that a guard is answering.

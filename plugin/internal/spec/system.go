@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -47,5 +48,14 @@ func Installation(dir string) []string {
 		return []string{filepath.Join(prefix, "lib"), filepath.Join(prefix, "libexec")}
 	default:
 		return nil
+	}
+}
+
+// SystemFiles take the place of the machine's in the namespace, so that every name comes to the resolver.
+func SystemFiles() map[string]string {
+	hostname, _ := os.Hostname()
+	return map[string]string{
+		"/etc/resolv.conf": fmt.Sprintf("nameserver %v\nsearch .\n", ResolverAddress.Addr()),
+		"/etc/hosts":       fmt.Sprintf("127.0.0.1 localhost\n::1 localhost ip6-localhost\n%v %s\n", MachineAddress, hostname),
 	}
 }

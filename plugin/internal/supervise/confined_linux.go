@@ -23,7 +23,7 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 )
 
-// followConfine waits until the helper of package confine has become the command.
+// followConfine waits until the confine helper has become the command.
 func (c children) followConfine(h *helper, command spec.Command) (launched, *spec.StartFailure) {
 	defer h.channel.Close()
 	// The helper grants itself its /proc entry, a grant that lasts only while the kernel keeps that entry cached.
@@ -87,9 +87,9 @@ func checkTarget(target int, helpers map[int]bool) error {
 	return unix.EPERM
 }
 
-// patientKills is how many rounds of the stop sequence an init process gets to kill its run, before it is killed itself.
+// killsBeforeInit is how many rounds of the stop sequence an init process gets to kill its run, before it is killed itself.
 // That ends the run just as well, but loses its exit status and totals.
-const patientKills = 50
+const killsBeforeInit = 50
 
 // flushWait is how long a proxy gets to take what the command sent last. It is within the plugin's margin.
 const flushWait = 5 * time.Second
@@ -140,8 +140,8 @@ func startRelay(j *spec.Job, sockets []int) *gateway.Relay {
 			_ = datagrams.Close()
 		}
 	}
-	if door, err := process.OpenConnectProxy(sockets[2]); err == nil {
-		network.ServeConnects(door)
+	if proxy, err := process.OpenConnectProxy(sockets[2]); err == nil {
+		network.ServeConnects(proxy)
 	}
 	return network
 }
@@ -196,7 +196,7 @@ func (c *initChild) Kill() {
 	c.kills++
 	if c.kills == 1 {
 		_ = c.init.channel.Send(sandbox.HelperOrder{})
-	} else if c.kills > patientKills {
+	} else if c.kills > killsBeforeInit {
 		_ = unix.Kill(c.init.pid, unix.SIGKILL)
 	}
 }

@@ -15,9 +15,6 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 )
 
-// OLDPackage rundir is the private directory that exists for one run only. Everything here is done with the permissions of
-// the run's user, and trusts nothing that the command could have changed.
-
 // Create makes the directory, and opens the command's standard input. While it copies inputs, which can take minutes,
 // it calls goOn again and again, and gives up with any error from that.
 func (d privateDir) Create(goOn func() error) (stdin *os.File, err error) {

@@ -4,11 +4,11 @@ package supervise
 
 import "time"
 
-// blind is for a tree whose processes cannot be told apart.
-type blind struct{}
+// noFilters is for a tree whose processes cannot be told apart.
+type noFilters struct{}
 
 // SpareFilters leaves them all alone for a moment, in which most filters end.
-func (blind) SpareFilters(_ uint64, elapsed time.Duration) leftovers {
+func (noFilters) SpareFilters(_ uint64, elapsed time.Duration) leftovers {
 	if elapsed < doubtTime {
 		return leftovers{Undecided: true}
 	}

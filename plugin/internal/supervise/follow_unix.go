@@ -44,7 +44,7 @@ func (p *Pool) supervise(ctx context.Context, run Request, out *output) (_ spec.
 		if failure != nil {
 			return spec.Outcome{Failure: failure}, func() {}
 		}
-		r := remoteRun{Request: run, supervisorProcess: s, out: out}
+		r := assignedRun{Request: run, supervisorProcess: s, out: out}
 		r.assign(descriptors)
 		if report := r.follow(ctx); report.Outcome != nil {
 			return *report.Outcome, func() { p.dispose(s, run.Job, report) }
@@ -64,8 +64,8 @@ func (p *Pool) dispose(s *supervisorProcess, j *spec.Job, report notice) {
 	}
 }
 
-// remoteRun is the plugin's side of a job that a supervisor has.
-type remoteRun struct {
+// assignedRun is the plugin's side of a job that a supervisor has.
+type assignedRun struct {
 	Request
 	*supervisorProcess
 	out *output
@@ -78,7 +78,7 @@ type remoteRun struct {
 	watchdog process.Watchdog
 }
 
-func (r *remoteRun) assign(descriptors []int) {
+func (r *assignedRun) assign(descriptors []int) {
 	if r.Job.Command.IsConfined() {
 		r.hasHelpers.Store(true)
 	}
@@ -91,7 +91,7 @@ func (r *remoteRun) assign(descriptors []int) {
 }
 
 // follow returns the notice with the outcome, or an empty one if the supervisor died first.
-func (r *remoteRun) follow(ctx context.Context) notice {
+func (r *assignedRun) follow(ctx context.Context) notice {
 	r.watchdog.Set(startTimeout)
 	defer r.watchdog.Clear()
 	cancelled, kill := ctx.Done(), r.Kill
@@ -118,7 +118,7 @@ func (r *remoteRun) follow(ctx context.Context) notice {
 	}
 }
 
-func (r *remoteRun) take(notice notice) {
+func (r *assignedRun) take(notice notice) {
 	if notice.Progress != "" {
 		r.out.offerProgress(notice.Progress)
 		return
@@ -139,7 +139,7 @@ func (r *remoteRun) take(notice notice) {
 	}
 }
 
-func (r *remoteRun) stop(reason spec.Reason, kill bool) {
+func (r *assignedRun) stop(reason spec.Reason, kill bool) {
 	r.ordered, r.killed = true, r.killed || kill
 	if r.killed || !r.stopping {
 		r.watchdog.Shorten(stuckMargin)
@@ -150,7 +150,7 @@ func (r *remoteRun) stop(reason spec.Reason, kill bool) {
 
 // neverRead reports whether the supervisor provably died without the job, so that another may have it. A peer that dies
 // with unread data resets the connection.
-func (r *remoteRun) neverRead() bool {
+func (r *assignedRun) neverRead() bool {
 	if r.sendErr != nil {
 		// If this side closed the channel first, the supervisor is not at fault and another would fare no better.
 		return !errors.Is(r.readErr, net.ErrClosed) || errors.Is(r.sendErr, syscall.EPIPE) || errors.Is(r.sendErr, syscall.ECONNRESET)
@@ -159,7 +159,7 @@ func (r *remoteRun) neverRead() bool {
 }
 
 // takeOver does the work of a supervisor that died.
-func (p *Pool) takeOver(r *remoteRun) spec.Outcome {
+func (p *Pool) takeOver(r *assignedRun) spec.Outcome {
 	if r.sendErr != nil {
 		return spec.Outcome{Failure: spec.FailedAt(spec.StageSetup, r.sendErr)}
 	}

@@ -1,3 +1,5 @@
+// Package supervise runs a job and leaves nothing of it behind. The plugin takes a slot and hands the job to the pool. A
+// supervisor then owns the run's processes, the clocks that end them, and its private directory.
 package supervise
 
 import (
@@ -11,7 +13,7 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
-// OLDPackage pool is the plugin's side of a run. It hands the job to a supervisor, carries the output, which goes from the
+// The pool is the plugin's side of a run. It hands the job to a supervisor, carries the output, which goes from the
 // command's pipes straight to the plugin, and cleans up after a supervisor that dies.
 
 // Request is a job that has its turn.

@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// OLDPackage slot counts the runs of an adapters directory, for the policy's maxConcurrentRuns. Every run holds a slot,
+// Slots count the runs of an adapters directory, for the policy's maxConcurrentRuns. Every run holds a slot,
 // with or without a limit, so that a limit that is set later counts the runs under way.
 
 const retryInterval = 20 * time.Millisecond

@@ -8,7 +8,7 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/process"
 )
 
-// OLDPackage tree finds, measures and stops the processes of a run, in the way that each system allows.
+// This file finds, measures and stops the processes of a run, in the way that each system allows.
 
 const (
 	// killWait is how long a killed tree gets to vanish. Only a process stuck in the kernel, or another user's, needs more.

@@ -12,7 +12,7 @@ func becomeSubreaper() error { return nil }
 
 // members are the command's process group. A process that leaves the group is out of reach.
 type members struct {
-	blind
+	noFilters
 	group      int
 	terminated bool
 }

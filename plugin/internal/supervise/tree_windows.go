@@ -11,7 +11,7 @@ import (
 
 // JobObject holds a process and all its descendants. Closing it kills them.
 type JobObject struct {
-	blind
+	noFilters
 	handle     windows.Handle
 	leader     int
 	terminated bool

@@ -12,7 +12,7 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 )
 
-// OLDPackage supervisor owns a run: its processes, the clocks that end them, its policy slot and its private directory.
+// A supervisor owns a run: its processes, the clocks that end them, its policy slot and its private directory.
 //
 // On Unix a supervisor is a process of its own, this binary executed again, which cleans up when the plugin dies. On
 // Windows a Job object does that, and the same watch runs inside the plugin.

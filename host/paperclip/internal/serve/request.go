@@ -3,8 +3,12 @@ package serve
 import (
 	"bytes"
 	"encoding/json"
+	"math"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/tidwall/gjson"
 
@@ -64,7 +68,7 @@ func translate(f frame) (in invocation, refusal *shared.Result) {
 	in.readEnvironment(ctx["env"], ctx["nodeDir"].Str)
 	in.readRuntimeTools(ctx["runtimeTools"])
 	in.readSession(ctx["runtime"])
-	in.readEquipment(ctx)
+	in.readAgentFiles(ctx)
 	in.readSecrets(members["paperclipSecrets"].Get("manifest"), ctx["config"])
 	// An external adapter gets no target. The driver in its context is the only sign of a remote environment.
 	isRemote := func(kind gjson.Result) bool { return kind.Str != "" && kind.Str != "local" }
@@ -120,4 +124,111 @@ func (in *invocation) readSecrets(manifest, config gjson.Result) {
 		}
 		in.Secrets = append(in.Secrets, value.String())
 	}
+}
+
+// readAgentFiles takes the members of a ctx.
+func (in *invocation) readAgentFiles(ctx map[string]gjson.Result) {
+	for _, server := range ctx["mcpServers"].Array() {
+		in.MCPServers = append(in.MCPServers, shared.MCPServer{Name: server.Get("name").Str, URL: server.Get("url").Str, Token: server.Get("token").Str})
+	}
+	config := ctx["config"]
+	// Whoever edits an agent can point its instructions anywhere, so only the folder that Paperclip keeps for it is offered.
+	if own := filepath.Join("companies", in.Agent.CompanyID, "agents", in.Agent.ID, "instructions"); in.Agent.ID != "" && filepath.IsLocal(own) {
+		in.Offered = append(in.Offered, filepath.Join(in.instanceDir, own))
+	}
+	// Paperclip lists the library anew for each run.
+	if config.Get("paperclipSkillSync").Exists() {
+		for _, source := range config.Get("paperclipRuntimeSkills.#.source").Array() {
+			in.Offered = append(in.Offered, source.Str)
+		}
+	}
+}
+
+// readSession covers a result that had an id beside sessionParams of its own, or an id alone.
+func (in *invocation) readSession(runtime gjson.Result) {
+	params, id := runtime.Get("sessionParams"), runtime.Get("sessionId").Str
+	in.Session = unwrapNumbers(json.RawMessage(params.Raw))
+	switch {
+	case id == "", params.Get("sessionId").Exists():
+	case params.IsObject():
+		in.RunEnv["PAPERCLIP_SESSION_ID"] = id
+	default:
+		in.Session, _ = json.Marshal(map[string]string{"sessionId": id})
+	}
+}
+
+// JavaScript would round some numbers of a result. In a session they travel as {"$number": "DIGITS"}, and come back as numbers.
+
+const numberKey = "$number"
+
+var wrappedNumber = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`\{"\$number":"(-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?)"\}`)
+})
+
+func wrapNumbers(document json.RawMessage) json.RawMessage {
+	return replaceInexact(document, func(digits string) any { return map[string]string{numberKey: digits} })
+}
+
+// unwrapNumbers takes JSON as JavaScript writes it. Inside a string its quotes are escaped, and so never match.
+func unwrapNumbers(document json.RawMessage) json.RawMessage {
+	if !bytes.Contains(document, []byte(numberKey)) {
+		return document
+	}
+	return wrappedNumber().ReplaceAll(document, []byte("$1"))
+}
+
+func numbersAsText(document json.RawMessage) json.RawMessage {
+	return replaceInexact(document, func(digits string) any { return digits })
+}
+
+func isInexact(number json.Number) bool {
+	const mostDigits = 17
+	value, err := number.Float64()
+	if !strings.ContainsAny(number.String(), ".eE") {
+		return err != nil || math.Abs(value) >= 1<<53
+	}
+	mantissa, _, _ := strings.Cut(strings.ToLower(number.String()), "e")
+	return err != nil || len(strings.Trim(strings.ReplaceAll(mantissa, ".", ""), "-0")) > mostDigits
+}
+
+func replaceInexact(document json.RawMessage, replacement func(digits string) any) json.RawMessage {
+	if !mayHaveInexact(gjson.ParseBytes(document)) {
+		return document
+	}
+	var replace func(value any) any
+	replace = func(value any) any {
+		switch v := value.(type) {
+		case json.Number:
+			if isInexact(v) {
+				return replacement(v.String())
+			}
+		case []any:
+			for i, item := range v {
+				v[i] = replace(item)
+			}
+		case map[string]any:
+			for key, item := range v {
+				v[key] = replace(item)
+			}
+		}
+		return value
+	}
+	decoder := json.NewDecoder(bytes.NewReader(document))
+	decoder.UseNumber()
+	var value any
+	if decoder.Decode(&value) != nil {
+		return document
+	}
+	encoded, _ := json.Marshal(replace(value)) // It was decoded from JSON.
+	return encoded
+}
+
+// mayHaveInexact spares most results the decoding of their output. It says yes to what is nested, which is seldom large.
+func mayHaveInexact(object gjson.Result) bool {
+	for _, value := range object.ForEach {
+		if value.Type == gjson.JSON || value.Type == gjson.Number && isInexact(json.Number(value.Raw)) {
+			return true
+		}
+	}
+	return false
 }

@@ -2,7 +2,7 @@ package process
 
 import "time"
 
-// OLDPackage clock measures time without the pauses in which this process could not run, as when a container is frozen or
+// This file measures time without the pauses in which this process could not run, as when a container is frozen or
 // a virtual machine is moved. A paused command could not run either, so a pause must not end it.
 
 // tolerance is how late a reading may be before the rest of the wait counts as a pause.

@@ -42,7 +42,7 @@ func ConnectProxyPair() ([2]int, error) {
 
 // OpenConnectProxy takes over the descriptor of an end.
 func OpenConnectProxy(fd int) (*ConnectProxy, error) {
-	file := os.NewFile(uintptr(fd), "door")
+	file := os.NewFile(uintptr(fd), "connect proxy")
 	defer file.Close()
 	conn, err := net.FileConn(file)
 	if err != nil {

@@ -1,18 +1,20 @@
+// Package process is what every process of this binary needs: starting the binary again as a helper and talking to it,
+// acting as another user, reading /proc, a clock that leaves out pauses, and the log.
 package process
 
 import (
 	"context"
 	"errors"
+	"net/netip"
 	"os"
 	"runtime"
 	"syscall"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/fault"
 )
-
-// OLDPackage ipc starts this binary again as a helper process, and connects the two.
 
 // SelfPath is the running binary. On Linux it stays so after the file has been replaced.
 var SelfPath = func() string {
@@ -34,7 +36,7 @@ func StartCommand(execute func() error) error {
 	}.Do(context.Background(), func(int) error { return execute() })
 }
 
-// OLDPackage logging is the log of the plugin and its supervisors: hclog's JSON lines on stderr, which a host passes on to
+// The plugin and its supervisors log hclog's JSON lines on stderr, which a host passes on to
 // its own logger.
 
 // Stderr is the process's own stderr. go-plugin replaces os.Stderr by a pipe that not every host reads.
@@ -43,4 +45,15 @@ var Stderr = os.Stderr
 // NewLogger returns a logger for a part of the adapter.
 func NewLogger(name string) hclog.Logger {
 	return hclog.New(&hclog.LoggerOptions{Name: name, Level: hclog.Info, Output: Stderr, JSONFormat: true})
+}
+
+// The connect proxy is how a sandbox's init process asks its supervisor for a socket outside. It has no rules of its own.
+
+// ConnectRequest is one connect of the command's.
+type ConnectRequest struct {
+	To     netip.AddrPort
+	IsIPv6 bool
+	// FoundNobody is true when the address was the sandbox's own, and nothing listens there. That is only to be noted.
+	FoundNobody bool
+	id          uint32
 }

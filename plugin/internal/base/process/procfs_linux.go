@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// OLDPackage procfs reads processes from Linux's /proc. Its pids are those of the caller's namespace, even where /proc was
+// This file reads processes from Linux's /proc. Its pids are those of the caller's namespace, even where /proc was
 // mounted in an outer one.
 
 // clockTick is the unit of the times in /proc, on every architecture that Go supports.

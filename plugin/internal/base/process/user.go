@@ -8,8 +8,6 @@ import (
 	"strings"
 )
 
-// OLDPackage identity is the user that a run drops to.
-
 // User is an account to run as. A nil *User is the plugin's own.
 type User struct {
 	Name, Home string

@@ -1,3 +1,4 @@
+// Package scan reads a command's output as it streams: it finds JSON objects in it, and removes terminal sequences.
 package scan
 
 import (
@@ -9,7 +10,7 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// OLDPackage jsonscan finds the JSON objects in a stream of output, among any other text, in one pass and in bounded
+// This file finds the JSON objects in a stream of output, among any other text, in one pass and in bounded
 // memory. It only matches brackets: whoever takes an object checks its syntax.
 
 const (

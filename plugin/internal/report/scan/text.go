@@ -7,8 +7,6 @@ import (
 	"unicode/utf8"
 )
 
-// OLDPackage plaintext turns output that was meant for a terminal into text.
-
 const escape, bell = '\x1b', '\a'
 
 // appendWithoutSequences appends output without its control sequences and bells. A sequence that starts its line again

@@ -1,5 +1,0 @@
-package adapterdir
-
-import "os"
-
-func giveToOwner(*os.Root, ...string) error { return nil }
