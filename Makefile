@@ -73,8 +73,8 @@ bench: package $(PAPERCLIP) $(BUBBLEWRAP) $(SANDBOX_RUNTIME) $(SERVERS) $(KUBERN
 
 FUZZTIME ?= 3m
 fuzz:
-	for package in shared/mask plugin/internal/request/config plugin/internal/report/structured plugin/internal/report/agent plugin/internal/report/cause cmd/internal/cli; do \
-		for target in $$(go test -list ^Fuzz ./$$package | grep ^Fuzz); do go test -run '^$$' -fuzz $$target -fuzztime $(FUZZTIME) -fuzzminimizetime 10x ./$$package || exit; done; done
+	for package in shared/mask plugin/internal/config plugin/internal/report plugin/internal/report/agent cmd/internal/cli; do \
+		for target in $$(go test -list ^Fuzz ./$$package | grep ^Fuzz); do go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 10x ./$$package || exit; done; done
 
 lint: $(GOLANGCI_LINT) $(BUF) .ci/node_modules examples/node-host/node_modules
 	for target in $(TARGETS); do GOOS=$${target%/*} GOARCH=$${target#*/} go vet ./... || exit; done
@@ -87,7 +87,7 @@ lint: $(GOLANGCI_LINT) $(BUF) .ci/node_modules examples/node-host/node_modules
 
 generate: $(BUF) $(PROTOC_GEN_GO) $(PROTOC_GEN_GRPC)
 	cd shared/transport && PATH=$(dir $(PROTOC_GEN_GO)):$(dir $(PROTOC_GEN_GRPC)):"$$PATH" $(BUF) generate
-	go test -count=1 -run TestPublishedSchemas ./plugin/internal/request/schema -update
+	go test -count=1 -run TestPublishedSchemas ./plugin/internal/config -update
 
 check-generated: generate
 	git diff --exit-code -- shared/transport/internal docs/schemas

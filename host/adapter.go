@@ -28,7 +28,8 @@ type hostedAdapter struct {
 // Registry lets package paperclip keep a run listed while it is delivered.
 func (a *hostedAdapter) Registry() *runs.Registry { return a.host.runs }
 
-// withPlugin makes a call on the active plugin, and again on its successor while call fails with an error that is repeatable.
+// withPlugin makes a call on the active plugin, and again on its successor while call fails with an error that is
+// repeatable.
 func (a *hostedAdapter) withPlugin(ctx context.Context, repeatable error, call func(*instance) error) error {
 	if address := a.host.options.Attach; address != "" {
 		attached, err := launch.Attach(ctx, address)
@@ -89,18 +90,23 @@ func (a *hostedAdapter) TestEnvironment(ctx context.Context, req shared.Request)
 		report, err = plugin.Adapter.TestEnvironment(ctx, req)
 		if a.host.hasPolicy() && !slices.Contains(plugin.Description.Capabilities, shared.CapabilityPolicy) {
 			report.Checks = append(report.Checks, shared.Check{
-				Code: "policy_not_applied", Level: shared.LevelWarn, Message: fmt.Sprintf("The %s adapter does not apply the operator's policy.", a.adapterType),
+				Code:    "policy_not_applied",
+				Level:   shared.LevelWarn,
+				Message: fmt.Sprintf("The %s adapter does not apply the operator's policy.", a.adapterType),
 			})
 		}
 		return err
 	})
 	for _, message := range unresolved {
-		report.Checks = append(report.Checks, shared.Check{Code: "secret_unresolved", Level: shared.LevelError, Message: message})
+		report.Checks = append(report.Checks,
+			shared.Check{Code: "secret_unresolved", Level: shared.LevelError, Message: message})
 	}
 	return report, err
 }
 
-func (a *hostedAdapter) Execute(ctx context.Context, req shared.Request, sink shared.Sink) (result shared.Result, err error) {
+func (a *hostedAdapter) Execute(
+	ctx context.Context, req shared.Request, sink shared.Sink,
+) (result shared.Result, err error) {
 	ctx, end, err := a.host.begin(ctx)
 	if err != nil {
 		return result, err
@@ -140,7 +146,9 @@ func (a *hostedAdapter) Execute(ctx context.Context, req shared.Request, sink sh
 
 var errSinkPanicked = errors.New("its sink panicked")
 
-func (a *hostedAdapter) execute(ctx context.Context, req shared.Request, unresolved []string, entry *runs.Entry, sink shared.Sink) (result shared.Result, err error) {
+func (a *hostedAdapter) execute(
+	ctx context.Context, req shared.Request, unresolved []string, entry *runs.Entry, sink shared.Sink,
+) (result shared.Result, err error) {
 	if len(unresolved) > 0 && ctx.Err() == nil {
 		return shared.Refusal(shared.CodeInvalidConfig, unresolved[0]), nil
 	}
@@ -169,7 +177,8 @@ func (a *hostedAdapter) execute(ctx context.Context, req shared.Request, unresol
 	case asked != nil:
 		return result, err
 	case ctx.Err() != nil:
-		return shared.Refusal(shared.CodeCancelled, "Cancelled before the run started."), nil //nolint:nilerr // A cancel is a result.
+		//nolint:nilerr // A cancel is a result.
+		return shared.Refusal(shared.CodeCancelled, "Cancelled before the run started."), nil
 	case errors.Is(err, transport.ErrNotSent):
 		return shared.Result{}, unavailable(a.adapterType, "%v", err)
 	default:
@@ -189,7 +198,8 @@ func complete(result shared.Result, version string, elapsed time.Duration) share
 // withCause ends a cancelled run's message with the cause of its context's end, which does not cross to the plugin.
 func withCause(ctx context.Context, result shared.Result) shared.Result {
 	cause := context.Cause(ctx)
-	if result.ErrorCode == shared.CodeCancelled && cause != nil && cause != context.Canceled { //nolint:errorlint // A wrapping error says more.
+	//nolint:errorlint // A wrapping error says more.
+	if result.ErrorCode == shared.CodeCancelled && cause != nil && cause != context.Canceled {
 		result.ErrorMessage = fmt.Sprintf("%s: %v.", strings.TrimSuffix(result.ErrorMessage, "."), cause)
 	}
 	return result
@@ -200,7 +210,8 @@ func ResultOf(err error) shared.Result {
 	if errors.Is(err, ErrUnavailable) || errors.Is(err, ErrClosed) {
 		return shared.Refusal(shared.CodeSpawnFailed, fmt.Sprintf("The run could not start: %v", err))
 	}
-	result := shared.Refusal(shared.CodePluginLost, fmt.Sprintf("The plugin gave no result, so the run's outcome is unknown: %v", err))
+	result := shared.Refusal(shared.CodePluginLost,
+		fmt.Sprintf("The plugin gave no result, so the run's outcome is unknown: %v", err))
 	result.NotStarted = false
 	return result
 }
@@ -248,8 +259,12 @@ func lostResult(plugin *instance, entry *runs.Entry, kill <-chan struct{}) share
 	encoded, _ := json.Marshal(details)
 	return shared.Result{
 		ErrorCode: shared.CodePluginLost,
-		ErrorMessage: fmt.Sprintf("The %s plugin was lost during the run (%s), so the run's outcome is unknown. %s Check what it had done before you run it again.",
-			plugin.Description.Type, how, state),
+		ErrorMessage: fmt.Sprintf(
+			"The %s plugin was lost during the run (%s), so the run's outcome is unknown. %s Check what it had done before you run it again.",
+			plugin.Description.Type,
+			how,
+			state,
+		),
 		ResultJSON: encoded,
 	}
 }

@@ -62,7 +62,8 @@ func BenchmarkSandboxed10000Chmods(b *testing.B) {
 	const line = "touch f; yes f | head -n 10000 | xargs chmod 600"
 	dir := b.TempDir()
 	config, _ := json.Marshal(map[string]any{"command": line, "shell": true, "sandbox": true})
-	testbed.InTurns(b, 1, benchRun(b, shared.Request{Config: config, BaseDir: dir}), bareRun(b, "sh", "-c", `cd "$0"; `+line, dir))
+	testbed.InTurns(b, 1, benchRun(b, shared.Request{Config: config, BaseDir: dir}),
+		bareRun(b, "sh", "-c", `cd "$0"; `+line, dir))
 }
 
 // Here "bare" is the same download in a sandbox with the machine's network.
@@ -74,7 +75,13 @@ func BenchmarkDownloadOf1GiBFromAListedHost(b *testing.B) {
 		}
 	})
 	download := func(network string) func() {
-		config, _ := json.Marshal(map[string]any{"commandLine": "curl -sS -o /dev/null gopher://localhost:" + port, "sandbox.network": network, "inheritEnv": false})
+		config, _ := json.Marshal(
+			map[string]any{
+				"commandLine":     "curl -sS -o /dev/null gopher://localhost:" + port,
+				"sandbox.network": network,
+				"inheritEnv":      false,
+			},
+		)
 		return benchRun(b, shared.Request{Config: config, BaseDir: b.TempDir()})
 	}
 	testbed.InTurns(b, 1, download("localhost:"+port), download("all"))
@@ -95,7 +102,8 @@ func BenchmarkLogsWith20Secrets(b *testing.B) {
 	const line = "yes '2030-01-31T09:00:00Z INFO loaded batch 4711 into warehouse.orders in 12 ms' | head -c 67108864"
 	env := map[string]string{}
 	for i := range 20 {
-		env[fmt.Sprintf("SERVICE%d_TOKEN", i)] = fmt.Sprintf("%c%c-made-up/%016x", 'a'+i, 'A'+i, uint64(i+1)*0x9E3779B97F4A7C15)
+		env[fmt.Sprintf("SERVICE%d_TOKEN", i)] = fmt.Sprintf("%c%c-made-up/%016x", 'a'+i, 'A'+i,
+			uint64(i+1)*0x9E3779B97F4A7C15)
 	}
 	config, _ := json.Marshal(map[string]any{"command": line, "shell": true, "env": env})
 	testbed.InTurns(b, 1, benchRun(b, shared.Request{Config: config}), bareRun(b, "sh", "-c", line))
@@ -117,10 +125,13 @@ func BenchmarkLogsWithManyOrLargeSecrets(b *testing.B) {
 			key += secret(48) + "\n"
 		}
 	}
-	config := []byte(`{"shell":true,"command":"yes '2030-01-31T09:00:00Z INFO loaded batch 4711 into warehouse.orders in 12 ms' | head -c 16777216"}`)
+	config := []byte(
+		`{"shell":true,"command":"yes '2030-01-31T09:00:00Z INFO loaded batch 4711 into warehouse.orders in 12 ms' | head -c 16777216"}`,
+	)
 	for name, secrets := range map[string][]string{"1000": many, "30KB-key": {key}, "30KB-line": {secret(22_500)}} {
 		b.Run(name, func(b *testing.B) {
-			testbed.InTurns(b, 1, benchRun(b, shared.Request{Config: config, Secrets: secrets}), benchRun(b, shared.Request{Config: config, Secrets: []string{secret(24)}}))
+			testbed.InTurns(b, 1, benchRun(b, shared.Request{Config: config, Secrets: secrets}),
+				benchRun(b, shared.Request{Config: config, Secrets: []string{secret(24)}}))
 		})
 	}
 }
@@ -133,7 +144,8 @@ func BenchmarkSecretIn30MiBOfContext(b *testing.B) {
 		"one-value":   `{"thread":"` + strings.Repeat(`Load the orders\n`, size/17) + secret + `"}`,
 	} {
 		b.Run(name, func(b *testing.B) {
-			run := benchRun(b, shared.Request{Config: []byte(`{"command":"/bin/true"}`), Context: []byte(context), AuthToken: secret})
+			run := benchRun(b,
+				shared.Request{Config: []byte(`{"command":"/bin/true"}`), Context: []byte(context), AuthToken: secret})
 			for b.Loop() {
 				run()
 			}

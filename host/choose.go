@@ -40,11 +40,13 @@ func choose(s situation) choice {
 		current = nil
 	}
 	best := bestOf(possible, false)
-	if current != nil && isOverwritten(current.candidate, s.candidates) && (best == nil || !best.outranks(current.candidate)) {
+	if current != nil && isOverwritten(current.candidate, s.candidates) &&
+		(best == nil || !best.outranks(current.candidate)) {
 		return choice{serve: current}
 	}
 	identifying := slices.ContainsFunc(possible, func(c *candidate) bool {
-		return c.release == nil && c.failures == 0 && c.launching() && !c.fallback && s.now.Sub(c.launchingSince) < identifyWait
+		return c.release == nil && c.failures == 0 && c.launching() && !c.fallback &&
+			s.now.Sub(c.launchingSince) < identifyWait
 	})
 	var toLaunch []*candidate
 	if best == nil && !identifying {
@@ -59,7 +61,8 @@ func choose(s situation) choice {
 		return choice{serve: best.running, launch: toLaunch}
 	}
 	toLaunch = append(toLaunch, s.retries(possible)...)
-	if len(toLaunch) > 0 || slices.ContainsFunc(possible, func(c *candidate) bool { return c.launching() && c.failures == 0 }) {
+	if len(toLaunch) > 0 ||
+		slices.ContainsFunc(possible, func(c *candidate) bool { return c.launching() && c.failures == 0 }) {
 		return choice{serve: current, launch: toLaunch}
 	}
 	return choice{noneWorks: true}
@@ -106,7 +109,8 @@ func (s situation) retries(possible []*candidate) (due []*candidate) {
 	return due
 }
 
-// mayHaveBeenKilled gives one that is known to be the right plugin a second of attempts, and a few however slow they are.
+// mayHaveBeenKilled gives one that is known to be the right plugin a second of attempts, and a few however slow they
+// are.
 func (s situation) mayHaveBeenKilled(c *candidate) bool {
 	const few = 3
 	_, needsMending := errors.AsType[launch.SetupError](c.failure)

@@ -70,7 +70,8 @@ func TestReleasedAndCurrentProgramsMix(t *testing.T) {
 		for _, args := range [][]string{{"agent.json", "--secrets-env"}, {"--", "sh", "-c", `echo '{"summary":"s"}'; exit 3`}, {"--", "./missing"}} {
 			all = append(all, gjson.Get(lastLine(k.cli(program, append([]string{"run", "--json"}, args...)...)), "result"))
 		}
-		return append(all, gjson.Get(k.cli(program, "check", "--json", "agent.json", "--secrets-env"), "{status,checks.#.code}"))
+		return append(all,
+			gjson.Get(k.cli(program, "check", "--json", "agent.json", "--secrets-env"), "{status,checks.#.code}"))
 	}
 	released := outcomes(testbed.Last.Host(t))
 	k.mentions(released[0].Get("resultJson.stdout").Str, "one two plain *** input job")

@@ -24,9 +24,12 @@ func TestResultHasTypedFiguresFromAnyRelease(t *testing.T) {
 		installed, err := k.Install(t.Context(), plugin)
 		k.must(err)
 		k.untilServing(installed.Version)
-		r := k.run(`{"command":"python3","args":["-c","import time\nb = b'x' * (50 << 20)\nwhile time.process_time() < 0.2: pass"]}`)
-		if r.AdapterVersion != installed.Version || r.CPU < 200*time.Millisecond || r.Duration < 200*time.Millisecond || r.PeakMemoryBytes < 50<<20 {
-			t.Errorf("%s gave %q, a duration of %v, %v of CPU and %d bytes", installed.Version, r.AdapterVersion, r.Duration, r.CPU, r.PeakMemoryBytes)
+		r := k.run(
+			`{"command":"python3","args":["-c","import time\nb = b'x' * (50 << 20)\nwhile time.process_time() < 0.2: pass"]}`)
+		if r.AdapterVersion != installed.Version || r.CPU < 200*time.Millisecond || r.Duration < 200*time.Millisecond ||
+			r.PeakMemoryBytes < 50<<20 {
+			t.Errorf("%s gave %q, a duration of %v, %v of CPU and %d bytes", installed.Version, r.AdapterVersion, r.Duration,
+				r.CPU, r.PeakMemoryBytes)
 		}
 
 		t.Setenv("OF_THE_HOST", "inherited")
@@ -42,7 +45,8 @@ func TestCancelNamesItsCauseAndKillEndsTheContext(t *testing.T) {
 	k := withOddPlugin(t, host.Options{})
 	ctx, cancel := context.WithCancelCause(t.Context())
 	req := shared.Request{Config: []byte(`"wait"`)}
-	k.want(k.execute(ctx, req, func(string) { cancel(errors.New("the night is over")) }), shared.CodeCancelled, "Cancelled: the night is over.")
+	k.want(k.execute(ctx, req, func(string) { cancel(errors.New("the night is over")) }), shared.CodeCancelled,
+		"Cancelled: the night is over.")
 	kill := make(chan struct{})
 	req.Kill = kill
 	k.want(k.execute(t.Context(), req, func(string) { close(kill) }), shared.CodeCancelled, "Cancelled.")
@@ -90,7 +94,8 @@ func TestFailedStartNamesTheRealCause(t *testing.T) {
 func TestAnyAdapterIsMasked(t *testing.T) {
 	k := withOddPlugin(t, host.Options{})
 	var stdout string
-	result := k.execute(t.Context(), shared.Request{Config: []byte(`"leak"`), AuthToken: "made-up-token"}, func(out string) { stdout += out })
+	result := k.execute(t.Context(), shared.Request{Config: []byte(`"leak"`), AuthToken: "made-up-token"},
+		func(out string) { stdout += out })
 	if stdout != "***" || result.Summary != "***" {
 		t.Errorf("the stdout is %q, and the summary %q", stdout, result.Summary)
 	}

@@ -23,7 +23,8 @@ func Example() {
 	defer h.Close()
 
 	req := shared.Request{Config: []byte(`{"command":"echo","args":["hello"]}`)}
-	result, err := h.Adapter("process").Execute(context.Background(), req, func(event shared.Event) { fmt.Print(string(event.Stdout)) })
+	result, err := h.Adapter("process").
+		Execute(context.Background(), req, func(event shared.Event) { fmt.Print(string(event.Stdout)) })
 	fmt.Println(result.Summary, err)
 }
 

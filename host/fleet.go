@@ -42,8 +42,14 @@ type fleet struct {
 
 func newFleet(dir, fallback adapterdir.Dir, options Options) *fleet {
 	f := &fleet{
-		dir: dir, fallback: fallback, logger: options.Logger, startTimeout: options.StartTimeout,
-		active: map[string]*instance{}, waiting: map[string]int{}, instances: map[*instance]struct{}{}, changed: make(chan struct{}),
+		dir:          dir,
+		fallback:     fallback,
+		logger:       options.Logger,
+		startTimeout: options.StartTimeout,
+		active:       map[string]*instance{},
+		waiting:      map[string]int{},
+		instances:    map[*instance]struct{}{},
+		changed:      make(chan struct{}),
 	}
 	f.ctx, f.stop = context.WithCancel(context.Background())
 	f.workers.Go(f.watch)
@@ -156,11 +162,19 @@ func (f *fleet) reconcile() {
 
 // launch starts a candidate in the background, unless it is unfit, up, on its way or backing off.
 func (f *fleet) launch(c *candidate, runWaiting bool) {
-	if c.Problem != nil || c.running != nil || c.launching() || c.untilDue(runWaiting, time.Now()) > 0 || f.ctx.Err() != nil {
+	if c.Problem != nil || c.running != nil || c.launching() || c.untilDue(runWaiting, time.Now()) > 0 ||
+		f.ctx.Err() != nil {
 		return
 	}
 	c.launchingSince = time.Now()
-	spec := launch.Spec{Path: c.Path, SHA256: c.Record.SHA256, AdaptersDir: string(f.dir), Replaceable: !c.fallback, Timeout: f.startTimeout, Logger: f.logger}
+	spec := launch.Spec{
+		Path:        c.Path,
+		SHA256:      c.Record.SHA256,
+		AdaptersDir: string(f.dir),
+		Replaceable: !c.fallback,
+		Timeout:     f.startTimeout,
+		Logger:      f.logger,
+	}
 	f.workers.Go(func() {
 		started, err := launch.Start(f.ctx, spec)
 		if plugin := f.launched(c, started, err); plugin != nil {

@@ -36,12 +36,15 @@ func TestHostedAdapterConforms(t *testing.T) {
 }
 
 func TestSecretsAreResolvedAndMasked(t *testing.T) {
-	k := withPlugin(t, host.Options{Secrets: host.SecretResolverFunc(func(_ context.Context, ref host.SecretRef) (string, error) {
-		if ref != (host.SecretRef{ID: "db", Version: "3"}) {
-			return "", errors.New("the vault has none")
-		}
-		return `made "up" \ value`, nil
-	})})
+	k := withPlugin(
+		t,
+		host.Options{Secrets: host.SecretResolverFunc(func(_ context.Context, ref host.SecretRef) (string, error) {
+			if ref != (host.SecretRef{ID: "db", Version: "3"}) {
+				return "", errors.New("the vault has none")
+			}
+			return `made "up" \ value`, nil
+		})},
+	)
 	const config = ` {"shell":true, "command":"echo \"$A\" ${#A} $N $1 \"$B\"", "args":[1.50],
 		"env": {"A": {"type":"secret_ref","secretId":"db","version":3}, "N": 1.0, "B": {"version":"3","secretId":"db","type":"secret_ref"}}}`
 	if result := k.run(config); result.Summary != "*** 17 1.0 1.50 ***" {
@@ -49,7 +52,9 @@ func TestSecretsAreResolvedAndMasked(t *testing.T) {
 	}
 	missing := strings.Replace(config, `"db"`, `"other"`, 1)
 	k.want(k.run(missing), shared.CodeInvalidConfig, "env.A", `"other"`, "the vault has none")
-	if report, err := k.Adapter("process").TestEnvironment(t.Context(), shared.Request{Config: []byte(missing)}); err != nil || report.Status() != "fail" {
+	if report, err := k.Adapter("process").
+		TestEnvironment(t.Context(), shared.Request{Config: []byte(missing)}); err != nil ||
+		report.Status() != "fail" {
 		t.Errorf("the test gave %+v, %v", report, err)
 	}
 }
@@ -129,7 +134,12 @@ func TestSupervisorKeepsTheSlotOfADeadPlugin(t *testing.T) {
 	k.write("policy.json", []byte(`{"maxConcurrentRuns":1}`))
 	other := k.otherHost()
 	k.must(syscall.Mkfifo(k.work+"/resume", 0o600))
-	req := shared.Request{BaseDir: k.work, Config: []byte(`{"shell":true,"graceSec":9999,"command":"trap 'cat resume; rm busy; exit' TERM; touch busy; echo $$; while :; do sleep 0.05; done"}`)}
+	req := shared.Request{
+		BaseDir: k.work,
+		Config: []byte(
+			`{"shell":true,"graceSec":9999,"command":"trap 'cat resume; rm busy; exit' TERM; touch busy; echo $$; while :; do sleep 0.05; done"}`,
+		),
+	}
 	k.want(k.execute(t.Context(), req, func(out string) {
 		plugin := testbed.Ancestors(testbed.PIDs(out)[0], os.Getpid())[1]
 		k.must(syscall.Kill(plugin, syscall.SIGKILL))
@@ -198,13 +208,16 @@ func TestCloseCannotHang(t *testing.T) {
 
 func TestFrozenPluginIsReplaced(t *testing.T) {
 	k := withPlugin(t, host.Options{})
-	k.want(k.execute(t.Context(), k.shell(daemonLine), func(string) { _ = syscall.Kill(pluginPIDs()[0], syscall.SIGSTOP) }), shared.CodePluginLost)
+	k.want(
+		k.execute(t.Context(), k.shell(daemonLine), func(string) { _ = syscall.Kill(pluginPIDs()[0], syscall.SIGSTOP) }),
+		shared.CodePluginLost)
 	k.wantServing("1.0.0")
 }
 
 func TestMisbehavingPlugin(t *testing.T) {
 	k := withOddPlugin(t, host.Options{FallbackDir: testbed.Dir(t)})
-	_, err := k.Adapter("process").Execute(t.Context(), shared.Request{Config: []byte(`"panic"`), AuthToken: "made-up-token"}, nil)
+	_, err := k.Adapter("process").
+		Execute(t.Context(), shared.Request{Config: []byte(`"panic"`), AuthToken: "made-up-token"}, nil)
 	if err == nil || !strings.Contains(err.Error(), "panicked") || strings.Contains(err.Error(), "made-up") {
 		t.Errorf("a panic gave the error %v", err)
 	}
@@ -231,7 +244,8 @@ func TestConfinementIsNeverServedByAPluginThatLacksIt(t *testing.T) {
 	k.write("policy.json", []byte(`{"allowCommands":[]}`))
 	k.want(k.run(`{}`), shared.CodePolicyDenied, `"policy" capability`)
 	k.must(k.Use(t.Context(), "process", "1.0.0"))
-	testbed.Until(t, "the policy to be applied", func() bool { return strings.Contains(k.run(`{"command":"true"}`).ErrorMessage, "allowCommands") })
+	testbed.Until(t, "the policy to be applied",
+		func() bool { return strings.Contains(k.run(`{"command":"true"}`).ErrorMessage, "allowCommands") })
 }
 
 func TestRunLimitSpansHosts(t *testing.T) {

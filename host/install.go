@@ -42,7 +42,12 @@ func (h *Host) Install(ctx context.Context, binary string) (Plugin, error) {
 		return Plugin{}, err
 	}
 	plugin, err := launch.Start(ctx, launch.Spec{
-		Path: staged, SHA256: c.Record.SHA256, AdaptersDir: string(h.dir), Replaceable: true, Timeout: h.options.StartTimeout, Logger: h.options.Logger,
+		Path:        staged,
+		SHA256:      c.Record.SHA256,
+		AdaptersDir: string(h.dir),
+		Replaceable: true,
+		Timeout:     h.options.StartTimeout,
+		Logger:      h.options.Logger,
 	})
 	if err == nil {
 		plugin.Stop()
@@ -52,7 +57,13 @@ func (h *Host) Install(ctx context.Context, binary string) (Plugin, error) {
 		return Plugin{}, fmt.Errorf("%s was not installed: %w", binary, err)
 	}
 	path, err := h.dir.Add(staged, c.Record)
-	return Plugin{Path: path, Type: c.Record.Type, Version: c.Record.Version, Protocol: c.protocol, SHA256: c.Record.SHA256}, err
+	return Plugin{
+		Path:     path,
+		Type:     c.Record.Type,
+		Version:  c.Record.Version,
+		Protocol: c.protocol,
+		SHA256:   c.Record.SHA256,
+	}, err
 }
 
 // checkDir refuses to fill a directory that hosts would then not trust. Root may fill another user's.
@@ -118,8 +129,8 @@ func (h *Host) unpin(ctx context.Context, adapterType string) error {
 	return err
 }
 
-// Remove deletes a release from the adapters directory, unless it is pinned. Live hosts move to the next one, and its runs
-// in flight finish.
+// Remove deletes a release from the adapters directory, unless it is pinned. Live hosts move to the next one, and its
+// runs in flight finish.
 func (h *Host) Remove(ctx context.Context, adapterType, release string) error {
 	wanted, err := version.NewSemver(release)
 	if err != nil {
@@ -131,7 +142,9 @@ func (h *Host) Remove(ctx context.Context, adapterType, release string) error {
 	}
 	err = fmt.Errorf("%s %s is not in %s (adapter-host list shows what there is)", adapterType, release, h.dir)
 	for _, plugin := range plugins {
-		if found, invalid := version.NewSemver(plugin.Version); invalid != nil || plugin.Type != adapterType || !found.Equal(wanted) || plugin.Fallback {
+		if found, invalid := version.NewSemver(
+			plugin.Version); invalid != nil || plugin.Type != adapterType || !found.Equal(wanted) ||
+			plugin.Fallback {
 			continue
 		}
 		if plugin.Pinned {
@@ -163,7 +176,8 @@ func (f *fleet) activate(adapterType string, waitingSince time.Time) (*instance,
 	f.active[adapterType] = plugin
 	if plugin != nil && plugin != s.current {
 		plugin.wasActive = true
-		f.logger.Info("using a plugin", "type", adapterType, "version", plugin.Description.Version, "protocol", plugin.Protocol, "path", plugin.candidate.Path)
+		f.logger.Info("using a plugin", "type", adapterType, "version", plugin.Description.Version, "protocol",
+			plugin.Protocol, "path", plugin.candidate.Path)
 	}
 	if chosen.noneWorks {
 		return nil, f.explainNone(s)
@@ -192,10 +206,12 @@ func (f *fleet) explainNone(s situation) error {
 		}
 	}
 	if s.pin != nil {
-		return unavailable(s.adapterType, "it is pinned to %s, and %s has no working plugin of that version%s; install it, or run: adapter-host use %s latest",
+		return unavailable(s.adapterType,
+			"it is pinned to %s, and %s has no working plugin of that version%s; install it, or run: adapter-host use %s latest",
 			s.pin, f.dir, &skipped, s.adapterType)
 	}
-	return unavailable(s.adapterType, "there is none that works in %s or %s%s; add one with: adapter-host install BINARY", f.dir, f.fallback, &skipped)
+	return unavailable(s.adapterType, "there is none that works in %s or %s%s; add one with: adapter-host install BINARY",
+		f.dir, f.fallback, &skipped)
 }
 
 func unavailable(adapterType, format string, args ...any) error {

@@ -26,7 +26,8 @@ func TestNoAdapterIgnoresConfinement(t *testing.T) {
 		k.must(err)
 		k.want(result, shared.CodeSandboxUnavailable, "http_check adapter 1.0.0 lacks")
 	}
-	report, err := k.Adapter("http_check").TestEnvironment(t.Context(), shared.Request{Config: []byte(`{"url":"http://127.0.0.1:1"}`)})
+	report, err := k.Adapter("http_check").
+		TestEnvironment(t.Context(), shared.Request{Config: []byte(`{"url":"http://127.0.0.1:1"}`)})
 	k.must(err)
 	k.mentions(fmt.Sprint(report), "does not apply the operator's policy")
 }
@@ -49,7 +50,8 @@ func TestAttachToAPluginThatWasStartedByHand(t *testing.T) {
 	second, err := host.New(host.Options{Dir: k.dir, Attach: address})
 	k.must(err)
 	defer second.Close()
-	result, err := second.Adapter("process").Execute(t.Context(), shared.Request{Config: []byte(`"leak"`), AuthToken: "made-up-token"}, nil)
+	result, err := second.Adapter("process").
+		Execute(t.Context(), shared.Request{Config: []byte(`"leak"`), AuthToken: "made-up-token"}, nil)
 	k.must(err)
 	if result.Summary != "***" {
 		t.Errorf("a second host got %+v", result)

@@ -27,13 +27,20 @@ func pipelineHost(t *testing.T) (h *host.Host, dir string) {
 
 func TestNoInputsNameLeavesItsFolder(t *testing.T) {
 	h, _ := pipelineHost(t)
-	req := shared.Request{Config: []byte(`{"command":"cd $PAPERCLIP_INPUTS_DIR; find . -type f | LC_ALL=C sort | cut -c 3-","shell":true}`)}
+	req := shared.Request{
+		Config: []byte(`{"command":"cd $PAPERCLIP_INPUTS_DIR; find . -type f | LC_ALL=C sort | cut -c 3-","shell":true}`),
+	}
 	for _, name := range []string{"../../x", "/etc/passwd", "..", ".", "", "-rf", ".env", "a\nb\x00", `c\d`, "A.csv", "a.csv", "a-2.csv", "a.csv", "subtask-001", strings.Repeat("é", 300) + ".csv"} {
 		req.Inputs = append(req.Inputs, shared.Input{Name: name, Path: "pipeline_test.go"})
 	}
 	req.Subtasks = []shared.SubtaskResult{{Inputs: req.Inputs[:1]}}
-	want := "A.csv _ _-rf _. _.. _.._.._x _.env _etc_passwd _subtask-001 a-2-2.csv a-2.csv a-3.csv a_b_ c_d subtask-001/_.._.._x " + strings.Repeat("é", 100) + ".csv"
-	if result, err := h.Adapter("process").Execute(t.Context(), req, nil); err != nil || strings.ReplaceAll(result.Summary, "\n", " ") != want {
+	want := "A.csv _ _-rf _. _.. _.._.._x _.env _etc_passwd _subtask-001 a-2-2.csv a-2.csv a-3.csv a_b_ c_d subtask-001/_.._.._x " + strings.Repeat(
+		"é",
+		100,
+	) + ".csv"
+	if result, err := h.Adapter("process").
+		Execute(t.Context(), req, nil); err != nil ||
+		strings.ReplaceAll(result.Summary, "\n", " ") != want {
 		t.Errorf("got %q, %v", result.Summary, err)
 	}
 }
@@ -44,7 +51,9 @@ func TestAnEmptyStateCrossesTheWire(t *testing.T) {
 		"":  {Config: []byte(`{"command":"cat $PAPERCLIP_STATE_FILE","shell":true,"state":true}`)},
 		"7": {Config: []byte(`{"command":"cat $PAPERCLIP_STATE_FILE; : > $PAPERCLIP_STATE_FILE","shell":true}`), State: []byte("7")},
 	} {
-		if result, err := h.Adapter("process").Execute(t.Context(), req, nil); err != nil || result.Summary != given || result.State == nil || len(result.State) > 0 {
+		if result, err := h.Adapter("process").
+			Execute(t.Context(), req, nil); err != nil || result.Summary != given || result.State == nil ||
+			len(result.State) > 0 {
 			t.Errorf("got %+v, %v", result, err)
 		}
 	}
@@ -82,7 +91,9 @@ func TestInputsPastTheirLimitsAreRefused(t *testing.T) {
 		"2 GiB":             {Inputs: input, Subtasks: []shared.SubtaskResult{{Inputs: input}}},
 	} {
 		req.Config = []byte(`{"command":"true"}`)
-		if result, _ := h.Adapter("process").Execute(t.Context(), req, nil); !result.NotStarted || !strings.Contains(result.ErrorMessage, want) {
+		if result, _ := h.Adapter("process").
+			Execute(t.Context(), req, nil); !result.NotStarted ||
+			!strings.Contains(result.ErrorMessage, want) {
 			t.Errorf("the result is %+v, want %s", result, want)
 		}
 	}

@@ -53,7 +53,8 @@ func TestReleasedExamplesRun(t *testing.T) {
 	defer site.Close()
 	k.goTool("build", "-o", k.work+"/http-check", examples+"http-check/main.go")
 	k.cli(testbed.Host(t), "install", k.work+"/http-check")
-	k.mentions(k.output(`{"url": "`+site.URL+`"}`, testbed.Host(t), "--dir", k.dir, "run", "--type", "http_check", "-"), "is up (200)")
+	k.mentions(k.output(`{"url": "`+site.URL+`"}`, testbed.Host(t), "--dir", k.dir, "run", "--type", "http_check", "-"),
+		"is up (200)")
 
 	// The Node host finds its packages and the protocol's file beside it.
 	modules, _ := filepath.Abs("../examples/node-host/node_modules")
@@ -62,7 +63,8 @@ func TestReleasedExamplesRun(t *testing.T) {
 	k.mentions(k.output("", "node", "examples/node-host/host.mjs", testbed.Plugin(t, "1.0.0"), config), "hosted")
 
 	for _, agent := range []string{"shell", "instructions"} {
-		k.output("", binaries+"/adapter-host", "run", examples+agent+"/agent.json", "--secrets-file", examples+"demo-secrets.env")
+		k.output("", binaries+"/adapter-host", "run", examples+agent+"/agent.json", "--secrets-file",
+			examples+"demo-secrets.env")
 	}
 }
 

@@ -43,11 +43,14 @@ func (h *Host) hasPolicy() bool {
 	return !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR)
 }
 
-// fit completes a request for the plugin that is to get it. It returns a refusal if that plugin would ignore a part of it.
+// fit completes a request for the plugin that is to get it. It returns a refusal if that plugin would ignore a part of
+// it.
 //
 // The manual promises the policy and all confinement keys for the process adapter, so a plugin of that type must have
 // them. Another adapter may mean something else by such a key, as by the user of a database, if it documents it.
-func (h *Host) fit(plugin shared.Description, req shared.Request) (_ shared.Request, refusal shared.Result, refused bool) {
+func (h *Host) fit(
+	plugin shared.Description, req shared.Request,
+) (_ shared.Request, refusal shared.Result, refused bool) {
 	if refusal, refused := tooManyInputs(req); refused {
 		return req, refusal, true
 	}
@@ -127,8 +130,11 @@ func plainName(name string) string {
 func tooManyInputs(req shared.Request) (shared.Result, bool) {
 	inputs := allInputs(req)
 	if len(inputs) > shared.MaxInputFiles {
-		return shared.Refusal(shared.CodeInvalidConfig,
-			fmt.Sprintf("The run has %d input files, and may have %d. Put them in an archive.", len(inputs), shared.MaxInputFiles)), true
+		return shared.Refusal(
+			shared.CodeInvalidConfig,
+			fmt.Sprintf("The run has %d input files, and may have %d. Put them in an archive.", len(inputs),
+				shared.MaxInputFiles),
+		), true
 	}
 	var size int64
 	for _, input := range inputs {
@@ -137,8 +143,10 @@ func tooManyInputs(req shared.Request) (shared.Result, bool) {
 		}
 	}
 	if size > shared.MaxInputBytes {
-		return shared.Refusal(shared.CodeInvalidConfig,
-			fmt.Sprintf("The run's input files have %d MiB, and may have 2 GiB together. Pass their paths instead.", size>>20)), true
+		return shared.Refusal(
+			shared.CodeInvalidConfig,
+			fmt.Sprintf("The run's input files have %d MiB, and may have 2 GiB together. Pass their paths instead.", size>>20),
+		), true
 	}
 	return shared.Result{}, false
 }
@@ -173,7 +181,9 @@ func (f SecretResolverFunc) ResolveSecret(ctx context.Context, ref SecretRef) (s
 }
 
 // resolveSecrets replaces each reference by its value, and leaves every other byte of the config as it was typed.
-func resolveSecrets(ctx context.Context, resolver SecretResolver, req shared.Request) (_ shared.Request, unresolved []string) {
+func resolveSecrets(
+	ctx context.Context, resolver SecretResolver, req shared.Request,
+) (_ shared.Request, unresolved []string) {
 	if !json.Valid(req.Config) {
 		return req, nil // The adapter says what is wrong with it.
 	}

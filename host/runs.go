@@ -40,8 +40,8 @@ type Run struct {
 	DeliveryError string `json:"deliveryError,omitempty"`
 }
 
-// Runs lists the runs under way in every live host of the directory, oldest first. With all, it adds the recent ones from
-// the journal. If a host does not answer, it returns the others' runs and an error.
+// Runs lists the runs under way in every live host of the directory, oldest first. With all, it adds the recent ones
+// from the journal. If a host does not answer, it returns the others' runs and an error.
 func (h *Host) Runs(ctx context.Context, all bool) ([]Run, error) {
 	found, err := h.runs.List(ctx, all)
 	list := make([]Run, len(found))
@@ -51,8 +51,8 @@ func (h *Host) Runs(ctx context.Context, all bool) ([]Run, error) {
 	return list, err
 }
 
-// Logs sends the end of a run's output to sink, with a warning wherever some is missing. With follow, it goes on until the
-// run has ended. A slow sink never slows the run. The start of an id will do.
+// Logs sends the end of a run's output to sink, with a warning wherever some is missing. With follow, it goes on until
+// the run has ended. A slow sink never slows the run. The start of an id will do.
 func (h *Host) Logs(ctx context.Context, id string, follow bool, sink shared.Sink) error {
 	return h.runs.Logs(ctx, id, follow, sink)
 }

@@ -42,7 +42,10 @@ func (k *kit) inBackground(req shared.Request) <-chan shared.Result {
 
 func (k *kit) logsOf(h *host.Host, id string) (text string) {
 	k.Helper()
-	k.must(h.Logs(k.Context(), id, false, func(event shared.Event) { text += event.Warning + string(event.Stdout) + string(event.Stderr) }))
+	k.must(
+		h.Logs(k.Context(), id, false,
+			func(event shared.Event) { text += event.Warning + string(event.Stdout) + string(event.Stderr) }),
+	)
 	return text
 }
 
@@ -58,13 +61,16 @@ func TestAnotherHostSeesFollowsAndStopsARun(t *testing.T) {
 
 	testbed.Until(t, "the progress", func() bool { return k.runsOf(other, false)[0].Progress != "" })
 	run := k.runsOf(other, false)[0]
-	if got := fmt.Sprint(run.ID, run.State, run.AgentName, run.TaskID, run.Task, run.Progress); got != "nightly-1runningETL ***tETL-7half ***" ||
-		run.MemoryBytes < 60<<20 || run.MemoryBytes > 100<<20 || run.CPUSec == 0 || run.HostPID != os.Getpid() || !strings.HasPrefix(run.Command, "/bin/sh -c trap") {
+	if got := fmt.Sprint(run.ID, run.State, run.AgentName, run.TaskID, run.Task,
+		run.Progress); got != "nightly-1runningETL ***tETL-7half ***" ||
+		run.MemoryBytes < 60<<20 || run.MemoryBytes > 100<<20 || run.CPUSec == 0 || run.HostPID != os.Getpid() ||
+		!strings.HasPrefix(run.Command, "/bin/sh -c trap") {
 		t.Errorf("the run is %+v", run)
 	}
 	var followed string
 	stop := sync.OnceFunc(func() {
-		if stopped, err := other.Stop(t.Context(), "night", false); err != nil || stopped.ErrorCode != shared.CodeCancelled || stopped.State != "ended" {
+		if stopped, err := other.Stop(t.Context(), "night", false); err != nil || stopped.ErrorCode != shared.CodeCancelled ||
+			stopped.State != "ended" {
 			t.Errorf("the stop gave %+v, %v", stopped, err)
 		}
 	})
@@ -76,13 +82,19 @@ func TestAnotherHostSeesFollowsAndStopsARun(t *testing.T) {
 	if past := k.logsOf(other, "nightly-1"); followed != "up ***\ncleaned\n" || past != followed {
 		t.Errorf("the output was %q when followed, and is %q now", followed, past)
 	}
-	if live, all := k.runsOf(other, false), k.runsOf(other, true); len(live) != 0 || len(all) != 1 || all[0].ErrorCode != shared.CodeCancelled {
+	if live, all := k.runsOf(
+		other,
+		false,
+	), k.runsOf(other, true); len(live) != 0 || len(all) != 1 ||
+		all[0].ErrorCode != shared.CodeCancelled {
 		t.Errorf("the runs are %+v, and with the recent ones %+v", live, all)
 	}
 	if _, err := other.Stop(t.Context(), "nightly-1", false); err == nil {
 		t.Error("a run that had ended was stopped")
 	}
-	if journal, _ := os.ReadFile(k.dir + "/runs/journal.jsonl"); len(journal) == 0 || bytes.Contains(journal, []byte("made-up-token")) {
+	if journal, _ := os.ReadFile(
+		k.dir + "/runs/journal.jsonl"); len(journal) == 0 ||
+		bytes.Contains(journal, []byte("made-up-token")) {
 		t.Errorf("the journal is %s", journal)
 	}
 }
@@ -91,7 +103,12 @@ func TestStopNeedsAnUnambiguousIDAndCanKill(t *testing.T) {
 	k := withPlugin(t, host.Options{})
 	results := map[string]<-chan shared.Result{}
 	for _, id := range []string{"run-1", "run-10"} {
-		results[id] = k.inBackground(shared.Request{RunID: id, Config: []byte(`{"command":"trap '' TERM; echo up; sleep 999","shell":true,"graceSec":9999}`)})
+		results[id] = k.inBackground(
+			shared.Request{
+				RunID:  id,
+				Config: []byte(`{"command":"trap '' TERM; echo up; sleep 999","shell":true,"graceSec":9999}`),
+			},
+		)
 	}
 	for id, mention := range map[string]string{"run": "both run-1 and run-10", "other": "no run has", "": "no run has"} {
 		_, err := k.Stop(t.Context(), id, true)
@@ -128,7 +145,11 @@ func TestARunOfAKilledHostIsLost(t *testing.T) {
 	testbed.Until(t, "the run", func() bool { runs := k.runsOf(k.Host, false); return len(runs) == 1 && runs[0].PID != 0 })
 	pid := k.runsOf(k.Host, false)[0].PID
 	_, _ = cli.Process.Kill(), cli.Wait()
-	if live, all := k.runsOf(k.Host, false), k.runsOf(k.Host, true); len(live) != 0 || len(all) != 1 || all[0].State != "lost" {
+	if live, all := k.runsOf(
+		k.Host,
+		false,
+	), k.runsOf(k.Host, true); len(live) != 0 || len(all) != 1 ||
+		all[0].State != "lost" {
 		t.Errorf("the runs are %+v, and with the recent ones %+v", live, all)
 	}
 	testbed.Until(t, "the command to end", func() bool { return !testbed.AnyAlive(pid) })
@@ -166,7 +187,8 @@ func TestRunsAreTheOwnersAlone(t *testing.T) {
 	k := withPlugin(t, host.Options{})
 	k.must(os.Mkdir(k.dir+"/runs", 0o755))
 	cli := testbed.Host(t)
-	config, _ := json.Marshal(map[string]any{"command": cli, "args": []string{"--dir", k.dir, "ps", "--all", "--json"}, "sandbox.read": k.dir})
+	config, _ := json.Marshal(
+		map[string]any{"command": cli, "args": []string{"--dir", k.dir, "ps", "--all", "--json"}, "sandbox.read": k.dir})
 	result := k.execute(t.Context(), shared.Request{RunID: "itself", Config: config, BaseDir: k.work}, nil)
 	if result.NotStarted || strings.Contains(gjson.GetBytes(result.ResultJSON, "stdout").Str, "itself") {
 		t.Errorf("a sandboxed ps gave %s %s", result.ErrorMessage, result.ResultJSON)
@@ -183,7 +205,9 @@ func TestEachRunIsLoggedTwice(t *testing.T) {
 	req.RunID = "logged"
 	k.execute(t.Context(), req, nil)
 	k.Close()
-	if got := gjson.Get(log.String(), `..#(run=="logged")#.[\@message,outcome]`).Raw; got != `[["run started"],["run ended","exit_nonzero"]]` {
+	if got := gjson.Get(
+		log.String(), `..#(run=="logged")#.[\@message,outcome]`,
+	).Raw; got != `[["run started"],["run ended","exit_nonzero"]]` {
 		t.Errorf("the lines are %s, in:\n%s", got, &log)
 	}
 }

@@ -20,10 +20,17 @@ func TestGuessesLeaveTheSessionWhole(t *testing.T) {
 	k := withPlugin(t, host.Options{})
 	rapid.Check(t, func(t *rapid.T) {
 		guess := rapid.StringMatching(`[a-z_]{6,12}|[1-9][0-9]{5,9}`).Draw(t, "guess")
-		session, _ := json.Marshal(map[string]any{guess: "x" + guess, "list": []any{guess, json.Number("1" + strings.Trim(guess, "abcdefghijklmnopqrstuvwxyz_"))}})
+		session, _ := json.Marshal(
+			map[string]any{
+				guess:  "x" + guess,
+				"list": []any{guess, json.Number("1" + strings.Trim(guess, "abcdefghijklmnopqrstuvwxyz_"))},
+			},
+		)
 		config, _ := json.Marshal(map[string]any{
-			"command": `cat; cp "$PAPERCLIP_CONTEXT_FILE" context`, "shell": true, "stdin": `{"sessionParams":` + string(session) + "}",
-			"env": map[string]string{"DB_PASS": guess, "DSN": "postgres://etl:" + guess + "@db"},
+			"command": `cat; cp "$PAPERCLIP_CONTEXT_FILE" context`,
+			"shell":   true,
+			"stdin":   `{"sessionParams":` + string(session) + "}",
+			"env":     map[string]string{"DB_PASS": guess, "DSN": "postgres://etl:" + guess + "@db"},
 		})
 		r := k.execute(k.Context(), shared.Request{Config: config, Session: session, BaseDir: k.work}, nil)
 		if r.ErrorCode != "" || r.ExitCode == nil || *r.ExitCode != 0 || r.Signal != "" || r.TimedOut {

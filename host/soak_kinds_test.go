@@ -43,25 +43,35 @@ var soakKinds = []soakKind{
 	{line: `echo '{"taskStatus":' > "$PAPERCLIP_RESULT_FILE"`, want: shared.CodeInvalidResult},
 	{line: `bash -c 'echo filtered > >(cat)'`, keys: `,"graceSec":600`, isRight: says("filtered")},
 	{
-		line: `echo half > "$PAPERCLIP_PROGRESS_FILE"; echo $DB_PASS; echo '{"summary":"Loaded.","attachments":["report"]}' > "$PAPERCLIP_RESULT_FILE"`,
-		keys: `,"env":{"DB_PASS":"made-up-password"}`, isRight: func(r shared.Result) bool { return r.Summary == "Loaded." && r.LeftOut == nil },
+		line:    `echo half > "$PAPERCLIP_PROGRESS_FILE"; echo $DB_PASS; echo '{"summary":"Loaded.","attachments":["report"]}' > "$PAPERCLIP_RESULT_FILE"`,
+		keys:    `,"env":{"DB_PASS":"made-up-password"}`,
+		isRight: func(r shared.Result) bool { return r.Summary == "Loaded." && r.LeftOut == nil },
 	},
 	{
-		line: `echo '{"type":"thread.started","thread_id":"t"}'; echo '{"type":"turn.completed","usage":{"input_tokens":1000000,"output_tokens":0}}'`,
-		keys: `,"prices":{"input":2,"output":8}`, isRight: func(r shared.Result) bool { return r.SessionID == "t" && r.CostUSD != nil && *r.CostUSD == 2 },
+		line:    `echo '{"type":"thread.started","thread_id":"t"}'; echo '{"type":"turn.completed","usage":{"input_tokens":1000000,"output_tokens":0}}'`,
+		keys:    `,"prices":{"input":2,"output":8}`,
+		isRight: func(r shared.Result) bool { return r.SessionID == "t" && r.CostUSD != nil && *r.CostUSD == 2 },
 	},
 	{
 		line: `cat "$PAPERCLIP_INPUTS_DIR/report" >> "$PAPERCLIP_STATE_FILE"`, keys: `,"state":true,"inputs":"*"`,
 		isRight: func(r shared.Result) bool { return string(r.State) == "rows\n" },
 	},
 	{line: "chmod u+r ran && ! ls /var/log", keys: `,"sandbox":true,"limits":{"processes":8}`},
-	{line: "setsid sleep 999 & wait", keys: `,"timeoutSec":0.2,"tty":true,"sandbox":{"network":"none"}`, want: shared.CodeTimeout},
+	{
+		line: "setsid sleep 999 & wait",
+		keys: `,"timeoutSec":0.2,"tty":true,"sandbox":{"network":"none"}`,
+		want: shared.CodeTimeout,
+	},
 	{
 		line: `setsid sleep 999 & bash -c "read word < /dev/tcp/localhost/WORD_PORT && ! read word < /dev/tcp/127.0.0.2/WORD_PORT"`,
 		keys: `,"sandbox":{"network":["localhost:WORD_PORT"]}`,
 	},
 	{line: ask("${PAPERCLIP_API_URL##*:}", "$PAPERCLIP_API_KEY"), keys: `,"sandbox":true`, isRight: says("known")},
-	{line: ask("MODEL_PORT", "$K"), keys: `,"env":{"K":"` + soakKey + `"},"sandbox":{"secrets":"K http://127.0.0.1:MODEL_PORT"}`, isRight: says("known")},
+	{
+		line:    ask("MODEL_PORT", "$K"),
+		keys:    `,"env":{"K":"` + soakKey + `"},"sandbox":{"secrets":"K http://127.0.0.1:MODEL_PORT"}`,
+		isRight: says("known"),
+	},
 }
 
 const soakKey, soakToken = "made-up-key-of-the-model", "made-up-token-of-the-run"
@@ -98,7 +108,11 @@ func (s *soak) request(id int, kind soakKind) shared.Request {
 		keys += `,"graceSec":1`
 	}
 	req := shared.Request{
-		Config: []byte(s.ports.Replace(fmt.Sprintf(`{"command":%s,"shell":true%s}`, command, keys))), BaseDir: s.work, APIURL: s.apiURL, AuthToken: soakToken,
+		Config: []byte(
+			s.ports.Replace(fmt.Sprintf(`{"command":%s,"shell":true%s}`, command, keys))),
+		BaseDir:   s.work,
+		APIURL:    s.apiURL,
+		AuthToken: soakToken,
 	}
 	if strings.Contains(keys, "inputs") {
 		req.Inputs = []shared.Input{{Name: "report", Path: s.work + "/report"}}

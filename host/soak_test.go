@@ -207,7 +207,8 @@ func (s *soak) rest(before level) {
 	testbed.Until(s, "everything to return to its starting level", func() bool {
 		debug.FreeOSMemory()
 		now = measure()
-		return now.processes <= before.processes && now.descriptors <= before.descriptors+lazyDescriptors && now.tempFiles == 0 &&
+		return now.processes <= before.processes && now.descriptors <= before.descriptors+lazyDescriptors &&
+			now.tempFiles == 0 &&
 			// The race detector keeps its own memory for good.
 			(testbed.HasRaceDetector() || now.privateMB <= before.privateMB+32)
 	})
@@ -219,7 +220,12 @@ func (s *soak) rest(before level) {
 }
 
 func TestSoak(t *testing.T) {
-	s := &soak{kit: withPlugin(t, host.Options{}), outcomes: map[shared.ErrorCode]int{}, disturbances: map[string]int{}, starts: make([]start, *soakRuns)}
+	s := &soak{
+		kit:          withPlugin(t, host.Options{}),
+		outcomes:     map[shared.ErrorCode]int{},
+		disturbances: map[string]int{},
+		starts:       make([]start, *soakRuns),
+	}
 	s.install("1.9.0")
 	s.startServers()
 	s.warmUp()
@@ -240,7 +246,10 @@ func TestSoak(t *testing.T) {
 
 	s.checkEachRanAtMostOnce()
 	s.Close()
-	if strays, _ := exec.Command("sh", "-c", `ls -l /proc/[0-9]*/cwd 2>/dev/null | grep -F "$0"`, s.work).Output(); len(strays) > 0 {
+	if strays, _ := exec.Command("sh", "-c", `ls -l /proc/[0-9]*/cwd 2>/dev/null | grep -F "$0"`, s.work).
+		Output(); len(
+		strays,
+	) > 0 {
 		t.Errorf("commands are left:\n%s", strays)
 	}
 }

@@ -25,8 +25,11 @@ func directoryOpensWhole(t *testing.T, release testbed.Release) {
 	k.cli(old, "install", release.Plugin(t))
 	testbed.Copy(t, testbed.Plugin(t, "1.0.0"), k.dir+"/paperclip-adapter-copied")
 	k.cli(old, "use", "process", release.Version)
-	k.write("policy.json", []byte(`{"allowCommands": ["/usr/bin/true"], "allowCwd": ["`+k.work+`"], "user": null, "maxTimeoutSec": 60,
-		"sandbox": {"read": ["/usr/share"], "write": [], "network": "none"}, "limits": {"memoryMB": 200}, "maxConcurrentRuns": 2}`))
+	k.write(
+		"policy.json",
+		[]byte(`{"allowCommands": ["/usr/bin/true"], "allowCwd": ["`+k.work+`"], "user": null, "maxTimeoutSec": 60,
+		"sandbox": {"read": ["/usr/share"], "write": [], "network": "none"}, "limits": {"memoryMB": 200}, "maxConcurrentRuns": 2}`),
+	)
 	released := gjson.Get(k.cli(old, "list", "--json"), "#(fallback==false)#").Array()
 	if len(released) != 2 || !released[1].Get("pinned").Bool() {
 		t.Fatalf("the released host lists %v", released)

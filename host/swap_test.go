@@ -174,7 +174,8 @@ func TestDirectoryThatOthersCanWriteIsRefused(t *testing.T) {
 func TestHandCopiedFilesAreIdentifiedOnce(t *testing.T) {
 	k := newKit(t, host.Options{})
 	for _, version := range []string{"1.0.0", "1.9.0"} {
-		k.write("paperclip-adapter-"+version, fmt.Appendf(nil, "#!/bin/sh\necho %s >> %s/started\nexec %s\n", version, k.work, testbed.Plugin(t, version)))
+		k.write("paperclip-adapter-"+version,
+			fmt.Appendf(nil, "#!/bin/sh\necho %s >> %s/started\nexec %s\n", version, k.work, testbed.Plugin(t, version)))
 	}
 	k.skipped("")
 	k.Close()

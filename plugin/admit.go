@@ -13,7 +13,9 @@ import (
 )
 
 // admit waits for a slot, and then makes the plan anew. It returns a plan with a slot, or a plan with a fault.
-func (a *Adapter) admit(ctx context.Context, warn func(string), plan resolve.Plan, makePlan func() resolve.Plan) (resolve.Plan, *supervise.Slot) {
+func (a *Adapter) admit(
+	ctx context.Context, warn func(string), plan resolve.Plan, makePlan func() resolve.Plan,
+) (resolve.Plan, *supervise.Slot) {
 	dir := adaptersDir()
 	if plan.Failed() {
 		return plan, nil
@@ -24,7 +26,10 @@ func (a *Adapter) admit(ctx context.Context, warn func(string), plan resolve.Pla
 	}
 	slot, err := supervise.TakeSlot(dir, plan.Policy.MaxConcurrentRuns)
 	if slot == nil && err == nil {
-		warn(fmt.Sprintf("Waiting for another run to end: the operator's policy allows %d at once (maxConcurrentRuns).", plan.Policy.MaxConcurrentRuns))
+		warn(
+			fmt.Sprintf("Waiting for another run to end: the operator's policy allows %d at once (maxConcurrentRuns).",
+				plan.Policy.MaxConcurrentRuns),
+		)
 		slot, err = supervise.AwaitSlot(ctx, dir, func() int {
 			current, _ := config.LoadPolicy(dir) // One that cannot be read has no limit, and refuses the run below.
 			return current.MaxConcurrentRuns
@@ -61,8 +66,10 @@ func awaitTurn(ctx context.Context, warn func(string), plan *resolve.Plan) (turn
 		turn, err = supervise.AwaitTurn(ctx, dirs)
 	}
 	if err != nil {
-		plan.Fail(fault.New(shared.CodeSpawnFailed, "The run cannot take its turn at the directory of its attachments: %v.", err).
-			Remedy("Write the files to $PAPERCLIP_OUTPUT_DIR, and remove attachments from the config."))
+		plan.Fail(
+			fault.New(shared.CodeSpawnFailed, "The run cannot take its turn at the directory of its attachments: %v.", err).
+				Remedy("Write the files to $PAPERCLIP_OUTPUT_DIR, and remove attachments from the config."),
+		)
 	} else if turn == nil {
 		plan.Fail(fault.Cancelled(ctx, "Cancelled before the command started"))
 	}

@@ -29,10 +29,17 @@ func (k *kit) attached(config object) (files, warnings string) {
 
 func TestAttachmentsComeFromConfigAndResultAfterAFailureToo(t *testing.T) {
 	k := newKit(t)
-	files, warnings := k.attached(shell(`mkdir -p out/deep; echo a > out/a.csv; echo b > out/deep/b.csv; echo c > 'c[1].md'; printf '\0d' > d.unknown
+	files, warnings := k.attached(
+		shell(`mkdir -p out/deep; echo a > out/a.csv; echo b > out/deep/b.csv; echo c > 'c[1].md'; printf '\0d' > d.unknown
 		e=$(dirname "$PAPERCLIP_RESULT_FILE")/e.json; echo 5 > "$e"
-		echo '{"attachments":["c[1].md","out/a.csv","d.unknown","'$e'"]}'; exit 1`, object{"attachments": "out/**/*.csv", "cwd": "odd[dir]"}))
-	equal(t, "the files", files, "c[1].md text/markdown c|a.csv text/csv a|d.unknown application/octet-stream \x00d|e.json application/json 5|b.csv text/csv b|")
+		echo '{"attachments":["c[1].md","out/a.csv","d.unknown","'$e'"]}'; exit 1`, object{"attachments": "out/**/*.csv", "cwd": "odd[dir]"}),
+	)
+	equal(
+		t,
+		"the files",
+		files,
+		"c[1].md text/markdown c|a.csv text/csv a|d.unknown application/octet-stream \x00d|e.json application/json 5|b.csv text/csv b|",
+	)
 	equal(t, "the warnings", warnings, "")
 }
 
@@ -64,9 +71,11 @@ func TestSandboxAttachesOnlyWhatItCouldRead(t *testing.T) {
 	k := newKit(t)
 	k.write("../hidden/private.txt", "hidden")
 	k.write("../shared/granted.txt", "granted")
-	files, warnings := k.attached(shell(`ln -s ../hidden/private.txt link.txt; ln -s ../hidden dir; echo own > "$TMPDIR/own.txt"
+	files, warnings := k.attached(
+		shell(`ln -s ../hidden/private.txt link.txt; ln -s ../hidden dir; echo own > "$TMPDIR/own.txt"
 		echo '{"attachments":["link.txt","../shared/*","'$TMPDIR'/*.txt"]}'`,
-		object{"sandbox.read": "../shared", "attachments": []string{"../hidden/*", "dir/*", "../**/p*"}}))
+			object{"sandbox.read": "../shared", "attachments": []string{"../hidden/*", "dir/*", "../**/p*"}}),
+	)
 	equal(t, "the files", files, "granted.txt text/plain granted|own.txt text/plain own|")
 	contains(t, "the warnings", warnings, "link.txt: it is outside the sandbox")
 	lacks(t, "the warnings", warnings, "private.txt")
@@ -76,7 +85,8 @@ func TestUserAttachesOnlyWhatItCouldRead(t *testing.T) {
 	k := newKit(t)
 	k.openToAll()
 	k.must(os.Chmod(k.write("roots.txt", "root's"), 0o600))
-	files, warnings := k.attached(shell(`echo mine > mine.txt; echo '{"attachments":["*.txt"]}'`, object{"user": "nobody"}))
+	files, warnings := k.attached(
+		shell(`echo mine > mine.txt; echo '{"attachments":["*.txt"]}'`, object{"user": "nobody"}))
 	equal(t, "the files", files, "mine.txt text/plain mine|")
 	contains(t, "the warnings", warnings, "roots.txt: permission denied")
 }
@@ -99,7 +109,9 @@ func TestConfigAttachesOnlyWhatThisRunWroteOrMovedThere(t *testing.T) {
 	}
 	k.write("staged/deep/moved.csv", "old")
 	k.write("single.csv", "old")
-	equal(t, "the files", k.names("echo new > out/z.csv; printf new > out/a1.csv; mv staged/deep out; mv single.csv out", "out/**/*.csv"), "a1.csv single.csv z.csv moved.csv")
+	equal(t, "the files",
+		k.names("echo new > out/z.csv; printf new > out/a1.csv; mv staged/deep out; mv single.csv out", "out/**/*.csv"),
+		"a1.csv single.csv z.csv moved.csv")
 	equal(t, "the files of a run that wrote none", k.names("exit 1", "out", "out/z.csv"), "")
 	equal(t, "the files that a result names", k.names(`echo '{"attachments":["out/z.*"]}'`), "z.csv")
 }
@@ -128,7 +140,8 @@ func TestAttachmentPatterns(t *testing.T) {
 func TestFileThatWouldEndWithTheRunIsKept(t *testing.T) {
 	k := newKit(t)
 	t.Setenv("TMPDIR", k.dir)
-	r := k.sh(`f=$(dirname "$PAPERCLIP_RESULT_FILE")/big.bin; truncate -s 11M "$f"; echo '{"attachments":["'$f'"]}'`).succeeds()
+	r := k.sh(`f=$(dirname "$PAPERCLIP_RESULT_FILE")/big.bin; truncate -s 11M "$f"; echo '{"attachments":["'$f'"]}'`).
+		succeeds()
 	kept, _ := filepath.Glob(k.dir + "/paperclip-runs-*/paperclip-kept-*/big.bin")
 	if len(kept) != 1 {
 		t.Fatalf("kept %q", kept)
@@ -141,12 +154,16 @@ func TestNextRunCannotChangeAnAttachment(t *testing.T) {
 	k.setPolicy(`{"maxConcurrentRuns": 1}`)
 	// The second run has come and gone before the first one's second file is sent.
 	var contents []string
-	_, err := k.adapter.Execute(t.Context(), k.request(shell("echo first | tee a > b", object{"attachments": "a\nb"})), func(event shared.Event) {
-		if event.Attachment != nil {
-			contents = append(contents, string(event.Attachment.Data))
-			k.sh("echo second | tee a > b").succeeds()
-		}
-	})
+	_, err := k.adapter.Execute(
+		t.Context(),
+		k.request(shell("echo first | tee a > b", object{"attachments": "a\nb"})),
+		func(event shared.Event) {
+			if event.Attachment != nil {
+				contents = append(contents, string(event.Attachment.Data))
+				k.sh("echo second | tee a > b").succeeds()
+			}
+		},
+	)
 	k.must(err)
 	equal(t, "the contents", fmt.Sprint(contents), "[first\n first\n]")
 }
@@ -162,8 +179,10 @@ func TestAllOfTheOutputDirectoryIsAttached(t *testing.T) {
 		files, warnings := k.attached(shell(line, object{"sandbox": sandboxed}))
 		equal(t, "the files", files, ".hidden.txt text/plain 3|a-x.csv text/csv 1|b-x.csv text/csv 2|")
 		contains(t, "the warnings", warnings, "empty: it is empty", "dangling: no such file")
-		files, warnings = k.attached(shell(`rmdir "$PAPERCLIP_OUTPUT_DIR"; echo '{"summary":"x"}' > "$PAPERCLIP_RESULT_FILE"; touch "$TMPDIR/x"`,
-			object{"sandbox": sandboxed, "env": object{"TMPDIR": k.work}}))
+		files, warnings = k.attached(
+			shell(`rmdir "$PAPERCLIP_OUTPUT_DIR"; echo '{"summary":"x"}' > "$PAPERCLIP_RESULT_FILE"; touch "$TMPDIR/x"`,
+				object{"sandbox": sandboxed, "env": object{"TMPDIR": k.work}}),
+		)
 		equal(t, "what a run without the directory gives", files+warnings, "")
 	}
 }
@@ -171,10 +190,12 @@ func TestAllOfTheOutputDirectoryIsAttached(t *testing.T) {
 func TestOldAttachmentIsNamedOnTheTask(t *testing.T) {
 	k := newKit(t)
 	k.write("report.csv", "old")
-	contains(t, "what is left out", fmt.Sprint(k.sh("true", object{"attachments": "report.csv"}).LeftOut), "report.csv", "Older ones are skipped")
+	contains(t, "what is left out", fmt.Sprint(k.sh("true", object{"attachments": "report.csv"}).LeftOut), "report.csv",
+		"Older ones are skipped")
 }
 
-// beside runs second, on an adapter of its own, while the command of first is running. It returns the warnings of second.
+// beside runs second, on an adapter of its own, while the command of first is running. It returns the warnings of
+// second.
 func (k *kit) beside(first, second object) (warnings string) {
 	other, ended := newKit(k.T), make(chan struct{})
 	other.work = k.work
@@ -206,13 +227,15 @@ func TestRunsThatAttachFromOneDirectoryTakeTurns(t *testing.T) {
 		{"link/*.csv", "{other,out}/*.csv"}: true, {"*.csv", "out/*.csv"}: false, {"a/**", "b/**"}: false, {"*.csv", ""}: false,
 	} {
 		warnings := k.beside(object{"attachments": patterns[0]}, object{"attachments": patterns[1]})
-		equal(t, fmt.Sprint("whether the second waits, of ", patterns), strings.Contains(warnings, "PAPERCLIP_OUTPUT_DIR"), waits)
+		equal(t, fmt.Sprint("whether the second waits, of ", patterns), strings.Contains(warnings, "PAPERCLIP_OUTPUT_DIR"),
+			waits)
 	}
 
 	var runs sync.WaitGroup
 	for i := range 20 {
 		runs.Go(func() {
-			equal(t, "the files", k.names(fmt.Sprintf("echo 1 > day-%d.csv; sleep 0.02", i), "day-*.csv"), fmt.Sprintf("day-%d.csv", i))
+			equal(t, "the files", k.names(fmt.Sprintf("echo 1 > day-%d.csv; sleep 0.02", i), "day-*.csv"),
+				fmt.Sprintf("day-%d.csv", i))
 		})
 	}
 	runs.Wait()

@@ -43,7 +43,8 @@ func (k *kit) site(trust string, handle http.HandlerFunc) *site {
 		body, _ := io.ReadAll(r.Body)
 		_, password, _ := r.BasicAuth()
 		s.mu.Lock()
-		s.seen += fmt.Sprintf("%s host=%s header=%s query=%s basic=%s body=%s\n", r.Proto, r.Host, r.Header.Get("X-Key"), r.URL.Query().Get("key"), password, body)
+		s.seen += fmt.Sprintf("%s host=%s header=%s query=%s basic=%s body=%s\n", r.Proto, r.Host, r.Header.Get("X-Key"),
+			r.URL.Query().Get("key"), password, body)
 		s.mu.Unlock()
 		if handle != nil {
 			handle(w, r)
@@ -56,7 +57,9 @@ func (k *kit) site(trust string, handle http.HandlerFunc) *site {
 		return s
 	}
 	s.StartTLS()
-	if file := k.write("roots.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: s.Certificate().Raw}))); trust == "trusted" {
+	if file := k.write(
+		"roots.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: s.Certificate().Raw})),
+	); trust == "trusted" {
 		k.Setenv("SSL_CERT_FILE", file)
 	}
 	return s
@@ -69,7 +72,12 @@ func brokered(origin string, more ...object) object {
 			box[key] = value
 		}
 	}
-	return object{"sandbox": box, "env": object{"K": modelKey, "URL": origin, "COPY": "Bearer " + modelKey}, "stdin": modelKey, "args": []string{modelKey}}
+	return object{
+		"sandbox": box,
+		"env":     object{"K": modelKey, "URL": origin, "COPY": "Bearer " + modelKey},
+		"stdin":   modelKey,
+		"args":    []string{modelKey},
+	}
 }
 
 func TestAKeyIsAddedOnTheWayOut(t *testing.T) {
@@ -78,11 +86,21 @@ func TestAKeyIsAddedOnTheWayOut(t *testing.T) {
 	k.sh(`{ env; cat; echo "$1"; cat /proc/*/environ /proc/*/cmdline "$(dirname "$PAPERCLIP_CONTEXT_FILE")"/*; } > seen 2>&1; printf %s "$K" > standin
 		curl -fsS --http2 -H "X-Key: a $K" -H "Host: other.test" -u "me:$K" -d "$K" "$URL/?key=$K"
 		python3 -c 'import os, urllib.request as r; r.urlopen(r.Request(os.environ["URL"], headers={"X-Key": os.environ["K"]}))'
-		node -e 'fetch(process.env.URL, { headers: { "X-Key": process.env.COPY } })'`, brokered(api.URL, object{"network": "none"})).succeeds()
+		node -e 'fetch(process.env.URL, { headers: { "X-Key": process.env.COPY } })'`, brokered(api.URL, object{"network": "none"})).
+		succeeds()
 	lacks(t, "what the command can read", k.read(k.work+"/seen"), modelKey)
 	host := "HTTP/2.0 host=" + api.Listener.Addr().String()
-	equal(t, "the requests", api.got(), fmt.Sprintf("%s header=a %s query=%[2]s basic=%[2]s body=%s\n%[1]s header=%[2]s query= basic= body=\n%[1]s header=Bearer %[2]s query= basic= body=\n",
-		host, modelKey, k.read(k.work+"/standin")))
+	equal(
+		t,
+		"the requests",
+		api.got(),
+		fmt.Sprintf(
+			"%s header=a %s query=%[2]s basic=%[2]s body=%s\n%[1]s header=%[2]s query= basic= body=\n%[1]s header=Bearer %[2]s query= basic= body=\n",
+			host,
+			modelKey,
+			k.read(k.work+"/standin"),
+		),
+	)
 }
 
 func TestAKeyGoesToNoOtherServer(t *testing.T) {
@@ -91,10 +109,12 @@ func TestAKeyGoesToNoOtherServer(t *testing.T) {
 	api := k.site("", func(w http.ResponseWriter, r *http.Request) {
 		http.Redirect(w, r, other.URL+"/?key="+url.QueryEscape(r.Header.Get("X-Key")), http.StatusFound)
 	})
-	config := brokered(api.URL, object{"network": []string{other.Listener.Addr().String()}, "secrets": object{"K": api.URL, "L": second.URL}})
+	config := brokered(api.URL,
+		object{"network": []string{other.Listener.Addr().String()}, "secrets": object{"K": api.URL, "L": second.URL}})
 	config["env"].(object)["L"], config["args"] = "another-made-up-key", []string{other.URL, second.URL}
 	k.sh(`set -e; curl -fsSL -H "X-Key: $K" "$URL"; curl -fsS -H "X-Key: $K" -H "Host: ${URL#http://}" "$1"; curl -fsS -H "X-Key: $K $L" "$2"
-		curl -sS -H "X-Key: $K" --proxy "$URL" "$1"`, config).succeeds()
+		curl -sS -H "X-Key: $K" --proxy "$URL" "$1"`, config).
+		succeeds()
 	equal(t, "the origin's requests", strings.Count(api.got(), modelKey), 2)
 	equal(t, "the other's requests", strings.Count(other.got(), "\n"), 2)
 	lacks(t, "what others got", other.got()+second.got(), modelKey)
@@ -128,7 +148,8 @@ func TestAnEchoOfAKeyIsReplaced(t *testing.T) {
 			w.(http.Flusher).Flush()
 		}
 	})
-	k.sh(`for as in "" gzip br; do curl -sS -i --compressed -H "X-Key: $K" -u "me:$K" "$URL/?as=$as"; done > seen; printf %s "$K" > standin`, brokered(api.URL)).succeeds()
+	k.sh(`for as in "" gzip br; do curl -sS -i --compressed -H "X-Key: $K" -u "me:$K" "$URL/?as=$as"; done > seen; printf %s "$K" > standin`, brokered(api.URL)).
+		succeeds()
 	seen := k.read(k.work + "/seen")
 	lacks(t, "the answers", seen, "7Hq2Zp9Lw4Xc", base64.StdEncoding.EncodeToString([]byte("me:" + modelKey))[4:20])
 	equal(t, "the answers with a body", strings.Count(seen, "echo "+k.read(k.work+"/standin")+" x"), 2)
@@ -145,7 +166,8 @@ func TestABrokeredReplyStreams(t *testing.T) {
 		fmt.Fprint(w, "made")
 	})
 	release := sync.OnceFunc(func() { close(wasRead) })
-	k.execute(t.Context(), k.request(shell(`curl -sSN "$URL"`, brokered(api.URL))), func(string) { release() }).prints("first\nmade")
+	k.execute(t.Context(), k.request(shell(`curl -sSN "$URL"`, brokered(api.URL))), func(string) { release() }).
+		prints("first\nmade")
 
 	api = k.site("", func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprint(w, "half")
@@ -164,7 +186,13 @@ func TestAWebSocketIsBrokered(t *testing.T) {
 		defer conn.Close()
 		key := r.Header.Get("X-Key")
 		// The key comes in two fragments around a ping, and the message ends as a key would begin.
-		fmt.Fprintf(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n\x01\x05%s\x89\x00\x80%c%s made", key[:5], len(key), key[5:])
+		fmt.Fprintf(
+			conn,
+			"HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n\x01\x05%s\x89\x00\x80%c%s made",
+			key[:5],
+			len(key),
+			key[5:],
+		)
 		reply, _ := bufio.NewReader(conn).ReadString('\n')
 		fmt.Fprintf(conn, "\x82\x7f\x00\x00\x00\x00\x00\x01\x00\x00%65536s", reply)
 	})
@@ -183,7 +211,11 @@ print(message().decode().replace(os.environ["K"], "STAND-IN")); s.sendall(b"than
 
 func TestKeysThatCannotBeKeptRefuseTheRun(t *testing.T) {
 	const origin = "https://api.example.test"
-	newBox(t, newestABI, false).refuses(shell("true", brokered(origin)), shared.CodeSandboxUnavailable, "sandbox.secrets needs user namespaces")
+	newBox(
+		t,
+		newestABI,
+		false,
+	).refuses(shell("true", brokered(origin)), shared.CodeSandboxUnavailable, "sandbox.secrets needs user namespaces")
 	k := inNamespaces(t)
 	k.refuses(shell("true", brokered(origin, object{"network": "all"})), shared.CodeSandboxUnavailable, `"all"`)
 	for secrets, want := range map[string]string{
@@ -204,7 +236,8 @@ func TestAPolicyRequiresAKeyToBeBrokered(t *testing.T) {
 	lacks(t, "what the command has", k.read(k.work+"/seen")+fmt.Sprint(r.invocation), modelKey)
 	contains(t, "the request", api.got(), modelKey)
 	k.denied(shell("true", brokered("https://a.example.test")), "lets K go only to")
-	k.denied(shell("true", brokered("", object{"secrets": "COPY https://elsewhere.test"})), "leaves out https://elsewhere.test")
+	k.denied(shell("true", brokered("", object{"secrets": "COPY https://elsewhere.test"})),
+		"leaves out https://elsewhere.test")
 
 	// The host's own value is withheld, as without the policy's key.
 	req := k.request(shell(`echo "[${K-}]"`))

@@ -12,7 +12,8 @@ func TestSlowCleanUpChangesNoVerdict(t *testing.T) {
 	needsLandlock(t)
 	k := newKit(t)
 	k.sh("mkdir many; cd many; seq 300 | xargs mkdir; for d in *; do (cd $d; seq 100 | xargs touch); done").succeeds()
-	r := k.sh(`mv many "$TMPDIR"; echo "$TMPDIR"; echo '{"costUsd":2}'`, sandboxed, object{"idleTimeoutSec": 5, "graceSec": 1}).succeeds()
+	r := k.sh(`mv many "$TMPDIR"; echo "$TMPDIR"; echo '{"costUsd":2}'`, sandboxed, object{"idleTimeoutSec": 5, "graceSec": 1}).
+		succeeds()
 	equal(t, "the cost", *r.CostUSD, 2)
 	k.sh("echo next").prints("next\n")
 	k.adapter.Close()
@@ -35,7 +36,8 @@ for _ in range(3000): os.mkdir("d"); os.chdir("d")`
 func TestPrivateDirectoryDeletedDuringTheRunIsReported(t *testing.T) {
 	k := newKit(t)
 	for _, removal := range []string{`rm -r "$d"`, `rm "$d"/*`, `rm -r "$d"; mkdir "$d"`} {
-		r := k.sh(`d=$(dirname "$PAPERCLIP_RESULT_FILE"); echo '{"errorMessage":"bad"}' > "$PAPERCLIP_RESULT_FILE"; ` + removal)
+		r := k.sh(
+			`d=$(dirname "$PAPERCLIP_RESULT_FILE"); echo '{"errorMessage":"bad"}' > "$PAPERCLIP_RESULT_FILE"; ` + removal)
 		contains(t, "the warnings after "+removal, r.detail("adapterWarnings").Raw, "deleted or emptied", "even a failure")
 	}
 }

@@ -86,7 +86,8 @@ func TestCwd(t *testing.T) {
 	k := newKit(t)
 	config := object{"command": "printenv", "args": []string{"PWD"}, "cwd": "new/deep"}
 	_, lines := k.check(config)
-	contains(t, "the test", lines, "process_command_present", "process_cwd_valid", "will be created", "process_command_resolvable")
+	contains(t, "the test", lines, "process_command_present", "process_cwd_valid", "will be created",
+		"process_command_resolvable")
 	equal(t, "whether the test wrote to disk", exists(filepath.Join(k.work, "new")), false)
 	k.run(config).prints(k.work + "/new/deep\n")
 
@@ -144,8 +145,10 @@ func TestValuesTooLargeForTheSystem(t *testing.T) {
 	k.run(object{"command": "true", "args": []string{largest}, "env": object{"A": largest[2:]}}).succeeds()
 	k.refuses(object{"command": "true", "args": []string{largest + "x"}}, shared.CodeInvalidConfig, "args", "too large")
 	k.refuses(object{"command": "true", "env": object{"BULK": largest}}, shared.CodeInvalidConfig, "BULK", "too large")
-	k.refuses(object{"command": "true", "args": strings.Repeat(largest+" ", maxTotal/maxString+1)}, shared.CodeInvalidConfig, "Together")
-	k.refuses(object{"command": "cat", "stdin": strings.Repeat("x", shared.MaxRequestBytes)}, shared.CodeInvalidConfig, "32 MiB")
+	k.refuses(object{"command": "true", "args": strings.Repeat(largest+" ", maxTotal/maxString+1)},
+		shared.CodeInvalidConfig, "Together")
+	k.refuses(object{"command": "cat", "stdin": strings.Repeat("x", shared.MaxRequestBytes)}, shared.CodeInvalidConfig,
+		"32 MiB")
 }
 
 func TestReferenceHasTheDeclaredKeys(t *testing.T) {
@@ -157,10 +160,12 @@ func TestReferenceHasTheDeclaredKeys(t *testing.T) {
 func TestKeyInAnotherSpellingIsThatKey(t *testing.T) {
 	k := newKit(t)
 	t.Setenv("HOST_SETTING", "inherited")
-	r := k.run(`{"Command":"echo ${HOST_SETTING-unset} $A $B","SHELL":"Bash","inherit_env":"False","Env":{"A":1},"env":{"B":2}}`).prints("unset 1 2\n")
+	r := k.run(`{"Command":"echo ${HOST_SETTING-unset} $A $B","SHELL":"Bash","inherit_env":"False","Env":{"A":1},"env":{"B":2}}`).
+		prints("unset 1 2\n")
 	equal(t, "the warnings", r.warnings, "")
 	k.sh(block, object{"timeout-sec": 0.1}).fails(shared.CodeTimeout)
-	k.refuses(shell("true", object{"timeoutSec": 1, "timeout_sec": 2}), shared.CodeInvalidConfig, "timeoutSec is set twice")
+	k.refuses(shell("true", object{"timeoutSec": 1, "timeout_sec": 2}), shared.CodeInvalidConfig,
+		"timeoutSec is set twice")
 }
 
 func TestCommandLineWithoutAShellHasNoOperators(t *testing.T) {
@@ -168,7 +173,8 @@ func TestCommandLineWithoutAShellHasNoOperators(t *testing.T) {
 	for _, line := range []string{"echo one && echo two", "echo a|wc", "echo a > f", "echo a 2>&1", "echo a; echo b", "echo $(id)", "echo `id`", "sleep 1 &"} {
 		k.refuses(object{"commandLine": line}, shared.CodeInvalidConfig, `"shell": true`)
 	}
-	k.run(object{"commandLine": `echo 'a && b' "c|d" \; https://example.test/?a=1&b=2`}).prints("a && b c|d ; https://example.test/?a=1&b=2\n")
+	k.run(object{"commandLine": `echo 'a && b' "c|d" \; https://example.test/?a=1&b=2`}).
+		prints("a && b c|d ; https://example.test/?a=1&b=2\n")
 }
 
 func TestSandboxPathIsNotExpanded(t *testing.T) {

@@ -32,7 +32,8 @@ func TestOnlyFiltersAreWaitedFor(t *testing.T) {
 	needsSubreaper(t)
 	k := newKit(t)
 	// The daemon holds the filter's pipe open, so the filter can end only once that is stopped.
-	r := k.sh(`exec > >(sort); sleep 999 & until [ "$(cat /proc/$!/comm)" = sleep ]; do :; done; echo b; echo a`, inBash, endlessGrace).prints("a\nb\n")
+	r := k.sh(`exec > >(sort); sleep 999 & until [ "$(cat /proc/$!/comm)" = sleep ]; do :; done; echo b; echo a`, inBash, endlessGrace).
+		prints("a\nb\n")
 	equal(t, "the warnings", r.warnings, "Stopped what the command had left running: sleep.")
 	equal(t, "what is left out", len(r.LeftOut), 0)
 
@@ -48,8 +49,10 @@ func TestFilterThatIsCutIsSaidOnTheTask(t *testing.T) {
 	needsSubreaper(t)
 	k := newKit(t)
 	const line = `echo up; echo rows > >(exec sleep 999)`
-	contains(t, "what is left out", fmt.Sprint(k.sh(line, inBash, object{"graceSec": 0.5}).succeeds().LeftOut), "still reading a pipe", "graceSec")
-	k.cancelOnOutput(shell(`exec 3> >(cat; echo exited; exec sleep 999)`, inBash, endlessGrace)).fails(shared.CodeCancelled)
+	contains(t, "what is left out", fmt.Sprint(k.sh(line, inBash, object{"graceSec": 0.5}).succeeds().LeftOut),
+		"still reading a pipe", "graceSec")
+	k.cancelOnOutput(shell(`exec 3> >(cat; echo exited; exec sleep 999)`, inBash, endlessGrace)).
+		fails(shared.CodeCancelled)
 }
 
 func TestSignalWithoutAMessageIsExplained(t *testing.T) {
@@ -57,5 +60,6 @@ func TestSignalWithoutAMessageIsExplained(t *testing.T) {
 	k.sh("seq 999999 | head -1", inBash).fails(shared.CodeExitNonzero, "141", "closed pipe")
 	k.sh("kill -KILL $$").fails(shared.CodeKilledBySignal, "memory")
 	k.sh("sh -c 'kill -KILL $$'; exit $?").fails(shared.CodeExitNonzero, "137", "memory")
-	lacks(t, "a timeout's message", k.sh("trap '' TERM; "+block, object{"timeoutSec": 0.1, "graceSec": 0}).ErrorMessage, "memory")
+	lacks(t, "a timeout's message", k.sh("trap '' TERM; "+block, object{"timeoutSec": 0.1, "graceSec": 0}).ErrorMessage,
+		"memory")
 }

@@ -37,11 +37,26 @@ func TestEnvironmentPrecedence(t *testing.T) {
 	delete(got, "PAPERCLIP_PROGRESS_FILE")
 	delete(got, "PAPERCLIP_OUTPUT_DIR")
 	equal(t, "the environment", fmt.Sprint(got), fmt.Sprint(map[string]string{
-		"PATH": "/usr/bin:/bin", "KEPT": "host", "OVERRIDDEN": "config", "PLUGIN_OF_SOME_CI": "host", "PAPERCLIP_LISTEN_PORT": "3100",
-		"PLAIN": "x", "PORT": "5432", "FLAG": "false", "EMPTY": "", "TOOL": "run", "PYTHONUNBUFFERED": "1", "PWD": k.work,
-		"LANG": "C.UTF-8", "PAPERCLIP_ATTEMPT": "1",
-		"PAPERCLIP_RUN_ID": "run-1", "PAPERCLIP_AGENT_ID": "agent-1", "PAPERCLIP_COMPANY_ID": "company-1",
-		"PAPERCLIP_API_URL": "http://127.0.0.1:3100", "PAPERCLIP_SCRATCH_DIR": "/scratch", "PAPERCLIP_CONNECTION_INSTRUCTIONS_FILE": "",
+		"PATH":                                   "/usr/bin:/bin",
+		"KEPT":                                   "host",
+		"OVERRIDDEN":                             "config",
+		"PLUGIN_OF_SOME_CI":                      "host",
+		"PAPERCLIP_LISTEN_PORT":                  "3100",
+		"PLAIN":                                  "x",
+		"PORT":                                   "5432",
+		"FLAG":                                   "false",
+		"EMPTY":                                  "",
+		"TOOL":                                   "run",
+		"PYTHONUNBUFFERED":                       "1",
+		"PWD":                                    k.work,
+		"LANG":                                   "C.UTF-8",
+		"PAPERCLIP_ATTEMPT":                      "1",
+		"PAPERCLIP_RUN_ID":                       "run-1",
+		"PAPERCLIP_AGENT_ID":                     "agent-1",
+		"PAPERCLIP_COMPANY_ID":                   "company-1",
+		"PAPERCLIP_API_URL":                      "http://127.0.0.1:3100",
+		"PAPERCLIP_SCRATCH_DIR":                  "/scratch",
+		"PAPERCLIP_CONNECTION_INSTRUCTIONS_FILE": "",
 	}))
 }
 
@@ -57,10 +72,12 @@ func TestInheritEnv(t *testing.T) {
 func TestVariablesFromContext(t *testing.T) {
 	k := newKit(t)
 	req := k.request(`{"command":"env"}`)
-	req.Context = []byte(`{"issueId":"i-1","wakeReason":"assigned","commentId":"c-1","approvalId":"a-1","approvalStatus":"a\u0000",
+	req.Context = []byte(
+		`{"issueId":"i-1","wakeReason":"assigned","commentId":"c-1","approvalId":"a-1","approvalStatus":"a\u0000",
 		"issueIds":["i-1","i-2"],"paperclipIssue":{"workMode":"planning"},"paperclipWake":{"n":1},"paperclipWorkspaces":[ ],
 		"paperclipRuntimeServices":[{"url":"u"}],"paperclipRuntimePrimaryUrl":"u",
-		"paperclipWorkspace":{"cwd":"/w","branchName":"main","repoRef":null,"agentHome":"/home/a"}}`)
+		"paperclipWorkspace":{"cwd":"/w","branchName":"main","repoRef":null,"agentHome":"/home/a"}}`,
+	)
 	got := variablesOf(k.send(req))
 	for name, want := range map[string]string{
 		"TASK_ID": "i-1", "WAKE_REASON": "assigned", "WAKE_COMMENT_ID": "c-1", "APPROVAL_ID": "a-1", "LINKED_ISSUE_IDS": "i-1,i-2",
@@ -113,7 +130,8 @@ func TestPrivateDirectoryGoesWhateverIsInIt(t *testing.T) {
 	k := newKit(t)
 	t.Setenv("TMPDIR", filepath.Dir(k.write("tmp/other", "")))
 	kept := k.write("kept/file", "kept")
-	k.sh(`cd "$(dirname "$PAPERCLIP_RESULT_FILE")"; mkdir -p a/b; touch a/b/c; ln -s "$OLDPWD/kept" link; chmod 0 a/b a .`).succeeds()
+	k.sh(`cd "$(dirname "$PAPERCLIP_RESULT_FILE")"; mkdir -p a/b; touch a/b/c; ln -s "$OLDPWD/kept" link; chmod 0 a/b a .`).
+		succeeds()
 	k.adapter.Close()
 	entries, _ := os.ReadDir(os.TempDir())
 	equal(t, "entries in TMPDIR", len(entries), 1)

@@ -25,8 +25,10 @@ func (k *kit) agentFiles() object {
 	}
 	k.must(os.Chmod(k.dir+"/kept", 0o700))
 	return object{
-		"instructionsFilePath": k.write("../kept/bundle/AGENTS.md", "Count in dozens.\n"), "instructionsRootPath": k.dir + "/kept/bundle",
-		"paperclipRuntimeSkills": library, "paperclipSkillSync": object{"desiredSkills": []any{object{"key": "co/counting"}, "Counting"}},
+		"instructionsFilePath":   k.write("../kept/bundle/AGENTS.md", "Count in dozens.\n"),
+		"instructionsRootPath":   k.dir + "/kept/bundle",
+		"paperclipRuntimeSkills": library,
+		"paperclipSkillSync":     object{"desiredSkills": []any{object{"key": "co/counting"}, "Counting"}},
 	}
 }
 
@@ -40,7 +42,8 @@ func TestAnAgentGetsItsInstructionsAndSkills(t *testing.T) {
 	const want = "Count in dozens.\nUse an abacus.\ncounting\n8\n"
 	k := newKit(t)
 	equal(t, "what is left out", len(k.sh(showAgentFiles, k.agentFiles()).prints(want).LeftOut), 0)
-	k.sh(`echo "${PAPERCLIP_INSTRUCTIONS_FILE-}${PAPERCLIP_SKILLS_DIR-}${PAPERCLIP_MCP_CONFIG_FILE-}${PAPERCLIP_SESSION_ID-}"`).prints("\n")
+	k.sh(`echo "${PAPERCLIP_INSTRUCTIONS_FILE-}${PAPERCLIP_SKILLS_DIR-}${PAPERCLIP_MCP_CONFIG_FILE-}${PAPERCLIP_SESSION_ID-}"`).
+		prints("\n")
 	inEitherSandbox(t, func(k *kit) {
 		k.sh(showAgentFiles, k.agentFiles(), sandboxed).prints(want)
 		k.setPolicy(object{"sandbox": object{"network": "all"}})
@@ -52,8 +55,10 @@ func TestAnAgentGetsItsInstructionsAndSkills(t *testing.T) {
 func TestAnotherUserGetsOnlyWhatIsOffered(t *testing.T) {
 	k := newKit(t)
 	k.openToAll()
-	contains(t, "stdout", k.offered(shell(showAgentFiles, k.agentFiles(), object{"user": "nobody"})).succeeds().out, "dozens", "8")
-	contains(t, "what is left out", fmt.Sprint(k.sh("true", k.agentFiles(), object{"user": "nobody"}).succeeds().LeftOut), "instructions", "counting", "may not read")
+	contains(t, "stdout", k.offered(shell(showAgentFiles, k.agentFiles(), object{"user": "nobody"})).succeeds().out,
+		"dozens", "8")
+	contains(t, "what is left out", fmt.Sprint(k.sh("true", k.agentFiles(), object{"user": "nobody"}).succeeds().LeftOut),
+		"instructions", "counting", "may not read")
 }
 
 func TestAgentFilesDoNotLeadOutOfASandbox(t *testing.T) {
@@ -67,8 +72,13 @@ func TestAgentFilesDoNotLeadOutOfASandbox(t *testing.T) {
 	look := object{"args": "'hidden words'", "sandbox": true}
 	k.must(os.Symlink(secret, k.work+"/AGENTS.md"))
 	leaves(k.sh(search, look, object{"instructionsFilePath": "AGENTS.md"}), "a link that the command itself can change")
-	leaves(k.sh(search, look, object{"instructionsFilePath": secret, "sandbox.deny": []string{k.dir + "/private"}}), "hidden from the sandbox")
-	leaves(k.sh(search, look, object{"instructionsFilePath": "missing.md", "paperclipSkillSync": object{"desiredSkills": []string{"gone"}}}), "no such file")
+	leaves(k.sh(search, look, object{"instructionsFilePath": secret, "sandbox.deny": []string{k.dir + "/private"}}),
+		"hidden from the sandbox")
+	leaves(
+		k.sh(search, look,
+			object{"instructionsFilePath": "missing.md", "paperclipSkillSync": object{"desiredSkills": []string{"gone"}}}),
+		"no such file",
+	)
 
 	config := k.agentFiles()
 	k.must(os.Symlink(secret, k.dir+"/kept/bundle/link"))
@@ -91,7 +101,8 @@ for s in json.load(open(os.environ["PAPERCLIP_MCP_CONFIG_FILE"]))["mcpServers"].
 			fmt.Fprint(w, r.Header.Get("Authorization") == "Bearer "+token)
 		})
 		req := k.request(shell(call, more...))
-		req.APIURL, req.MCPServers = api.URL, []shared.MCPServer{{Name: "tools", URL: api.URL + "/api/mcp/project-tools", Token: token}}
+		req.APIURL, req.MCPServers = api.URL,
+			[]shared.MCPServer{{Name: "tools", URL: api.URL + "/api/mcp/project-tools", Token: token}}
 		k.send(req).prints("http {'Authorization': 'Bearer ***'} b'true'\n")
 		return k.read(k.work + "/seen")
 	}

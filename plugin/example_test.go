@@ -14,7 +14,8 @@ import (
 func Example() {
 	adapter := plugin.New("1.0.0")
 	defer adapter.Close()
-	result, _ := adapter.Execute(context.Background(), shared.Request{Config: []byte(`{"command":"echo","args":["hello"]}`)}, nil)
+	result, _ := adapter.Execute(context.Background(),
+		shared.Request{Config: []byte(`{"command":"echo","args":["hello"]}`)}, nil)
 	fmt.Println(*result.ExitCode, result.Summary)
 	// Output: 0 hello
 }

@@ -84,7 +84,8 @@ func (k *kit) request(config any) shared.Request {
 		k.must(err)
 		text = string(encoded)
 	}
-	if k.network != "" && strings.Contains(text, `"sandbox`) && !strings.Contains(text, `"sandbox":false`) && !strings.Contains(text, `network"`) {
+	if k.network != "" && strings.Contains(text, `"sandbox`) && !strings.Contains(text, `"sandbox":false`) &&
+		!strings.Contains(text, `network"`) {
 		text = fmt.Sprintf(`{"sandbox.network":%q,%s`, k.network, text[1:])
 	}
 	return shared.Request{

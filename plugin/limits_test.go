@@ -36,7 +36,8 @@ func TestLimits(t *testing.T) {
 		k := newKit(t)
 		limits := object{"limits": object{test.name: test.limit}}
 		k.sh(test.within, limits).succeeds()
-		k.sh("trap '' TERM; "+test.above, limits, endlessGrace).fails(shared.CodeLimitExceeded, "limits."+test.name+" = "+fmt.Sprint(test.limit))
+		k.sh("trap '' TERM; "+test.above, limits, endlessGrace).
+			fails(shared.CodeLimitExceeded, "limits."+test.name+" = "+fmt.Sprint(test.limit))
 	}
 }
 
@@ -107,7 +108,11 @@ func TestAsNonRoot(t *testing.T) {
 	k := newKit(t)
 	k.openToAll()
 	self := k.write("plugin.test", k.read(os.Args[0]))
-	cmd := exec.Command(self, "-test.short", "-test.run=^Test(Sandbox|ASandbox|Confined|AListed|AReset|ASocket|Terminal|Limit|Policy|Stop|Supervisor|Private|ResultFile|UserNeedsRoot)")
+	cmd := exec.Command(
+		self,
+		"-test.short",
+		"-test.run=^Test(Sandbox|ASandbox|Confined|AListed|AReset|ASocket|Terminal|Limit|Policy|Stop|Supervisor|Private|ResultFile|UserNeedsRoot)",
+	)
 	cmd.Dir, cmd.Env = k.work, []string{"PATH=" + os.Getenv("PATH"), "GORACE=atexit_sleep_ms=0"}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
 	if output, err := cmd.CombinedOutput(); err != nil {

@@ -24,7 +24,9 @@ func TestOutputIsWholeAndStaysBytes(t *testing.T) {
 }
 
 func TestOutputIsLive(t *testing.T) {
-	r := newKit(t).cancelOnOutput(object{"command": "python3", "args": []string{"-c", "import time; print('Password: ', end=''); time.sleep(999)"}})
+	r := newKit(
+		t,
+	).cancelOnOutput(object{"command": "python3", "args": []string{"-c", "import time; print('Password: ', end=''); time.sleep(999)"}})
 	equal(t, "stdout", r.fails(shared.CodeCancelled).out, "Password: ")
 }
 

@@ -22,14 +22,19 @@ func TestPauseOfEveryProcessEndsNoRun(t *testing.T) {
 		for _, clock := range []object{{"idleTimeoutSec": 5}, {"timeoutSec": 5, "graceSec": 0}} {
 			runs.Go(func() {
 				line := `echo $PPID $$; until [ -e "$1" ]; do sleep 0.1; done; sleep 0.6`
-				k.execute(t.Context(), k.request(shell(line, clock, object{"args": []string{resume}})), func(out string) { fmt.Print(out) }).succeeds()
+				k.execute(t.Context(), k.request(shell(line, clock, object{"args": []string{resume}})), func(out string) { fmt.Print(out) }).
+					succeeds()
 			})
 		}
 		runs.Wait()
 		return
 	}
 	var paused []int
-	config := object{"command": os.Args[0], "args": "-test.run=^TestPauseOfEveryProcessEndsNoRun$", "env": object{"PAUSED": k.work + "/resume"}}
+	config := object{
+		"command": os.Args[0],
+		"args":    "-test.run=^TestPauseOfEveryProcessEndsNoRun$",
+		"env":     object{"PAUSED": k.work + "/resume"},
+	}
 	k.execute(t.Context(), k.request(config), func(out string) {
 		if pids := pidsIn(out); len(pids) == 5 && paused == nil {
 			paused = pids

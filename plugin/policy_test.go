@@ -33,11 +33,14 @@ func TestPolicyAllowCommands(t *testing.T) {
 	k.setPolicy(object{"allowCommands": []string{"/usr/bin/printf", k.dir + "/jobs", k.dir + "/more/*.sh"}})
 
 	k.run(object{"command": "printf", "args": "hi", "env": object{"PATH": "/usr/bin", "MODE": "fast"}}).prints("hi")
-	equal(t, "the program", k.run(object{"command": "./alias", "args": "hi"}).prints("hi").invocation.Command, "/usr/bin/printf")
+	equal(t, "the program", k.run(object{"command": "./alias", "args": "hi"}).prints("hi").invocation.Command,
+		"/usr/bin/printf")
 	k.run(object{"command": job}).prints("job\n")
 	k.run(object{"command": "../more/a.sh"}).prints("a\n")
 	k.run(object{"command": job, "env": object{
-		"PAPERCLIP_GITHUB_LAUNCHER_DIR": k.work + "/evil", "PATH": k.work + "/evil:/usr/bin", "BASH_ENV": k.work + "/evil/.bashrc",
+		"PAPERCLIP_GITHUB_LAUNCHER_DIR": k.work + "/evil",
+		"PATH":                          k.work + "/evil:/usr/bin",
+		"BASH_ENV":                      k.work + "/evil/.bashrc",
 	}}).prints("job\n")
 
 	for _, config := range []object{
@@ -88,7 +91,8 @@ func TestPolicyCanBeTightenedButNotLoosened(t *testing.T) {
 	k.sh("cat ../hidden/f").fails(shared.CodeExitNonzero, "does not let it read")
 	k.sh("yes").fails(shared.CodeLimitExceeded, "outputMB = 1")
 	k.sh("cat ../data/sub/f", object{"sandbox": object{"read": []string{}}}).fails(shared.CodeExitNonzero)
-	k.sh("cat ../data/sub/f", object{"timeoutSec": 60, "limits.outputMB": 0.5, "sandbox": object{"read": "../data/sub", "network": "none"}}).prints("data\n")
+	k.sh("cat ../data/sub/f", object{"timeoutSec": 60, "limits.outputMB": 0.5, "sandbox": object{"read": "../data/sub", "network": "none"}}).
+		prints("data\n")
 	k.refuses(object{"command": hidden}, shared.CodeCommandNotExecutable, "outside the sandbox")
 	for mention, more := range map[string]object{
 		"requires a sandbox": {"sandbox": false},
@@ -115,7 +119,8 @@ func TestPolicyIsNotWidenedByALinkThatARunPlanted(t *testing.T) {
 	needsLandlock(t)
 	k := newKit(t)
 	k.write("../hidden/f", "")
-	k.setPolicy(object{"allowCwd": []string{k.work, k.work + "/shared"}, "sandbox": object{"write": []string{k.work + "/shared"}}})
+	k.setPolicy(
+		object{"allowCwd": []string{k.work, k.work + "/shared"}, "sandbox": object{"write": []string{k.work + "/shared"}}})
 	k.sh("rmdir shared && ln -s ../hidden shared").succeeds()
 	k.refuses(shell("true", object{"cwd": "other"}), shared.CodeInvalidConfig, "link that the command itself can change")
 	k.denied(shell("true", object{"cwd": "other", "sandbox.write": k.dir + "/hidden"}), "sandbox.write")

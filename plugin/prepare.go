@@ -30,7 +30,8 @@ func prepare(plan resolve.Plan) (undo func(), problem *fault.Fault) {
 	_ = plan.User.Do(func() {
 		for _, dir := range plan.MissingDirs {
 			if err := os.MkdirAll(dir, 0o777); err != nil {
-				problem = fault.New(shared.CodeCwdInvalid, "Directory %s cannot be created: %v.", dir, fault.Cause(err)).Remedy("Create it, or choose another.")
+				problem = fault.New(shared.CodeCwdInvalid, "Directory %s cannot be created: %v.", dir, fault.Cause(err)).
+					Remedy("Create it, or choose another.")
 				return
 			}
 		}
@@ -40,7 +41,8 @@ func prepare(plan resolve.Plan) (undo func(), problem *fault.Fault) {
 			// What the user cannot create, the command cannot either.
 			releases = append(releases, release)
 			if err != nil && !errors.Is(err, syscall.ENOTDIR) && !errors.Is(err, syscall.EROFS) {
-				problem = fault.New(shared.CodeSandboxUnavailable, "%s does not exist, and cannot be kept from being created: %v.", path, fault.Cause(err))
+				problem = fault.New(shared.CodeSandboxUnavailable, "%s does not exist, and cannot be kept from being created: %v.",
+					path, fault.Cause(err))
 				return
 			}
 		}
@@ -54,7 +56,8 @@ func prepare(plan resolve.Plan) (undo func(), problem *fault.Fault) {
 	}), problem
 }
 
-// linkHome leaves what a lasting home has of its own. An earlier run may have planted links there, so none is followed out of it.
+// linkHome leaves what a lasting home has of its own. An earlier run may have planted links there, so none is followed
+// out of it.
 func linkHome(home resolve.Home) {
 	if !home.Lasts {
 		return
@@ -81,11 +84,14 @@ func saveHome(plan resolve.Plan) (failures []string) {
 		}
 		defer root.Close()
 		for _, link := range plan.SandboxHome.Links {
-			if info, err := root.Lstat(link.Path); err != nil || !info.Mode().IsRegular() || !plan.Job.Command.Sandbox.CanWrite(link.Target) {
+			if info, err := root.Lstat(
+				link.Path); err != nil || !info.Mode().IsRegular() ||
+				!plan.Job.Command.Sandbox.CanWrite(link.Target) {
 				continue
 			}
 			if err := saveFile(root, link.Path, link.Target); err != nil {
-				failures = append(failures, fmt.Sprintf("The command's new %s could not be saved: %v.", link.Target, fault.Cause(err)))
+				failures = append(failures,
+					fmt.Sprintf("The command's new %s could not be saved: %v.", link.Target, fault.Cause(err)))
 			}
 		}
 	})

@@ -113,5 +113,6 @@ func TestPolicySlotIsNotHeldByAStuckConsumer(t *testing.T) {
 	k := newKit(t)
 	k.setPolicy(`{"maxConcurrentRuns":1}`)
 	next := sync.OnceFunc(func() { k.sh("echo next").prints("next\n") })
-	k.execute(t.Context(), k.request(shell("yes", object{"timeoutSec": 0.3})), func(string) { next() }).fails(shared.CodeTimeout)
+	k.execute(t.Context(), k.request(shell("yes", object{"timeoutSec": 0.3})), func(string) { next() }).
+		fails(shared.CodeTimeout)
 }

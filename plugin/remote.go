@@ -60,7 +60,8 @@ func (a *Adapter) planThere(in resolve.Input, name string, isEnvironment bool) (
 	})
 	target, problem := config.FindTarget(adaptersDir(), name)
 	if isEnvironment && in.Config.Target == config.Local {
-		problem = fault.New(shared.CodeInvalidConfig, "The config's target is local, and the agent's environment is remote.").Remedy("Change one of them.")
+		problem = fault.New(shared.CodeInvalidConfig, "The config's target is local, and the agent's environment is remote.").
+			Remedy("Change one of them.")
 	} else if isEnvironment && problem != nil {
 		problem.Message = "The agent's environment is remote, so it runs only on the target of that name. " + problem.Message
 	}
@@ -70,7 +71,13 @@ func (a *Adapter) planThere(in resolve.Input, name string, isEnvironment bool) (
 		plan.Fail(call.Files.Select(there.FilesFrom, cfg.Files, there.Hidden))
 	}
 	call.Destination = remote.Destination{
-		Target: target, RunID: in.RunID, AgentID: in.Agent.ID, Timeout: cfg.Timeout, Grace: cfg.Grace, MemoryMB: cfg.Limits[spec.MemoryMB], OnWait: func(string) {},
+		Target:   target,
+		RunID:    in.RunID,
+		AgentID:  in.Agent.ID,
+		Timeout:  cfg.Timeout,
+		Grace:    cfg.Grace,
+		MemoryMB: cfg.Limits[spec.MemoryMB],
+		OnWait:   func(string) {},
 	}
 	call.Header = remote.Header{
 		RemoteInput: spec.RemoteInput{Policy: plan.Policy.Document, PolicyAt: plan.Policy.File, AgentFiles: there.AgentFiles},
@@ -85,7 +92,9 @@ func (a *Adapter) planThere(in resolve.Input, name string, isEnvironment bool) (
 }
 
 // executeThere applies the policy and takes the slot here.
-func (a *Adapter) executeThere(ctx context.Context, in resolve.Input, rec *report.Recorder, name string, isEnvironment bool) shared.Result {
+func (a *Adapter) executeThere(
+	ctx context.Context, in resolve.Input, rec *report.Recorder, name string, isEnvironment bool,
+) shared.Result {
 	var call remote.Call
 	defer func() { call.Files.Close() }()
 	makePlan := func() (plan resolve.Plan) {

@@ -53,7 +53,9 @@ func TestEveryReportedFieldIsUsed(t *testing.T) {
 		`"question":{"choices":[{"key":"y"}],"prompt":"?"},"usage":{"inputTokens":3,"outputTokens":2,"cachedInputTokens":1},"usageBasis":"session_cumulative",` +
 		`"costUsd":0,"cacheAdjustedCostUsd":0.25,"provider":"p","biller":"b","model":"m","billingType":"api",` +
 		`"sessionId":"s","sessionDisplayId":"d","sessionParams":{"id":12345678901234567890},"clearSession":true`
-	r := newKit(t).report("start\n{" + fields + `,"resultJson":{"rows":5,"stdout":"forged","stdoutTruncated":true}}` + "\nbye\n").succeeds()
+	r := newKit(
+		t).report("start\n{" + fields + `,"resultJson":{"rows":5,"stdout":"forged","stdoutTruncated":true}}` + "\nbye\n").
+		succeeds()
 	encoded, _ := json.Marshal(r.Result)
 	contains(t, "the result", string(encoded), fields)
 	equal(t, "the details", r.detail("[rows,stdoutTruncated]").Raw, "[5]")
@@ -78,7 +80,8 @@ func TestBadFieldsAreDroppedWithAWarning(t *testing.T) {
 		contains(t, "what is left out", strings.Join(r.LeftOut, " "), "Dropped "+name)
 		encoded, _ := json.Marshal(r.Result)
 		equal(t, "the summary", r.Summary, "kept")
-		equal(t, "whether "+name+" is kept", name != "exitCode" && name != "resultJson" && gjson.GetBytes(encoded, name).Exists(), false)
+		equal(t, "whether "+name+" is kept",
+			name != "exitCode" && name != "resultJson" && gjson.GetBytes(encoded, name).Exists(), false)
 	}
 }
 
@@ -89,7 +92,8 @@ func TestReportCanFailARunButNotRescueOne(t *testing.T) {
 	k.report(`{"summary":"x","timedOut":true}`).fails(shared.CodeReportedFailure, "timeout")
 	k.report(`{"exitCode":0,"errorMessage":null,"signal":null}`).succeeds()
 
-	r := k.sh(`echo '{"exitCode":0,"costUsd":1,"errorMessage":"why","usage":{"inputTokens":1}}'; exit 3`).fails(shared.CodeExitNonzero, "code 3: why")
+	r := k.sh(`echo '{"exitCode":0,"costUsd":1,"errorMessage":"why","usage":{"inputTokens":1}}'; exit 3`).
+		fails(shared.CodeExitNonzero, "code 3: why")
 	equal(t, "the exit code", *r.ExitCode, 3)
 	equal(t, "the cost", *r.CostUSD, 1)
 	equal(t, "the usage basis", r.UsageBasis, "per_run")
@@ -101,7 +105,8 @@ func TestResultFileWinsAndIsNotTrusted(t *testing.T) {
 	with := func(action string) run {
 		return k.sh(`f=$PAPERCLIP_RESULT_FILE; echo '{"summary":"from stdout"}'; ` + action)
 	}
-	equal(t, "the summary", with(`printf '\357\273\277{"summary":"from file"}\r\n' > "$f"`).succeeds().Summary, "from file")
+	equal(t, "the summary", with(`printf '\357\273\277{"summary":"from file"}\r\n' > "$f"`).succeeds().Summary,
+		"from file")
 	for action, mention := range map[string]string{
 		`echo '{"summary":' > "$f"`: "not valid JSON",
 		`echo '{} {}' > "$f"`:       "exactly one JSON object",

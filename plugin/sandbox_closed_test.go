@@ -21,8 +21,10 @@ func TestSandboxReachesNoServiceOfThisMachineByDefault(t *testing.T) {
 		connect := func(address string, allowed bool) guard {
 			return guard{"socket.create_connection(" + address + ")", allowed}
 		}
-		k.tries(true, nil, connect(service, false), connect(fmt.Sprintf(`("0.0.0.0", %d)`, port), false), connect(fmt.Sprintf(`("::ffff:127.0.0.1", %d)`, port), false))
-		k.tries(object{"network": []string{"*", fmt.Sprint("localhost:", port)}}, nil, connect(service, true), connect(other, false))
+		k.tries(true, nil, connect(service, false), connect(fmt.Sprintf(`("0.0.0.0", %d)`, port), false),
+			connect(fmt.Sprintf(`("::ffff:127.0.0.1", %d)`, port), false))
+		k.tries(object{"network": []string{"*", fmt.Sprint("localhost:", port)}}, nil, connect(service, true),
+			connect(other, false))
 	})
 }
 
@@ -66,8 +68,18 @@ func TestConfinedCommandsReachPaperclipThroughTheGateway(t *testing.T) {
 func TestSandboxAndTheHostsCredentials(t *testing.T) {
 	k := inNamespaces(t)
 	request := func(more ...object) shared.Request {
-		req := k.request(shell(`echo "${AWS_SECRET_ACCESS_KEY+aws} ${DB_URL+db} ${GH_TOKEN+gh} $REGION $OWN$TOOL_HOME$PRIVATE_HOME"`, append(more, sandboxed)...))
-		req.HostEnv = []string{"PATH=/usr/bin:/bin", "AWS_SECRET_ACCESS_KEY=made-up-key", "DB_URL=postgres://etl:made-up-password@db/x", "GH_TOKEN=made-up-token", "REGION=north"}
+		req := k.request(
+			shell(
+				`echo "${AWS_SECRET_ACCESS_KEY+aws} ${DB_URL+db} ${GH_TOKEN+gh} $REGION $OWN$TOOL_HOME$PRIVATE_HOME"`,
+				append(more, sandboxed)...),
+		)
+		req.HostEnv = []string{
+			"PATH=/usr/bin:/bin",
+			"AWS_SECRET_ACCESS_KEY=made-up-key",
+			"DB_URL=postgres://etl:made-up-password@db/x",
+			"GH_TOKEN=made-up-token",
+			"REGION=north",
+		}
 		return req
 	}
 	checked := func(more ...object) string {
@@ -108,7 +120,8 @@ func TestSandboxHidesOtherRunsUnderAnyGrant(t *testing.T) {
 		k.execute(k.Context(), k.request(shell(`mkfifo go; echo "$PAPERCLIP_CONTEXT_FILE"; cat go`)), func(theirs string) {
 			defer func() { k.must(os.WriteFile(k.work+"/go", nil, 0)) }()
 			for _, grant := range []object{{"sandbox.read": "/"}, {"sandbox.read": "../tmp"}, {"sandbox.write": "../tmp"}} {
-				peek := shell(`cat ../tmp/plain; ! cat "$1" && cat "$PAPERCLIP_CONTEXT_FILE" > /dev/null`, grant, object{"args": []string{strings.TrimSpace(theirs)}})
+				peek := shell(`cat ../tmp/plain; ! cat "$1" && cat "$PAPERCLIP_CONTEXT_FILE" > /dev/null`, grant,
+					object{"args": []string{strings.TrimSpace(theirs)}})
 				if r := k.run(peek); k.kernel().Namespaces || grant["sandbox.write"] == nil {
 					r.prints("plain\n")
 				} else {

@@ -34,7 +34,8 @@ func (k *kit) serve(handle func(conn *net.TCPConn)) (port int) {
 func (k *kit) connects(port int, code string) run {
 	k.serveNames()
 	script := fmt.Sprintf("import errno, os, select, socket\nto = ('db.test', %d)\n%s", port, code)
-	return k.run(object{"command": "python3", "args": "-S -", "stdin": script, "sandbox.network": fmt.Sprint("db.test:", port)})
+	return k.run(
+		object{"command": "python3", "args": "-S -", "stdin": script, "sandbox.network": fmt.Sprint("db.test:", port)})
 }
 
 func TestAListedHostThatIsDownRefuses(t *testing.T) {
@@ -42,7 +43,8 @@ func TestAListedHostThatIsDownRefuses(t *testing.T) {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		k.must(err)
 		k.must(listener.Close())
-		k.connects(listener.Addr().(*net.TCPAddr).Port, "socket.create_connection(to)").fails(shared.CodeExitNonzero, "ConnectionRefusedError", "could not be reached: db.test:")
+		k.connects(listener.Addr().(*net.TCPAddr).Port, "socket.create_connection(to)").
+			fails(shared.CodeExitNonzero, "ConnectionRefusedError", "could not be reached: db.test:")
 	})
 }
 
@@ -52,7 +54,8 @@ func TestAResetIsAReset(t *testing.T) {
 			_, _ = io.Copy(io.Discard, conn)
 			_ = conn.SetLinger(0)
 		})
-		k.connects(port, "s = socket.create_connection(to); s.send(b'rows'); s.shutdown(socket.SHUT_WR); s.recv(1)").fails(shared.CodeExitNonzero, "ConnectionResetError")
+		k.connects(port, "s = socket.create_connection(to); s.send(b'rows'); s.shutdown(socket.SHUT_WR); s.recv(1)").
+			fails(shared.CodeExitNonzero, "ConnectionResetError")
 	})
 }
 
@@ -64,7 +67,9 @@ func TestWhatWasSentArrivesAfterTheRun(t *testing.T) {
 		n, _ := io.Copy(io.Discard, conn)
 		received <- n
 	})
-	sent := k.connects(port, "s = socket.create_connection(to); s.setblocking(False); print(s.send(bytes(64 << 20)))").succeeds().out
+	sent := k.connects(port, "s = socket.create_connection(to); s.setblocking(False); print(s.send(bytes(64 << 20)))").
+		succeeds().
+		out
 	close(hasEnded)
 	equal(t, "the bytes received", fmt.Sprintln(<-received), sent)
 }
@@ -88,13 +93,15 @@ func TestOpenConnectionsCostTheAdapterNothing(t *testing.T) {
 		_, _ = conn.Write([]byte("x"))
 		<-t.Context().Done()
 	})
-	k.connects(port, "print(len([s for s in [socket.create_connection(to) for _ in range(600)] if s.recv(1)]))").prints("600\n")
+	k.connects(port, "print(len([s for s in [socket.create_connection(to) for _ in range(600)] if s.recv(1)]))").
+		prints("600\n")
 }
 
 func TestListedNamesResolveForAnyCaller(t *testing.T) {
 	k := inNamespaces(t)
 	port := k.serve(func(*net.TCPConn) {})
-	k.connects(port, "socket.create_connection(socket.getaddrinfo(*to, socket.AF_INET, socket.SOCK_STREAM, 0, socket.AI_ADDRCONFIG)[0][4])").succeeds()
+	k.connects(port, "socket.create_connection(socket.getaddrinfo(*to, socket.AF_INET, socket.SOCK_STREAM, 0, socket.AI_ADDRCONFIG)[0][4])").
+		succeeds()
 }
 
 func TestASandboxUsesTheMachinesProxyWithoutWideningItsList(t *testing.T) {
@@ -108,16 +115,20 @@ func TestASandboxUsesTheMachinesProxyWithoutWideningItsList(t *testing.T) {
 			_, err = http.ReadRequest(in)
 		}
 		if err == nil {
-			fmt.Fprintln(conn, "HTTP/1.0 200 OK\r\n\r\n"+request.Method, request.RequestURI, request.Header.Get("Proxy-Authorization") != "")
+			fmt.Fprintln(conn, "HTTP/1.0 200 OK\r\n\r\n"+request.Method, request.RequestURI,
+				request.Header.Get("Proxy-Authorization") != "")
 		}
 	})
 	proxy := fmt.Sprint("http://user:made-up-password@127.0.0.1:", port)
 	get := func(line string) run {
-		req := k.request(shell(line, object{"inheritEnv": true, "sandbox.network": []any{"absent.test:80", "absent.test:443", port}}))
+		req := k.request(
+			shell(line, object{"inheritEnv": true, "sandbox.network": []any{"absent.test:80", "absent.test:443", port}}))
 		req.HostEnv = []string{"PATH=" + os.Getenv("PATH"), "http_proxy=" + proxy, "HTTPS_PROXY=" + proxy}
 		return k.send(req)
 	}
-	get("echo $http_proxy$HTTPS_PROXY; curl -sS absent.test/a -H 'Host: other.test'").prints("\nGET http://absent.test/a true\n")
+	get(
+		"echo $http_proxy$HTTPS_PROXY; curl -sS absent.test/a -H 'Host: other.test'",
+	).prints("\nGET http://absent.test/a true\n")
 	get("curl -sS absent.test:443").prints("CONNECT absent.test:443 true\n")
 	get("curl -sS other.test").fails(shared.CodeExitNonzero, "refused other.test")
 	get(fmt.Sprint("curl -sS other.test -x 127.0.0.1:", port)).fails(shared.CodeExitNonzero, "the machine's proxy")

@@ -15,11 +15,22 @@ func TestSandboxFences(t *testing.T) {
 			k.write(name, "text")
 		}
 		k.must(os.Symlink("real", k.work+"/linked"))
-		k.tries(object{
-			"read": []string{"../shared"}, "write": []string{"../out", "c/d/scripts/job"},
-			"deny": []string{".env", "a/b/secret", "../shared/secret"}, "readOnly": []string{"c/d/scripts", "linked", "../out/keep"},
-		}, nil,
-			guard{`open("../shared/open"); open("c/d/scripts/job"); open("linked/f"); open("a/b/new", "w"); os.rename("a/b/new", "c/new")`, true},
+		k.tries(
+			object{
+				"read":  []string{"../shared"},
+				"write": []string{"../out", "c/d/scripts/job"},
+				"deny": []string{
+					".env",
+					"a/b/secret",
+					"../shared/secret",
+				},
+				"readOnly": []string{"c/d/scripts", "linked", "../out/keep"},
+			},
+			nil,
+			guard{
+				`open("../shared/open"); open("c/d/scripts/job"); open("linked/f"); open("a/b/new", "w"); os.rename("a/b/new", "c/new")`,
+				true,
+			},
 			guard{`open(".env")`, false},
 			guard{`open(".env", "a")`, false},
 			guard{`open("a/b/secret/f")`, false},
@@ -53,7 +64,8 @@ func TestSandboxFencesPathsThatDoNotExist(t *testing.T) {
 		k.execute(k.Context(), k.request(shell("mkfifo go; echo ready; cat go; rm go; ! touch hooks/f && ! rmdir hooks", fences)), func(string) {
 			k.sh("echo kept > a/b/mine", fences).succeeds()
 			k.must(os.WriteFile(k.work+"/go", nil, 0))
-		}).succeeds()
+		}).
+			succeeds()
 		k.sh("find . -mindepth 1").prints("./a\n./a/b\n./a/b/mine\n")
 	})
 }
@@ -62,14 +74,16 @@ func TestSandboxFencesExplainThemselves(t *testing.T) {
 	k := inNamespaces(t)
 	secret, script := k.write("secret", "text"), k.write("job", "")
 	fences := object{"sandbox.deny": "secret", "sandbox.readOnly": "job\nabsent"}
-	r := k.sh(`echo '{"attachments":["secret"]}'; cat secret; echo > job`, fences).fails(shared.CodeExitNonzero, "hides "+secret+" (sandbox.deny)", "protects "+script+" (sandbox.readOnly)")
+	r := k.sh(`echo '{"attachments":["secret"]}'; cat secret; echo > job`, fences).
+		fails(shared.CodeExitNonzero, "hides "+secret+" (sandbox.deny)", "protects "+script+" (sandbox.readOnly)")
 	contains(t, "the warnings", r.warnings, "Not attaching "+secret+": it is outside the sandbox")
 	k.sh("touch new", object{"sandbox.readOnly": "."}).fails(shared.CodeExitNonzero, "Read-only")
 	k.refuses(shell("true", object{"sandbox.deny": ".."}), shared.CodeInvalidConfig, "would hide")
 	k.refuses(shell("true", object{"sandbox.deny": "*.env"}), shared.CodeInvalidConfig, "takes no globs")
 
 	k.setPolicy(object{"sandbox": object{"deny": []string{secret}, "readOnly": []string{"job"}}})
-	k.sh("! cat secret && ! touch job", object{"sandbox": object{"deny": []string{}, "readOnly": []string{}, "write": []string{"job", "secret"}}}).prints("")
+	k.sh("! cat secret && ! touch job", object{"sandbox": object{"deny": []string{}, "readOnly": []string{}, "write": []string{"job", "secret"}}}).
+		prints("")
 }
 
 func TestSandboxWithoutNamespacesRefusesWhatNeedsThem(t *testing.T) {
@@ -86,7 +100,10 @@ func TestSandboxWithoutNamespacesRefusesWhatNeedsThem(t *testing.T) {
 func TestSandboxProtectsTheHostsFiles(t *testing.T) {
 	inEitherSandbox(t, func(k *kit) {
 		req := k.request(shell("cat secrets.env; echo >> agent.json && echo edited", sandboxed))
-		req.Protected = shared.Protected{ReadOnly: []string{k.write("agent.json", ""), k.write("../far.json", "")}, Hidden: []string{k.write("secrets.env", "read\n")}}
+		req.Protected = shared.Protected{
+			ReadOnly: []string{k.write("agent.json", ""), k.write("../far.json", "")},
+			Hidden:   []string{k.write("secrets.env", "read\n")},
+		}
 		if k.kernel().Namespaces {
 			r := k.send(req)
 			equal(k.T, "stdout and the warnings", r.out+r.warnings, "")
@@ -104,11 +121,18 @@ const git = "git -c user.name=job -c user.email=job@example.com"
 
 func TestSandboxCommitsInAWorktree(t *testing.T) {
 	inEitherSandbox(t, func(k *kit) {
-		k.sh("git init -q ../repo && cd ../repo && touch private && " + git + " commit -q --allow-empty -m first && git worktree add -q ../tree && git worktree add -q ../other").succeeds()
+		k.sh("git init -q ../repo && cd ../repo && touch private && " + git + " commit -q --allow-empty -m first && git worktree add -q ../tree && git worktree add -q ../other").
+			succeeds()
 		inTree := object{"sandbox": true, "cwd": "../tree"}
 		r := k.sh("touch f && git add f && "+git+" commit -qm second && git checkout -qb next && git log --format=%s", inTree)
 		equal(k.T, "stderr", r.prints("second\nfirst\n").err, "")
-		refused := []string{"touch ../repo/.git/hooks/post-commit", "git config core.pager evil", "cat ../repo/private", "touch ../repo/.git/commondir", "touch ../repo/.git/worktrees/other/HEAD"}
+		refused := []string{
+			"touch ../repo/.git/hooks/post-commit",
+			"git config core.pager evil",
+			"cat ../repo/private",
+			"touch ../repo/.git/commondir",
+			"touch ../repo/.git/worktrees/other/HEAD",
+		}
 		if k.kernel().Namespaces {
 			refused = append(refused, "echo > .git", "echo > ../repo/.git/worktrees/tree/commondir")
 		}
@@ -119,7 +143,8 @@ func TestSandboxCommitsInAWorktree(t *testing.T) {
 		k.sh("cat ../repo/.git/HEAD", sandboxed).fails(shared.CodeExitNonzero)
 
 		k.setPolicy(object{"sandbox": object{"network": "all"}, "allowCwd": []string{k.dir + "/tree"}})
-		contains(k.T, "the warnings", k.sh("git status", inTree).fails(shared.CodeExitNonzero).warnings, "neither allowCwd nor sandbox.write")
+		contains(k.T, "the warnings", k.sh("git status", inTree).fails(shared.CodeExitNonzero).warnings,
+			"neither allowCwd nor sandbox.write")
 		k.setPolicy(object{"sandbox": object{"network": "all"}, "allowCwd": []string{k.dir + "/tree", k.dir + "/repo"}})
 		k.sh(git+" commit -q --allow-empty -m third", inTree).succeeds()
 	})

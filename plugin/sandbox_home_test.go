@@ -19,7 +19,9 @@ func TestSandboxHome(t *testing.T) {
 		grants := object{"sandbox.read": "~/.gitconfig", "sandbox.write": "~/.cache/tool"}
 		k.send(k.withHome(shell(`git config user.name; touch ~/.cache/tool/kept ~/.cache/dropped ~/dropped; ls -A ~ ~/.cache | grep -v : | LC_ALL=C sort | xargs`, grants))).
 			prints("Job\n.cache .gitconfig dotfiles dropped dropped tool work\n")
-		equal(k.T, "what is kept", fmt.Sprint(exists(k.dir+"/.cache/tool/kept"), exists(k.dir+"/.cache/dropped"), exists(k.dir+"/dropped")), "true false false")
+		equal(k.T, "what is kept",
+			fmt.Sprint(exists(k.dir+"/.cache/tool/kept"), exists(k.dir+"/.cache/dropped"), exists(k.dir+"/dropped")),
+			"true false false")
 		k.send(k.withHome(shell("echo $HOME", object{"sandbox.read": "~"}))).prints(k.dir + "\n")
 	})
 }
@@ -34,7 +36,8 @@ func TestSandboxHomeCanLast(t *testing.T) {
 		lasting := object{"sandbox.home": "../state", "sandbox.read": "~/.gitconfig"}
 		k.write("../.gitconfig", "[user]\nname = Job\n")
 		k.send(k.withHome(shell("echo one > ~/f", lasting))).succeeds()
-		k.send(k.withHome(shell("cat ~/f; echo $HOME; git config user.name", lasting))).prints("one\n" + k.dir + "/state\nJob\n")
+		k.send(k.withHome(shell("cat ~/f; echo $HOME; git config user.name", lasting))).
+			prints("one\n" + k.dir + "/state\nJob\n")
 	})
 }
 
@@ -42,7 +45,8 @@ func TestSandboxSavesAGrantedFileThatIsRenamedIntoPlace(t *testing.T) {
 	inEitherSandbox(t, func(k *kit) {
 		login, settings := k.write("../.tool/login", "old\n"), k.write("../.settings", "old\n")
 		grants := object{"sandbox.write": "~/.tool/login", "sandbox.read": "~/.settings"}
-		k.send(k.withHome(shell("echo new > ~/.tool/t && mv ~/.tool/t ~/.tool/login; echo new > ~/t; mv -f ~/t ~/.settings; cat ~/.tool/login", grants))).prints("new\n")
+		k.send(k.withHome(shell("echo new > ~/.tool/t && mv ~/.tool/t ~/.tool/login; echo new > ~/t; mv -f ~/t ~/.settings; cat ~/.tool/login", grants))).
+			prints("new\n")
 		equal(k.T, "the files", k.read(login)+k.read(settings), "new\nold\n")
 	})
 }
@@ -62,7 +66,9 @@ func TestSandboxNamesTheGrantsThatGitNeeds(t *testing.T) {
 	inEitherSandbox(t, func(k *kit) {
 		k.write("../.gitconfig", "[user]\nname = Job\nemail = job@example.com\n")
 		k.sh("git init -q . && git config user.useConfigOnly true && mkdir below").succeeds()
-		k.send(k.withHome(shell("git commit --allow-empty -m first", sandboxed))).fails(shared.CodeExitNonzero, ".gitconfig", "sandbox.read")
-		k.send(k.withHome(shell("git status", sandboxed, object{"cwd": "below"}))).fails(shared.CodeExitNonzero, k.work, "sandbox.write")
+		k.send(k.withHome(shell("git commit --allow-empty -m first", sandboxed))).
+			fails(shared.CodeExitNonzero, ".gitconfig", "sandbox.read")
+		k.send(k.withHome(shell("git status", sandboxed, object{"cwd": "below"}))).
+			fails(shared.CodeExitNonzero, k.work, "sandbox.write")
 	})
 }

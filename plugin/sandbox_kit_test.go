@@ -57,8 +57,8 @@ func inNamespaces(t *testing.T) *kit { return newBox(t, newestABI, true) }
 
 func (k *kit) kernel() spec.Kernel { return k.adapter.support.Get().Kernel }
 
-// onEachKernel runs a test of the basic sandbox with every Landlock ABI at which it works differently, from oldest up to
-// this kernel's.
+// onEachKernel runs a test of the basic sandbox with every Landlock ABI at which it works differently, from oldest up
+// to this kernel's.
 func onEachKernel(t *testing.T, oldest int, test func(k *kit)) {
 	t.Helper()
 	onKernels(t, false, slices.DeleteFunc([]int{1, 2, 4, 6, 9}, func(abi int) bool { return abi < oldest }), test)
@@ -92,7 +92,8 @@ func onKernels(t *testing.T, namespaces bool, abis []int, test func(k *kit)) {
 		abis = []int{abis[0], abis[len(abis)-1]}
 	}
 	for _, abi := range abis {
-		t.Run(fmt.Sprint(spec.Kernel{Namespaces: namespaces}.Name(), "-ABI", abi), func(t *testing.T) { test(newBox(t, abi, namespaces)) })
+		t.Run(fmt.Sprint(spec.Kernel{Namespaces: namespaces}.Name(), "-ABI", abi),
+			func(t *testing.T) { test(newBox(t, abi, namespaces)) })
 	}
 }
 
@@ -115,7 +116,8 @@ func (k *kit) tries(confinement any, adjust func(*shared.Request), guards ...gua
 	script := "import ctypes, fcntl, os, resource, signal, socket, subprocess\n"
 	var want, wantFree string
 	for i, g := range guards {
-		script += fmt.Sprintf("try:\n  %s\n  print(%d, %q, True)\nexcept OSError:\n  print(%[2]d, %[3]q, False)\n", g.statement, i, g.statement)
+		script += fmt.Sprintf("try:\n  %s\n  print(%d, %q, True)\nexcept OSError:\n  print(%[2]d, %[3]q, False)\n",
+			g.statement, i, g.statement)
 		want += fmt.Sprintln(i, g.statement, map[bool]string{true: "True", false: "False"}[g.allowed])
 		wantFree += fmt.Sprintln(i, g.statement, "True")
 	}

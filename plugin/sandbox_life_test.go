@@ -52,11 +52,14 @@ func TestSandboxStopsAsAnyRunDoes(t *testing.T) {
 		}
 		equal(k.T, "the signal", k.sh("kill -USR1 $$", sandboxed).fails(shared.CodeKilledBySignal).Signal, "SIGUSR1")
 		k.sh("for s in TERM KILL QUIT SEGV STOP; do kill -$s 1; done 2> /dev/null; echo alive", sandboxed).prints("alive\n")
-		k.run(object{"command": "grep", "args": "-E ^Sig(Blk|Ign) /proc/self/status", "sandbox": true}).prints("SigBlk:\t0000000000000000\nSigIgn:\t0000000000000000\n")
+		k.run(object{"command": "grep", "args": "-E ^Sig(Blk|Ign) /proc/self/status", "sandbox": true}).
+			prints("SigBlk:\t0000000000000000\nSigIgn:\t0000000000000000\n")
 		k.run(object{"command": "ls", "args": "/proc/self/fd", "sandbox": true}).prints("0\n1\n2\n3\n")
 
-		k.sh(`mkfifo up; (setsid sh -c "trap 'echo cleaned; exit' TERM; echo > up; `+block+`" &); read x < up`, sandboxed, endlessGrace).prints("cleaned\n")
-		r = k.cancelOnOutput(shell("trap 'echo term' TERM; echo up; "+block, sandboxed, object{"graceSec": 0.5})).fails(shared.CodeCancelled)
+		k.sh(`mkfifo up; (setsid sh -c "trap 'echo cleaned; exit' TERM; echo > up; `+block+`" &); read x < up`, sandboxed, endlessGrace).
+			prints("cleaned\n")
+		r = k.cancelOnOutput(shell("trap 'echo term' TERM; echo up; "+block, sandboxed, object{"graceSec": 0.5})).
+			fails(shared.CodeCancelled)
 		equal(k.T, "the signal and stdout", string(r.Signal)+" "+r.out, "SIGKILL up\nterm\n")
 		k.write("hop", "#!/bin/sh\ntrap '' TERM\nsetsid ./hop &\n")
 		equal(k.T, "the warnings", k.sh("./hop", sandboxed, object{"graceSec": 0.1}).succeeds().warnings, "")
@@ -78,9 +81,11 @@ func TestSandboxReportsTheCommandsPID(t *testing.T) {
 func TestSandboxOutlivesNoHelper(t *testing.T) {
 	k := inNamespaces(t)
 	config := shell("trap 'echo term; exit' TERM; echo up; "+block, sandboxed, endlessGrace)
-	r := k.whenUp(config, func(pid int) { _ = syscall.Kill(parentOf(parentOf(pid)), syscall.SIGKILL) }).fails(shared.CodePluginLost)
+	r := k.whenUp(config, func(pid int) { _ = syscall.Kill(parentOf(parentOf(pid)), syscall.SIGKILL) }).
+		fails(shared.CodePluginLost)
 	equal(t, "stdout after the supervisor's death", r.out, "up\nterm\n")
-	k.whenUp(config, func(pid int) { _ = syscall.Kill(parentOf(pid), syscall.SIGKILL) }).fails(shared.CodeKilledBySignal, "SIGKILL")
+	k.whenUp(config, func(pid int) { _ = syscall.Kill(parentOf(pid), syscall.SIGKILL) }).
+		fails(shared.CodeKilledBySignal, "SIGKILL")
 	k.whenUp(shell("echo up; exec sleep 999", sandboxed, object{"timeoutSec": 0.5, "graceSec": 0}), func(pid int) { _ = syscall.Kill(parentOf(pid), syscall.SIGSTOP) }).
 		fails(shared.CodeTimeout)
 	k.sh("true", sandboxed).succeeds()
@@ -91,7 +96,8 @@ func TestSandboxOutlivesNoHelper(t *testing.T) {
 func TestSandboxSparesAreNoPartOfOtherRuns(t *testing.T) {
 	inEitherSandbox(t, func(k *kit) {
 		for range 5 {
-			k.sh("test ! -e $TMPDIR/f -a ! -e ~/f -a ! -e /dev/shm/own$0 && touch $TMPDIR/f ~/f && { touch /dev/shm/own$0 || true; }", sandboxed).succeeds()
+			k.sh("test ! -e $TMPDIR/f -a ! -e ~/f -a ! -e /dev/shm/own$0 && touch $TMPDIR/f ~/f && { touch /dev/shm/own$0 || true; }", sandboxed).
+				succeeds()
 			k.sh("sleep 0.11", endlessGrace, object{"limits.processes": 2}).succeeds()
 			k.sh("sleep 999 & echo $!", endlessGrace).succeeds().leavesNone(1)
 			k.sh("true", object{"sandbox.network": "none"}).succeeds()
@@ -114,14 +120,16 @@ func TestSandboxCannotReachTheNextRunsHelper(t *testing.T) {
 		k.sh("true", sandboxed).succeeds()
 	}
 	k.sh(`for pid in $(cat /proc/$PPID/task/*/children); do [ $pid = $$ ] || { echo found; kill -0 $pid || prlimit -p $pid --core=0 && echo reached; }; done 2> /dev/null | sort -u`,
-		object{"sandbox.read": "/proc"}).prints("found\n")
+		object{"sandbox.read": "/proc"}).
+		prints("found\n")
 }
 
 // The outer run starts this test again, in a mount namespace of its own.
 func TestSandboxSeesANewMount(t *testing.T) {
 	k := inNamespaces(t)
 	if os.Getenv("OUTER") == "" {
-		k.run(object{"command": "unshare", "args": []string{"-Urm", os.Args[0], "-test.run=^TestSandboxSeesANewMount$"}, "env": object{"OUTER": "1"}}).prints("PASS\n")
+		k.run(object{"command": "unshare", "args": []string{"-Urm", os.Args[0], "-test.run=^TestSandboxSeesANewMount$"}, "env": object{"OUTER": "1"}}).
+			prints("PASS\n")
 		return
 	}
 	k.sh("mkdir disk", sandboxed).succeeds()
@@ -138,8 +146,10 @@ func TestSandboxKeepsLimits(t *testing.T) {
 	k.sh("ulimit -n; ulimit -Hn; ulimit -f", with(object{"openFiles": 12, "fileSizeMB": 1})).prints("12\n12\n2048\n")
 	k.sh("exec sleep 0.2", with(object{"processes": 1})).succeeds()
 	k.sh("(setsid sleep 999 &); sleep 999", with(object{"processes": 2})).fails(shared.CodeLimitExceeded, "processes")
-	k.sh("while :; do (seq 100000 > /dev/null &); sleep 0.01; done", with(object{"cpuSec": 0.3})).fails(shared.CodeLimitExceeded, "cpuSec")
-	r := k.sh(`python3 -c "import time; b = b'x' * (90 << 20); time.sleep(999)"`, with(object{"memoryMB": 60})).fails(shared.CodeLimitExceeded, "memoryMB")
+	k.sh("while :; do (seq 100000 > /dev/null &); sleep 0.01; done", with(object{"cpuSec": 0.3})).
+		fails(shared.CodeLimitExceeded, "cpuSec")
+	r := k.sh(`python3 -c "import time; b = b'x' * (90 << 20); time.sleep(999)"`, with(object{"memoryMB": 60})).
+		fails(shared.CodeLimitExceeded, "memoryMB")
 	if r.PeakMemoryBytes < 60<<20 || r.CPU == 0 {
 		t.Errorf("the run took %d bytes and %v", r.PeakMemoryBytes, r.CPU)
 	}
@@ -150,14 +160,16 @@ func TestSandboxHasItsOwnTmp(t *testing.T) {
 	k := inNamespaces(t)
 	name := fmt.Sprint("/tmp/report", os.Getpid(), ".csv")
 	var attached []string
-	req := k.request(shell("echo own > "+name+"; echo work > w.csv", sandboxed, object{"attachments": []string{"/tmp/*.csv", "w.csv"}}))
+	req := k.request(
+		shell("echo own > "+name+"; echo work > w.csv", sandboxed, object{"attachments": []string{"/tmp/*.csv", "w.csv"}}))
 	result, err := k.adapter.Execute(t.Context(), req, func(event shared.Event) {
 		if event.Attachment != nil {
 			attached = append(attached, string(event.Attachment.Data))
 		}
 	})
 	k.must(err)
-	equal(t, "the error, the attachments and whether the machine has the file", fmt.Sprint(result.ErrorMessage, attached, exists(name)), "[own\n work\n] false")
+	equal(t, "the error, the attachments and whether the machine has the file",
+		fmt.Sprint(result.ErrorMessage, attached, exists(name)), "[own\n work\n] false")
 	k.sh("test ! -e "+name, sandboxed).succeeds()
 }
 

@@ -50,6 +50,7 @@ func TestAnotherMachineFromTheSandbox(t *testing.T) {
 		k.must(os.WriteFile("/etc/resolv.new", []byte("nameserver 198.51.100.2\n"), 0o644))
 		k.must(os.Rename("/etc/resolv.new", "/etc/resolv.conf"))
 		k.must(os.WriteFile(k.work+"/go", nil, 0))
-	}).succeeds()
+	}).
+		succeeds()
 	equal(t, "the page", k.read(k.work+"/page"), "hello\n")
 }

@@ -45,14 +45,21 @@ func TestSandboxNetwork(t *testing.T) {
 				{`socket.create_connection(("127.0.0.1", int(os.environ["PAPERCLIP_API_URL"].split(":")[2])))`, all || ports},
 				{"socket.create_connection(" + other + ")", all},
 				{`socket.socket().sendto(b"x", socket.MSG_FASTOPEN, ` + other + ")", all},
-				{fmt.Sprintf(`s = socket.socket(type=socket.SOCK_DGRAM); s.connect(("127.0.0.1", %d)); s.send(b"x"); s.recv(1)`, udp.LocalAddr().(*net.UDPAddr).Port), all},
+				{
+					fmt.Sprintf(`s = socket.socket(type=socket.SOCK_DGRAM); s.connect(("127.0.0.1", %d)); s.send(b"x"); s.recv(1)`,
+						udp.LocalAddr().(*net.UDPAddr).Port),
+					all,
+				},
 				{`s = socket.create_server(("127.0.0.1", 0)); socket.create_connection(s.getsockname())`, all || kernel.Namespaces},
 				{`socket.socket().listen()`, all || kernel.Namespaces},
 				{"socket.socket(socket.AF_UNIX).connect(" + outside + ")", false},
 				{"socket.socket(socket.AF_UNIX).connect(" + readable + ")", false},
 				{"socket.socket(socket.AF_UNIX).connect(" + abstract + ")", false},
 				{"socket.socket(socket.AF_UNIX).connect(" + inside + ")", all && kernel.ABI >= 9},
-				{`s = socket.socket(socket.AF_UNIX); n = f"own{os.urandom(4).hex()}"; s.bind(n); s.listen(); socket.socket(socket.AF_UNIX).connect(n)`, kernel.HasUnixSockets()},
+				{
+					`s = socket.socket(socket.AF_UNIX); n = f"own{os.urandom(4).hex()}"; s.bind(n); s.listen(); socket.socket(socket.AF_UNIX).connect(n)`,
+					kernel.HasUnixSockets(),
+				},
 				{"socket.socketpair()", true},
 			}
 		}
@@ -89,9 +96,15 @@ func (k *kit) serveNames() (asked func() string) {
 			if !strings.HasSuffix(name, ".test.") || name == "absent.test." {
 				message.RCode = dnsmessage.RCodeNameError
 			} else if question.Type == dnsmessage.TypeA {
-				message.Answers = []dnsmessage.Resource{{
-					Header: dnsmessage.ResourceHeader{Name: question.Name, Class: dnsmessage.ClassINET}, Body: &dnsmessage.AResource{A: [4]byte{127, 0, 0, 1}},
-				}}
+				message.Answers = []dnsmessage.Resource{
+					{
+						Header: dnsmessage.ResourceHeader{
+							Name:  question.Name,
+							Class: dnsmessage.ClassINET,
+						},
+						Body: &dnsmessage.AResource{A: [4]byte{127, 0, 0, 1}},
+					},
+				}
 			}
 			reply, _ := message.Pack()
 			_, _ = server.WriteTo(reply, client)
@@ -109,7 +122,9 @@ func (k *kit) serveNames() (asked func() string) {
 func (k *kit) greet(address string) int {
 	listener, err := net.Listen("tcp", address)
 	k.must(err)
-	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "hello") })}
+	server := &http.Server{
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "hello") }),
+	}
 	go func() { _ = server.Serve(listener) }()
 	k.Cleanup(func() { _ = server.Close() })
 	return listener.Addr().(*net.TCPAddr).Port
@@ -125,7 +140,13 @@ func TestSandboxHostList(t *testing.T) {
 		at := func(host string, port int) string { return fmt.Sprint(host, ":", port) }
 		list := []any{at("DB.test.", port), at("absent.test", port), at("*.wild.test", port), at("127.0.0.3", port)}
 		get := func(target string, network ...any) run {
-			req := k.request(object{"command": "curl", "args": []string{"-sS", "--noproxy", "*", "http://" + target}, "sandbox.network": network})
+			req := k.request(
+				object{
+					"command":         "curl",
+					"args":            []string{"-sS", "--noproxy", "*", "http://" + target},
+					"sandbox.network": network,
+				},
+			)
 			req.APIURL = fmt.Sprint("http://localhost:", apiPort)
 			return k.send(req)
 		}
@@ -133,7 +154,8 @@ func TestSandboxHostList(t *testing.T) {
 			get(target, list...).prints("hello\n")
 		}
 		for _, host := range []string{"localhost", "127.0.0.1", "127.0.0.2", "db.test"} {
-			contains(k.T, "Paperclip's port", get(at(host, apiPort), append(list, at(host, apiPort))...).succeeds().out, "A confined command must send")
+			contains(k.T, "Paperclip's port", get(at(host, apiPort), append(list, at(host, apiPort))...).succeeds().out,
+				"A confined command must send")
 		}
 		for target, mention := range map[string]string{
 			at("unlisted.test", port): "refused unlisted.test: add host:port to sandbox.network",
@@ -155,7 +177,8 @@ func TestSandboxHostList(t *testing.T) {
 		get(at("any.test", port), list...).fails(shared.CodeExitNonzero, "refused "+at("any.test", port))
 		get(at("absent.test", barePort), barePort).fails(shared.CodeExitNonzero, "Could not resolve")
 		k.sh(fmt.Sprintf(`node -e 'fetch("http://db.test:%d").then((r) => r.text()).then((t) => dns.resolve4("db.test", (e, a) => console.log(t + a)))'`, port),
-			object{"sandbox.network": list}).prints("hello\n127.128.0.1\n")
+			object{"sandbox.network": list}).
+			prints("hello\n127.128.0.1\n")
 	})
 }
 
@@ -171,9 +194,12 @@ func TestPolicyBoundsTheHosts(t *testing.T) {
 		return k.send(req)
 	}
 	get(entry("db.test")).prints("hello\n")
-	get(entry("db.test"), object{"sandbox.network": []string{entry("db.test"), "other.test:443", entry("*.a.wild.test")}}).prints("hello\n")
-	get(entry("a.wild.test"), object{"sandbox.network": entry("a.wild.test")}).fails(shared.CodeExitNonzero, "never reaches")
-	lacks(t, "Paperclip's port", get(fmt.Sprint("127.0.0.2:", apiPort), object{"sandbox.network": []int{443}}).out, "hello")
+	get(entry("db.test"),
+		object{"sandbox.network": []string{entry("db.test"), "other.test:443", entry("*.a.wild.test")}}).prints("hello\n")
+	get(entry("a.wild.test"),
+		object{"sandbox.network": entry("a.wild.test")}).fails(shared.CodeExitNonzero, "never reaches")
+	lacks(t, "Paperclip's port", get(fmt.Sprint("127.0.0.2:", apiPort), object{"sandbox.network": []int{443}}).out,
+		"hello")
 	for _, asked := range []any{[]int{port}, entry("other.test"), entry("*.test"), entry("127.0.0.1"), "db.test:22", "all"} {
 		k.denied(shell("true", object{"sandbox.network": asked}), "allows a sandbox.network of")
 	}

@@ -39,17 +39,38 @@ func TestSandboxOnRestrictedMachines(t *testing.T) {
 		"Landlock kills":            {wrapper: filter(unix.SYS_LANDLOCK_CREATE_RULESET, kill), want: "SystemCallFilter"},
 		"no openat2":                {wrapper: filter(unix.SYS_OPENAT2, errno|uint32(unix.ENOSYS)), want: "RestrictSUIDSGID"},
 		"mount kills":               {wrapper: filter(unix.SYS_MOUNT, kill), want: "basic", checkSays: "forbids mounting"},
-		"pivot_root fails":          {wrapper: filter(unix.SYS_PIVOT_ROOT, errno|uint32(unix.EPERM)), want: "basic", checkSays: "pivot_root"},
-		"no user namespaces": {
-			wrapper: []string{"unshare", "-Ur", "sh", "-c", `echo 0 > /proc/sys/user/max_user_namespaces && exec "$@"`, "sh"}, want: "basic", checkSays: "max_user_namespaces",
+		"pivot_root fails": {
+			wrapper:   filter(unix.SYS_PIVOT_ROOT, errno|uint32(unix.EPERM)),
+			want:      "basic",
+			checkSays: "pivot_root",
 		},
-		"in a sandbox": {wrapper: []string{"env"}, config: object{"sandbox.read": filepath.Dir(os.Args[0])}, want: "already intercepts"},
+		"no user namespaces": {
+			wrapper: []string{
+				"unshare",
+				"-Ur",
+				"sh",
+				"-c",
+				`echo 0 > /proc/sys/user/max_user_namespaces && exec "$@"`,
+				"sh",
+			},
+			want:      "basic",
+			checkSays: "max_user_namespaces",
+		},
+		"in a sandbox": {
+			wrapper: []string{"env"},
+			config:  object{"sandbox.read": filepath.Dir(os.Args[0])},
+			want:    "already intercepts",
+		},
 	}
 	m, isInner := machines[os.Getenv("MACHINE")]
 	if !isInner {
 		k := inNamespaces(t)
 		for name, m := range machines {
-			config := object{"command": m.wrapper[0], "args": append(m.wrapper[1:], os.Args[0], "-test.run=^TestSandboxOnRestrictedMachines$"), "env": object{"MACHINE": name}}
+			config := object{
+				"command": m.wrapper[0],
+				"args":    append(m.wrapper[1:], os.Args[0], "-test.run=^TestSandboxOnRestrictedMachines$"),
+				"env":     object{"MACHINE": name},
+			}
 			maps.Copy(config, m.config)
 			equal(t, name, k.run(config).out, "PASS\n")
 		}

@@ -23,11 +23,16 @@ func TestSandboxFiles(t *testing.T) {
 			k.write("../"+name, "text")
 		}
 		k.must(os.Symlink("../hidden/f", k.work+"/link"))
-		k.tries(object{"read": []string{"../shared", k.dir + "/single"}, "write": []string{"../out"}}, nil,
+		k.tries(
+			object{"read": []string{"../shared", k.dir + "/single"}, "write": []string{"../out"}},
+			nil,
 			guard{`open("own", "w").write("x")`, true},
 			guard{`open("/etc/passwd").read()`, true},
 			guard{`open("/dev/null", "w"); open("/dev/urandom", "rb"); open("/dev/stderr", "w")`, true},
-			guard{`open(os.environ["PAPERCLIP_CONTEXT_FILE"]); open(os.environ["PAPERCLIP_RESULT_FILE"], "w").write("{}")`, true},
+			guard{
+				`open(os.environ["PAPERCLIP_CONTEXT_FILE"]); open(os.environ["PAPERCLIP_RESULT_FILE"], "w").write("{}")`,
+				true,
+			},
 			guard{`import tempfile; tempfile.TemporaryFile()`, true},
 			guard{`open("../shared/f"); open("../single")`, true},
 			guard{`open("../out/f", "w")`, true},
@@ -56,7 +61,9 @@ func TestSandboxKeepsOtherProcessesOutOfReach(t *testing.T) {
 		k.must(outsider.Start())
 		k.Cleanup(func() { _, _ = outsider.Process.Kill(), outsider.Wait() })
 		other := func(format string) string { return fmt.Sprintf(format, outsider.Process.Pid) }
-		k.tries(true, nil,
+		k.tries(
+			true,
+			nil,
 			guard{`os.kill(os.getpid(), 0); os.kill(0, 0); open("/proc/self/status")`, true},
 			guard{`p = subprocess.Popen(["sleep", "999"]); p.kill(); p.wait()`, true},
 			guard{`p = subprocess.Popen(["sleep", "999"], start_new_session=True); os.killpg(p.pid, 9); p.wait()`, true},
@@ -67,7 +74,10 @@ func TestSandboxKeepsOtherProcessesOutOfReach(t *testing.T) {
 			guard{other(`os.kill(%d, 0)`), false},
 			guard{other(`signal.pidfd_send_signal(os.pidfd_open(%d), 0)`), false},
 			guard{`os.nice(1); os.sched_setaffinity(0, os.sched_getaffinity(0))`, true},
-			guard{`p = subprocess.Popen(["sleep", "999"]); os.setpriority(os.PRIO_PROCESS, p.pid, 19); resource.prlimit(p.pid, resource.RLIMIT_CORE, (0, 0))`, true},
+			guard{
+				`p = subprocess.Popen(["sleep", "999"]); os.setpriority(os.PRIO_PROCESS, p.pid, 19); resource.prlimit(p.pid, resource.RLIMIT_CORE, (0, 0))`,
+				true,
+			},
 			guard{other(`resource.prlimit(%d, resource.RLIMIT_CORE, (0, 0))`), false},
 			guard{other(`os.setpriority(os.PRIO_PROCESS, %d, 19)`), false},
 			guard{`os.setpriority(os.PRIO_PGRP, os.getpid(), 19)`, k.kernel().Namespaces},
@@ -82,11 +92,13 @@ func TestSandboxKeepsOtherProcessesOutOfReach(t *testing.T) {
 }
 
 func TestSandboxRunsOrdinaryPrograms(t *testing.T) {
-	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "tls") }))
+	server := httptest.NewTLSServer(
+		http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "tls") }))
 	defer server.Close()
 	inBothSandboxes(t, 2, func(k *kit) {
 		k.write("../home/.gitconfig", "[user]\n")
-		roots := k.write("../roots.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
+		roots := k.write("../roots.pem",
+			string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
 		req := k.request(shell(`set -e; mktemp > /dev/null
 			git init -q .; echo x > f; git add f; git -c user.name=a -c user.email=a@example.com commit -qm git; git log --format=%s
 			node -e 'require("dns").lookup("localhost", (e) => console.log(e ?? require("child_process").execSync("printf node") + ""))'
@@ -107,11 +119,16 @@ func TestSandboxFailsClosed(t *testing.T) {
 
 func TestSandboxExplainsItself(t *testing.T) {
 	inEitherSandbox(t, func(k *kit) {
-		config := shell("true", object{"sandbox.network": "none", "sandbox.write": "a\r\nb", "limits.memoryMB": "64", "inheritEnv": false})
+		config := shell("true",
+			object{"sandbox.network": "none", "sandbox.write": "a\r\nb", "limits.memoryMB": "64", "inheritEnv": false})
 		status, lines := k.check(config)
 		equal(k.T, "the status", status, "pass")
-		kind := map[bool]string{true: "in namespaces of its own", false: "the basic sandbox, for want of user namespaces (the test has none)"}
-		contains(k.T, "the test", lines, "Landlock ABI", kind[k.kernel().Namespaces], ", a, b,", "Network: none", "limits.memoryMB = 64")
+		kind := map[bool]string{
+			true:  "in namespaces of its own",
+			false: "the basic sandbox, for want of user namespaces (the test has none)",
+		}
+		contains(k.T, "the test", lines, "Landlock ABI", kind[k.kernel().Namespaces], ", a, b,", "Network: none",
+			"limits.memoryMB = 64")
 		equal(k.T, "whether the test wrote to disk", exists(k.work+"/a"), false)
 		equal(k.T, "the result's sandbox", k.run(config).detail("sandbox").Str, k.kernel().Name())
 	})
@@ -157,13 +174,19 @@ func TestSandboxTakesWideGrants(t *testing.T) {
 		k.must(err)
 		defer os.RemoveAll(shared)
 		k.write("../f", "")
-		k.tries(object{"read": []string{"/"}, "write": []string{"/dev/shm", "/dev/ptmx", "/dev/pts"}}, nil,
-			guard{`open("../f"); os.listdir("/var/log"); open("/proc/cmdline").read(); open("/proc/self/status"); os.openpty()`, true},
+		k.tries(
+			object{"read": []string{"/"}, "write": []string{"/dev/shm", "/dev/ptmx", "/dev/pts"}},
+			nil,
+			guard{
+				`open("../f"); os.listdir("/var/log"); open("/proc/cmdline").read(); open("/proc/self/status"); os.openpty()`,
+				true,
+			},
 			guard{fmt.Sprintf(`open(%q, "w")`, shared+"/f"), true},
 			guard{`open("../new", "w")`, false},
 			guard{`open("own", "w")`, true},
 		)
-		k.tries(object{"read": []string{"/proc"}}, nil, guard{`open("/proc/cmdline").read()`, true}, guard{`open("../f")`, false})
+		k.tries(object{"read": []string{"/proc"}}, nil, guard{`open("/proc/cmdline").read()`, true},
+			guard{`open("../f")`, false})
 	})
 }
 
@@ -171,15 +194,21 @@ func TestSandboxMovesFilesBetweenItsWritablePaths(t *testing.T) {
 	inBothSandboxes(t, 2, func(k *kit) {
 		k.write("../shared/f", "")
 		k.write("../shared/g", "")
-		k.tries(object{"read": []string{"../shared"}, "write": []string{"../out"}}, nil,
-			guard{`t = os.environ.get("TMPDIR", ".") + "/t"; open(t, "w"); os.replace(t, "a"); os.rename("a", "../out/a"); os.stat("../out/a")`, true},
+		k.tries(
+			object{"read": []string{"../shared"}, "write": []string{"../out"}},
+			nil,
+			guard{
+				`t = os.environ.get("TMPDIR", ".") + "/t"; open(t, "w"); os.replace(t, "a"); os.rename("a", "../out/a"); os.stat("../out/a")`,
+				true,
+			},
 			guard{`os.link("../out/a", "b"); os.remove("b")`, true},
 			guard{`os.mkdir("d"); os.rename("d/", "../out/d"); os.rmdir("../out/d")`, true},
 			guard{`os.link("../shared/f", "c")`, false},
 			guard{`os.rename("../shared/g", "e")`, false},
 			guard{`open("h", "w"); os.rename("h", "../shared/h")`, false},
 		)
-		k.sh(`python3 -c 'import os; os.rename("absent", "../out/a")'`, object{"sandbox.write": "../out"}).fails(shared.CodeExitNonzero, "FileNotFoundError")
+		k.sh(`python3 -c 'import os; os.rename("absent", "../out/a")'`, object{"sandbox.write": "../out"}).
+			fails(shared.CodeExitNonzero, "FileNotFoundError")
 	})
 }
 
@@ -187,14 +216,24 @@ func TestSandboxLeavesNoIPCObjects(t *testing.T) {
 	inEitherSandbox(t, func(k *kit) {
 		key := 1<<30 + os.Getpid()
 		script := func(code string) object {
-			return object{"command": "python3", "args": []string{"-c", fmt.Sprintf(
-				"import ctypes; c = ctypes.CDLL('librt.so.1'); key, own, other = %d, b'/own%[1]d', b'/other%[1]d'; print(*[r >= 0 for r in [%s]])", key, code)}}
+			return object{"command": "python3", "args": []string{
+				"-c",
+				fmt.Sprintf(
+					"import ctypes; c = ctypes.CDLL('librt.so.1'); key, own, other = %d, b'/own%[1]d', b'/other%[1]d'; print(*[r >= 0 for r in [%s]])",
+					key,
+					code,
+				),
+			}}
 		}
 		k.run(script("c.mq_open(other, 0o102, 0o600, None)")).prints("True\n")
-		boxed := script("c.shmget(key, 1, 0o1600), c.semget(key, 1, 0o1600), c.msgget(key, 0o1600), c.mq_open(own, 0o102, 0o600, None), c.mq_unlink(other)")
+		boxed := script(
+			"c.shmget(key, 1, 0o1600), c.semget(key, 1, 0o1600), c.msgget(key, 0o1600), c.mq_open(own, 0o102, 0o600, None), c.mq_unlink(other)",
+		)
 		boxed["sandbox"] = true
-		k.run(boxed).prints(strings.Repeat(map[bool]string{true: "True ", false: "False "}[k.kernel().Namespaces], 4) + "False\n")
-		k.run(script("c.shmget(key, 0, 0), c.semget(key, 0, 0), c.msgget(key, 0), c.mq_unlink(own), c.mq_unlink(other)")).prints("False False False False True\n")
+		k.run(boxed).
+			prints(strings.Repeat(map[bool]string{true: "True ", false: "False "}[k.kernel().Namespaces], 4) + "False\n")
+		k.run(script("c.shmget(key, 0, 0), c.semget(key, 0, 0), c.msgget(key, 0), c.mq_unlink(own), c.mq_unlink(other)")).
+			prints("False False False False True\n")
 	})
 }
 
@@ -205,13 +244,20 @@ func TestSandboxInspectsOnlyWhatItMayRead(t *testing.T) {
 			if err := syscall.Setxattr(k.write(dir+"/f", ""), "user.note", []byte("text"), 0); err != nil {
 				k.Skip("no extended attributes here: ", err)
 			}
-			guards = append(guards,
+			guards = append(
+				guards,
 				guard{fmt.Sprintf(`assert os.getxattr("%s/f", "user.note") == b"text"`, dir), allowed},
 				guard{fmt.Sprintf(`assert "user.note" in os.listxattr("%s/f", follow_symlinks=False)`, dir), allowed},
-				guard{fmt.Sprintf(`c = ctypes.CDLL(None); c.inotify_add_watch(c.inotify_init(), b"%s", 0x100) == 1 or os.close(-1)`, dir), allowed})
+				guard{
+					fmt.Sprintf(`c = ctypes.CDLL(None); c.inotify_add_watch(c.inotify_init(), b"%s", 0x100) == 1 or os.close(-1)`,
+						dir),
+					allowed,
+				},
+			)
 		}
 		k.tries(object{"read": []string{"../shared"}}, nil, guards...)
-		k.sh(`node -e 'fs.watch(".", (_, name) => { console.log(name); process.exit() }); fs.mkdirSync("new")'`, sandboxed).prints("new\n")
+		k.sh(`node -e 'fs.watch(".", (_, name) => { console.log(name); process.exit() }); fs.mkdirSync("new")'`, sandboxed).
+			prints("new\n")
 		equal(k.T, "the stderr of ls", k.sh("ls -la . /dev/null /usr", sandboxed).succeeds().err, "")
 	})
 }

@@ -23,7 +23,9 @@ var endlessGrace = object{"graceSec": 9999}
 const block = "while :; do sleep 0.05; done"
 
 func TestTimeout(t *testing.T) {
-	r := newKit(t).sh("echo partial; exec sleep 999", endlessGrace, object{"timeoutSec": "0.75"}).fails(shared.CodeTimeout, "Timed out after 0.75s")
+	r := newKit(
+		t).sh("echo partial; exec sleep 999", endlessGrace, object{"timeoutSec": "0.75"}).
+		fails(shared.CodeTimeout, "Timed out after 0.75s")
 	equal(t, "timedOut", r.TimedOut, true)
 	equal(t, "the signal", r.Signal, "SIGTERM")
 	equal(t, "the captured stdout", r.detail("stdout").Str, "partial\n")
@@ -37,16 +39,20 @@ func TestIdleTimeout(t *testing.T) {
 }
 
 func TestCancelKeepsCleanUpOutput(t *testing.T) {
-	r := newKit(t).cancelOnOutput(shell(`trap 'sleep 0.2 && echo "{\"costUsd\":1}"; exit 0' TERM; echo $$; `+block, endlessGrace)).fails(shared.CodeCancelled)
+	r := newKit(
+		t).cancelOnOutput(shell(`trap 'sleep 0.2 && echo "{\"costUsd\":1}"; exit 0' TERM; echo $$; `+block, endlessGrace)).
+		fails(shared.CodeCancelled)
 	equal(t, "stdout", r.out, fmt.Sprintln(r.pid)+`{"costUsd":1}`+"\n")
 	equal(t, "the cost", *r.CostUSD, 1)
 }
 
 func TestKillFollowsGrace(t *testing.T) {
 	k := newKit(t)
-	r := k.cancelOnOutput(shell("trap 'echo term' TERM; echo up; "+block, object{"graceSec": 1})).fails(shared.CodeCancelled)
+	r := k.cancelOnOutput(shell("trap 'echo term' TERM; echo up; "+block, object{"graceSec": 1})).
+		fails(shared.CodeCancelled)
 	equal(t, "the signal and stdout", string(r.Signal)+" "+r.out, "SIGKILL up\nterm\n")
-	r = k.cancelOnOutput(shell("trap 'echo term' TERM; echo up; "+block, object{"graceSec": 0})).fails(shared.CodeCancelled)
+	r = k.cancelOnOutput(shell("trap 'echo term' TERM; echo up; "+block, object{"graceSec": 0})).
+		fails(shared.CodeCancelled)
 	equal(t, "the signal and stdout without grace", string(r.Signal)+" "+r.out, "SIGKILL up\n")
 }
 
@@ -115,7 +121,8 @@ func TestSupervisorDeath(t *testing.T) {
 	for _, signal := range []syscall.Signal{syscall.SIGKILL, syscall.SIGTERM} {
 		k := newKit(t)
 		line := `trap '' TERM; echo "$PAPERCLIP_CONTEXT_FILE" > private; sleep 999 & echo $PPID $$ $!; wait`
-		r := k.execute(t.Context(), k.request(shell(line, object{"graceSec": 0.2})), func(out string) { _ = syscall.Kill(pidsIn(out)[0], signal) })
+		r := k.execute(t.Context(), k.request(shell(line, object{"graceSec": 0.2})),
+			func(out string) { _ = syscall.Kill(pidsIn(out)[0], signal) })
 		r.fails(shared.CodePluginLost, "supervisor")
 		equal(t, "whether private files are left", exists(strings.TrimSpace(k.read(k.work+"/private"))), false)
 		k.sh("echo again").prints("again\n")
@@ -135,7 +142,9 @@ func TestSupervisorDeathSparesOtherRunsAndChildren(t *testing.T) {
 	k.must(unreaped.Start())
 	k.sh("mkfifo resume").succeeds()
 	k.execute(t.Context(), k.request(shell("echo up; cat resume")), func(string) {
-		k.sh("env -i setsid sleep 999 & echo $!; (env -i setsid sleep 999 & echo $!); kill -KILL $PPID; wait").fails(shared.CodePluginLost).leavesNone(2)
+		k.sh("env -i setsid sleep 999 & echo $!; (env -i setsid sleep 999 & echo $!); kill -KILL $PPID; wait").
+			fails(shared.CodePluginLost).
+			leavesNone(2)
 		k.must(os.WriteFile(k.work+"/resume", nil, 0))
 	}).succeeds()
 	k.must(input.Close())
@@ -145,12 +154,16 @@ func TestSupervisorDeathSparesOtherRunsAndChildren(t *testing.T) {
 
 func TestFrozenSupervisorCannotHoldARun(t *testing.T) {
 	needsSubreaper(t)
-	newKit(t).sh("echo $$; kill -STOP $PPID; exec sleep 999", object{"timeoutSec": 0.5, "graceSec": 0}).fails(shared.CodePluginLost).leavesNone(1)
+	newKit(
+		t).sh("echo $$; kill -STOP $PPID; exec sleep 999", object{"timeoutSec": 0.5, "graceSec": 0}).
+		fails(shared.CodePluginLost).
+		leavesNone(1)
 }
 
 func TestFrozenSupervisorCannotHoldAnIdleRun(t *testing.T) {
 	needsSubreaper(t)
-	r := newKit(t).sh("trap 'echo term; exit' TERM; sleep 0.2; kill -STOP $PPID; "+block, endlessGrace, object{"idleTimeoutSec": 0.5})
+	r := newKit(
+		t).sh("trap 'echo term; exit' TERM; sleep 0.2; kill -STOP $PPID; "+block, endlessGrace, object{"idleTimeoutSec": 0.5})
 	equal(t, "stdout", r.fails(shared.CodePluginLost).out, "term\n")
 }
 
@@ -168,7 +181,8 @@ func TestCancelNamesItsCause(t *testing.T) {
 	req := k.request(shell("echo up; exec sleep 999"))
 	r := k.execute(ctx, req, func(string) { cancel(errors.New("the night is over")) })
 	equal(t, "the message", r.ErrorMessage, "Cancelled: the night is over.")
-	equal(t, "the message", k.execute(ctx, req, nil).ErrorMessage, "Cancelled before the command started: the night is over.")
+	equal(t, "the message", k.execute(ctx, req, nil).ErrorMessage,
+		"Cancelled before the command started: the night is over.")
 	equal(t, "the message without a cause", k.cancelOnOutput(string(req.Config)).ErrorMessage, "Cancelled.")
 }
 
@@ -185,7 +199,8 @@ func TestNothingOfOneRunReachesTheNext(t *testing.T) {
 	k := newKit(t)
 	const state = `echo $PPID; umask; ulimit -n; pwd; echo "$LEAK"; ls "$(dirname "$PAPERCLIP_RESULT_FILE")"`
 	clean := k.sh(state).succeeds()
-	k.sh(`umask 077; ulimit -n 50; cd /; echo '{"summary":"old"}' > "$PAPERCLIP_RESULT_FILE"`, object{"env": object{"LEAK": "x"}, "stdin": "x"}).succeeds()
+	k.sh(`umask 077; ulimit -n 50; cd /; echo '{"summary":"old"}' > "$PAPERCLIP_RESULT_FILE"`, object{"env": object{"LEAK": "x"}, "stdin": "x"}).
+		succeeds()
 	equal(t, "the summary", k.sh(state).prints(clean.out).Summary, clean.Summary)
 }
 
@@ -199,7 +214,8 @@ signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGUSR1, signal.SIGALRM})
 os.dup2(2, 42)
 os.write(os.open("/proc/self/timerslack_ns", os.O_WRONLY), b"5000000")
 os.execve(sys.argv[1], sys.argv[1:], dict(os.environ, DIRTY="1"))`
-		if output, err := exec.Command("python3", "-c", dirty, os.Args[0], "-test.run=^TestCommandStartsClean$").CombinedOutput(); err != nil {
+		if output, err := exec.Command("python3", "-c", dirty, os.Args[0], "-test.run=^TestCommandStartsClean$").
+			CombinedOutput(); err != nil {
 			t.Fatalf("%v\n%s", err, output)
 		}
 		return

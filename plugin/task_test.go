@@ -22,8 +22,14 @@ func (k *kit) withTask(config any, context, params string) shared.Request {
 
 func TestTaskArrivesAsText(t *testing.T) {
 	k := newKit(t)
-	req := k.withTask(shell(`echo "$PAPERCLIP_TASK_TITLE|$PAPERCLIP_ANSWER|$PAPERCLIP_OUTCOME|$PAPERCLIP_ANSWER_TEXT|$PAPERCLIP_ATTEMPT"; cat - "$PAPERCLIP_TASK_FILE"`, object{"stdin": "Do it.", "taskOnStdin": true}),
-		`{"paperclipIssue":{"title":"Load $(orders)","description":"Use made-up-run-token."},"paperclipWakeComment":{"body":"Only the EU."}}`, "")
+	req := k.withTask(
+		shell(
+			`echo "$PAPERCLIP_TASK_TITLE|$PAPERCLIP_ANSWER|$PAPERCLIP_OUTCOME|$PAPERCLIP_ANSWER_TEXT|$PAPERCLIP_ATTEMPT"; cat - "$PAPERCLIP_TASK_FILE"`,
+			object{"stdin": "Do it.", "taskOnStdin": true},
+		),
+		`{"paperclipIssue":{"title":"Load $(orders)","description":"Use made-up-run-token."},"paperclipWakeComment":{"body":"Only the EU."}}`,
+		"",
+	)
 	req.Answer = shared.Answer{Key: "yes", Text: "But be quick.", Outcome: shared.OutcomeAnswered}
 	const task = "# Load $(orders)\n\nUse ***.\n\n## Comment\n\nOnly the EU.\n\n## Answer\n\nyes\n\nBut be quick.\n"
 	k.send(req).prints("Load $(orders)|yes|answered|But be quick.|1\nDo it.\n" + task + task)
@@ -33,7 +39,10 @@ func TestTaskArrivesAsText(t *testing.T) {
 func TestParametersBecomeVariables(t *testing.T) {
 	k := newKit(t)
 	const params = `{"batch":1,"variables":{"runDate":"$(x) 'y'","n":1.50,"dry-run":true,"empty":"","none":null,"list":[1]}}`
-	r := k.send(k.withTask(shell(`env | grep ^PAPERCLIP_PARAM_ | cut -c17- | LC_ALL=C sort; cp "$PAPERCLIP_CONTEXT_FILE" context`), "", params))
+	r := k.send(
+		k.withTask(shell(`env | grep ^PAPERCLIP_PARAM_ | cut -c17- | LC_ALL=C sort; cp "$PAPERCLIP_CONTEXT_FILE" context`),
+			"", params),
+	)
 	r.prints("DRY_RUN=true\nEMPTY=\nLIST=[1]\nN=1.50\nRUNDATE=$(x) 'y'\n")
 	equal(t, "params in the context file", gjson.Get(k.read(k.work+"/context"), "params").Raw, params)
 }
@@ -56,7 +65,8 @@ func TestNoTaskTextFailsARunAndNoParameterIsLeftOut(t *testing.T) {
 		`{"variables":{` + strings.Join(large, ",") + `}}`:                        "the parameters, args and env are too large",
 		`{"a":` + strings.Repeat("[", 99_999) + strings.Repeat("]", 99_999) + "}": "nested too deeply",
 	} {
-		equal(t, "whether it did not start", k.send(k.withTask(shell("true"), "{}", params)).fails(shared.CodeInvalidConfig, cause).NotStarted, true)
+		equal(t, "whether it did not start",
+			k.send(k.withTask(shell("true"), "{}", params)).fails(shared.CodeInvalidConfig, cause).NotStarted, true)
 	}
 	context := `{"paperclipIssue":{"title":"\u0000` + huge + `","description":"\udc00"}}`
 	k.send(k.withTask(shell("true"), context, `{"variables":{"b=\u0000\n":3,"":4}}`)).succeeds()
@@ -70,12 +80,16 @@ func TestProgressIsMaskedPlainAndCountsAsOutput(t *testing.T) {
 		printf 'old\n\033[1mtoken %s\033[0m\n\n' "$PAPERCLIP_API_KEY" >> "$f"; await 1
 		printf 'half made-up-run' > "$f"; await 2
 		for i in $(seq 12); do echo same > "$f"; sleep 0.2; done; echo last > "$f"`
-	result, _ := k.adapter.Execute(t.Context(), k.request(shell(line, object{"idleTimeoutSec": 1.5})), func(event shared.Event) {
-		if event.Progress != "" {
-			lines = append(lines, event.Progress)
-			k.write(fmt.Sprint("seen", len(lines)), "")
-		}
-	})
+	result, _ := k.adapter.Execute(
+		t.Context(),
+		k.request(shell(line, object{"idleTimeoutSec": 1.5})),
+		func(event shared.Event) {
+			if event.Progress != "" {
+				lines = append(lines, event.Progress)
+				k.write(fmt.Sprint("seen", len(lines)), "")
+			}
+		},
+	)
 	equal(t, "the error", result.ErrorMessage, "")
 	equal(t, "the progress", strings.Join(slices.Compact(lines), "|"), "token ***|half|same|last")
 }
@@ -84,9 +98,13 @@ func TestProgressFileIsNotTrusted(t *testing.T) {
 	k := newKit(t)
 	k.write("outside", "outside\n")
 	for _, action := range []string{`ln -s "$PWD/outside"`, "ln outside", "mkfifo"} {
-		result, _ := k.adapter.Execute(t.Context(), k.request(shell(action+` "$PAPERCLIP_PROGRESS_FILE"`)), func(event shared.Event) {
-			equal(t, "the progress after "+action, event.Progress, "")
-		})
+		result, _ := k.adapter.Execute(
+			t.Context(),
+			k.request(shell(action+` "$PAPERCLIP_PROGRESS_FILE"`)),
+			func(event shared.Event) {
+				equal(t, "the progress after "+action, event.Progress, "")
+			},
+		)
 		equal(t, "the error", result.ErrorMessage, "")
 	}
 }
@@ -101,7 +119,8 @@ func TestQuestionSubtasksAndStatusAreAResult(t *testing.T) {
 	}
 	const data = `{"question":"Why?","attachments":[{"text":"hi"}],"subtasks":[1],"taskStatus":"COMPLETED"}`
 	equal(t, "the summary of other JSON", k.report(data).Summary, data)
-	own := k.report(`{"summary":"s","question":"Why?","attachments":[{"text":"hi"}],"subtasks":3,"taskStatus":{"open":2}}`).succeeds()
+	own := k.report(`{"summary":"s","question":"Why?","attachments":[{"text":"hi"}],"subtasks":3,"taskStatus":{"open":2}}`).
+		succeeds()
 	equal(t, "the warnings about a script's own keys", own.warnings, "")
 }
 
@@ -129,14 +148,16 @@ func TestResultThatCannotBeHonouredFailsAndKeepsItsCost(t *testing.T) {
 	}
 	k.report(`{'summary': 'Split', 'subtasks': [{'title': 'a'}]}`).fails(shared.CodeInvalidResult, "line 1, column 2")
 	for content, named := range map[string]string{"": "is empty", "[]": "one JSON object", `{"subtasks":3}`: "subtasks", `{"costUsd":1.2`: "not valid JSON"} {
-		r := k.sh(`echo '{"costUsd":0.5}'; cat > "$PAPERCLIP_RESULT_FILE"`, object{"stdin": content}).fails(shared.CodeInvalidResult, named)
+		r := k.sh(`echo '{"costUsd":0.5}'; cat > "$PAPERCLIP_RESULT_FILE"`, object{"stdin": content}).
+			fails(shared.CodeInvalidResult, named)
 		if r.CostUSD != nil && *r.CostUSD != 0.5 {
 			t.Errorf("%q cost %v", content, *r.CostUSD)
 		}
 	}
 	torn := k.sh(`printf '{"costUsd":2,"summary":"Loa' > "$PAPERCLIP_RESULT_FILE"`).fails(shared.CodeInvalidResult)
 	equal(t, "the cost in a torn file", *torn.CostUSD, 2)
-	contains(t, "what is left out", fmt.Sprint(k.sh(`: > "$PAPERCLIP_RESULT_FILE"; exit 3`).fails(shared.CodeExitNonzero).LeftOut), "is empty")
+	contains(t, "what is left out",
+		fmt.Sprint(k.sh(`: > "$PAPERCLIP_RESULT_FILE"; exit 3`).fails(shared.CodeExitNonzero).LeftOut), "is empty")
 }
 
 func TestResultIsReadAsItIsMeant(t *testing.T) {
@@ -155,7 +176,8 @@ func TestResultIsReadAsItIsMeant(t *testing.T) {
 
 func TestTaskKeys(t *testing.T) {
 	k := newKit(t)
-	k.run(object{"commandLine": "printf '%s|' 'a b'\r\n$HOME", "extraArgs": "c", "runOn": "task, manual", "safeToRepeat": "true"}).prints("a b|$HOME|c|")
+	k.run(object{"commandLine": "printf '%s|' 'a b'\r\n$HOME", "extraArgs": "c", "runOn": "task, manual", "safeToRepeat": "true"}).
+		prints("a b|$HOME|c|")
 	k.run(object{"commandLine": "echo a | tr a b", "shell": true}).prints("b\n")
 	k.refuses(object{"commandLine": "true", "command": "true"}, shared.CodeInvalidConfig, "keep one")
 	k.refuses(shell("true", object{"runOn": []string{"tasks"}}), shared.CodeInvalidConfig, "runOn", "timer")

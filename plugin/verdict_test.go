@@ -29,7 +29,8 @@ func TestErrorMessageNamesTheCause(t *testing.T) {
 		`ls --no-such-flag`:                                                          "ls: unrecognized option '--no-such-flag'",
 		`printf '10%%\r\033[31mdisk full\033[0m\n\n' >&2; exit 1`:                    "disk full",
 	} {
-		_, got, _ := strings.Cut(k.sh(line, object{"env": object{"LC_ALL": "C"}}).fails(shared.CodeExitNonzero).ErrorMessage, ": ")
+		_, got, _ := strings.Cut(k.sh(line, object{"env": object{"LC_ALL": "C"}}).fails(shared.CodeExitNonzero).ErrorMessage,
+			": ")
 		equal(t, "the cause of "+line, got, want)
 	}
 }
@@ -39,11 +40,13 @@ func TestSummaryIsPlainTextAndOpensWithAFailure(t *testing.T) {
 	const frames = "\r10%\r100%\r\n\x1b[32mdone\x1b[0m\n"
 	equal(t, "the summary", k.report(frames).prints(frames).Summary, "100%\ndone")
 	equal(t, "a reported summary", k.report(`{"summary":"\u001b[1mdone\u001b[0m"}`).Summary, "done")
-	equal(t, "the summary", k.sh("echo connecting; echo no such table >&2; exit 1").Summary, "Process exited with code 1: no such table\n\nconnecting")
+	equal(t, "the summary", k.sh("echo connecting; echo no such table >&2; exit 1").Summary,
+		"Process exited with code 1: no such table\n\nconnecting")
 	equal(t, "the summary", k.report(`{"errorMessage":"3 rejected"}`).Summary, "3 rejected")
 	equal(t, "the summary", k.sh(`echo '{"summary":"mine"}'; exit 1`).Summary, "mine")
 	long := k.sh("seq 99999; exit 1").Summary
-	equal(t, "whether a long one fits", len(long) <= 16<<10 && strings.HasPrefix(long, "Process exited") && strings.HasSuffix(long, "99999"), true)
+	equal(t, "whether a long one fits",
+		len(long) <= 16<<10 && strings.HasPrefix(long, "Process exited") && strings.HasSuffix(long, "99999"), true)
 }
 
 func TestNonFiniteNumbersLoseNoResult(t *testing.T) {
@@ -57,7 +60,8 @@ func TestNonFiniteNumbersLoseNoResult(t *testing.T) {
 }
 
 func TestBrokenResultIsLocatedInALongOutput(t *testing.T) {
-	contains(t, "the warnings", newKit(t).sh(`seq 300000; echo "{'summary': 'it'}"`).succeeds().warnings, "line 300001, column 2")
+	contains(t, "the warnings", newKit(t).sh(`seq 300000; echo "{'summary': 'it'}"`).succeeds().warnings,
+		"line 300001, column 2")
 }
 
 func TestResultFromFile(t *testing.T) {
@@ -82,14 +86,16 @@ func TestKeyThatExpectsConfinementIsRefused(t *testing.T) {
 	for _, key := range []string{"sandboxed", "sandbx", "sanbox.network", "useSandbox", "sandbox ", "filesystemScope", "networkScope", "networkAllowlist"} {
 		k.refuses(shell("true", object{key: "on"}), shared.CodeInvalidConfig, key, "unconfined")
 	}
-	k.sh("true", object{"sandboxed": false, "networkAllowlist": []string{}, "dangerouslyBypassApprovalsAndSandbox": true, "inbox": 1}).succeeds()
+	k.sh("true", object{"sandboxed": false, "networkAllowlist": []string{}, "dangerouslyBypassApprovalsAndSandbox": true, "inbox": 1}).
+		succeeds()
 }
 
 func TestUnexpandedPathIsExplained(t *testing.T) {
 	k := newKit(t)
 	env := object{"PATH": "/opt/bin:$PATH"}
 	k.refuses(object{"command": "sh", "env": env}, shared.CodeCommandNotFound, "Nothing in env is expanded")
-	k.refuses(object{"command": k.write("job", "#!/usr/bin/env sh\n"), "env": env}, shared.CodeCommandNotExecutable, "Nothing in env is expanded")
+	k.refuses(object{"command": k.write("job", "#!/usr/bin/env sh\n"), "env": env}, shared.CodeCommandNotExecutable,
+		"Nothing in env is expanded")
 	contains(t, "the warnings", k.sh("ls", object{"env": env}).warnings, "nothing in env is expanded")
 }
 
@@ -99,7 +105,8 @@ func TestFailureShowsTheEndOfStderr(t *testing.T) {
 	for _, start := range []string{"", `echo '{"summary":"Half done."}'; `} {
 		summary := k.sh(start + "python3 job.py").fails(shared.CodeExitNonzero).Summary
 		contains(t, "the summary", summary, `job.py", line 2`)
-		equal(t, "its fences and whether it fits", fmt.Sprint(strings.Count(summary, "\n```"), len(summary) <= 16<<10), "2 true")
+		equal(t, "its fences and whether it fits", fmt.Sprint(strings.Count(summary, "\n```"), len(summary) <= 16<<10),
+			"2 true")
 	}
 	lacks(t, "a success's summary", k.sh("echo noise >&2").Summary, "noise")
 }
@@ -125,7 +132,9 @@ func TestKeyThatWouldBeIgnoredIsRefused(t *testing.T) {
 		k.refuses(shell("true", object{key: 5}), shared.CodeInvalidConfig, key, "use "+meant)
 	}
 	k.sh("true", object{"model": "x", "owner": "x", "requestTimeout": 5, "timeoutMs": nil}).succeeds()
-	k.refuses(`{"command":"true","sandbox":{"deny":[".env"]},"sandbox.deny":"notes.txt"}`, shared.CodeInvalidConfig, "sandbox.deny is set twice")
-	k.refuses(`{"command":"true","Limits_Output_MB":9,"limits":{"outputMB":1}}`, shared.CodeInvalidConfig, "limits.outputMB is set twice")
+	k.refuses(`{"command":"true","sandbox":{"deny":[".env"]},"sandbox.deny":"notes.txt"}`, shared.CodeInvalidConfig,
+		"sandbox.deny is set twice")
+	k.refuses(`{"command":"true","Limits_Output_MB":9,"limits":{"outputMB":1}}`, shared.CodeInvalidConfig,
+		"limits.outputMB is set twice")
 	k.sh("true", object{"limits": object{"outputMB": 1}, "limits.outputMB": ""}).succeeds()
 }

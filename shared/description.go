@@ -54,7 +54,8 @@ const CapabilityPipelines = "pipelines"
 
 // Documents reports whether the adapter has a config key: in Fields, or in backticks in ConfigDoc.
 func (d Description) Documents(key string) bool {
-	return slices.ContainsFunc(d.Fields, func(f Field) bool { return f.Key == key }) || strings.Contains(d.ConfigDoc, "`"+key+"`")
+	return slices.ContainsFunc(d.Fields, func(f Field) bool { return f.Key == key }) ||
+		strings.Contains(d.ConfigDoc, "`"+key+"`")
 }
 
 // Refuses returns the result for a request that requires a capability which the adapter lacks. Package host and

@@ -114,9 +114,33 @@ type Agent struct {
 
 // Oversized returns the result for a request past MaxRequestBytes.
 func (r Request) Oversized() (Result, bool) {
-	size := len(r.Config) + len(r.Context) + len(r.Session) + len(r.Params) + len(r.Answer.Text) + len(r.AuthToken) + len(r.Agent.Name) + len(r.State)
+	size := len(
+		r.Config,
+	) + len(
+		r.Context,
+	) + len(
+		r.Session,
+	) + len(
+		r.Params,
+	) + len(
+		r.Answer.Text,
+	) + len(
+		r.AuthToken,
+	) + len(
+		r.Agent.Name,
+	) + len(
+		r.State)
 	for _, subtask := range r.Subtasks {
-		size += len(subtask.Title) + len(subtask.Params) + len(subtask.Summary) + len(subtask.ResultJSON) + len(subtask.ErrorMessage)
+		size += len(
+			subtask.Title,
+		) + len(
+			subtask.Params,
+		) + len(
+			subtask.Summary,
+		) + len(
+			subtask.ResultJSON,
+		) + len(
+			subtask.ErrorMessage)
 	}
 	for _, list := range [][]string{r.HostEnv, r.Secrets} {
 		for _, value := range list {
@@ -134,7 +158,8 @@ func (r Request) Oversized() (Result, bool) {
 
 // TooLarge is the result for a request of a size past MaxRequestBytes.
 func TooLarge(size int64) Result {
-	return Refusal(CodeInvalidConfig, fmt.Sprintf("The request is %d bytes, over the limit of 32 MiB. Pass large input in a file.", size))
+	return Refusal(CodeInvalidConfig,
+		fmt.Sprintf("The request is %d bytes, over the limit of 32 MiB. Pass large input in a file.", size))
 }
 
 // MaxStateBytes is the most that Result.State may hold.

@@ -95,7 +95,9 @@ func ParseQuestion(document json.RawMessage) (Question, error) {
 		case choice.Key == "" || choice.Key != strings.TrimSpace(choice.Key) || strings.Contains(choice.Key, "\x00") || slices.Contains(keys, choice.Key):
 			return Question{}, fmt.Errorf("choice %d needs a key of its own, without NUL or spaces around it", i+1)
 		case length(choice.Key) > maxKey || length(choice.Label) > maxLabel:
-			return Question{}, fmt.Errorf("choice %d is too long: Paperclip takes %d characters for a key and %d for a label", i+1, maxKey, maxLabel)
+			return Question{},
+				fmt.Errorf("choice %d is too long: Paperclip takes %d characters for a key and %d for a label", i+1, maxKey,
+					maxLabel)
 		case length(choice.Label) == 0:
 			q.Choices[i].Label = choice.Key
 		}

@@ -33,7 +33,8 @@ func TestScripts(t *testing.T) {
 	if output, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
-	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "all is well") }))
+	site := httptest.NewServer(
+		http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "all is well") }))
 	t.Cleanup(site.Close)
 	scripts, _ := filepath.Glob("testdata/*.txtar")
 	examples, _ := filepath.Glob(root + "/examples/testdata/*.txtar")

@@ -1,4 +1,5 @@
-// Command http-check is a second adapter, of the type http_check. Its task is to see whether a URL answers as it should.
+// Command http-check is a second adapter, of the type http_check. Its task is to see whether a URL answers as it
+// should.
 package main
 
 import (
@@ -82,9 +83,14 @@ func (adapter) Execute(ctx context.Context, req shared.Request, sink shared.Sink
 	sink.Send(shared.Event{Stdout: []byte(body)})
 	switch {
 	case ctx.Err() != nil:
-		return shared.Result{ErrorCode: shared.CodeCancelled, ErrorMessage: "Cancelled."}, nil //nolint:nilerr // A cancel is a result.
+		//nolint:nilerr // A cancel is a result.
+		return shared.Result{ErrorCode: shared.CodeCancelled, ErrorMessage: "Cancelled."}, nil
 	case os.IsTimeout(err):
-		return shared.Result{ErrorCode: shared.CodeTimeout, ErrorMessage: fmt.Sprint("Timed out after ", timeout), TimedOut: true}, nil
+		return shared.Result{
+			ErrorCode:    shared.CodeTimeout,
+			ErrorMessage: fmt.Sprint("Timed out after ", timeout),
+			TimedOut:     true,
+		}, nil
 	case err == nil && status/100 == 2 && strings.Contains(body, c.Contains):
 		return shared.Result{Summary: fmt.Sprintf("%s is up (%d).", c.URL, status)}, nil
 	}

@@ -50,7 +50,8 @@ func startCluster(t *testing.T) cluster {
 	c.must(os.WriteFile(c.path("api-token"), []byte(secret+"\n"), 0o600))
 	for _, name := range []string{"first", "second"} {
 		c.must(syscall.Mkfifo(c.path(name), 0o600))
-		worker := exec.Command(c.path("temporal"), "-address", server.FrontendHostPort(), "-dir", c.path("none"), "-secrets-dir", c.dir, "-slots", "1")
+		worker := exec.Command(c.path("temporal"), "-address", server.FrontendHostPort(), "-dir", c.path("none"),
+			"-secrets-dir", c.dir, "-slots", "1")
 		worker.Dir, worker.Env = c.dir, append(os.Environ(), "WORKER="+name)
 		c.must(worker.Start())
 		t.Cleanup(func() { _, _ = worker.Process.Signal(syscall.SIGTERM), worker.Wait() })
@@ -80,7 +81,8 @@ func (c cluster) start(line string) client.WorkflowRun {
 		"command": line, "shell": true,
 		"env": map[string]any{"VALUE": map[string]string{"type": "secret_ref", "secretId": "api-token"}},
 	})
-	run, err := c.temporal.ExecuteWorkflow(c.Context(), client.StartWorkflowOptions{TaskQueue: taskQueue}, RunAgent, json.RawMessage(config))
+	run, err := c.temporal.ExecuteWorkflow(c.Context(), client.StartWorkflowOptions{TaskQueue: taskQueue}, RunAgent,
+		json.RawMessage(config))
 	c.must(err)
 	return run
 }
@@ -105,7 +107,9 @@ func TestWorkers(t *testing.T) {
 		c.must(run.Get(t.Context(), &result))
 		worker, rest, _ := strings.Cut(result.Summary, " ")
 		workers[worker] = true
-		if history := c.history(run); rest != fmt.Sprint("*** ", len(secret)) || strings.Contains(history, secret) || !strings.Contains(history, "api-token") {
+		if history := c.history(
+			run); rest != fmt.Sprint("*** ", len(secret)) || strings.Contains(history, secret) ||
+			!strings.Contains(history, "api-token") {
 			t.Errorf("the summary is %q, and the history: %s", result.Summary, history)
 		}
 	}
@@ -114,7 +118,8 @@ func TestWorkers(t *testing.T) {
 	}
 
 	t.Log("A failure is not tried again.")
-	failure, failed := errors.AsType[*temporal.ApplicationError](c.start("echo ran >> failed; exit 3").Get(t.Context(), nil))
+	failure, failed := errors.AsType[*temporal.ApplicationError](
+		c.start("echo ran >> failed; exit 3").Get(t.Context(), nil))
 	if !failed || failure.Type() != "exit_nonzero" || c.read("failed") != "ran" {
 		t.Errorf("the failure is %v, after %q", failure, c.read("failed"))
 	}

@@ -19,7 +19,12 @@ func TestInstallWarnsOfAnOldServer(t *testing.T) {
 			fmt.Fprint(w, cmp.Or(map[string]string{"/api/health": `{"version":"` + release + `"}`}[r.URL.Path], "[]"))
 		}))
 		var said strings.Builder
-		err := paperclip.Installation{URL: server.URL, Type: "process", Dir: testbed.Dir(t), Progress: &said}.Install(t.Context(), binaries)
+		err := paperclip.Installation{
+			URL:      server.URL,
+			Type:     "process",
+			Dir:      testbed.Dir(t),
+			Progress: &said,
+		}.Install(t.Context(), binaries)
 		server.Close()
 		if err != nil || strings.Contains(said.String(), "Warning: this is Paperclip "+release) != warns {
 			t.Errorf("for %q: %v\n%s", release, err, &said)

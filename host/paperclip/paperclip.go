@@ -37,8 +37,9 @@ type Installation struct {
 	Force bool
 }
 
-// Install puts the adapter package and its plugin into the adapters directory, registers the package with the server and
-// tests it there. binDir holds the two binaries. Installing again upgrades; runs in flight finish on the old version.
+// Install puts the adapter package and its plugin into the adapters directory, registers the package with the server
+// and tests it there. binDir holds the two binaries. Installing again upgrades; runs in flight finish on the old
+// version.
 func (in Installation) Install(ctx context.Context, binDir string) error {
 	return install.Target(in).Install(ctx, binDir)
 }

@@ -43,8 +43,10 @@ func TestLinux(t *testing.T) {
 	// Counting instructions for time keeps a busy machine from tripping the guest's timeouts.
 	const common = "-accel tcg -smp 1 -m 1536 -nic none -display none -serial stdio -no-reboot -icount shift=1,sleep=off "
 	qemu := map[string][]string{
-		"amd64": append(strings.Fields("qemu-system-x86_64 "+common+"-cpu qemu64,-cx16"), "-append", "console=ttyS0 quiet panic=-1"),
-		"arm64": append(strings.Fields("qemu-system-aarch64 "+common+"-M virt -cpu cortex-a72"), "-append", "console=ttyAMA0 quiet panic=-1"),
+		"amd64": append(strings.Fields("qemu-system-x86_64 "+common+"-cpu qemu64,-cx16"), "-append",
+			"console=ttyS0 quiet panic=-1"),
+		"arm64": append(strings.Fields("qemu-system-aarch64 "+common+"-M virt -cpu cortex-a72"), "-append",
+			"console=ttyAMA0 quiet panic=-1"),
 	}
 	for _, guest := range []string{"6.1-amd64", "6.1-arm64", "6.12-amd64"} {
 		t.Run(guest, func(t *testing.T) {
@@ -58,7 +60,13 @@ func TestLinux(t *testing.T) {
 			if len(kernels) != 1 {
 				t.Fatalf("the cache has the kernels %v", kernels)
 			}
-			console := run(t, exec.CommandContext(t.Context(), qemu[architecture][0], slices.Concat(qemu[architecture][1:], []string{"-kernel", kernels[0], "-initrd", disk})...))
+			console := run(
+				t,
+				exec.CommandContext(
+					t.Context(),
+					qemu[architecture][0],
+					slices.Concat(qemu[architecture][1:], []string{"-kernel", kernels[0], "-initrd", disk})...),
+			)
 			t.Log(console)
 			if !strings.Contains(console, "== all passed") {
 				t.Fail()
@@ -72,8 +80,10 @@ func TestWine(t *testing.T) {
 	work, wine := t.TempDir(), cache+"/wine-10"
 	build(t, work+"/opt", "windows", "amd64")
 	// Wine runs on the libraries that it was unpacked with.
-	args := strings.Fields("--unshare-all --die-with-parent --proc /proc --dev /dev --tmpfs /tmp --symlink usr/lib /lib --symlink usr/lib64 /lib64 --symlink usr/bin /bin " +
-		"--clearenv --setenv WINEPREFIX /work/prefix --setenv WINEDEBUG -all --setenv WINEDLLOVERRIDES mscoree,mshtml= --setenv HOME /work --chdir /work")
+	args := strings.Fields(
+		"--unshare-all --die-with-parent --proc /proc --dev /dev --tmpfs /tmp --symlink usr/lib /lib --symlink usr/lib64 /lib64 --symlink usr/bin /bin " +
+			"--clearenv --setenv WINEPREFIX /work/prefix --setenv WINEDEBUG -all --setenv WINEDLLOVERRIDES mscoree,mshtml= --setenv HOME /work --chdir /work",
+	)
 	args = append(args, "--ro-bind", wine+"/usr", "/usr", "--ro-bind", wine+"/etc", "/etc", "--bind", work, "/work",
 		"/usr/bin/dash", "-c", "/usr/lib/wine/wine64 wineboot -i && /usr/lib/wine/wine64 opt/inside.test.exe -test.v")
 	placeZlib(t, wine)

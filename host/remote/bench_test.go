@@ -33,16 +33,29 @@ func (k *kit) ours(req shared.Request, sink shared.Sink) func() {
 
 func BenchmarkSSH(b *testing.B) {
 	k := newKit(b, testbed.SSHMachine(b), "agent")
-	ssh := []string{"ssh", "-F", k.entry["configFile"].(string), "-o", "ControlPath=" + k.dir + "/master", "-o", "ControlMaster=auto", "-o", "ControlPersist=60", "agent@far"}
+	ssh := []string{
+		"ssh",
+		"-F",
+		k.entry["configFile"].(string),
+		"-o",
+		"ControlPath=" + k.dir + "/master",
+		"-o",
+		"ControlMaster=auto",
+		"-o",
+		"ControlPersist=60",
+		"agent@far",
+	}
 	k.must(exec.Command(ssh[0], slices.Concat(ssh[1:], []string{"true"})...).Run())
 	defer k.bare(slices.Insert(slices.Clone(ssh), 1, "-q", "-O", "exit")...)()
 	k.there("seq 9000000 | head -c 64M > /home/agent/log")
 	k.prints(k.run(k.shell("true")), "")
 	b.Run("true", func(b *testing.B) {
-		testbed.InTurns(b, 10, k.ours(k.shell("", object{"command": "true", "args": nil}), nil), k.bare(slices.Concat(ssh, []string{"true"})...))
+		testbed.InTurns(b, 10, k.ours(k.shell("", object{"command": "true", "args": nil}), nil),
+			k.bare(slices.Concat(ssh, []string{"true"})...))
 	})
 	b.Run("64 MiB", func(b *testing.B) {
-		testbed.InTurns(b, 1, k.ours(k.shell("cat ~/log"), func(shared.Event) {}), k.bare(slices.Concat(ssh, []string{"cat log"})...))
+		testbed.InTurns(b, 1, k.ours(k.shell("cat ~/log"), func(shared.Event) {}),
+			k.bare(slices.Concat(ssh, []string{"cat log"})...))
 	})
 }
 
@@ -53,6 +66,11 @@ func BenchmarkKubernetes(b *testing.B) {
 	count := 0
 	testbed.InTurns(b, 1, k.ours(k.shell("echo hi"), nil), func() {
 		count++
-		k.there(fmt.Sprintf(`kubectl create job bare-%d --image test/busybox:1 -- echo hi; until kubectl logs job/bare-%[1]d | grep hi; do sleep 0.05; done`, count))
+		k.there(
+			fmt.Sprintf(
+				`kubectl create job bare-%d --image test/busybox:1 -- echo hi; until kubectl logs job/bare-%[1]d | grep hi; do sleep 0.05; done`,
+				count,
+			),
+		)
 	})
 }

@@ -22,20 +22,33 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/adaptertest"
 )
 
-// testMachine runs what holds on every target, and the machine's own cases. Those that disturb it have it to themselves.
+// testMachine runs what holds on every target, and the machine's own cases. Those that disturb it have it to
+// themselves.
 func testMachine(t *testing.T, m *testbed.Machine, user string, own, ownDisturbing map[string]func(*kit)) {
 	t.Run("conformance", func(t *testing.T) {
 		k := newKit(t, m, user, object{"binary": ""})
 		t.Setenv(shared.EnvAdaptersDir, k.dir)
 		adaptertest.Run(t, adaptertest.Suite{
-			Binary: testbed.StaticPlugin(t, "1.0.0"), Succeeds: string(k.shell("echo hello there").Config), Output: "hello there",
-			Fails: string(k.shell("exit 255").Config), Blocks: string(k.shell("sleep 999").Config), Invalid: `{"target":"far","command":5}`,
+			Binary:   testbed.StaticPlugin(t, "1.0.0"),
+			Succeeds: string(k.shell("echo hello there").Config),
+			Output:   "hello there",
+			Fails: string(
+				k.shell("exit 255").Config),
+			Blocks:  string(k.shell("sleep 999").Config),
+			Invalid: `{"target":"far","command":5}`,
 		})
 	})
 	maps.Copy(own, map[string]func(*kit){
-		"files": (*kit).takesFiles, "private files": (*kit).takesNothingPrivate,
-		"a pipeline": (*kit).runsPipeline, "secrets": (*kit).keepsSecrets, "the API": (*kit).callsAPI, "stopping": (*kit).stops,
-		"the policy": (*kit).appliesPolicy, "the commands": (*kit).servesCommands, "a killed carrier": (*kit).outlivesCarrier, "a killed plugin": (*kit).endsWithPlugin,
+		"files":            (*kit).takesFiles,
+		"private files":    (*kit).takesNothingPrivate,
+		"a pipeline":       (*kit).runsPipeline,
+		"secrets":          (*kit).keepsSecrets,
+		"the API":          (*kit).callsAPI,
+		"stopping":         (*kit).stops,
+		"the policy":       (*kit).appliesPolicy,
+		"the commands":     (*kit).servesCommands,
+		"a killed carrier": (*kit).outlivesCarrier,
+		"a killed plugin":  (*kit).endsWithPlugin,
 	})
 	t.Run("side by side", func(t *testing.T) {
 		for name, test := range own {
@@ -45,7 +58,8 @@ func testMachine(t *testing.T, m *testbed.Machine, user string, own, ownDisturbi
 			})
 		}
 	})
-	maps.Copy(ownDisturbing, map[string]func(*kit){"an outage": (*kit).outlastsOutage, "too long an outage": (*kit).losesTarget})
+	maps.Copy(ownDisturbing,
+		map[string]func(*kit){"an outage": (*kit).outlastsOutage, "too long an outage": (*kit).losesTarget})
 	for name, test := range ownDisturbing {
 		t.Run(name, func(t *testing.T) { test(newKit(t, m, user)) })
 	}
@@ -53,11 +67,13 @@ func testMachine(t *testing.T, m *testbed.Machine, user string, own, ownDisturbi
 }
 
 func (k *kit) takesFiles() {
-	k.write(k.work+"/bin/job $(x).sh", "#!/bin/sh\nfind . -type f | sort; wc -c < data/big; echo ${MACHINE_SERVERS-none}\n")
+	k.write(k.work+"/bin/job $(x).sh",
+		"#!/bin/sh\nfind . -type f | sort; wc -c < data/big; echo ${MACHINE_SERVERS-none}\n")
 	k.write(k.work+"/data/big", strings.Repeat("x", 20<<20))
 	k.write(k.work+"/data/.env", "")
 	k.write(k.work+"/data/old.csv", "")
-	o := k.run(k.shell("", object{"command": "./bin/job $(x).sh", "args": nil, "files": []string{"bin/*.sh", "data", "!**/old.*"}}))
+	o := k.run(
+		k.shell("", object{"command": "./bin/job $(x).sh", "args": nil, "files": []string{"bin/*.sh", "data", "!**/old.*"}}))
 	k.prints(o, "./bin/job $(x).sh\n./data/big\n20971520\nnone\n")
 	if !bytes.Contains(o.ResultJSON, []byte(`"target":"far"`)) {
 		k.Errorf("the result does not name the target: %s", o.ResultJSON)
@@ -70,7 +86,8 @@ func (k *kit) takesFiles() {
 
 func (k *kit) takesNothingPrivate() {
 	k.prints(k.run(k.shell("ls", object{"filesFrom": "/etc", "files": "{passwd,shadow}"})), "passwd\n")
-	k.fails(k.run(k.shell("ls", object{"filesFrom": k.dir, "files": "targets.json"})), shared.CodeInvalidConfig, "private to this machine")
+	k.fails(k.run(k.shell("ls", object{"filesFrom": k.dir, "files": "targets.json"})), shared.CodeInvalidConfig,
+		"private to this machine")
 	local := k.shell(`echo "$PAPERCLIP_CONTEXT_FILE" > other-run; echo began; cat`, object{"target": "local"})
 	input, feed := io.Pipe()
 	local.Stdin = input
@@ -88,14 +105,22 @@ func (k *kit) takesNothingPrivate() {
 }
 
 func (k *kit) runsPipeline() {
-	req := k.shell(`cat - "$PAPERCLIP_INPUTS_DIR/a.csv" "$PAPERCLIP_INPUTS_DIR"/*/b.csv; echo "$PAPERCLIP_PARAM_DAY"; echo 2 >> "$PAPERCLIP_STATE_FILE"
-		echo half > "$PAPERCLIP_PROGRESS_FILE"; echo rows > out.csv`, object{"state": true, "inputs": "*", "attachments": "*.csv"})
-	req.Agent.ID, req.Params, req.State, req.Stdin = "agent", []byte(`{"variables":{"day":"it's $HOME"}}`), []byte("1\n"), strings.NewReader(numbers(200_000))
+	req := k.shell(
+		`cat - "$PAPERCLIP_INPUTS_DIR/a.csv" "$PAPERCLIP_INPUTS_DIR"/*/b.csv; echo "$PAPERCLIP_PARAM_DAY"; echo 2 >> "$PAPERCLIP_STATE_FILE"
+		echo half > "$PAPERCLIP_PROGRESS_FILE"; echo rows > out.csv`,
+		object{"state": true, "inputs": "*", "attachments": "*.csv"},
+	)
+	req.Agent.ID, req.Params, req.State, req.Stdin = "agent", []byte(`{"variables":{"day":"it's $HOME"}}`), []byte("1\n"),
+		strings.NewReader(numbers(200_000))
 	req.Inputs = []shared.Input{{Name: "a.csv", Path: k.write(k.work+"/a", "A\n")}}
-	req.Subtasks = []shared.SubtaskResult{{Title: "One", Inputs: []shared.Input{{Name: "b.csv", Path: k.write(k.work+"/b", "B\n")}}}}
+	req.Subtasks = []shared.SubtaskResult{
+		{Title: "One", Inputs: []shared.Input{{Name: "b.csv", Path: k.write(k.work+"/b", "B\n")}}},
+	}
 	o := k.run(req)
 	k.prints(o, numbers(200_000)+"A\nB\nit's $HOME\n")
-	if fmt.Sprintf("%q %s %q", o.State, o.progress[max(len(o.progress)-1, 0):], o.attachments) != `"1\n2\n" [half] map["out.csv":"rows\n"]` {
+	if fmt.Sprintf(
+		"%q %s %q", o.State, o.progress[max(len(o.progress)-1, 0):], o.attachments,
+	) != `"1\n2\n" [half] map["out.csv":"rows\n"]` {
 		k.Errorf("the state is %q, the progress %q, and the attachments are %q", o.State, o.progress, o.attachments)
 	}
 }
@@ -106,10 +131,12 @@ func (k *kit) keepsSecrets() {
 	k.prints(k.execute(k.Context(), req, func() {
 		seen := fmt.Sprint(testbed.Descendants(os.Getpid()))
 		if k.user == "" {
-			seen += k.there("kubectl get jobs,pods,events,secrets,configmaps -o yaml; kubectl logs -l paperclip-adapter/run=" + req.RunID)
+			seen += k.there(
+				"kubectl get jobs,pods,events,secrets,configmaps -o yaml; kubectl logs -l paperclip-adapter/run=" + req.RunID)
 		}
 		if strings.Contains(seen, secret) || !strings.Contains(seen, "$DB_PASSWORD") {
-			k.Errorf("the secret is seen %d times, and the command %d", strings.Count(seen, secret), strings.Count(seen, "$DB_PASSWORD"))
+			k.Errorf("the secret is seen %d times, and the command %d", strings.Count(seen, secret),
+				strings.Count(seen, "$DB_PASSWORD"))
 		}
 	}), "is ***\n")
 }
@@ -119,8 +146,10 @@ func (k *kit) callsAPI() {
 		fmt.Fprint(w, r.URL.Path, " ", r.Header.Get("Authorization") == "Bearer the-real-token")
 	}))
 	defer server.Close()
-	req := k.shell(`wget() { PATH=$PATH:/opt/servers/bin busybox wget -q -O - --header "Authorization: Bearer $PAPERCLIP_API_KEY" "$PAPERCLIP_API_URL$1"; }
-		wget /api/agents/me; [ "$PAPERCLIP_API_KEY" != "the-real-"token ] && ! wget /api/instance/settings`)
+	req := k.shell(
+		`wget() { PATH=$PATH:/opt/servers/bin busybox wget -q -O - --header "Authorization: Bearer $PAPERCLIP_API_KEY" "$PAPERCLIP_API_URL$1"; }
+		wget /api/agents/me; [ "$PAPERCLIP_API_KEY" != "the-real-"token ] && ! wget /api/instance/settings`,
+	)
 	req.APIURL, req.AuthToken = server.URL, "the-real-token"
 	k.prints(k.run(req), "/api/agents/me true")
 }
@@ -152,7 +181,8 @@ func (k *kit) appliesPolicy() {
 func (k *kit) servesCommands() {
 	binaries := testbed.Binaries(k, "1.0.0")
 	config := k.write(k.work+"/agent.json", `{"command": "hostname"}`)
-	cmd := exec.Command("sh", "-ec", `"$@" targets; "$@" check "$0" --target far; "$@" run "$0" --target far`, config, binaries+"/adapter-host", "--dir", k.dir)
+	cmd := exec.Command("sh", "-ec", `"$@" targets; "$@" check "$0" --target far; "$@" run "$0" --target far`, config,
+		binaries+"/adapter-host", "--dir", k.dir)
 	output, err := cmd.CombinedOutput()
 	name := map[bool]string{true: "\npaperclip-", false: "\nfar\n"}[k.user == ""]
 	k.mentions(fmt.Sprint(string(output), err), " ready  Reached ", "It can enforce: limits", name, "<nil>")

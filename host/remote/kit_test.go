@@ -99,7 +99,8 @@ type outcome struct {
 	attachments map[string]string
 }
 
-// execute calls onStart, if not nil, beside the run once that has printed something. When it returns, the run's input ends.
+// execute calls onStart, if not nil, beside the run once that has printed something. When it returns, the run's input
+// ends.
 func (k *kit) execute(ctx context.Context, req shared.Request, onStart func()) outcome {
 	o, began := outcome{attachments: map[string]string{}}, sync.WaitGroup{}
 	defer began.Wait()
@@ -137,7 +138,8 @@ func (k *kit) run(req shared.Request) outcome { return k.execute(k.Context(), re
 func (k *kit) prints(o outcome, want string) {
 	k.Helper()
 	if o.ErrorCode != "" || string(o.stdout) != want {
-		k.Errorf("the run printed %d bytes, %.80q, and ended with %q; want %d, %.80q", len(o.stdout), o.stdout, o.ErrorMessage, len(want), want)
+		k.Errorf("the run printed %d bytes, %.80q, and ended with %q; want %d, %.80q", len(o.stdout), o.stdout,
+			o.ErrorMessage, len(want), want)
 	}
 }
 
@@ -175,7 +177,8 @@ func processes(pattern string) string {
 
 // killThere takes the ids from the machine's own pid namespace.
 func (k *kit) killThere(pattern string) {
-	k.there("for pid in $( (" + processes(pattern) + ") | awk '{ print $1 }'); do kill -KILL $pid 2> /dev/null || true; done")
+	k.there(
+		"for pid in $( (" + processes(pattern) + ") | awk '{ print $1 }'); do kill -KILL $pid 2> /dev/null || true; done")
 }
 
 // killHere ends this test's processes whose arguments have both texts.
@@ -191,7 +194,9 @@ func (k *kit) killCarriers() { killHere(k.dir, "while read -r line") }
 
 func (k *kit) killPlugin() {
 	for _, p := range testbed.Descendants(os.Getpid()) {
-		if environment, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", p.PID)); p.Parent == os.Getpid() && bytes.Contains(environment, []byte("="+k.dir+"\x00")) {
+		if environment, _ := os.ReadFile(
+			fmt.Sprintf("/proc/%d/environ", p.PID)); p.Parent == os.Getpid() &&
+			bytes.Contains(environment, []byte("="+k.dir+"\x00")) {
 			_ = syscall.Kill(p.PID, syscall.SIGKILL)
 		}
 	}

@@ -14,8 +14,12 @@ import (
 func TestKubernetes(t *testing.T) {
 	testbed.Slow(t)
 	testMachine(t, testbed.KubernetesMachine(t), "", map[string]func(*kit){
-		"the Job": (*kit).makesJob, "a hardened pod": (*kit).runsBesideSidecar, "no shell": (*kit).runsWithoutShell, "no start": (*kit).namesWhyPending,
-		"out of memory": (*kit).namesOOMKill, "disruptions": (*kit).namesDisruptions,
+		"the Job":        (*kit).makesJob,
+		"a hardened pod": (*kit).runsBesideSidecar,
+		"no shell":       (*kit).runsWithoutShell,
+		"no start":       (*kit).namesWhyPending,
+		"out of memory":  (*kit).namesOOMKill,
+		"disruptions":    (*kit).namesDisruptions,
 	}, map[string]func(*kit){"no events": (*kit).needsNoEvents})
 }
 
@@ -25,7 +29,8 @@ func (k *kit) makesJob() {
 	req := k.shell("id -u; cat; ls /var/run/secrets 2> /dev/null; true", object{"limits": object{"memoryMB": 200}})
 	k.prints(k.execute(k.Context(), req, func() {
 		const fields = `items.#.spec.[backoffLimit,ttlSecondsAfterFinished,template.spec.restartPolicy,template.spec.containers.0.resources.limits.memory]`
-		if got := gjson.Get(k.there("kubectl get jobs -o json -l paperclip-adapter/run="+req.RunID), fields).String(); got != `[[0,300,"Never","328Mi"]]` {
+		if got := gjson.Get(k.there("kubectl get jobs -o json -l paperclip-adapter/run="+req.RunID), fields).
+			String(); got != `[[0,300,"Never","328Mi"]]` {
 			k.Errorf("the Jobs are %s", got)
 		}
 	}), "65532\n")
@@ -34,7 +39,12 @@ func (k *kit) makesJob() {
 func (k *kit) runsBesideSidecar() {
 	restricted := object{"allowPrivilegeEscalation": false, "capabilities": object{"drop": []string{"ALL"}}}
 	k.set(pod(object{"terminationGracePeriodSeconds": 1, "containers": []object{
-		{"name": "sidecar", "image": "test/busybox:1", "securityContext": restricted}, {"securityContext": object{"readOnlyRootFilesystem": true}},
+		{
+			"name":            "sidecar",
+			"image":           "test/busybox:1",
+			"securityContext": restricted,
+		},
+		{"securityContext": object{"readOnlyRootFilesystem": true}},
 	}}))
 	k.prints(k.run(k.shell(`touch "$HOME/a" "$TMPDIR/b" c && grep -c " / overlay ro" /proc/mounts`)), "1\n")
 }
@@ -66,7 +76,8 @@ func (k *kit) namesWhyPending() {
 
 func (k *kit) namesOOMKill() {
 	k.set(pod(object{"containers": []object{{"resources": object{"limits": object{"memory": "150Mi"}}}}}))
-	k.fails(k.run(k.shell("echo began; dd if=/dev/zero of=/dev/null bs=400M count=1")), shared.CodeLimitExceeded, "OOMKilled")
+	k.fails(k.run(k.shell("echo began; dd if=/dev/zero of=/dev/null bs=400M count=1")), shared.CodeLimitExceeded,
+		"OOMKilled")
 }
 
 func (k *kit) namesDisruptions() {
@@ -76,7 +87,9 @@ func (k *kit) namesDisruptions() {
 	} {
 		req := k.shell(`trap "echo saved; exit" TERM; echo began; sleep 9005 & wait`)
 		o := k.execute(k.Context(), req, func() {
-			k.there("pod=$(kubectl get pods -o 'jsonpath={.items[0].metadata.name}' -l paperclip-adapter/run=" + req.RunID + "); " + script)
+			k.there(
+				"pod=$(kubectl get pods -o 'jsonpath={.items[0].metadata.name}' -l paperclip-adapter/run=" + req.RunID + "); " + script,
+			)
 		})
 		k.fails(o, shared.CodeTargetLost, cause)
 		if string(o.stdout) != "began\nsaved\n" {
@@ -86,7 +99,9 @@ func (k *kit) namesDisruptions() {
 }
 
 func (k *kit) needsNoEvents() {
-	k.there(`kubectl patch role paperclip-adapter --type json -p '[{"op": "remove", "path": "/rules/3"}]'; ! kubectl auth can-i list events --as runner`)
+	k.there(
+		`kubectl patch role paperclip-adapter --type json -p '[{"op": "remove", "path": "/rules/3"}]'; ! kubectl auth can-i list events --as runner`,
+	)
 	k.prints(k.run(k.shell("echo hi")), "hi\n")
 	k.set(pod(object{"hostPID": true}), object{"startSec": 5})
 	k.fails(k.run(k.shell("true")), shared.CodeTargetUnavailable, "not admitted", "startSec")

@@ -33,10 +33,20 @@ func TestSoak(t *testing.T) {
 		}
 	}
 	troubles := []func(){
-		k.killCarriers, outage(time.Second), func() { k.killThere("[(]attach[)]") }, k.killPlugin, func() { k.killThere("sshd: agent") },
-		outage(5 * time.Second), func() { k.killThere(daemons) }, k.killCarriers, func() { k.killThere("seq 20000$") }, outage(15 * time.Second),
+		k.killCarriers,
+		outage(time.Second),
+		func() { k.killThere("[(]attach[)]") },
+		k.killPlugin,
+		func() { k.killThere("sshd: agent") },
+		outage(
+			5 * time.Second),
+		func() { k.killThere(daemons) },
+		k.killCarriers,
+		func() { k.killThere("seq 20000$") },
+		outage(15 * time.Second),
 	}
-	outcomes, slots, random, want := make([]outcome, *soakRuns), make(chan struct{}, 10), rand.New(rand.NewPCG(1, 0)), numbers(20000)
+	outcomes, slots, random, want := make([]outcome, *soakRuns), make(chan struct{}, 10), rand.New(rand.NewPCG(1, 0)),
+		numbers(20000)
 	var runs, troubling sync.WaitGroup
 	for i := range outcomes {
 		slots <- struct{}{}
@@ -62,7 +72,8 @@ func TestSoak(t *testing.T) {
 	for i, o := range outcomes {
 		codes[o.ErrorCode]++
 		n, isWhole := starts[strconv.Itoa(i)], string(o.stdout) == want
-		if n > 1 || o.NotStarted && n > 0 || o.ErrorCode == "" && (n != 1 || !isWhole) || !strings.HasPrefix(want, string(o.stdout)) {
+		if n > 1 || o.NotStarted && n > 0 || o.ErrorCode == "" && (n != 1 || !isWhole) ||
+			!strings.HasPrefix(want, string(o.stdout)) {
 			t.Errorf("run %d started %d times, printed %d bytes and gave %q", i, n, len(o.stdout), o.ErrorMessage)
 		}
 	}

@@ -13,28 +13,48 @@ import (
 )
 
 func TestSSH(t *testing.T) {
-	testMachine(t, testbed.SSHMachine(t), "agent",
-		map[string]func(*kit){"logins": (*kit).survivesLogins, "confinement": (*kit).confines, "no way in": (*kit).namesRefusals},
-		map[string]func(*kit){"MaxStartups": (*kit).getsPastMaxStartups, "a damaged cache": (*kit).replacesDamagedBinary, "a killed daemon": (*kit).losesDaemon})
+	testMachine(
+		t,
+		testbed.SSHMachine(t),
+		"agent",
+		map[string]func(*kit){
+			"logins":      (*kit).survivesLogins,
+			"confinement": (*kit).confines,
+			"no way in":   (*kit).namesRefusals,
+		},
+		map[string]func(*kit){
+			"MaxStartups":     (*kit).getsPastMaxStartups,
+			"a damaged cache": (*kit).replacesDamagedBinary,
+			"a killed daemon": (*kit).losesDaemon,
+		},
+	)
 }
 
 func (k *kit) survivesLogins() {
 	const text = "it's \"$HOME\" `x` !1 \\ \\\\ {a,b} * ~ #\n(ö)"
 	for _, user := range []string{"agent", "fish", "tcsh", "noisy", "noexec"} {
 		other := newKit(k.TB, k.machine, user)
-		other.prints(other.run(other.shell("", object{"args": []string{"-c", `id -un; printf %s "$0"`, text}})), user+"\n"+text)
+		other.prints(other.run(other.shell("", object{"args": []string{"-c", `id -un; printf %s "$0"`, text}})),
+			user+"\n"+text)
 	}
 	other := newKit(k.TB, k.machine, "agent", object{"dir": "/tmp"})
 	other.fails(other.run(other.shell("true")), shared.CodeTargetUnavailable, "may not hold programs")
 }
 
 func (k *kit) confines() {
-	k.prints(k.run(k.shell(`touch mine /home/agent/theirs 2> /dev/null; ls; ulimit -n`, object{"sandbox": true, "limits": object{"openFiles": 77}})), "mine\n77\n")
+	k.prints(
+		k.run(
+			k.shell(`touch mine /home/agent/theirs 2> /dev/null; ls; ulimit -n`,
+				object{"sandbox": true, "limits": object{"openFiles": 77}}),
+		),
+		"mine\n77\n",
+	)
 	k.there("test ! -e /home/agent/theirs")
 	k.fails(k.run(k.shell("id -un", object{"user": "fish"})), shared.CodeSandboxUnavailable, "root")
 	root := newKit(k.TB, k.machine, "root")
 	root.write(root.work+"/note", "")
-	root.prints(root.run(root.shell("id -un; stat -c %U . note", object{"user": "fish", "files": "note"})), "fish\nfish\nfish\n")
+	root.prints(root.run(root.shell("id -un; stat -c %U . note", object{"user": "fish", "files": "note"})),
+		"fish\nfish\nfish\n")
 }
 
 func (k *kit) namesRefusals() {
@@ -64,13 +84,22 @@ func (k *kit) getsPastMaxStartups() {
 
 func (k *kit) replacesDamagedBinary() {
 	k.prints(k.run(k.shell("echo one")), "one\n")
-	k.there(`for f in /home/agent/.cache/*/bin/????????????????????; do cp -p $f $f.new; echo x >> $f.new; mv $f.new $f; done`)
+	k.there(
+		`for f in /home/agent/.cache/*/bin/????????????????????; do cp -p $f $f.new; echo x >> $f.new; mv $f.new $f; done`)
 	other := newKit(k.TB, k.machine, "agent")
-	other.prints(other.run(other.shell(`f=$(ls -t ~/.cache/*/bin/???????????????????? | head -n 1); [ "${f##*/}" = "$(sha256sum < $f | head -c 20)" ] && echo whole`)), "whole\n")
+	other.prints(
+		other.run(
+			other.shell(
+				`f=$(ls -t ~/.cache/*/bin/???????????????????? | head -n 1); [ "${f##*/}" = "$(sha256sum < $f | head -c 20)" ] && echo whole`,
+			),
+		),
+		"whole\n",
+	)
 }
 
 func (k *kit) losesDaemon() {
-	k.fails(k.execute(k.Context(), k.shell("echo began; sleep 9004"), func() { k.killThere(daemons) }), shared.CodeTargetLost)
+	k.fails(k.execute(k.Context(), k.shell("echo began; sleep 9004"), func() { k.killThere(daemons) }),
+		shared.CodeTargetLost)
 	if left := k.there(processes("sleep 9004")); left != "" {
 		k.Errorf("the result came while the command ran: %s", left)
 	}

@@ -34,7 +34,11 @@ func (s subject) checkContract(t *testing.T) {
 }
 
 func request(config string) shared.Request {
-	return shared.Request{RunID: "conformance-run", Agent: shared.Agent{ID: "agent", CompanyID: "company"}, Config: []byte(config)}
+	return shared.Request{
+		RunID:  "conformance-run",
+		Agent:  shared.Agent{ID: "agent", CompanyID: "company"},
+		Config: []byte(config),
+	}
 }
 
 // run is what one call of Execute reported.
@@ -99,7 +103,8 @@ func (s subject) describesItself(t *testing.T) {
 		t.Errorf("the version %q is not semantic", d.Version)
 	}
 	for _, field := range d.Fields {
-		if field.Label == "" || !slices.Contains([]string{"text", "textarea", "number", "toggle"}, field.Type) || !strings.Contains(d.ConfigDoc, field.Key) {
+		if field.Label == "" || !slices.Contains([]string{"text", "textarea", "number", "toggle"}, field.Type) ||
+			!strings.Contains(d.ConfigDoc, field.Key) {
 			t.Errorf("the field %q needs a label, a known type and a mention in ConfigDoc", field.Key)
 		}
 	}

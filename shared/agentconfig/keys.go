@@ -70,8 +70,20 @@ func IsPaperclipKey(key string) bool {
 }
 
 var gitVariables = []string{
-	"GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "PAPERCLIP_GIT_TOKEN", "GH_CONFIG_DIR",
-	"GIT_CONFIG_*", "GIT_AUTHOR_*", "GIT_COMMITTER_*", "GIT_ASKPASS", "SSH_ASKPASS", "SSH_AUTH_SOCK", "GIT_SSH_COMMAND", "GIT_SSH",
+	"GH_TOKEN",
+	"GITHUB_TOKEN",
+	"GH_ENTERPRISE_TOKEN",
+	"GITHUB_ENTERPRISE_TOKEN",
+	"PAPERCLIP_GIT_TOKEN",
+	"GH_CONFIG_DIR",
+	"GIT_CONFIG_*",
+	"GIT_AUTHOR_*",
+	"GIT_COMMITTER_*",
+	"GIT_ASKPASS",
+	"SSH_ASKPASS",
+	"SSH_AUTH_SOCK",
+	"GIT_SSH_COMMAND",
+	"GIT_SSH",
 }
 
 // IsGitVariable reports whether Paperclip copies its own variable of that name into a config's env.

@@ -52,46 +52,69 @@ type Key struct {
 // TaskKeys returns the keys of a Task, in the order of a form.
 func TaskKeys() []Key { return slices.Clone(taskKeys) }
 
-var taskKeys = []Key{{
-	Field:   shared.Field{Key: "timeoutSec", Label: "Timeout (sec)", Type: "number", Hint: "Stop the run after this long. 0 means never."},
-	Accepts: "seconds", Default: "0", read: readTimeout,
-}, {
-	Field: shared.Field{
-		Key: "closeIssueOnSuccess", Label: "Close the task on success", Type: "toggle",
-		Hint: "Mark the Paperclip task done after a successful run, if it is still in progress with nothing pending. When this is not set, that happens unless the command itself commented on the task or changed it.",
+var taskKeys = []Key{
+	{
+		Field: shared.Field{
+			Key:   "timeoutSec",
+			Label: "Timeout (sec)",
+			Type:  "number",
+			Hint:  "Stop the run after this long. 0 means never.",
+		},
+		Accepts: "seconds",
+		Default: "0",
+		read:    readTimeout,
 	},
-	Accepts: "boolean", Default: "not set", read: flag(func(t *Task, on bool) { t.CloseOnSuccess = &on }),
-}, {
-	Field: shared.Field{
-		Key: "runOn", Label: "Run on", Type: "text",
-		Hint: "The wakes that start the command: any of `task`, `comment`, `timer` and `manual`. As text, with commas between.",
+	{
+		Field: shared.Field{
+			Key:   "closeIssueOnSuccess",
+			Label: "Close the task on success",
+			Type:  "toggle",
+			Hint:  "Mark the Paperclip task done after a successful run, if it is still in progress with nothing pending. When this is not set, that happens unless the command itself commented on the task or changed it.",
+		},
+		Accepts: "boolean", Default: "not set", read: flag(func(t *Task, on bool) { t.CloseOnSuccess = &on }),
 	},
-	Accepts: "list of wakes", Default: "all", read: readWakes,
-}, {
-	Field: shared.Field{
-		Key: "safeToRepeat", Label: "Safe to repeat", Type: "toggle",
-		Hint: "A second attempt does no harm. A failure then puts no hold on the task, and exit status 75 is retried.",
+	{
+		Field: shared.Field{
+			Key:   "runOn",
+			Label: "Run on",
+			Type:  "text",
+			Hint:  "The wakes that start the command: any of `task`, `comment`, `timer` and `manual`. As text, with commas between.",
+		},
+		Accepts: "list of wakes", Default: "all", read: readWakes,
 	},
-	Accepts: "boolean", Default: "`false`", read: flag(func(t *Task, on bool) { t.SafeToRepeat = on }),
-}, {
-	Field: shared.Field{
-		Key: "surviveRestart", Label: "Survive a restart", Type: "toggle",
-		Hint: "Keep the run going when Paperclip stops, and deliver its result when Paperclip is back. Needs `timeoutSec`.",
+	{
+		Field: shared.Field{
+			Key: "safeToRepeat", Label: "Safe to repeat", Type: "toggle",
+			Hint: "A second attempt does no harm. A failure then puts no hold on the task, and exit status 75 is retried.",
+		},
+		Accepts: "boolean", Default: "`false`", read: flag(func(t *Task, on bool) { t.SafeToRepeat = on }),
 	},
-	Accepts: "boolean", Default: "`false`", read: flag(func(t *Task, on bool) { t.SurviveRestart = on }),
-}, {
-	Field: shared.Field{
-		Key: "inputs", Label: "Input files", Type: "textarea",
-		Hint: "The task's attachments to give the command, such as `*.csv`, and in a join those of its sub-tasks. As text, one on each line.",
+	{
+		Field: shared.Field{
+			Key: "surviveRestart", Label: "Survive a restart", Type: "toggle",
+			Hint: "Keep the run going when Paperclip stops, and deliver its result when Paperclip is back. Needs `timeoutSec`.",
+		},
+		Accepts: "boolean", Default: "`false`", read: flag(func(t *Task, on bool) { t.SurviveRestart = on }),
 	},
-	Accepts: "list of globs", Default: "none", read: readInputs,
-}, {
-	Field: shared.Field{
-		Key: "state", Label: "Keep a state file", Type: "toggle",
-		Hint: "Give the command a file that lasts from task to task, and that only a success saves. The agent's runs then take turns.",
+	{
+		Field: shared.Field{
+			Key:   "inputs",
+			Label: "Input files",
+			Type:  "textarea",
+			Hint:  "The task's attachments to give the command, such as `*.csv`, and in a join those of its sub-tasks. As text, one on each line.",
+		},
+		Accepts: "list of globs", Default: "none", read: readInputs,
 	},
-	Accepts: "boolean", Default: "`false`", read: flag(func(t *Task, on bool) { t.HasState = on }),
-}}
+	{
+		Field: shared.Field{
+			Key:   "state",
+			Label: "Keep a state file",
+			Type:  "toggle",
+			Hint:  "Give the command a file that lasts from task to task, and that only a success saves. The agent's runs then take turns.",
+		},
+		Accepts: "boolean", Default: "`false`", read: flag(func(t *Task, on bool) { t.HasState = on }),
+	},
+}
 
 var foldedTaskKeys = sync.OnceValue(func() (folded []string) {
 	for _, key := range taskKeys {
@@ -178,7 +201,8 @@ func readInputs(t *Task, value gjson.Result) (wanted string) {
 		}
 		for line := range strings.Lines(item.Str) {
 			line = strings.TrimSpace(line)
-			if !doublestar.ValidatePattern(line) || strings.Contains(strings.TrimPrefix(strings.TrimPrefix(line, "!"), "**/"), "/") {
+			if !doublestar.ValidatePattern(line) ||
+				strings.Contains(strings.TrimPrefix(strings.TrimPrefix(line, "!"), "**/"), "/") {
 				return list
 			} else if line != "" {
 				t.Inputs = append(t.Inputs, line)
@@ -188,7 +212,8 @@ func readInputs(t *Task, value gjson.Result) (wanted string) {
 	return ""
 }
 
-// TakesInput reports whether Inputs has an attachment's name, in any letter case. A pattern that starts with "!" excludes.
+// TakesInput reports whether Inputs has an attachment's name, in any letter case. A pattern that starts with "!"
+// excludes.
 func (t Task) TakesInput(name string) (takes bool) {
 	name = strings.ReplaceAll(strings.ToLower(name), "/", "_")
 	for _, pattern := range t.Inputs {

@@ -64,13 +64,18 @@ func (a masking) Execute(ctx context.Context, req shared.Request, sink shared.Si
 	masked := m.result(result)
 	masked.LeftOut = append(masked.LeftOut, leftOut...)
 	if !bytes.Equal(masked.SessionParams, result.SessionParams) {
-		sink.Send(shared.Event{Warning: "sessionParams held a secret, which is masked, so the next run gets " + Mark + " in its place."})
+		sink.Send(
+			shared.Event{
+				Warning: "sessionParams held a secret, which is masked, so the next run gets " + Mark + " in its place.",
+			},
+		)
 	}
 	return masked, m.error(err)
 }
 
 func isEmpty(event shared.Event) bool {
-	return event.Invocation == nil && event.Spawned == nil && len(event.Stdout)+len(event.Stderr)+len(event.Warning)+len(event.Progress) == 0 &&
+	return event.Invocation == nil && event.Spawned == nil &&
+		len(event.Stdout)+len(event.Stderr)+len(event.Warning)+len(event.Progress) == 0 &&
 		event.Attachment == nil
 }
 
@@ -84,7 +89,12 @@ func (m *Masker) event(event shared.Event) shared.Event {
 	}
 	event.Warning, event.Progress = m.Text(event.Warning), m.Text(event.Progress)
 	if in := event.Invocation; in != nil {
-		event.Invocation = &shared.Invocation{Command: m.Text(in.Command), Cwd: m.Text(in.Cwd), Args: slices.Clone(in.Args), Env: map[string]string{}}
+		event.Invocation = &shared.Invocation{
+			Command: m.Text(in.Command),
+			Cwd:     m.Text(in.Cwd),
+			Args:    slices.Clone(in.Args),
+			Env:     map[string]string{},
+		}
 		for i, arg := range in.Args {
 			event.Invocation.Args[i] = m.Text(arg)
 		}
@@ -108,9 +118,16 @@ func (m *Masker) result(r shared.Result) shared.Result {
 	}
 	r.Subtasks = slices.Clone(r.Subtasks)
 	for i, s := range r.Subtasks {
-		r.Subtasks[i] = shared.Subtask{Title: m.Text(s.Title), Description: m.Text(s.Description), AssigneeAgentID: m.Text(s.AssigneeAgentID), Assignee: m.Text(s.Assignee), Params: m.JSON(s.Params)}
+		r.Subtasks[i] = shared.Subtask{
+			Title:           m.Text(s.Title),
+			Description:     m.Text(s.Description),
+			AssigneeAgentID: m.Text(s.AssigneeAgentID),
+			Assignee:        m.Text(s.Assignee),
+			Params:          m.JSON(s.Params),
+		}
 	}
-	r.ErrorMeta, r.Question, r.SessionParams, r.ResultJSON = m.JSON(r.ErrorMeta), m.JSON(r.Question), m.Declared().JSON(r.SessionParams), m.JSON(r.ResultJSON)
+	r.ErrorMeta, r.Question, r.SessionParams, r.ResultJSON = m.JSON(r.ErrorMeta), m.JSON(r.Question),
+		m.Declared().JSON(r.SessionParams), m.JSON(r.ResultJSON)
 	return r
 }
 

@@ -27,7 +27,9 @@ func fillTexts[T any](secret string) (value T) {
 			v.SetBytes([]byte(secret))
 		case v.Type() == reflect.TypeFor[map[string]string]():
 			v.Set(reflect.ValueOf(map[string]string{secret: secret}))
-		case v.Type() == reflect.TypeFor[time.Time](), v.Type() == reflect.TypeFor[shared.ErrorCode](), v.Type() == reflect.TypeFor[shared.Level]():
+		case v.Type() == reflect.TypeFor[time.Time](),
+			v.Type() == reflect.TypeFor[shared.ErrorCode](),
+			v.Type() == reflect.TypeFor[shared.Level]():
 		case v.Kind() == reflect.String:
 			v.SetString(secret)
 		case v.Kind() == reflect.Pointer:
@@ -69,7 +71,9 @@ func TestAdapterMasksEveryField(t *testing.T) {
 	})
 	report, testErr := adapter.TestEnvironment(t.Context(), req)
 	all, _ := json.Marshal([]any{result, events, report, err.Error(), testErr.Error()})
-	if bytes.Contains(all, []byte("made-up")) || !bytes.Contains(all, []byte("sessionParams held a secret")) || stdout != "****** made" || !errors.Is(err, io.EOF) {
+	if bytes.Contains(all, []byte("made-up")) || !bytes.Contains(all, []byte("sessionParams held a secret")) ||
+		stdout != "****** made" ||
+		!errors.Is(err, io.EOF) {
 		t.Errorf("the stdout is %q, and the rest: %s", stdout, all)
 	}
 }

@@ -24,7 +24,8 @@ func looksLikeToken(text string) bool {
 
 // isWebhook recognises a URL that lets in whoever knows it.
 func isWebhook(name, value string) bool {
-	return strings.HasPrefix(value, "http") && (strings.Contains(strings.ToUpper(name), "HOOK") || strings.Contains(value, "hook") || strings.Contains(value, "://hc-ping."))
+	return strings.HasPrefix(value, "http") &&
+		(strings.Contains(strings.ToUpper(name), "HOOK") || strings.Contains(value, "hook") || strings.Contains(value, "://hc-ping."))
 }
 
 // secretsInPath returns what programs print of a secret URL without its host: its path, if that is more than a few
@@ -74,7 +75,8 @@ func passwordsIn(text string) (found []string) {
 		separator := strings.LastIndexAny(before, " \t\n;?&,:")
 		// No value is needed to rule out most keys.
 		if key := before[separator+1:]; LooksSecret(strings.ToLower(key), "?") || LooksSecret(key, "?") {
-			value := readPairValue(after, separator >= 0 && strings.ContainsAny(before[separator:separator+1], "?&"), strings.Contains(text, ";"))
+			value := readPairValue(after, separator >= 0 && strings.ContainsAny(before[separator:separator+1], "?&"),
+				strings.Contains(text, ";"))
 			if LooksSecret(strings.ToLower(key), value) || LooksSecret(key, value) {
 				found = append(found, value)
 			}

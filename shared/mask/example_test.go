@@ -8,7 +8,8 @@ import (
 )
 
 func Example() {
-	m := mask.New("made-up-token").WithGuesses(maps.All(map[string]string{"DB_PASS": "warehouse", "SORT_KEY": "created_at"}))
+	m := mask.New("made-up-token").
+		WithGuesses(maps.All(map[string]string{"DB_PASS": "warehouse", "SORT_KEY": "created_at"}))
 	fmt.Println(m.Text("made-up-token warehouse created_at"))
 	fmt.Println(string(m.JSON([]byte(`{"warehouse": "the warehouse"}`))))
 	// Output:

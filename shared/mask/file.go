@@ -24,7 +24,9 @@ const (
 
 var (
 	errSecret       = errors.New("it holds a secret")
-	errUnsearchable = errors.New("it unpacks to more than can be searched for secrets: 256 MiB in all of at most 6 layers, with inner zip files of 16 MiB")
+	errUnsearchable = errors.New(
+		"it unpacks to more than can be searched for secrets: 256 MiB in all of at most 6 layers, with inner zip files of 16 MiB",
+	)
 )
 
 // CheckFile says why a file must not be passed on. It looks into UTF-16, gzip, bzip2, zip and tar.
@@ -55,7 +57,8 @@ type fileSearch struct {
 var zipMagic = []byte("PK\x03\x04")
 
 func (s *fileSearch) bytes(data []byte, layer int) error {
-	if archive, err := zip.NewReader(bytes.NewReader(data), int64(len(data))); archive != nil && (err == nil || errors.Is(err, zip.ErrInsecurePath)) {
+	if archive, err := zip.NewReader(bytes.NewReader(data), int64(len(data))); archive != nil &&
+		(err == nil || errors.Is(err, zip.ErrInsecurePath)) {
 		if err := s.zip(archive, layer+1); err != nil {
 			return err
 		}

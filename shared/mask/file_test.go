@@ -17,7 +17,8 @@ func TestSecretIsFoundInPackedFiles(t *testing.T) {
 		"zip a f; cat a", "zip a f; zip b a; cat b", "zip a f; tar cz a", "(cat f; seq 9999) | gzip | head -c 2000",
 	} {
 		for content, want := range map[string]error{secret: errSecret, "nothing of the kind": nil} {
-			cmd := exec.Command("sh", "-ec", `zip() { python3 -m zipfile -c "$@"; }; (seq 300; echo "password=$0") > f; `+pack, content)
+			cmd := exec.Command("sh", "-ec", `zip() { python3 -m zipfile -c "$@"; }; (seq 300; echo "password=$0") > f; `+pack,
+				content)
 			cmd.Dir = t.TempDir()
 			data, err := cmd.Output()
 			if got := New(secret).CheckFile(data); err != nil || !errors.Is(got, want) {
@@ -54,7 +55,8 @@ func TestArchivePastTheBoundIsRefused(t *testing.T) {
 		}
 	}
 	search := fileSearch{masker: m, inBinary: m, budget: 1 << 20}
-	if err := search.bytes(bytes.Repeat(zipped(make([]byte, 1<<20)), 1000), 0); !errors.Is(err, errUnsearchable) || search.budget < -4*pieceBytes {
+	if err := search.bytes(bytes.Repeat(zipped(make([]byte, 1<<20)), 1000), 0); !errors.Is(err, errUnsearchable) ||
+		search.budget < -4*pieceBytes {
 		t.Errorf("a gigabyte of zeros gave %v, %d bytes past the bound", err, -search.budget)
 	}
 }

@@ -130,10 +130,17 @@ func escapedForms(value string) []string {
 func quotedForms(value string) []string {
 	quoted := strconv.Quote(value)
 	return []string{
-		quoted[1 : len(quoted)-1], strings.Trim(shellquote.Join(value), "'"),
-		strings.ReplaceAll(value, "'", `'\''`), strings.ReplaceAll(value, "'", `'"'"'`), strings.ReplaceAll(value, "'", "''"),
-		backslashed(value, "\"$`\\"), backslashed(value, `'\`), backslashed(value, `\`), backslashed(value, " !\"$&'()*,;<>?[\\]^`{|}"),
-		dollarQuoted(value, false), dollarQuoted(value, true),
+		quoted[1 : len(quoted)-1],
+		strings.Trim(shellquote.Join(value), "'"),
+		strings.ReplaceAll(value, "'", `'\''`),
+		strings.ReplaceAll(value, "'", `'"'"'`),
+		strings.ReplaceAll(value, "'", "''"),
+		backslashed(value, "\"$`\\"),
+		backslashed(value, `'\`),
+		backslashed(value, `\`),
+		backslashed(value, " !\"$&'()*,;<>?[\\]^`{|}"),
+		dollarQuoted(value, false),
+		dollarQuoted(value, true),
 	}
 }
 

@@ -93,7 +93,8 @@ func endsWithBase64Line(data []byte) bool {
 	length, hasCapital := 0, false
 	for ; length < wideLine && length < len(data); length++ {
 		b := data[len(data)-1-length]
-		if b == 'n' && length+1 < len(data) && data[len(data)-2-length] == '\\' || b == '.' || !isPlain(rune(b)) && b != '+' && b != '/' {
+		if b == 'n' && length+1 < len(data) && data[len(data)-2-length] == '\\' || b == '.' ||
+			!isPlain(rune(b)) && b != '+' && b != '/' {
 			break
 		}
 		hasCapital = hasCapital || 'A' <= b && b <= 'Z'

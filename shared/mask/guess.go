@@ -11,8 +11,19 @@ import (
 
 var (
 	// secretEndings also count inside a longer word, as in PGPASSWORD.
-	secretEndings = []string{"PASSWORD", "PASSWD", "PASSPHRASE", "SECRET", "TOKEN", "APIKEY", "SECRETKEY", "ACCESSKEY", "PRIVATEKEY", "SSHPASS"}
-	secretWords   = []string{"PASS", "PW", "PAT", "PASSCODE", "PASSWORDS", "SECRETS", "BEARER", "AUTHORIZATION", "JWT"}
+	secretEndings = []string{
+		"PASSWORD",
+		"PASSWD",
+		"PASSPHRASE",
+		"SECRET",
+		"TOKEN",
+		"APIKEY",
+		"SECRETKEY",
+		"ACCESSKEY",
+		"PRIVATEKEY",
+		"SSHPASS",
+	}
+	secretWords = []string{"PASS", "PW", "PAT", "PASSCODE", "PASSWORDS", "SECRETS", "BEARER", "AUTHORIZATION", "JWT"}
 	// pathWords often name a file or a directory instead.
 	pathWords = []string{"PWD", "CREDENTIAL", "CREDENTIALS", "CREDS"}
 	// weakWords name ordinary things too, as in SORT_KEY.
@@ -20,11 +31,48 @@ var (
 	// stems rule out most names quickly. Each word above holds one.
 	stems = []string{"PASS", "PW", "PAT", "SECRET", "TOKEN", "KEY", "BEARER", "AUTH", "JWT", "CRED"}
 	// keyKinds make KEY a credential whatever its value.
-	keyKinds = []string{"API", "SECRET", "ACCESS", "PRIVATE", "ACCOUNT", "AUTH", "ENCRYPTION", "SIGNING", "MASTER", "LICENSE", "CLIENT", "APP"}
+	keyKinds = []string{
+		"API",
+		"SECRET",
+		"ACCESS",
+		"PRIVATE",
+		"ACCOUNT",
+		"AUTH",
+		"ENCRYPTION",
+		"SIGNING",
+		"MASTER",
+		"LICENSE",
+		"CLIENT",
+		"APP",
+	}
 	// descriptions say something about a secret, as in TOKEN_URL.
 	descriptions = []string{
-		"URL", "URI", "ENDPOINT", "HOST", "FILE", "PATH", "DIR", "SOCK", "ID", "IDS", "NAME", "ARN", "TYPE", "USER", "USERNAME", "EMAIL",
-		"HEADER", "PREFIX", "VERSION", "AT", "TTL", "EXPIRY", "COMMAND", "CMD", "ALGORITHM", "REGION",
+		"URL",
+		"URI",
+		"ENDPOINT",
+		"HOST",
+		"FILE",
+		"PATH",
+		"DIR",
+		"SOCK",
+		"ID",
+		"IDS",
+		"NAME",
+		"ARN",
+		"TYPE",
+		"USER",
+		"USERNAME",
+		"EMAIL",
+		"HEADER",
+		"PREFIX",
+		"VERSION",
+		"AT",
+		"TTL",
+		"EXPIRY",
+		"COMMAND",
+		"CMD",
+		"ALGORITHM",
+		"REGION",
 	}
 )
 
@@ -51,7 +99,8 @@ func LooksSecret(name, value string) bool {
 }
 
 func isSecretWord(word string) bool {
-	return slices.Contains(secretWords, word) || slices.ContainsFunc(secretEndings, func(ending string) bool { return strings.HasSuffix(word, ending) })
+	return slices.Contains(secretWords, word) ||
+		slices.ContainsFunc(secretEndings, func(ending string) bool { return strings.HasSuffix(word, ending) })
 }
 
 // wordsOf splits a name in snake or camel case into upper-case words, without its digits.
@@ -79,8 +128,9 @@ const plainWord = `(?:[A-Z]?[a-z]{1,15}(?:[A-Z][a-z]{1,15}){0,2}|[A-Z]{1,15}|\d{
 
 var (
 	// plainValue is a word, a column's name or a list of those, a number or a date.
-	plainValue = lazily(`^(?:` + plainWord + `(?:(?:[_.:]|, ?)` + plainWord + `){0,5}|` + plainWord + `-` + plainWord + `|[\d.:TZ+-]{1,25})$`)
-	pathValue  = lazily(`^(?:[A-Za-z]:)?[\w.~ =@/\\-]*[/\\][\w.~ =@/\\-]*$`)
+	plainValue = lazily(
+		`^(?:` + plainWord + `(?:(?:[_.:]|, ?)` + plainWord + `){0,5}|` + plainWord + `-` + plainWord + `|[\d.:TZ+-]{1,25})$`)
+	pathValue = lazily(`^(?:[A-Za-z]:)?[\w.~ =@/\\-]*[/\\][\w.~ =@/\\-]*$`)
 )
 
 // isPath tells a path from base64, which also has slashes, by its dots or its few capitals.
@@ -100,7 +150,8 @@ func isPath(value string) bool {
 // minWord is the length of the shortest declared secret that is masked, where it stands as a word.
 const minWord = 4
 
-// findWords returns the words in data[from:], and where one begins that more input could complete or make part of another.
+// findWords returns the words in data[from:], and where one begins that more input could complete or make part of
+// another.
 func findWords(words []string, data []byte, from int) (spans []span, unfinished int) {
 	unfinished = len(data)
 	for _, word := range words {
@@ -128,5 +179,6 @@ func startsWord(data []byte, at int) bool {
 	if at == 0 || !isWordByte(data[at-1]) || at > 1 && data[at-2] == '\\' {
 		return true
 	}
-	return data[at-1] == 'm' && bytes.HasSuffix(bytes.TrimRight(data[max(0, at-maxGapBytes):at-1], "0123456789;"), []byte("\x1b["))
+	return data[at-1] == 'm' &&
+		bytes.HasSuffix(bytes.TrimRight(data[max(0, at-maxGapBytes):at-1], "0123456789;"), []byte("\x1b["))
 }

@@ -57,8 +57,8 @@ func (x *index) headSlot(data []byte) uint32 {
 	return hash(hash(binary.LittleEndian.Uint32(data))^binary.LittleEndian.Uint32(data[minPiece-gramLen:])) >> x.shift
 }
 
-// find returns the longest pattern at each place in data[from:] that has one, and the first place from which the rest of
-// data is the beginning of a longer pattern, or len(data).
+// find returns the longest pattern at each place in data[from:] that has one, and the first place from which the rest
+// of data is the beginning of a longer pattern, or len(data).
 func (x *index) find(data []byte, from int) (spans []span, unfinished int) {
 	unfinished = len(data)
 	if len(x.patterns) == 0 {

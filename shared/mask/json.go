@@ -22,7 +22,8 @@ func (m *Masker) JSON(document []byte) []byte {
 		token := nextToken(document[at:])
 		if len(token) >= minWord && (len(token) > pieceBytes || m.Holds(decode(inside(token)))) {
 			masker := m
-			if isKey := bytes.HasPrefix(bytes.TrimLeft(document[at+len(token):], " \t\r\n"), []byte(":")); isKey || token[0] != '"' {
+			if isKey := bytes.HasPrefix(bytes.TrimLeft(document[at+len(token):], " \t\r\n"), []byte(":")); isKey ||
+				token[0] != '"' {
 				masker = m.Declared()
 			}
 			if out == nil {

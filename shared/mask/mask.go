@@ -166,7 +166,8 @@ func appendMasked(out, data []byte, spans []span, done, end int) ([]byte, int) {
 	return out, done
 }
 
-// Stream masks data that arrives in pieces, wherever they are cut. It holds back only what could be the start of a secret.
+// Stream masks data that arrives in pieces, wherever they are cut. It holds back only what could be the start of a
+// secret.
 type Stream struct {
 	masker *Masker
 	// buffer[:released] has been passed on, and is kept only to look behind. The rest is held back.

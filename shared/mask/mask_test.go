@@ -35,7 +35,12 @@ func TestEncodingsOfRealTools(t *testing.T) {
 	secret := `made up/é😀+"<q>"&~*(x)?` + strings.Repeat("-long", 12)
 	m := New(secret)
 	quoted, _ := json.Marshal(secret)
-	encodings := []string{url.QueryEscape(secret), url.PathEscape(secret), string(quoted), base64.RawURLEncoding.EncodeToString([]byte(secret))}
+	encodings := []string{
+		url.QueryEscape(secret),
+		url.PathEscape(secret),
+		string(quoted),
+		base64.RawURLEncoding.EncodeToString([]byte(secret)),
+	}
 	output, err := exec.Command("sh", "-c", `set -e; printf %s "$0" | base64; echo "$0" | base64
 		python3 -c 'import json, sys, urllib.parse as u; s = sys.argv[1]; print(json.dumps(s), json.dumps(s, ensure_ascii=False), u.quote(s), u.quote_plus(s))' "$0"
 		node -e 's = process.argv[1]; console.log(JSON.stringify(s), encodeURIComponent(s), encodeURI(s), new URLSearchParams({ "": s }) + "")' "$0"`, secret).Output()
@@ -82,8 +87,11 @@ func TestStreamHoldsBackOnlyTheStartOfASecret(t *testing.T) {
 func TestShellQuoting(t *testing.T) {
 	for _, secret := range []string{"made-up 'a' $b `c` \"d\" \\e!value", "made-up,(x)*;value", "made-up\té\x01value"} {
 		output, err := exec.Command("bash", "-c", `export S=$0; printf '%q\n' "$S"; LC_ALL=C printf '%q\n' "$S"; declare -p S; echo "${S@Q}"
-			set | grep ^S=; sh -c 'export -p' | grep ' S='; python3 -c 'import os, shlex; s = os.environ["S"]; print(shlex.quote(s), repr(s))'`, secret).Output()
-		if masked := New(secret).Text(string(output)); err != nil || strings.Contains(masked, "made-up") || strings.Contains(masked, "value") {
+			set | grep ^S=; sh -c 'export -p' | grep ' S='; python3 -c 'import os, shlex; s = os.environ["S"]; print(shlex.quote(s), repr(s))'`, secret).
+			Output()
+		if masked := New(
+			secret).Text(string(output)); err != nil || strings.Contains(masked, "made-up") ||
+			strings.Contains(masked, "value") {
 			t.Errorf("%q became %s (%v)", secret, masked, err)
 		}
 	}
@@ -95,9 +103,12 @@ func TestSecretIsFoundThroughGapsInAnyChunking(t *testing.T) {
 		var text string
 		if rapid.Bool().Draw(t, "coloured") {
 			at := rapid.IntRange(1, len(secret)-1).Draw(t, "at")
-			text = "a " + secret[:at] + rapid.SampledFrom([]string{"\x1b[0m", "\x1b[01;31m\x1b[K", "\x1b[38;5;208m", "\x1b(B\x1b[m"}).Draw(t, "code") + secret[at:] + " b"
+			text = "a " + secret[:at] + rapid.SampledFrom([]string{"\x1b[0m", "\x1b[01;31m\x1b[K", "\x1b[38;5;208m", "\x1b(B\x1b[m"}).
+				Draw(t, "code") +
+				secret[at:] + " b"
 		} else {
-			encoded := base64.StdEncoding.EncodeToString([]byte(rapid.StringMatching(`[a-f:]{0,100}`).Draw(t, "before") + secret + "!?"))
+			encoded := base64.StdEncoding.EncodeToString(
+				[]byte(rapid.StringMatching(`[a-f:]{0,100}`).Draw(t, "before") + secret + "!?"))
 			lineBreak := rapid.SampledFrom([]string{"\n", "\r\n", "\n    ", `\n`}).Draw(t, "break")
 			for line := range slices.Chunk([]byte(encoded), rapid.SampledFrom([]int{32, 60, 64, 76}).Draw(t, "width")) {
 				text += string(line) + lineBreak
@@ -127,7 +138,8 @@ func TestStreamHoldsBackNoOrdinaryLine(t *testing.T) {
 }
 
 func TestJSON(t *testing.T) {
-	m := New(`a"b\cdef`, "123456", `":true`).WithGuesses(maps.All(map[string]string{"DB_PASS": "warehouse", "PIN_SECRET": "987654"}))
+	m := New(`a"b\cdef`, "123456",
+		`":true`).WithGuesses(maps.All(map[string]string{"DB_PASS": "warehouse", "PIN_SECRET": "987654"}))
 	for document, want := range map[string]string{
 		`{"k": ["a\"b\\cdef",1234567], "b":true}`:           `{"k": ["***","***7"], "b":true}`,
 		`{"123456": "\u0031\u00323456"}`:                    `{"***": "***"}`,
@@ -146,7 +158,8 @@ func TestJSONMasksALongString(t *testing.T) {
 	text := strings.Repeat("made-up-value é😀\t\"<padding that has no escape>", 9000)
 	document, _ := json.Marshal(text)
 	var got string
-	if err := json.Unmarshal(New("made-up-value").JSON(document), &got); err != nil || got != strings.ReplaceAll(text, "made-up-value", Mark) {
+	if err := json.Unmarshal(New("made-up-value").JSON(document), &got); err != nil ||
+		got != strings.ReplaceAll(text, "made-up-value", Mark) {
 		t.Errorf("got %.200q, %v", got, err)
 	}
 }
@@ -192,8 +205,10 @@ func checkChunked(t interface{ Fatalf(string, ...any) }, secrets []string, text 
 func TestAnyChunkingGivesTheSameText(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		secrets := rapid.SliceOfN(rapid.StringMatching(`[ab]{6,20}`), 1, 4).Draw(t, "secrets")
-		pieces := rapid.SliceOf(rapid.OneOf(rapid.SampledFrom(secrets), rapid.StringMatching(`[ab\n]{0,8}`))).Draw(t, "pieces")
-		checkChunked(t, secrets, strings.Join(pieces, ""), func(left int) int { return rapid.IntRange(1, left).Draw(t, "size") })
+		pieces := rapid.SliceOf(rapid.OneOf(rapid.SampledFrom(secrets), rapid.StringMatching(`[ab\n]{0,8}`))).
+			Draw(t, "pieces")
+		checkChunked(t, secrets, strings.Join(pieces, ""),
+			func(left int) int { return rapid.IntRange(1, left).Draw(t, "size") })
 	})
 }
 

@@ -41,7 +41,10 @@ func ownPart(secret string) string {
 	switch {
 	case strings.HasPrefix(secret, "eyJ") && strings.Count(secret, ".") == 2: // A JSON Web Token's signature.
 		return secret[strings.LastIndexByte(secret, '.')+1:]
-	case strings.Contains(secret, "\n"), strings.Contains(secret, "://"), len(passwordsIn(secret)) > 0, strings.HasPrefix(secret, "{"):
+	case strings.Contains(secret, "\n"),
+		strings.Contains(secret, "://"),
+		len(passwordsIn(secret)) > 0,
+		strings.HasPrefix(secret, "{"):
 		return "" // Its lines, or the credentials in it, are secrets of their own.
 	default:
 		return secret[:min(len(secret), maxPiecedBytes)]

@@ -63,14 +63,25 @@ func TestShortSecretIsFoundAcrossALineBreak(t *testing.T) {
 
 func TestOrdinaryTextIsLeftAlone(t *testing.T) {
 	known := []string{
-		"postgres://etl:made-up-Pw4471@warehouse.internal.example.test/orders", "https://api.example.test/v1/customers", "49173",
-		"sk-ant-api03-Zq81HvT0pLw4Xc7RbN2yUe5s", "eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiJhZ2VudC0xIn0.Gf3Ki6MtVh8WxC1zQr4En7Ya",
+		"postgres://etl:made-up-Pw4471@warehouse.internal.example.test/orders",
+		"https://api.example.test/v1/customers",
+		"49173",
+		"sk-ant-api03-Zq81HvT0pLw4Xc7RbN2yUe5s",
+		"eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiJhZ2VudC0xIn0.Gf3Ki6MtVh8WxC1zQr4En7Ya",
 	}
 	word := rapid.OneOf(rapid.StringMatching(`[a-z]{1,12}|[0-9a-f]{40}|[0-9]{6,12}`), rapid.SampledFrom([]string{
-		"warehouse.internal.example.test", "/orders", "/v1/customers", "sk-ant-api03-", "eyJhbGciOiJIUzI1NiJ9", "9491730", "made-up", "2030-01-31T09:00:00Z",
+		"warehouse.internal.example.test",
+		"/orders",
+		"/v1/customers",
+		"sk-ant-api03-",
+		"eyJhbGciOiJIUzI1NiJ9",
+		"9491730",
+		"made-up",
+		"2030-01-31T09:00:00Z",
 	}))
 	rapid.Check(t, func(t *rapid.T) {
-		text := strings.Join(rapid.SliceOf(word).Draw(t, "words"), rapid.SampledFrom([]string{" ", "\n", ","}).Draw(t, "between")) + "\n"
+		text := strings.Join(rapid.SliceOf(word).Draw(t, "words"),
+			rapid.SampledFrom([]string{" ", "\n", ","}).Draw(t, "between")) + "\n"
 		m := New(append(known, anyToken.Draw(t, "secret"))...)
 		if got := streamed(t, m, text); got != text || m.CheckFile([]byte(text)) != nil {
 			t.Fatalf("%q became %q", text, got)
@@ -80,7 +91,8 @@ func TestOrdinaryTextIsLeftAlone(t *testing.T) {
 
 func TestShortDeclaredSecretIsMaskedAsAWord(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		const text, want = "49173 pin=49173, \x1b[1m49173\x1b[0m 9491730 491731 abc 49173", "*** pin=***, \x1b[1m***\x1b[0m 9491730 491731 abc ***"
+		const text, want = "49173 pin=49173, \x1b[1m49173\x1b[0m 9491730 491731 abc 49173",
+			"*** pin=***, \x1b[1m***\x1b[0m 9491730 491731 abc ***"
 		if got := streamed(t, New("49173", "abc"), text); got != want {
 			t.Fatalf("got %q", got)
 		}
@@ -93,8 +105,10 @@ func TestShortDeclaredSecretIsMaskedAsAWord(t *testing.T) {
 func TestSecretsInAURL(t *testing.T) {
 	const token = "madeUpZq81HvT0pLw4Xc7RbN2yUe5s"
 	guessed := New().WithGuesses(maps.All(map[string]string{
-		"REPO": "https://" + token + "@git.example.test/a.git", "OTHER": "https://deploy-bot@git.example.test/a.git",
-		"CHAT_WEBHOOK_URL": "https://chat.example.test/services/T1/B2/Gf3Ki6MtVh8WxC1zQr4En7Ya", "DOCS_URL": "https://example.test/commit/0a1b2c3d4e5f6a7b8c9d",
+		"REPO":             "https://" + token + "@git.example.test/a.git",
+		"OTHER":            "https://deploy-bot@git.example.test/a.git",
+		"CHAT_WEBHOOK_URL": "https://chat.example.test/services/T1/B2/Gf3Ki6MtVh8WxC1zQr4En7Ya",
+		"DOCS_URL":         "https://example.test/commit/0a1b2c3d4e5f6a7b8c9d",
 	}))
 	for text, want := range map[string]string{
 		"https://" + token + "@git.example.test/a.git":                      "https://***@git.example.test/a.git",

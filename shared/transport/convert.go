@@ -58,7 +58,13 @@ func decodeDescription(d *pb.DescribeResponse) shared.Description {
 		Capabilities: d.GetCapabilities(),
 		ConfigDoc:    d.GetConfigDoc(),
 		Fields: convertAll(d.GetFields(), func(f *pb.Field) shared.Field {
-			return shared.Field{Key: f.GetKey(), Label: f.GetLabel(), Type: f.GetType(), Hint: f.GetHint(), Required: f.GetRequired()}
+			return shared.Field{
+				Key:      f.GetKey(),
+				Label:    f.GetLabel(),
+				Type:     f.GetType(),
+				Hint:     f.GetHint(),
+				Required: f.GetRequired(),
+			}
 		}),
 	}
 }
@@ -117,13 +123,17 @@ func encodeRequest(r shared.Request) *pb.Request {
 func decodeRequest(r *pb.Request) shared.Request {
 	agent := r.GetAgent()
 	return shared.Request{
-		RunID:     r.GetRunId(),
-		Agent:     shared.Agent{ID: agent.GetId(), CompanyID: agent.GetCompanyId(), Name: agent.GetName()},
-		Config:    r.GetConfigJson(),
-		Context:   r.GetContextJson(),
-		Session:   r.GetSessionJson(),
-		Params:    r.GetParamsJson(),
-		Answer:    shared.Answer{Key: r.GetAnswerKey(), Text: r.GetAnswerText(), Outcome: shared.Outcome(r.GetAnswerOutcome())},
+		RunID:   r.GetRunId(),
+		Agent:   shared.Agent{ID: agent.GetId(), CompanyID: agent.GetCompanyId(), Name: agent.GetName()},
+		Config:  r.GetConfigJson(),
+		Context: r.GetContextJson(),
+		Session: r.GetSessionJson(),
+		Params:  r.GetParamsJson(),
+		Answer: shared.Answer{
+			Key:     r.GetAnswerKey(),
+			Text:    r.GetAnswerText(),
+			Outcome: shared.Outcome(r.GetAnswerOutcome()),
+		},
 		Attempt:   int(r.GetAttempt()),
 		BaseDir:   string(r.GetBaseDir()),
 		HostEnv:   convertAll(r.GetHostEnv(), toString),
@@ -132,10 +142,13 @@ func decodeRequest(r *pb.Request) shared.Request {
 		AuthToken: r.GetAuthToken(),
 		Secrets:   convertAll(r.GetSecrets(), toString),
 		Requires:  r.GetRequires(),
-		Protected: shared.Protected{ReadOnly: convertAll(r.GetProtectedReadOnly(), toString), Hidden: convertAll(r.GetProtectedHidden(), toString)},
-		Offered:   convertAll(r.GetOffered(), toString),
-		State:     r.GetState(),
-		Inputs:    convertAll(r.GetInputs(), decodeInput),
+		Protected: shared.Protected{
+			ReadOnly: convertAll(r.GetProtectedReadOnly(), toString),
+			Hidden:   convertAll(r.GetProtectedHidden(), toString),
+		},
+		Offered: convertAll(r.GetOffered(), toString),
+		State:   r.GetState(),
+		Inputs:  convertAll(r.GetInputs(), decodeInput),
 		Subtasks: convertAll(r.GetSubtasks(), func(s *pb.SubtaskResult) shared.SubtaskResult {
 			return shared.SubtaskResult{
 				ID: s.GetId(), Title: s.GetTitle(), Params: s.GetParamsJson(), Status: s.GetStatus(), Summary: s.GetSummary(),
@@ -189,14 +202,24 @@ func encodeResult(r shared.Result) *pb.ExecuteResponse {
 		State:                r.State,
 		LeftOut:              convertAll(r.LeftOut, text),
 		Subtasks: convertAll(r.Subtasks, func(s shared.Subtask) *pb.Subtask {
-			return &pb.Subtask{Title: text(s.Title), Description: text(s.Description), AssigneeAgentId: text(s.AssigneeAgentID), Assignee: text(s.Assignee), ParamsJson: s.Params}
+			return &pb.Subtask{
+				Title:           text(s.Title),
+				Description:     text(s.Description),
+				AssigneeAgentId: text(s.AssigneeAgentID),
+				Assignee:        text(s.Assignee),
+				ParamsJson:      s.Params,
+			}
 		}),
 	}
 	if r.ExitCode != nil {
 		out.ExitCode = new(int64(*r.ExitCode))
 	}
 	if u := r.Usage; u != nil {
-		out.Usage = &pb.Usage{InputTokens: u.InputTokens, OutputTokens: u.OutputTokens, CachedInputTokens: u.CachedInputTokens}
+		out.Usage = &pb.Usage{
+			InputTokens:       u.InputTokens,
+			OutputTokens:      u.OutputTokens,
+			CachedInputTokens: u.CachedInputTokens,
+		}
 	}
 	return &pb.ExecuteResponse{Kind: &pb.ExecuteResponse_Result{Result: out}}
 }
@@ -234,7 +257,13 @@ func decodeResult(r *pb.Result) shared.Result {
 		State:                r.GetState(),
 		LeftOut:              r.GetLeftOut(),
 		Subtasks: convertAll(r.GetSubtasks(), func(s *pb.Subtask) shared.Subtask {
-			return shared.Subtask{Title: s.GetTitle(), Description: s.GetDescription(), AssigneeAgentID: s.GetAssigneeAgentId(), Assignee: s.GetAssignee(), Params: s.GetParamsJson()}
+			return shared.Subtask{
+				Title:           s.GetTitle(),
+				Description:     s.GetDescription(),
+				AssigneeAgentID: s.GetAssigneeAgentId(),
+				Assignee:        s.GetAssignee(),
+				Params:          s.GetParamsJson(),
+			}
 		}),
 	}
 	if r.ExitCode != nil {

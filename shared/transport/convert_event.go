@@ -77,7 +77,12 @@ func (d *eventDecoder) decode(m *pb.ExecuteResponse) (_ shared.Event, complete b
 func decodeEvent(m *pb.ExecuteResponse) shared.Event {
 	event := shared.Event{Stdout: m.GetStdout(), Stderr: m.GetStderr(), Warning: m.GetWarning(), Progress: m.GetProgress()}
 	if in := m.GetInvocation(); in != nil {
-		event.Invocation = &shared.Invocation{Command: in.GetCommand(), Args: in.GetArgs(), Cwd: in.GetCwd(), Env: in.GetEnv()}
+		event.Invocation = &shared.Invocation{
+			Command: in.GetCommand(),
+			Args:    in.GetArgs(),
+			Cwd:     in.GetCwd(),
+			Env:     in.GetEnv(),
+		}
 	}
 	if s := m.GetSpawned(); s != nil {
 		event.Spawned = &shared.Spawned{

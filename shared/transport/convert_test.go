@@ -72,7 +72,8 @@ func same(t *testing.T, sent, received any) {
 }
 
 func TestEveryFieldCrossesTheWire(t *testing.T) {
-	description, report, req, result := filled[shared.Description](), filled[shared.Report](), filled[shared.Request](), filled[shared.Result]()
+	description, report, req, result := filled[shared.Description](), filled[shared.Report](), filled[shared.Request](),
+		filled[shared.Result]()
 	same(t, description, decodeDescription(overWire(t, encodeDescription(description))))
 	same(t, report, decodeReport(overWire(t, encodeReport(report))))
 	same(t, req, decodeRequest(overWire(t, encodeRequest(req))))
@@ -87,9 +88,19 @@ func TestEveryFieldCrossesTheWire(t *testing.T) {
 			received = append(received, event)
 		}
 	})
-	same(t, []shared.Event{{Invocation: all.Invocation}, {Spawned: all.Spawned}, {Stdout: all.Stdout}, {Stderr: all.Stderr}, {Warning: all.Warning},
-		{Progress: all.Progress}, {Attachment: all.Attachment},
-	}, received)
+	same(
+		t,
+		[]shared.Event{
+			{Invocation: all.Invocation},
+			{Spawned: all.Spawned},
+			{Stdout: all.Stdout},
+			{Stderr: all.Stderr},
+			{Warning: all.Warning},
+			{Progress: all.Progress},
+			{Attachment: all.Attachment},
+		},
+		received,
+	)
 }
 
 func TestInvalidUTF8CrossesTheWire(t *testing.T) {

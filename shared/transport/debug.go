@@ -64,7 +64,9 @@ func Attach(address string) (shared.Adapter, io.Closer, error) {
 }
 
 // dial connects without go-plugin, and so without TLS.
-func dial(dialer func(context.Context, string) (net.Conn, error), more ...grpc.DialOption) (shared.Adapter, io.Closer, error) {
+func dial(
+	dialer func(context.Context, string) (net.Conn, error), more ...grpc.DialOption,
+) (shared.Adapter, io.Closer, error) {
 	conn, err := grpc.NewClient("passthrough:///adapter", slices.Concat(DialOptions(), more, []grpc.DialOption{
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: backoff.DefaultConfig, MinConnectTimeout: never}),

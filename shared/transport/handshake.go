@@ -30,7 +30,10 @@ const (
 
 // Handshake returns the cookie that tells an adapter that a host started it. It is not authentication.
 func Handshake() goplugin.HandshakeConfig {
-	return goplugin.HandshakeConfig{MagicCookieKey: "PAPERCLIP_ADAPTER_MAGIC_COOKIE", MagicCookieValue: "paperclip-adapter"}
+	return goplugin.HandshakeConfig{
+		MagicCookieKey:   "PAPERCLIP_ADAPTER_MAGIC_COOKIE",
+		MagicCookieValue: "paperclip-adapter",
+	}
 }
 
 // Plugins returns a host's plugin set for each protocol version that this build speaks.

@@ -33,7 +33,8 @@ With -debug or -debug=SOCKET, it waits for hosts to attach, so that it can run u
 // arrives; then it cancels the runs in flight and waits for them. It returns the status to exit with. It masks each
 // request's secrets in all that the adapter reports.
 //
-// When no host started the process, Serve answers --version, serves for -debug (see Attach), or explains what the program is.
+// When no host started the process, Serve answers --version, serves for -debug (see Attach), or explains what the
+// program is.
 func Serve(adapter shared.Adapter) int {
 	description, err := adapter.Describe(context.Background())
 	if err == nil && !slices.Contains(description.Capabilities, shared.CapabilityMasking) {
@@ -46,7 +47,9 @@ func Serve(adapter shared.Adapter) int {
 	}
 	if len(os.Args) == 2 {
 		if flag, address, _ := strings.Cut(os.Args[1], "="); flag == "-debug" || flag == "--debug" {
-			if err := serveForDebugging(&server{adapter: adapter, description: description, logger: hclog.Default()}, address); err != nil {
+			if err := serveForDebugging(
+				&server{adapter: adapter, description: description, logger: hclog.Default()}, address,
+			); err != nil {
 				fmt.Fprintln(os.Stderr, "the adapter cannot listen:", err)
 				return 1
 			}

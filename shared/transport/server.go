@@ -60,7 +60,9 @@ func (s *server) Describe(context.Context, *pb.DescribeRequest) (*pb.DescribeRes
 	return encodeDescription(s.description), nil
 }
 
-func (s *server) TestEnvironment(ctx context.Context, in *pb.TestEnvironmentRequest) (_ *pb.TestEnvironmentResponse, err error) {
+func (s *server) TestEnvironment(
+	ctx context.Context, in *pb.TestEnvironmentRequest,
+) (_ *pb.TestEnvironmentResponse, err error) {
 	defer s.recoverCall(&err)
 	req := decodeRequest(in.GetRequest())
 	if refusal, refused := s.description.Refuses(req); refused {
@@ -138,8 +140,8 @@ func receive(stream pb.AdapterService_ExecuteServer, cancel func(), kill chan<- 
 	}
 }
 
-// holdTime is how long the invocation waits to be batched with the next message, which usually says that the command has
-// started. The host then deals with both while the command runs.
+// holdTime is how long the invocation waits to be batched with the next message, which usually says that the command
+// has started. The host then deals with both while the command runs.
 const holdTime = 5 * time.Millisecond
 
 // outbox sends one run's messages in order.

@@ -22,8 +22,8 @@ const (
 )
 
 // ServeConn serves the adapter on a connection that the caller has made and secured, such as one to another machine. It
-// returns when the connection has ended and its runs, which that cancels, have returned. It keeps no clock of its own, so
-// a connection may be silent for any time.
+// returns when the connection has ended and its runs, which that cancels, have returned. It keeps no clock of its own,
+// so a connection may be silent for any time.
 func ServeConn(adapter shared.Adapter, conn net.Conn) error {
 	description, err := adapter.Describe(context.Background())
 	if err != nil {
@@ -34,7 +34,8 @@ func ServeConn(adapter shared.Adapter, conn net.Conn) error {
 		grpc.NumStreamWorkers(0), grpc.StaticStreamWindowSize(distantWindow),
 		grpc.ConnectionTimeout(never), grpc.KeepaliveParams(keepalive.ServerParameters{Time: never}))...)
 	pb.RegisterAdapterServiceServer(grpcServer, service)
-	_ = grpcServer.Serve(&oneConn{Conn: conn, closed: make(chan struct{})}) // Its error only says that the connection has ended.
+	// Its error only says that the connection has ended.
+	_ = grpcServer.Serve(&oneConn{Conn: conn, closed: make(chan struct{})})
 	grpcServer.Stop()
 	service.drain()
 	return nil
@@ -43,7 +44,8 @@ func ServeConn(adapter shared.Adapter, conn net.Conn) error {
 // DialConn returns the adapter that ServeConn serves at the other end of conn. The closer closes conn too.
 func DialConn(conn net.Conn) (shared.Adapter, io.Closer, error) {
 	listener := &oneConn{Conn: conn, closed: make(chan struct{})}
-	return dial(func(context.Context, string) (net.Conn, error) { return listener.Accept() }, grpc.WithStaticStreamWindowSize(distantWindow))
+	return dial(func(context.Context, string) (net.Conn, error) { return listener.Accept() },
+		grpc.WithStaticStreamWindowSize(distantWindow))
 }
 
 // oneConn is a connection, and a listener that accepts only that.

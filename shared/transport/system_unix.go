@@ -31,7 +31,8 @@ func offerFile(file *os.File) (socket string, withdraw func(), err error) {
 		}
 		defer conn.Close()
 		if raw, err := file.SyscallConn(); err == nil {
-			_ = raw.Control(func(fd uintptr) { _, _, _ = conn.WriteMsgUnix([]byte{0}, unix.UnixRights(int(fd)), nil) }) // The plugin says that it got none.
+			// The plugin says that it got none.
+			_ = raw.Control(func(fd uintptr) { _, _, _ = conn.WriteMsgUnix([]byte{0}, unix.UnixRights(int(fd)), nil) })
 		}
 	}()
 	return socket, withdraw, nil

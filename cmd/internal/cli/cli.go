@@ -46,12 +46,17 @@ func Main(version string) int {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
-	root.PersistentFlags().StringVar(&g.dir, "dir", "", "the adapters `directory` (default $PAPERCLIP_HOME/external-adapters)")
-	root.PersistentFlags().StringVar(&g.logLevel, "log-level", cmp.Or(os.Getenv("ADAPTER_HOST_LOG_LEVEL"), "warn"), "the `level` of the host's own log: debug, info, warn, error or off")
-	root.PersistentFlags().StringVar(&g.attach, "attach", os.Getenv("ADAPTER_HOST_ATTACH"), "the `address` of a plugin that was started with -debug")
-	root.PersistentFlags().StringVar(&g.startTimeout, "start-timeout", "", "the `time` that a plugin gets for its handshake (default $ADAPTER_HOST_START_TIMEOUT, else 10s)")
+	root.PersistentFlags().
+		StringVar(&g.dir, "dir", "", "the adapters `directory` (default $PAPERCLIP_HOME/external-adapters)")
+	root.PersistentFlags().
+		StringVar(&g.logLevel, "log-level", cmp.Or(os.Getenv("ADAPTER_HOST_LOG_LEVEL"), "warn"), "the `level` of the host's own log: debug, info, warn, error or off")
+	root.PersistentFlags().
+		StringVar(&g.attach, "attach", os.Getenv("ADAPTER_HOST_ATTACH"), "the `address` of a plugin that was started with -debug")
+	root.PersistentFlags().
+		StringVar(&g.startTimeout, "start-timeout", "", "the `time` that a plugin gets for its handshake (default $ADAPTER_HOST_START_TIMEOUT, else 10s)")
 	_ = root.MarkPersistentFlagDirname("dir")
-	_ = root.RegisterFlagCompletionFunc("log-level", cobra.FixedCompletions([]string{"debug", "info", "warn", "error", "off"}, cobra.ShellCompDirectiveNoFileComp))
+	_ = root.RegisterFlagCompletionFunc("log-level",
+		cobra.FixedCompletions([]string{"debug", "info", "warn", "error", "off"}, cobra.ShellCompDirectiveNoFileComp))
 	run, check := g.runCommand(), g.checkCommand()
 	root.AddCommand(run, check, g.psCommand(), g.logsCommand(), g.stopCommand(), g.stateCommand(), g.targetsCommand(),
 		g.listCommand(), g.installCommand(), g.useCommand(), g.removeCommand(), g.serveCommand(), g.paperclipCommand())
@@ -99,11 +104,14 @@ func (g *globals) open(secrets host.SecretResolver) (*host.Host, error) {
 		return nil, fmt.Errorf("--start-timeout or ADAPTER_HOST_START_TIMEOUT is %q, but must be a time such as 30s", text)
 	}
 	logger := hclog.New(&hclog.LoggerOptions{Name: "adapter-host", Level: level, Output: os.Stderr, DisableTime: true})
-	return host.New(host.Options{Dir: g.dir, Secrets: secrets, Logger: logger, StartTimeout: startTimeout, Attach: g.attach})
+	return host.New(
+		host.Options{Dir: g.dir, Secrets: secrets, Logger: logger, StartTimeout: startTimeout, Attach: g.attach})
 }
 
 // withHost makes a command's body from a function that needs a host.
-func (g *globals) withHost(body func(ctx context.Context, h *host.Host, args []string) error) func(*cobra.Command, []string) error {
+func (g *globals) withHost(
+	body func(ctx context.Context, h *host.Host, args []string) error,
+) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		h, err := g.open(nil)
 		if err != nil {

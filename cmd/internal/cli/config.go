@@ -89,8 +89,9 @@ func looksLikeProgram(path string) bool {
 		return false
 	}
 	text, _ := readText(path)
-	return !bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) && (info.Mode()&0o111 != 0 || bytes.HasPrefix(text, []byte("#!")) ||
-		slices.Contains([]string{".sh", ".py", ".js", ".mjs", ".rb", ".pl", ".ps1", ".bat", ".cmd", ".exe"}, filepath.Ext(path)))
+	return !bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) &&
+		(info.Mode()&0o111 != 0 || bytes.HasPrefix(text, []byte("#!")) ||
+			slices.Contains([]string{".sh", ".py", ".js", ".mjs", ".rb", ".pl", ".ps1", ".bat", ".cmd", ".exe"}, filepath.Ext(path)))
 }
 
 // configFlags change the config that was given.

@@ -30,7 +30,8 @@ func readText(path string) ([]byte, error) {
 		}
 		defer file.Close()
 	}
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), shared.MaxRequestBytes+1))
+	text, err := io.ReadAll(
+		io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), shared.MaxRequestBytes+1))
 	switch {
 	case err != nil:
 		return nil, err

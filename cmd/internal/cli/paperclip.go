@@ -51,7 +51,8 @@ func (g *globals) packCommand() *cobra.Command {
 func addTypeFlag(cmd *cobra.Command, adapterType *string) {
 	cmd.Flags().StringVar(adapterType, "type", "process",
 		"the adapter's `name` in Paperclip: process replaces the built-in, process_plugin stands beside it, and an installed plugin's type serves that plugin")
-	_ = cmd.RegisterFlagCompletionFunc("type", cobra.FixedCompletions([]string{"process", "process_plugin"}, cobra.ShellCompDirectiveNoFileComp))
+	_ = cmd.RegisterFlagCompletionFunc("type",
+		cobra.FixedCompletions([]string{"process", "process_plugin"}, cobra.ShellCompDirectiveNoFileComp))
 }
 
 func (g *globals) registerCommand() *cobra.Command {
@@ -69,12 +70,15 @@ func (g *globals) unregisterCommand() *cobra.Command {
 	cmd := g.serverCommand("uninstall", "Remove the adapter, and name the agents that fall back to the built-in one", &in,
 		func(ctx context.Context, in paperclip.Installation) error { return in.Uninstall(ctx) })
 	addTypeFlag(cmd, &in.Type)
-	cmd.Flags().BoolVar(&in.Force, "force", false, "remove it although agents that are confined now would then run unconfined")
+	cmd.Flags().
+		BoolVar(&in.Force, "force", false, "remove it although agents that are confined now would then run unconfined")
 	return cmd
 }
 
 // serverCommand makes a command that calls a Paperclip server.
-func (g *globals) serverCommand(name, short string, in *paperclip.Installation, body func(context.Context, paperclip.Installation) error) *cobra.Command {
+func (g *globals) serverCommand(
+	name, short string, in *paperclip.Installation, body func(context.Context, paperclip.Installation) error,
+) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:               name,
 		Short:             short,
@@ -92,14 +96,17 @@ func (g *globals) serverCommand(name, short string, in *paperclip.Installation, 
 			return body(cmd.Context(), *in)
 		},
 	}
-	cmd.Flags().StringVar(&in.URL, "url", "", "the server's `URL` (default $PAPERCLIP_API_URL, else what Paperclip's config says, else http://127.0.0.1:3100)")
+	cmd.Flags().
+		StringVar(&in.URL, "url", "", "the server's `URL` (default $PAPERCLIP_API_URL, else what Paperclip's config says, else http://127.0.0.1:3100)")
 	return cmd
 }
 
-// configuredURL reads Paperclip's own config. It takes none from the working directory, which could send the API key elsewhere.
+// configuredURL reads Paperclip's own config. It takes none from the working directory, which could send the API key
+// elsewhere.
 func configuredURL() (string, error) {
 	adapters, err := shared.DefaultAdaptersDir()
-	usual := filepath.Join(filepath.Dir(adapters), "instances", cmp.Or(os.Getenv("PAPERCLIP_INSTANCE_ID"), "default"), "config.json")
+	usual := filepath.Join(filepath.Dir(adapters), "instances", cmp.Or(os.Getenv("PAPERCLIP_INSTANCE_ID"), "default"),
+		"config.json")
 	var config []byte
 	if err == nil {
 		config, _, err = readObject(cmp.Or(os.Getenv("PAPERCLIP_CONFIG"), usual))
@@ -117,7 +124,10 @@ func configuredURL() (string, error) {
 
 func (g *globals) statusCommand() *cobra.Command {
 	var asJSON bool
-	cmd := g.serverCommand("status", "Show the installed types, their plugins, and whether Paperclip uses them", new(paperclip.Installation),
+	cmd := g.serverCommand(
+		"status",
+		"Show the installed types, their plugins, and whether Paperclip uses them",
+		new(paperclip.Installation),
 		func(ctx context.Context, in paperclip.Installation) error {
 			types, err := in.Status(ctx)
 			switch {
@@ -134,7 +144,8 @@ func (g *globals) statusCommand() *cobra.Command {
 				return exitStatus(1)
 			}
 			return err
-		})
+		},
+	)
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON for a program to read")
 	return cmd
 }
@@ -147,7 +158,8 @@ func printStatus(types []paperclip.TypeStatus) error {
 		if t.FallenBack {
 			state = "fallen back to the built-in adapter, without sandbox or policy: " + state
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%s\n", oneLine(t.Type), cmp.Or(t.Plugin, "-"), cmp.Or(t.Version, "-"), t.Agents, oneLine(state))
+		fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%s\n", oneLine(t.Type), cmp.Or(t.Plugin, "-"), cmp.Or(t.Version, "-"), t.Agents,
+			oneLine(state))
 	}
 	return table.Flush()
 }

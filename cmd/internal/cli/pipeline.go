@@ -25,7 +25,8 @@ type pipelineFlags struct {
 
 func (f *pipelineFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringArrayVar(&f.inputs, "input", nil, "a `file`, or a folder of them, as the task's attachment; may be repeated")
+	flags.StringArrayVar(&f.inputs, "input", nil,
+		"a `file`, or a folder of them, as the task's attachment; may be repeated")
 	flags.StringVar(&f.subtasksFile, "subtasks", "", "a JSON `file` with the results of the sub-tasks to join")
 	flags.StringVar(&f.stateFile, "state", "", "the `file` that holds the agent's state; a success replaces it")
 	_ = cmd.MarkFlagFilename("subtasks", "json")
@@ -91,12 +92,15 @@ func readSubtasks(path string) (subtasks []shared.SubtaskResult, err error) {
 		InputsDir string `json:"inputsDir"`
 	}
 	if err := json.Unmarshal(text, &entries); err != nil || len(entries) == 0 {
-		return nil, cmp.Or(explainBroken(path, text, err), fmt.Errorf(`%s must hold a list such as [{"title": "One", "status": "done", "summary": "Loaded."}]`, path))
+		return nil,
+			cmp.Or(explainBroken(path, text, err),
+				fmt.Errorf(`%s must hold a list such as [{"title": "One", "status": "done", "summary": "Loaded."}]`, path))
 	}
 	for i, entry := range entries {
 		entry.ID, entry.Status = cmp.Or(entry.ID, fmt.Sprint("subtask-", i+1)), cmp.Or(strings.ToLower(entry.Status), "done")
 		if !slices.Contains([]string{"done", "failed", "cancelled"}, entry.Status) {
-			return nil, fmt.Errorf("%s: entry %d has the status %q, but must have done, failed or cancelled", path, i+1, entry.Status)
+			return nil,
+				fmt.Errorf("%s: entry %d has the status %q, but must have done, failed or cancelled", path, i+1, entry.Status)
 		}
 		if dir := entry.InputsDir; dir != "" {
 			if !filepath.IsAbs(dir) {
@@ -125,7 +129,8 @@ func (k stateKeeper) Execute(ctx context.Context, req shared.Request, sink share
 		sink.Send(shared.Event{Warning: "The state started empty, and is not saved. Add --state FILE to keep it."})
 	default:
 		if err := replaceFile(k.file, result.State); err != nil {
-			result.ErrorCode, result.ErrorMessage = shared.CodeDeliveryFailed, fmt.Sprintf("The state could not be saved: %v.", err)
+			result.ErrorCode, result.ErrorMessage = shared.CodeDeliveryFailed,
+				fmt.Sprintf("The state could not be saved: %v.", err)
 		}
 	}
 	return result, err

@@ -68,7 +68,8 @@ func printPlugins(plugins []host.Plugin) error {
 		if plugin.Protocol != 0 {
 			protocol = strconv.Itoa(plugin.Protocol)
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", cmp.Or(plugin.Type, "-"), cmp.Or(plugin.Version, "-"), protocol, state, oneLine(plugin.Path))
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", cmp.Or(plugin.Type, "-"), cmp.Or(plugin.Version, "-"), protocol, state,
+			oneLine(plugin.Path))
 	}
 	if reasons.Len() > 0 {
 		fmt.Fprintln(table, &reasons)
@@ -143,7 +144,9 @@ func (g *globals) removeCommand() *cobra.Command {
 	}
 }
 
-func (g *globals) completeUse(cmd *cobra.Command, args []string, _ string) (words []string, _ cobra.ShellCompDirective) {
+func (g *globals) completeUse(
+	cmd *cobra.Command, args []string, _ string,
+) (words []string, _ cobra.ShellCompDirective) {
 	g.logLevel = "off"
 	_ = g.withHost(func(ctx context.Context, h *host.Host, _ []string) error {
 		plugins, err := h.Plugins(ctx)

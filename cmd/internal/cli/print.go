@@ -93,7 +93,8 @@ func (p *textPrinter) result(result shared.Result, elapsed time.Duration) error 
 		line("summary", string(summary))
 	}
 	if usage := result.Usage; usage != nil {
-		line("tokens", fmt.Sprintf("%d in, %d out, %d cached", usage.InputTokens, usage.OutputTokens, usage.CachedInputTokens))
+		line("tokens",
+			fmt.Sprintf("%d in, %d out, %d cached", usage.InputTokens, usage.OutputTokens, usage.CachedInputTokens))
 	}
 	if result.CostUSD != nil {
 		line("cost", "$"+strconv.FormatFloat(*result.CostUSD, 'f', -1, 64))

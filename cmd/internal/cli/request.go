@@ -60,9 +60,15 @@ func (f *requestFlags) register(cmd *cobra.Command) {
 }
 
 // withRequest makes the body of run or check: it reads the arguments and flags, and opens a host.
-func (g *globals) withRequest(f *requestFlags, body func(context.Context, shared.Adapter, shared.Request) error) func(*cobra.Command, []string) error {
+func (g *globals) withRequest(
+	f *requestFlags, body func(context.Context, shared.Adapter, shared.Request) error,
+) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		req := shared.Request{RunID: cmp.Or(f.runID, "local-"+strings.ToLower(rand.Text()[:12])), Agent: f.agent, APIURL: f.apiURL}
+		req := shared.Request{
+			RunID:  cmp.Or(f.runID, "local-"+strings.ToLower(rand.Text()[:12])),
+			Agent:  f.agent,
+			APIURL: f.apiURL,
+		}
 		if f.stdin {
 			req.Stdin = os.Stdin
 			if cmd.ArgsLenAtDash() != 0 && (slices.Contains(args, "-") || slices.Contains(args, "/dev/stdin")) {
@@ -100,7 +106,8 @@ func absolute(paths ...string) (resolved []string) {
 	for _, path := range paths {
 		info, err := os.Stat(path)
 		path, _ = filepath.Abs(path)
-		if err == nil && (info.IsDir() || info.Mode().IsRegular()) && !strings.HasPrefix(path, "/dev/fd/") && path != "/dev/stdin" {
+		if err == nil && (info.IsDir() || info.Mode().IsRegular()) && !strings.HasPrefix(path, "/dev/fd/") &&
+			path != "/dev/stdin" {
 			resolved = append(resolved, path)
 		}
 	}

@@ -90,7 +90,8 @@ func run(ctx context.Context, adapter shared.Adapter, req shared.Request, out pr
 		result = host.ResultOf(err)
 	}
 	if req.Stdin == nil && req.StdinFile == nil && !result.NotStarted && hasUnreadInput() {
-		_ = out.event(shared.Event{Warning: "The input was not passed to the command. Add --stdin for that."}) // The result fails likewise.
+		// The result fails likewise.
+		_ = out.event(shared.Event{Warning: "The input was not passed to the command. Add --stdin for that."})
 	}
 	switch writeErr = errors.Join(writeErr, out.result(result, time.Since(started))); {
 	case errors.Is(writeErr, syscall.EPIPE):

@@ -56,9 +56,20 @@ func printRuns(runs []host.Run) error {
 	fmt.Fprintln(table, "RUN\tAGENT\tTASK\tSTATE\tAGE\tCPU\tMEMORY\tCOMMAND\tPROGRESS")
 	var failures strings.Builder
 	for _, run := range runs {
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%v\t%.1fs\t%s\t%s\t%s\n",
-			oneLine(run.ID), cell(cmp.Or(run.AgentName, run.AgentID), 24), cell(cmp.Or(run.Task, run.TaskID), 36), stateOf(run),
-			time.Since(run.StartedAt).Round(time.Second), run.CPUSec, memoryOf(run), cell(run.Command, 48), cell(run.Progress, 60))
+		fmt.Fprintf(
+			table,
+			"%s\t%s\t%s\t%s\t%v\t%.1fs\t%s\t%s\t%s\n",
+			oneLine(run.ID),
+			cell(cmp.Or(run.AgentName, run.AgentID), 24),
+			cell(cmp.Or(run.Task, run.TaskID), 36),
+			stateOf(run),
+			time.Since(run.StartedAt).
+				Round(time.Second),
+			run.CPUSec,
+			memoryOf(run),
+			cell(run.Command, 48),
+			cell(run.Progress, 60),
+		)
 		if run.DeliveryError != "" {
 			fmt.Fprintf(&failures, "\nThe delivery of %s failed: %s", oneLine(run.ID), oneLine(run.DeliveryError))
 		}

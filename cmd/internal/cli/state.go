@@ -47,8 +47,12 @@ func (g *globals) stateCommand() *cobra.Command {
 			return h.SetState(args[0], data)
 		}),
 	}, &cobra.Command{
-		Use: "clear AGENT_ID", Short: "Make it empty, as at first", Args: exactly(1), ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: g.withHost(func(_ context.Context, h *host.Host, args []string) error { return h.SetState(args[0], nil) }),
+		Use:               "clear AGENT_ID",
+		Short:             "Make it empty, as at first",
+		Args:              exactly(1),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: g.withHost(
+			func(_ context.Context, h *host.Host, args []string) error { return h.SetState(args[0], nil) }),
 	})
 	return cmd
 }

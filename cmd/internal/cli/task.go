@@ -31,7 +31,8 @@ func (f *taskFlags) register(cmd *cobra.Command) {
 	flags.StringArrayVar(&f.params, "param", nil, "a routine's variable, as `NAME=VALUE`; may be repeated")
 	flags.StringVar(&f.answer.Key, "answer", "", "the `key` of the answer to the previous run's question")
 	flags.StringVar(&f.answer.Text, "answer-text", "", "a typed answer, or the reason for a rejection, as `text`")
-	flags.StringVar((*string)(&f.answer.Outcome), "outcome", "", "how a person replied: answered, accepted or rejected (default answered, with an answer)")
+	flags.StringVar((*string)(&f.answer.Outcome), "outcome", "",
+		"how a person replied: answered, accepted or rejected (default answered, with an answer)")
 	flags.IntVar(&f.attempt, "attempt", 1, "the `number` of this try at the same work")
 }
 

@@ -7,7 +7,8 @@ import (
 	"strings"
 )
 
-// development is the version of a build that has no other. The Makefile reads it here. It must outrank the last release.
+// development is the version of a build that has no other. The Makefile reads it here. It must outrank the last
+// release.
 const development = "0.4.0-dev"
 
 // Version returns what the linker set, or else the tag that the module was built at.

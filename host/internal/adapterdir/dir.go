@@ -112,7 +112,8 @@ func (d Dir) Add(staged string, record Record) (string, error) {
 		return "", err
 	}
 	for _, file := range d.Files() {
-		if file.Path != d.Path(name) && file.Record.SHA256 != "" && file.Record.Type == record.Type && file.Record.Version == record.Version {
+		if file.Path != d.Path(name) && file.Record.SHA256 != "" && file.Record.Type == record.Type &&
+			file.Record.Version == record.Version {
 			if err := d.Remove(file.Path); err != nil {
 				return "", err
 			}

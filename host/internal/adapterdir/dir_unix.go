@@ -26,8 +26,8 @@ func giveToOwner(root *os.Root, names ...string) error {
 	return err
 }
 
-// ShareRuns is for root, when it fills an adapters directory in the home of a server that runs as another user: it gives
-// that user runs/.
+// ShareRuns is for root, when it fills an adapters directory in the home of a server that runs as another user: it
+// gives that user runs/.
 func (d Dir) ShareRuns() error {
 	home, err := os.Stat(filepath.Dir(string(d)))
 	if err != nil || os.Geteuid() != 0 {

@@ -27,7 +27,8 @@ type File struct {
 	Problem error
 }
 
-// Files lists the plugin files, without judging who can write to them. A directory that cannot be read is itself listed.
+// Files lists the plugin files, without judging who can write to them. A directory that cannot be read is itself
+// listed.
 func (d Dir) Files() []File {
 	entries, err := os.ReadDir(string(d))
 	if err != nil && !isAbsent(err) {

@@ -192,7 +192,8 @@ func Attach(ctx context.Context, address string) (*Plugin, error) {
 	p := &Plugin{Adapter: adapter, attachment: connection}
 	if p.Description, err = adapter.Describe(ctx); err != nil {
 		p.Stop()
-		return nil, fmt.Errorf("no plugin answers at %s; start it with -debug, or attach to nothing (%s)", address, err.Error())
+		return nil,
+			fmt.Errorf("no plugin answers at %s; start it with -debug, or attach to nothing (%s)", address, err.Error())
 	}
 	return p, nil
 }
@@ -207,18 +208,26 @@ func (p *Plugin) explain(ctx context.Context, err error) error {
 	}
 	switch {
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
-		return SetupError(fmt.Sprintf("it did not complete the plugin handshake within %v; on a slow or busy machine, allow longer with ADAPTER_HOST_START_TIMEOUT, or Options.StartTimeout in Go",
-			p.process.spec.Timeout))
+		return SetupError(
+			fmt.Sprintf(
+				"it did not complete the plugin handshake within %v; on a slow or busy machine, allow longer with ADAPTER_HOST_START_TIMEOUT, or Options.StartTimeout in Go",
+				p.process.spec.Timeout,
+			),
+		)
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case errors.Is(err, syscall.ENOEXEC):
 		return UnfitError("it is not a program for this system, or is incomplete")
 	case p.process.socketDir == "" && errors.As(err, new(*fs.PathError)):
-		return SetupError(fmt.Sprintf("its socket cannot be made in the temporary directory %s (%v); create that, or set TMPDIR to a writable one",
-			socketParent(), errors.Unwrap(err)))
+		return SetupError(
+			fmt.Sprintf(
+				"its socket cannot be made in the temporary directory %s (%v); create that, or set TMPDIR to a writable one",
+				socketParent(), errors.Unwrap(err)),
+		)
 	case p.process.ID() == "":
 		return err
-	case strings.Contains(err.Error(), "Unrecognized remote plugin message"), strings.Contains(err.Error(), "exited before"):
+	case strings.Contains(err.Error(), "Unrecognized remote plugin message"),
+		strings.Contains(err.Error(), "exited before"):
 		return fmt.Errorf("it is not an adapter plugin, or is incomplete: it gave no handshake (%s)", p.process.ending())
 	default:
 		return fmt.Errorf("the handshake failed: %w (%s)", err, p.process.ending())

@@ -39,7 +39,11 @@ type process struct {
 }
 
 func newProcess(spec Spec) *process {
-	p := &process{spec: spec, log: &pluginLog{logger: spec.Logger.Named(filepath.Base(spec.Path))}, exited: make(chan struct{})}
+	p := &process{
+		spec:   spec,
+		log:    &pluginLog{logger: spec.Logger.Named(filepath.Base(spec.Path))},
+		exited: make(chan struct{}),
+	}
 	p.program = sync.OnceValues(func() (string, error) { return verifiedProgram(spec) })
 	go func() { _, _ = p.program() }() // Meanwhile, go-plugin makes its certificate.
 	return p
@@ -91,7 +95,16 @@ func (p *process) Start(context.Context) error {
 		defer stderrEnd.Close()
 		// A file that was just written may still be open in a child that some other goroutine has forked.
 		for pause := time.Millisecond; ; pause *= 2 {
-			err = p.spawn(&exec.Cmd{Path: path, Args: []string{p.spec.Path}, Env: p.env, Stdout: stdoutEnd, Stderr: stderrEnd, SysProcAttr: detached()})
+			err = p.spawn(
+				&exec.Cmd{
+					Path:        path,
+					Args:        []string{p.spec.Path},
+					Env:         p.env,
+					Stdout:      stdoutEnd,
+					Stderr:      stderrEnd,
+					SysProcAttr: detached(),
+				},
+			)
 			if !errors.Is(err, syscall.ETXTBSY) || pause > 256*time.Millisecond {
 				break
 			}

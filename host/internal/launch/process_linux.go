@@ -9,7 +9,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// IsAlive reports whether a process that is not a child still runs. A zombie does not: in a container, nobody may reap it.
+// IsAlive reports whether a process that is not a child still runs. A zombie does not: in a container, nobody may reap
+// it.
 func IsAlive(pid int) bool {
 	fd, err := unix.PidfdOpen(pid, 0)
 	if err != nil {
@@ -20,7 +21,8 @@ func IsAlive(pid int) bool {
 	return exited <= 0
 }
 
-// start gives the plugin the kernel's usual timer slack. It would inherit this thread's, and pass that on to its commands.
+// start gives the plugin the kernel's usual timer slack. It would inherit this thread's, and pass that on to its
+// commands.
 func start(cmd *exec.Cmd) error {
 	const usual = 50 * time.Microsecond
 	runtime.LockOSThread()

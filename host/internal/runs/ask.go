@@ -61,7 +61,8 @@ func (r *Registry) gather(ctx context.Context, all bool) (map[key]record, error)
 	for i, host := range hosts {
 		asking.Go(func() {
 			err := r.ask(ctx, host, request{Action: "list"}, func(part reply) error { answers[i] = part.Runs; return nil })
-			if pid, _, _ := strings.Cut(host, "-"); err != nil && !isGone(err) && !errors.Is(err, errHostEnded) && !errors.Is(err, syscall.EPIPE) {
+			if pid, _, _ := strings.Cut(host, "-"); err != nil && !isGone(err) && !errors.Is(err, errHostEnded) &&
+				!errors.Is(err, syscall.EPIPE) {
 				failures[i] = fmt.Errorf("the host with pid %s does not answer, so its runs are missing: %w", pid, err)
 			}
 		})
@@ -118,7 +119,8 @@ func (r *Registry) recent() map[key]record {
 }
 
 func oldestFirst(records map[key]record) []record {
-	return slices.SortedFunc(maps.Values(records), func(a, b record) int { return cmp.Or(a.StartedAt.Compare(b.StartedAt), a.Number-b.Number) })
+	return slices.SortedFunc(maps.Values(records),
+		func(a, b record) int { return cmp.Or(a.StartedAt.Compare(b.StartedAt), a.Number-b.Number) })
 }
 
 // List is host.Host.Runs.
@@ -131,10 +133,12 @@ func (r *Registry) List(ctx context.Context, all bool) ([]Run, error) {
 	return list, err
 }
 
-// lookUp takes an id, or the start of only one. Of runs with the same id, it takes the last that is live, or else the last.
+// lookUp takes an id, or the start of only one. Of runs with the same id, it takes the last that is live, or else the
+// last.
 func (r *Registry) lookUp(ctx context.Context, id string) (record, error) {
 	found, err := r.gather(ctx, true)
-	matches := slices.DeleteFunc(oldestFirst(found), func(r record) bool { return id == "" || !strings.HasPrefix(r.ID, id) })
+	matches := slices.DeleteFunc(oldestFirst(found),
+		func(r record) bool { return id == "" || !strings.HasPrefix(r.ID, id) })
 	if slices.ContainsFunc(matches, func(r record) bool { return r.ID == id }) {
 		matches = slices.DeleteFunc(matches, func(r record) bool { return r.ID != id })
 	}
@@ -175,7 +179,14 @@ func (r *Registry) Logs(ctx context.Context, id string, follow bool, sink shared
 		return nil
 	}
 	if run.isLive() {
-		if err := r.ask(ctx, run.Host, request{Action: "logs", Number: run.Number, Follow: follow}, pass); !errors.Is(err, errEnded) {
+		if err := r.ask(
+			ctx,
+			run.Host,
+			request{Action: "logs", Number: run.Number, Follow: follow},
+			pass,
+		); !errors.Is(
+			err, errEnded,
+		) {
 			return err
 		}
 	}

@@ -1,5 +1,5 @@
-// Package runs is the list of runs: those of this host, those of the other hosts of an adapters directory, and recent ones.
-// It keeps these in the directory's runs/, which only its owner can enter:
+// Package runs is the list of runs: those of this host, those of the other hosts of an adapters directory, and recent
+// ones. It keeps these in the directory's runs/, which only its owner can enter:
 //
 //	HOST.sock          each live host answers there
 //	journal.jsonl      a line for each change of a run, and journal.old.jsonl before it
@@ -120,7 +120,9 @@ func (e *Entry) Note(event shared.Event) {
 	switch {
 	case event.Invocation != nil:
 		const mostArgs = 64
-		words := append([]string{event.Invocation.Command}, event.Invocation.Args[:min(len(event.Invocation.Args), mostArgs)]...)
+		words := append(
+			[]string{event.Invocation.Command},
+			event.Invocation.Args[:min(len(event.Invocation.Args), mostArgs)]...)
 		e.Command = shorten(strings.Join(words, " "))
 		if e.State == Waiting {
 			e.State = Running
@@ -175,9 +177,9 @@ func (e *Entry) End(result shared.Result) {
 	e.mu.Unlock()
 	e.release()
 	if logger := e.registry.logger; logger.IsInfo() {
-		logger.Info("run ended", "run", run.ID, "type", run.AdapterType, "agent", run.AgentID, "task", run.TaskID,
-			"outcome", cmp.Or(string(run.ErrorCode), "succeeded"), "durationSec", run.EndedAt.Sub(run.StartedAt).Seconds(), "cpuSec", run.CPUSec,
-			"peakMemoryBytes", run.MemoryBytes, "version", result.AdapterVersion)
+		logger.Info("run ended", "run", run.ID, "type", run.AdapterType, "agent", run.AgentID, "task", run.TaskID, "outcome",
+			cmp.Or(string(run.ErrorCode), "succeeded"), "durationSec", run.EndedAt.Sub(run.StartedAt).Seconds(), "cpuSec",
+			run.CPUSec, "peakMemoryBytes", run.MemoryBytes, "version", result.AdapterVersion)
 	}
 }
 

@@ -21,7 +21,9 @@ func TestJournalOfFormatVersion1(t *testing.T) {
 		t.Fatal(err)
 	}
 	r := (&Registry{dir: dir}).recent()[key{"7-a", 2}]
-	if got := fmt.Sprintln(r.ID, r.State, r.AgentName, r.CPUSec, r.EndedAt.Sub(r.StartedAt), r.Delivery, r.Output); got != "r ended ETL 1.5 2h0m0s failed [{true [104 105] 0}]\n" {
+	if got := fmt.Sprintln(
+		r.ID, r.State, r.AgentName, r.CPUSec, r.EndedAt.Sub(r.StartedAt), r.Delivery, r.Output,
+	); got != "r ended ETL 1.5 2h0m0s failed [{true [104 105] 0}]\n" {
 		t.Errorf("the record reads %s", got)
 	}
 }
@@ -50,13 +52,15 @@ func TestOutputIsTheEndOfEachStream(t *testing.T) {
 			o.add(isStderr(byte(i)), data)
 			all = append(all, data...)
 		}
-		position, most := rapid.IntRange(0, len(all)).Draw(t, "position"), rapid.SampledFrom([]int{2000, keptOutputBytes}).Draw(t, "most")
+		position, most := rapid.IntRange(0, len(all)).Draw(t, "position"),
+			rapid.SampledFrom([]int{2000, keptOutputBytes}).Draw(t, "most")
 		chunks, skipped := o.since(int64(position), int64(most))
 		var got []byte
 		for _, c := range chunks {
 			got = append(got, c.Data...)
 		}
-		if !slices.IsSorted(got) || len(got)+int(skipped) != len(all)-position || max(o.stdout.kept, o.stderr.kept) > 3*keptOutputBytes {
+		if !slices.IsSorted(got) || len(got)+int(skipped) != len(all)-position ||
+			max(o.stdout.kept, o.stderr.kept) > 3*keptOutputBytes {
 			t.Fatalf("got %d bytes and missed %d, of %d", len(got), skipped, len(all)-position)
 		}
 		for _, isOther := range []func(byte) bool{isStderr, func(b byte) bool { return !isStderr(b) }} {

@@ -55,7 +55,9 @@ func (o *output) add(stderr bool, data []byte) {
 		clear(s.chunks)
 		s.chunks, s.kept, data = s.chunks[:0], 0, data[len(data)-limit:]
 	}
-	if last := len(s.chunks) - 1; last >= 0 && s.chunks[last].end == start && len(s.chunks[last].Data)+len(data) <= joinBytes {
+	if last := len(
+		s.chunks) - 1; last >= 0 && s.chunks[last].end == start &&
+		len(s.chunks[last].Data)+len(data) <= joinBytes {
 		s.chunks[last] = chunk{stderr, append(s.chunks[last].Data, data...), o.total}
 	} else {
 		s.chunks = append(s.chunks, chunk{stderr, bytes.Clone(data), o.total})
@@ -67,7 +69,8 @@ func (o *output) add(stderr bool, data []byte) {
 	}
 }
 
-// since returns in order what is kept from a position on, at most so many bytes of each stream, and how much is missing.
+// since returns in order what is kept from a position on, at most so many bytes of each stream, and how much is
+// missing.
 func (o *output) since(position, most int64) (chunks []chunk, skipped int64) {
 	skipped = o.total - position
 	for _, s := range []stream{o.stdout, o.stderr} {

@@ -206,7 +206,9 @@ func (d runsDir) dial(host string) (conn net.Conn, err error) {
 		return err
 	})
 	// A socket that has just been made may not be listening yet.
-	if info, statErr := os.Lstat(d.path(host + socketSuffix)); isRefused(err) && statErr == nil && time.Since(info.ModTime()) > answerTimeout {
+	if info, statErr := os.Lstat(
+		d.path(host + socketSuffix)); isRefused(err) && statErr == nil &&
+		time.Since(info.ModTime()) > answerTimeout {
 		_ = os.Remove(d.path(host + socketSuffix))
 	}
 	return conn, err

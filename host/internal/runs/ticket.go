@@ -20,7 +20,8 @@ type Ticket struct {
 	detached bool
 }
 
-// Follow returns a ticket for the next run of that id, and calls stop when an operator stops it. The caller must call Close.
+// Follow returns a ticket for the next run of that id, and calls stop when an operator stops it. The caller must call
+// Close.
 func (r *Registry) Follow(runID string, stop func(isDelivering bool)) *Ticket {
 	t := &Ticket{registry: r, runID: runID, stop: stop}
 	r.mu.Lock()
@@ -43,7 +44,8 @@ func (r *Registry) Resume(run Run, result shared.Result, stop func(isDelivering 
 	}
 	e.output.total += e.Skipped
 	e.Output, e.HostPID, e.State, e.Delivery, e.DeliveryError = nil, os.Getpid(), Delivering, "", ""
-	e.EndedAt, e.ErrorCode, e.ErrorMessage = cmp.Or(e.EndedAt, run.StartedAt), result.ErrorCode, shorten(result.ErrorMessage)
+	e.EndedAt, e.ErrorCode, e.ErrorMessage = cmp.Or(e.EndedAt, run.StartedAt), result.ErrorCode,
+		shorten(result.ErrorMessage)
 	t := r.Follow(run.ID, stop)
 	r.add(e, run.ID)
 	e.release()

@@ -77,7 +77,8 @@ func build(t testing.TB, withRaceDetector bool, pkg string, settings ...string) 
 // TESTBED_BUILDS share it, and it may hold what the script left in an earlier run.
 func buildOnce(t testing.TB, script string, args ...string) string {
 	t.Helper()
-	dir := filepath.Join(cmp.Or(os.Getenv("TESTBED_BUILDS"), scratch), fmt.Sprintf("build-%.6x", sha256.Sum256(fmt.Append(nil, script, args))))
+	dir := filepath.Join(cmp.Or(os.Getenv("TESTBED_BUILDS"), scratch),
+		fmt.Sprintf("build-%.6x", sha256.Sum256(fmt.Append(nil, script, args))))
 	if _, err := os.Stat(dir + ".done"); err == nil {
 		return dir
 	}

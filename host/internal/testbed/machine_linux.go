@@ -16,8 +16,8 @@ import (
 //go:embed *.sh
 var scripts embed.FS
 
-// Machine is a real OpenSSH server or Kubernetes cluster, started on Linux and as root. It has namespaces of its own, and
-// one link, which leads here and nowhere else. It ends with its test, also when that is killed.
+// Machine is a real OpenSSH server or Kubernetes cluster, started on Linux and as root. It has namespaces of its own,
+// and one link, which leads here and nowhere else. It ends with its test, also when that is killed.
 type Machine struct {
 	t testing.TB
 	// name is that of the link's end here, and of the machine's cgroups.
@@ -52,7 +52,8 @@ func startMachine(t testing.TB, script string) *Machine {
 	// 198.18.0.0/15 is set aside for tests.
 	for m.name == "" || m.here("ip route show root "+m.near+"/31") != "" {
 		n := 2 * rand.N(1<<15)
-		m.name, m.near, m.far = fmt.Sprint("target", n), fmt.Sprintf("198.18.%d.%d", n/256, n%256), fmt.Sprintf("198.18.%d.%d", n/256, n%256+1)
+		m.name, m.near, m.far = fmt.Sprint("target", n), fmt.Sprintf("198.18.%d.%d", n/256, n%256),
+			fmt.Sprintf("198.18.%d.%d", n/256, n%256+1)
 	}
 	m.must(os.CopyFS(m.dir, scripts))
 	m.must(os.Chmod(m.dir, 0o755))
@@ -61,8 +62,18 @@ func startMachine(t testing.TB, script string) *Machine {
 	defer log.Close()
 	first := exec.Command("sh", "init.sh", script)
 	first.Dir, first.Stdout, first.Stderr = m.dir, log, log
-	first.Env = []string{"PATH=/opt/kubernetes/bin:/usr/sbin:/usr/bin", "NAME=" + m.name, "ADDRESS=" + m.far, "SERVERS=" + os.Getenv("MACHINE_SERVERS"), "KUBERNETES=" + os.Getenv("MACHINE_KUBERNETES")}
-	first.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Cloneflags: syscall.CLONE_NEWPID | syscall.CLONE_NEWNET | syscall.CLONE_NEWUTS | syscall.CLONE_NEWIPC, Unshareflags: syscall.CLONE_NEWNS}
+	first.Env = []string{
+		"PATH=/opt/kubernetes/bin:/usr/sbin:/usr/bin",
+		"NAME=" + m.name,
+		"ADDRESS=" + m.far,
+		"SERVERS=" + os.Getenv("MACHINE_SERVERS"),
+		"KUBERNETES=" + os.Getenv("MACHINE_KUBERNETES"),
+	}
+	first.SysProcAttr = &syscall.SysProcAttr{
+		Setsid:       true,
+		Cloneflags:   syscall.CLONE_NEWPID | syscall.CLONE_NEWNET | syscall.CLONE_NEWUTS | syscall.CLONE_NEWIPC,
+		Unshareflags: syscall.CLONE_NEWNS,
+	}
 	lifeline, err := first.StdinPipe()
 	m.must(err)
 	m.must(first.Start())
@@ -72,9 +83,14 @@ func startMachine(t testing.TB, script string) *Machine {
 		if t.Failed() {
 			t.Log(m.here("cd " + m.dir + "; tail -n 4 *.log | cut -c -300"))
 		}
-		m.here(`for top in /sys/fs/cgroup/*/` + m.name + `; do [ ! -d "$top" ] || find "$top" -depth -type d -exec rmdir {} +; done`)
+		m.here(
+			`for top in /sys/fs/cgroup/*/` + m.name + `; do [ ! -d "$top" ] || find "$top" -depth -type d -exec rmdir {} +; done`,
+		)
 	})
-	m.here(fmt.Sprintf("ip link add %s type veth peer name eth0 netns %d; ip address add %s/31 dev %[1]s; ip link set %[1]s up", m.name, m.pid, m.near))
+	m.here(
+		fmt.Sprintf("ip link add %s type veth peer name eth0 netns %d; ip address add %s/31 dev %[1]s; ip link set %[1]s up",
+			m.name, m.pid, m.near),
+	)
 	_, err = fmt.Fprintln(lifeline)
 	m.must(err)
 	Until(t, "the machine to boot", func() bool {
@@ -87,8 +103,8 @@ func startMachine(t testing.TB, script string) *Machine {
 	return m
 }
 
-// SSHMachine starts a server with the users root, agent, fish, tcsh, noisy (whose login script prints and reads) and noexec
-// (whose home, like /tmp and /var/tmp, may hold no programs).
+// SSHMachine starts a server with the users root, agent, fish, tcsh, noisy (whose login script prints and reads) and
+// noexec (whose home, like /tmp and /var/tmp, may hold no programs).
 func SSHMachine(t testing.TB) *Machine { return startMachine(t, "sshd.sh") }
 
 // KubernetesMachine starts a cluster of one node, with the images test/busybox and test/no-shell. Its namespace jobs is
@@ -101,8 +117,11 @@ func KubernetesMachine(t testing.TB) *Machine {
 	_, role, _ := strings.Cut(m.here("cat "+m.repositoryFile("docs/targets.md")), "```yaml\n")
 	role, _, _ = strings.Cut(role, "```")
 	m.must(os.WriteFile(m.dir+"/role.yaml", []byte(role), 0o644))
-	m.Run(t, `kubectl create -f /opt/state/role.yaml; kubectl create rolebinding runner --role paperclip-adapter --user runner
-		until kubectl auth can-i create jobs --as runner; do sleep 0.1; done`)
+	m.Run(
+		t,
+		`kubectl create -f /opt/state/role.yaml; kubectl create rolebinding runner --role paperclip-adapter --user runner
+		until kubectl auth can-i create jobs --as runner; do sleep 0.1; done`,
+	)
 	return m
 }
 
@@ -133,8 +152,8 @@ func (m *Machine) Cut(t testing.TB) (restore func()) {
 	}
 }
 
-// Entry writes what a client needs into a directory, for its owner, and returns the inside of an entry for targets.json.
-// The user is for SSH.
+// Entry writes what a client needs into a directory, for its owner, and returns the inside of an entry for
+// targets.json. The user is for SSH.
 func (m *Machine) Entry(dir, user string) map[string]any {
 	config := filepath.Join(dir, m.name+".conf")
 	copyIn := func(name string) string {
@@ -143,11 +162,24 @@ func (m *Machine) Entry(dir, user string) map[string]any {
 		return to
 	}
 	if user == "" {
-		m.must(os.WriteFile(config, []byte(strings.ReplaceAll(m.here("cat "+m.dir+"/runner.yaml"), "/opt/state/tls/apiserver.crt", copyIn("tls/apiserver.crt"))), 0o644))
-		return map[string]any{"kubectl": os.Getenv("MACHINE_KUBERNETES") + "/bin/kubectl", "kubeconfig": config, "image": "test/busybox:1"}
+		m.must(
+			os.WriteFile(
+				config,
+				[]byte(
+					strings.ReplaceAll(m.here("cat "+m.dir+"/runner.yaml"), "/opt/state/tls/apiserver.crt",
+						copyIn("tls/apiserver.crt")),
+				),
+				0o644,
+			),
+		)
+		return map[string]any{
+			"kubectl":    os.Getenv("MACHINE_KUBERNETES") + "/bin/kubectl",
+			"kubeconfig": config,
+			"image":      "test/busybox:1",
+		}
 	}
-	text := fmt.Sprintf("HostName %s\nIdentityFile %s\nIdentitiesOnly yes\nIdentityAgent none\nUserKnownHostsFile %s\n", m.far, copyIn("id"), copyIn("known_hosts"))
+	text := fmt.Sprintf("HostName %s\nIdentityFile %s\nIdentitiesOnly yes\nIdentityAgent none\nUserKnownHostsFile %s\n",
+		m.far, copyIn("id"), copyIn("known_hosts"))
 	m.must(os.WriteFile(config, []byte(text), 0o644))
 	return map[string]any{"destination": user + "@far", "configFile": config}
 }
-

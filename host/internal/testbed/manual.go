@@ -11,8 +11,8 @@ import (
 
 var fencedBlock = regexp.MustCompile("(?ms)^```([a-z ]+)\n(.*?)^```$")
 
-// FollowPage runs a page's blocks of the kinds, such as "sh", as one script, and looks in its output for the lines of the
-// page's "text" blocks if the plain "sh" ones were run. cmd gives the directory, the environment and the user.
+// FollowPage runs a page's blocks of the kinds, such as "sh", as one script, and looks in its output for the lines of
+// the page's "text" blocks if the plain "sh" ones were run. cmd gives the directory, the environment and the user.
 func FollowPage(t testing.TB, page string, cmd *exec.Cmd, kinds ...string) string {
 	t.Helper()
 	text, err := os.ReadFile(page)

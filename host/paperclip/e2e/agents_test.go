@@ -45,7 +45,9 @@ func (s server) hireAs(name string, config, runtime object) (agent string) {
 
 func (s server) assign(agent, title string) (issue string) {
 	s.Helper()
-	return s.api("POST /companies/:company/issues", object{"title": title, "status": "todo", "assigneeAgentId": agent}).Get("id").Str
+	return s.api("POST /companies/:company/issues", object{"title": title, "status": "todo", "assigneeAgentId": agent}).
+		Get("id").
+		Str
 }
 
 func (s server) wake(agent string) (run string) {

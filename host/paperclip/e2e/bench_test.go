@@ -21,7 +21,9 @@ func benchServer(b *testing.B) server {
 
 // finishTasks returns the time from assigning the first task to all being done.
 func (s server) finishTasks(adapterType string, config object, count int) time.Duration {
-	agent := s.api("POST /companies/:company/agents", object{"name": fmt.Sprint("Agent ", time.Now().UnixNano()), "adapterType": adapterType, "adapterConfig": config}).Get("id").Str
+	agent := s.api("POST /companies/:company/agents", object{"name": fmt.Sprint("Agent ", time.Now().UnixNano()), "adapterType": adapterType, "adapterConfig": config}).
+		Get("id").
+		Str
 	start := time.Now()
 	for i := range count {
 		s.assign(agent, fmt.Sprint("Task ", i, " of ", agent))
@@ -42,9 +44,11 @@ func (s server) finishTasks(adapterType string, config object, count int) time.D
 func BenchmarkFiftyTasks(b *testing.B) {
 	s := benchServer(b)
 	// The built-in adapter does not tell a script its task.
-	closesItself := portable(`call() { path=$1; shift; curl -fsS -H "Authorization: Bearer $PAPERCLIP_API_KEY" -H "X-Paperclip-Run-Id: $PAPERCLIP_RUN_ID" "$PAPERCLIP_API_URL/api/$path" "$@"; }
+	closesItself := portable(
+		`call() { path=$1; shift; curl -fsS -H "Authorization: Bearer $PAPERCLIP_API_KEY" -H "X-Paperclip-Run-Id: $PAPERCLIP_RUN_ID" "$PAPERCLIP_API_URL/api/$path" "$@"; }
 		task=$(call heartbeat-runs/$PAPERCLIP_RUN_ID | grep -o '"issueId":"[^"]*' | head -n 1 | cut -d '"' -f 4)
-		call issues/$task -o /dev/null -X PATCH --json '{"status":"done","comment":"Loaded."}'`)
+		call issues/$task -o /dev/null -X PATCH --json '{"status":"done","comment":"Loaded."}'`,
+	)
 	var ours, builtIn time.Duration
 	s.finishTasks("process", closesItself, 5)
 	s.finishTasks("process_plugin", shell("echo Loaded."), 5)
@@ -61,8 +65,14 @@ func BenchmarkFiftyTasks(b *testing.B) {
 func BenchmarkTwentyRunsWith200MiBOfFilesEach(b *testing.B) {
 	s := benchServer(b)
 	for b.Loop() {
-		s.finishTasks("process_plugin", shell(`mkdir $PAPERCLIP_RUN_ID; cd $PAPERCLIP_RUN_ID; for i in $(seq 20); do echo $i > $i.txt; truncate -s 10M $i.txt; done
-			echo '{"attachments":["'$PAPERCLIP_RUN_ID'"]}'`), 20)
+		s.finishTasks(
+			"process_plugin",
+			shell(
+				`mkdir $PAPERCLIP_RUN_ID; cd $PAPERCLIP_RUN_ID; for i in $(seq 20); do echo $i > $i.txt; truncate -s 10M $i.txt; done
+			echo '{"attachments":["'$PAPERCLIP_RUN_ID'"]}'`,
+			),
+			20,
+		)
 	}
 	s.reportPeaks(b)
 }
@@ -94,7 +104,8 @@ func BenchmarkFanOutOf500(b *testing.B) {
 		s.nthRun(planner, 2)
 		for i, run := range s.runsOf(planner) {
 			row := s.ended(run)
-			b.ReportMetric(row.Get("finishedAt").Time().Sub(row.Get("startedAt").Time()).Seconds(), fmt.Sprint("planner-run-", i+1, "-s"))
+			b.ReportMetric(row.Get("finishedAt").Time().Sub(row.Get("startedAt").Time()).Seconds(),
+				fmt.Sprint("planner-run-", i+1, "-s"))
 		}
 	}
 	s.reportPeaks(b)

@@ -42,27 +42,77 @@ var differences = []difference{
 	{"a process after an exit", server.daemonAfterExit, "alive", "gone"},
 	{"a process that holds the output", server.outputOfADaemon, "late\n", ""},
 	{"a process after a cancel", server.daemonAfterCancel, "alive", "gone"},
-	{"no grace", logOf(portable(`trap 'echo cleaned; exit' TERM; sleep 999 & wait`, object{"timeoutSec": 2, "graceSec": 0})), "cleaned\n", ""},
-	{"a real-time signal", memberOf("[status,errorCode]", portable("kill -34 $$")), `["succeeded",null]`, `["failed","killed_by_signal"]`},
-	{"output before a timeout", memberOf("resultJson.stdout", portable("echo kept; exec sleep 999", object{"timeoutSec": 2})), "", "kept\n"},
+	{
+		"no grace",
+		logOf(portable(`trap 'echo cleaned; exit' TERM; sleep 999 & wait`, object{"timeoutSec": 2, "graceSec": 0})),
+		"cleaned\n",
+		"",
+	},
+	{
+		"a real-time signal",
+		memberOf("[status,errorCode]", portable("kill -34 $$")),
+		`["succeeded",null]`,
+		`["failed","killed_by_signal"]`,
+	},
+	{
+		"output before a timeout",
+		memberOf("resultJson.stdout", portable("echo kept; exec sleep 999", object{"timeoutSec": 2})),
+		"",
+		"kept\n",
+	},
 	{"long output", server.keptOutput, "50000", "24576"},
 	{"split characters", server.splitCharacters, "corrupted", "whole"},
 	{"NUL", logOf(portable(`printf 'a\000'`)), "a\x00", "a\uFFFD"},
-	{"a secret", stdoutOf(`printf $DB_PASSWORD`, object{"env": object{"DB_PASSWORD": "made-up-password"}}), "made-up-password", "***"},
-	{"a result", memberOf("[resultJson.summary,usageJson.costUsd]", portable(`echo '{"summary":"Done.","costUsd":1}'`)), `[]`, `["Done.",1]`},
+	{
+		"a secret",
+		stdoutOf(`printf $DB_PASSWORD`, object{"env": object{"DB_PASSWORD": "made-up-password"}}),
+		"made-up-password",
+		"***",
+	},
+	{
+		"a result",
+		memberOf("[resultJson.summary,usageJson.costUsd]", portable(`echo '{"summary":"Done.","costUsd":1}'`)),
+		`[]`,
+		`["Done.",1]`,
+	},
 	{"a reported failure", memberOf("status", portable(`echo '{"errorMessage":"No rows."}'`)), "succeeded", "failed"},
-	{"the default cwd", stdoutOf(`case $(pwd -P) in "$HOME") printf server;; */workspaces/*) printf workspace;; esac`), "server", "workspace"},
+	{
+		"the default cwd",
+		stdoutOf(`case $(pwd -P) in "$HOME") printf server;; */workspaces/*) printf workspace;; esac`),
+		"server",
+		"workspace",
+	},
 	{"a missing cwd", memberOf("status", portable("true", object{"cwd": "not-yet"})), "failed", "succeeded"},
 	{"args as a string", logOf(object{"command": "echo", "args": "a b", "extraArgs": []string{"c"}}), "\n", "a b c\n"},
 	{"numbers", logOf(object{"command": "echo", "args": []any{"a", 1}}), "a\n", "a 1\n"},
-	{"a timeout as a string", memberOf("status", portable("sleep 3", object{"timeoutSec": "0.5"})), "succeeded", "timed_out"},
-	{"a timeout of 30 days", memberOf("status", portable("sleep 3", object{"timeoutSec": 30 * 86400})), "timed_out", "succeeded"},
+	{
+		"a timeout as a string",
+		memberOf("status", portable("sleep 3", object{"timeoutSec": "0.5"})),
+		"succeeded",
+		"timed_out",
+	},
+	{
+		"a timeout of 30 days",
+		memberOf("status", portable("sleep 3", object{"timeoutSec": 30 * 86400})),
+		"timed_out",
+		"succeeded",
+	},
 	{"a wrong value", memberOf("errorCode", portable("true", object{"timeoutSec": -1})), "", "invalid_config"},
 	{"an unknown key", memberOf("resultJson.adapterWarnings.#", portable("true", object{"colour": 1})), "", "1"},
 	{"the server's secret", stdoutOf(`printf "${BETTER_AUTH_SECRET+set}"`), "set", ""},
 	{"the server's git token", stdoutOf(`printf "${GH_TOKEN+set}"`, object{"inheritEnv": false}), "set", ""},
-	{"the run's variables", stdoutOf(`printf "$PAPERCLIP_WAKE_REASON|${PAPERCLIP_CONTEXT_FILE+file}|$PYTHONUNBUFFERED"`), "||", "test|file|1"},
-	{"a failure's cause", memberOf("error", portable("echo No rows. >&2; exit 3")), "Process exited with code 3", "Process exited with code 3: No rows."},
+	{
+		"the run's variables",
+		stdoutOf(`printf "$PAPERCLIP_WAKE_REASON|${PAPERCLIP_CONTEXT_FILE+file}|$PYTHONUNBUFFERED"`),
+		"||",
+		"test|file|1",
+	},
+	{
+		"a failure's cause",
+		memberOf("error", portable("echo No rows. >&2; exit 3")),
+		"Process exited with code 3",
+		"Process exited with code 3: No rows.",
+	},
 	{"a command that never started", server.holdAfterMissingCommand, "held", "free"},
 	{"a task that is left open", secondRunOf(object{"closeIssueOnSuccess": false}), "succeeded", "succeeded"},
 	{"a task after a success", server.statusAfterSuccess, "open", "done"},
@@ -167,7 +217,9 @@ func (s server) statusAfterSuccess() string {
 func (s server) testOfCRLFScript() string {
 	script := s.mkdir("jobs") + "/crlf.sh"
 	s.must(os.WriteFile(script, []byte("#!/bin/sh\r\ntrue\r\n"), 0o755))
-	return s.api("POST /companies/:company/adapters/process/test-environment", object{"adapterConfig": object{"command": script}}).Get("status").Str
+	return s.api("POST /companies/:company/adapters/process/test-environment", object{"adapterConfig": object{"command": script}}).
+		Get("status").
+		Str
 }
 
 func (s server) importsOnlyOtherTypes(binaries string) {
@@ -175,7 +227,8 @@ func (s server) importsOnlyOtherTypes(binaries string) {
 	defer s.manage(binaries, "paperclip", "uninstall", "--type", "process_plugin")
 	for adapterType, refused := range map[string]bool{"process": true, "process_plugin": false} {
 		company := "/companies/" + s.api("POST /companies", object{"name": "Of " + adapterType}).Get("id").Str
-		s.api("POST "+company+"/agents", object{"name": "Loader", "adapterType": adapterType, "adapterConfig": object{"command": "true"}})
+		s.api("POST "+company+"/agents",
+			object{"name": "Loader", "adapterType": adapterType, "adapterConfig": object{"command": "true"}})
 		bundle := s.api("POST "+company+"/exports", object{"include": object{"company": true, "agents": true}})
 		_, err := s.try("POST /companies/:company/imports/apply", object{
 			"source":  object{"type": "inline", "rootPath": bundle.Get("rootPath").Str, "files": bundle.Get("files").Value()},
@@ -192,7 +245,8 @@ func (s server) fallsBackInSilence(binaries string) {
 	s.stop(syscall.SIGTERM)
 	s.must(os.WriteFile(s.path("external-adapters/paperclip/process/index.mjs"), []byte("not a module"), 0o644))
 	s.start("local_trusted")
-	s.want(s.run(portable("true", object{"sandbox": true})), members{"status": "succeeded", "resultJson.adapterVersion": ""})
+	s.want(s.run(portable("true", object{"sandbox": true})),
+		members{"status": "succeeded", "resultJson.adapterVersion": ""})
 	output, _ := s.cli(binaries, "paperclip", "status")
 	s.mentions(output, "fallen back to the built-in")
 }

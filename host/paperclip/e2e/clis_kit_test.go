@@ -38,7 +38,10 @@ func isCutOff(t *testing.T) bool {
 		args = append([]string{"--map-current-user", "--keep-caps"}, args...)
 	}
 	_, subtests, _ := strings.Cut(flag.Lookup("test.run").Value.String(), "/")
-	cmd := exec.Command("unshare", append(append(args, os.Args...), "-test.paniconexit0=false", "-test.parallel=2", "-test.run=^"+t.Name()+"$/"+subtests)...)
+	cmd := exec.Command(
+		"unshare",
+		append(append(args, os.Args...), "-test.paniconexit0=false", "-test.parallel=2",
+			"-test.run=^"+t.Name()+"$/"+subtests)...)
 	cmd.Env = append(os.Environ(), marker+"=1")
 	output, err := cmd.CombinedOutput()
 	t.Logf("%s", output)
@@ -83,7 +86,16 @@ func serveMCP(w http.ResponseWriter, r *http.Request) {
 	case !request.Get("id").Exists():
 		w.WriteHeader(http.StatusAccepted)
 	case result == nil:
-		fmt.Fprint(w, encoded(object{"jsonrpc": "2.0", "id": request.Get("id").Value(), "error": object{"code": -32601, "message": "No such method."}}))
+		fmt.Fprint(
+			w,
+			encoded(
+				object{
+					"jsonrpc": "2.0",
+					"id":      request.Get("id").Value(),
+					"error":   object{"code": -32601, "message": "No such method."},
+				},
+			),
+		)
 	default:
 		fmt.Fprint(w, encoded(object{"jsonrpc": "2.0", "id": request.Get("id").Value(), "result": result}))
 	}
@@ -100,13 +112,18 @@ func newCLI(t *testing.T, name string) *cli {
 	c.must(os.CopyFS(c.dir, os.DirFS("../../../examples/agents/"+name)))
 	c.must(os.MkdirAll(c.dir+"/counting", 0o755))
 	c.must(os.WriteFile(c.dir+"/AGENTS.md", []byte("Count in dozens.\n"), 0o644))
-	c.must(os.WriteFile(c.dir+"/counting/SKILL.md", []byte("---\nname: counting\ndescription: Knows the abacus.\n---\nMove the beads.\n"), 0o644))
+	c.must(
+		os.WriteFile(c.dir+"/counting/SKILL.md",
+			[]byte("---\nname: counting\ndescription: Knows the abacus.\n---\nMove the beads.\n"), 0o644),
+	)
 	c.apiURL, c.adapter, c.config = api.URL, h.Adapter("process"), c.exampleConfig("agents/"+name)
 	for variable := range c.config["sandbox"].(object)["secrets"].(object) {
 		c.config["env"].(object)[variable] = modelKey
 	}
 	maps.Copy(c.config, object{
-		"timeoutSec": 150, "instructionsFilePath": c.dir + "/AGENTS.md", "paperclipSkillSync": object{"desiredSkills": []string{"co/counting"}},
+		"timeoutSec":             150,
+		"instructionsFilePath":   c.dir + "/AGENTS.md",
+		"paperclipSkillSync":     object{"desiredSkills": []string{"co/counting"}},
 		"paperclipRuntimeSkills": []object{{"key": "co/counting", "runtimeName": "counting", "source": c.dir + "/counting"}},
 	})
 	return c
@@ -125,9 +142,16 @@ func (c *cli) do(ctx context.Context, recording string, turns ...turn) shared.Re
 	c.plays(turns...)
 	var stdout, stderr []byte
 	result, err := c.adapter.Execute(ctx, shared.Request{
-		Config: []byte(encoded(c.config)), Context: []byte(`{"paperclipIssue":{"title":"Count the orders"}}`), Session: c.session, BaseDir: c.dir,
-		HostEnv: append([]string{"PATH=" + cliPath(), "HOME=/nonexistent"}, c.env...), APIURL: c.apiURL,
-		MCPServers: []shared.MCPServer{{Name: "Paperclip projects", URL: c.apiURL + "/api/mcp/project-tools", Token: mcpToken}},
+		Config: []byte(
+			encoded(c.config)),
+		Context: []byte(`{"paperclipIssue":{"title":"Count the orders"}}`),
+		Session: c.session,
+		BaseDir: c.dir,
+		HostEnv: append([]string{"PATH=" + cliPath(), "HOME=/nonexistent"}, c.env...),
+		APIURL:  c.apiURL,
+		MCPServers: []shared.MCPServer{
+			{Name: "Paperclip projects", URL: c.apiURL + "/api/mcp/project-tools", Token: mcpToken},
+		},
 	}, func(event shared.Event) {
 		stdout, stderr = append(stdout, event.Stdout...), append(stderr, event.Stderr...)
 	})
@@ -143,7 +167,8 @@ func (c *cli) do(ctx context.Context, recording string, turns ...turn) shared.Re
 	for suffix, output := range map[string][]byte{".out": stdout, ".err": stderr} {
 		if *recordsStreams && len(output) > 0 && (suffix == ".out" || result.ErrorCode != "") {
 			text := strings.NewReplacer(c.dir, "/agent", os.Getenv("AGENT_CLIS"), "/opt/clis").Replace(string(output))
-			c.must(os.WriteFile("../../../plugin/internal/report/agent/testdata/"+c.name+"-"+recording+suffix, []byte(text), 0o644))
+			c.must(
+				os.WriteFile("../../../plugin/internal/report/agent/testdata/"+c.name+"-"+recording+suffix, []byte(text), 0o644))
 		}
 	}
 	return result
@@ -155,9 +180,16 @@ var dollars = map[string]float64{"claude": 0.135, "opencode": 0.135, "codex": 0.
 // billed shows that a result is billed for exactly what the model has served, which is that many answers.
 func (c *cli) billed(result shared.Result, answers int32) {
 	c.Helper()
-	want := shared.Usage{InputTokens: answers * freshTokens, CachedInputTokens: answers * cachedTokens, OutputTokens: answers * outputTokens}
-	if _, served := c.seen(); served != int(answers) || result.Usage == nil || *result.Usage != want || result.CostUSD == nil || math.Abs(*result.CostUSD-float64(answers)*dollars[c.name]) > 1e-9 {
-		c.Errorf("after %d answers, of which %d were wanted, the bill is %s for %s", served, answers, encoded(result.CostUSD), encoded(result.Usage))
+	want := shared.Usage{
+		InputTokens:       answers * freshTokens,
+		CachedInputTokens: answers * cachedTokens,
+		OutputTokens:      answers * outputTokens,
+	}
+	if _, served := c.seen(); served != int(answers) || result.Usage == nil || *result.Usage != want ||
+		result.CostUSD == nil ||
+		math.Abs(*result.CostUSD-float64(answers)*dollars[c.name]) > 1e-9 {
+		c.Errorf("after %d answers, of which %d were wanted, the bill is %s for %s", served, answers, encoded(result.CostUSD),
+			encoded(result.Usage))
 	}
 }
 

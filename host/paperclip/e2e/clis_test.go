@@ -35,7 +35,15 @@ func TestAgentCLIs(t *testing.T) {
 		"gemini":   {"json": (*cli).billsPlainJSON},
 		"opencode": {},
 	} {
-		maps.Copy(own, map[string]func(*cli){"task": (*cli).doesATask, "cancel": (*cli).isCancelled, "limits": (*cli).meetsLimits, "refused": (*cli).hasToolsRefused})
+		maps.Copy(
+			own,
+			map[string]func(*cli){
+				"task":    (*cli).doesATask,
+				"cancel":  (*cli).isCancelled,
+				"limits":  (*cli).meetsLimits,
+				"refused": (*cli).hasToolsRefused,
+			},
+		)
 		for what, test := range own {
 			t.Run(name+"-"+what, func(t *testing.T) {
 				t.Parallel()
@@ -62,7 +70,9 @@ func (c *cli) doesATask() {
 	if c.wasAskedForWebSocket.Load() != (c.name == "codex") {
 		c.Error("only Codex first tries a WebSocket, with its key")
 	}
-	if seen, _ := os.ReadFile(c.dir + "/work/seen"); len(seen) == 0 || strings.Contains(string(seen), modelKey) || strings.Contains(string(seen), mcpToken) {
+	if seen, _ := os.ReadFile(
+		c.dir + "/work/seen"); len(seen) == 0 || strings.Contains(string(seen), modelKey) ||
+		strings.Contains(string(seen), mcpToken) {
 		c.Errorf("its shell has the variables %s", seen)
 	}
 
@@ -73,7 +83,8 @@ func (c *cli) doesATask() {
 	c.mentions(sent, answer)
 
 	c.must(os.RemoveAll(c.dir + "/home"))
-	c.has(c.do(c.Context(), "lost", answers), members{"errorCode": "exit_nonzero", "clearSession": "true", "sessionId": ""})
+	c.has(c.do(c.Context(), "lost", answers),
+		members{"errorCode": "exit_nonzero", "clearSession": "true", "sessionId": ""})
 }
 
 func (c *cli) isCancelled() {
@@ -96,7 +107,12 @@ func (c *cli) isCancelled() {
 
 func (c *cli) retriesLittle() {
 	c.config["env"].(object)["CLAUDE_CODE_MAX_RETRIES"] = "0"
-	c.edit("general: {", "general: { maxAttempts: 1,", "-c analytics.", `-c model_provider=once -c 'model_providers.once={ name = "Once", env_key = "CODEX_API_KEY", base_url = "https://api.openai.com/v1", request_max_retries = 0, stream_max_retries = 0 }' -c analytics.`)
+	c.edit(
+		"general: {",
+		"general: { maxAttempts: 1,",
+		"-c analytics.",
+		`-c model_provider=once -c 'model_providers.once={ name = "Once", env_key = "CODEX_API_KEY", base_url = "https://api.openai.com/v1", request_max_retries = 0, stream_max_retries = 0 }' -c analytics.`,
+	)
 }
 
 func (c *cli) meetsLimits() {
@@ -115,10 +131,15 @@ func (c *cli) meetsLimits() {
 }
 
 func (c *cli) hasToolsRefused() {
-	c.edit(`--allowedTools "$tools"`, "", "--sandbox danger-full-access", "--sandbox workspace-write", "--approval-mode yolo", "", `permission: "allow"`, `permission: { bash: "ask" }`)
+	c.edit(`--allowedTools "$tools"`, "", "--sandbox danger-full-access", "--sandbox workspace-write",
+		"--approval-mode yolo", "", `permission: "allow"`, `permission: { bash: "ask" }`)
 	result := c.do(c.Context(), "refused", looks, answers)
 	c.has(result, members{"errorCode": "reported_failure"})
-	c.mentions(result.ErrorMessage, "was refused", map[string]string{"claude": "--allowedTools", "codex": "danger-full-access", "gemini": "--approval-mode", "opencode": "permission"}[c.name])
+	c.mentions(
+		result.ErrorMessage,
+		"was refused",
+		map[string]string{"claude": "--allowedTools", "codex": "danger-full-access", "gemini": "--approval-mode", "opencode": "permission"}[c.name],
+	)
 }
 
 func (c *cli) billsPlainJSON() {
@@ -126,14 +147,18 @@ func (c *cli) billsPlainJSON() {
 	c.edit("stream-json --verbose", "json", "stream-json", "json")
 	c.billed(c.do(c.Context(), "json", looks, answers), 2)
 	c.billed(c.do(c.Context(), "json-resumed", answers), 1)
-	c.has(c.do(c.Context(), "json-429", turn{status: http.StatusTooManyRequests}), members{"errorFamily": "transient_upstream", "usage": ""})
+	c.has(c.do(c.Context(), "json-429", turn{status: http.StatusTooManyRequests}),
+		members{"errorFamily": "transient_upstream", "usage": ""})
 	c.edit(`--allowedTools "$tools"`, "", "--approval-mode yolo", "")
 	c.has(c.do(c.Context(), "json-refused", looks, answers), members{"errorCode": "reported_failure"})
 }
 
 func (c *cli) billsABackgroundTask() {
-	waits := turn{command: `until [ -s seen ]; do sleep 0.1; done; sleep 1; echo '{"taskStatus":"in_review"}' > "$PAPERCLIP_RESULT_FILE"`}
-	result := c.do(c.Context(), "background", turn{command: "env > seen", arguments: object{"run_in_background": true}}, waits, answers)
+	waits := turn{
+		command: `until [ -s seen ]; do sleep 0.1; done; sleep 1; echo '{"taskStatus":"in_review"}' > "$PAPERCLIP_RESULT_FILE"`,
+	}
+	result := c.do(c.Context(), "background", turn{command: "env > seen", arguments: object{"run_in_background": true}},
+		waits, answers)
 	_, served := c.seen()
 	c.has(result, members{"errorCode": "", "summary": answer, "taskStatus": "in_review"})
 	c.billed(result, int32(served))
@@ -147,14 +172,28 @@ func (c *cli) recognisesALogin() {
 	c.has(c.do(c.Context(), "login", answers), members{"errorCode": "", "billingType": "subscription"})
 	reset := time.Now().Add(3 * time.Hour).UTC()
 	c.has(c.do(c.Context(), "quota", turn{status: http.StatusTooManyRequests, headers: members{
-		"anthropic-ratelimit-unified-status": "rejected", "anthropic-ratelimit-unified-reset": fmt.Sprint(reset.Unix()), "anthropic-ratelimit-unified-representative-claim": "five_hour",
+		"anthropic-ratelimit-unified-status":               "rejected",
+		"anthropic-ratelimit-unified-reset":                fmt.Sprint(reset.Unix()),
+		"anthropic-ratelimit-unified-representative-claim": "five_hour",
 	}}), members{"errorFamily": "provider_quota", "retryNotBefore": reset.Format(time.RFC3339)})
 }
 
 func (c *cli) waitsForThePlan() {
 	reset := time.Now().Add(50 * time.Hour).UTC()
-	c.has(c.do(c.Context(), "quota", turn{status: http.StatusTooManyRequests, body: object{"error": object{"type": "usage_limit_reached", "resets_at": reset.Unix()}}}),
-		members{"errorFamily": "provider_quota", "retryNotBefore": reset.Truncate(time.Minute).Add(time.Minute).Format(time.RFC3339)})
+	c.has(
+		c.do(
+			c.Context(),
+			"quota",
+			turn{
+				status: http.StatusTooManyRequests,
+				body:   object{"error": object{"type": "usage_limit_reached", "resets_at": reset.Unix()}},
+			},
+		),
+		members{
+			"errorFamily":    "provider_quota",
+			"retryNotBefore": reset.Truncate(time.Minute).Add(time.Minute).Format(time.RFC3339),
+		},
+	)
 }
 
 func TestAgentCLIsInPaperclip(t *testing.T) {
@@ -185,8 +224,11 @@ func (s server) isResumedByAComment(m *model, name, secret string) {
 	}
 	agent := s.hire(config)
 	s.api("PUT /agents/"+agent+"/instructions-bundle/file", object{"path": "AGENTS.md", "content": "Count in dozens."})
-	skill := s.api("POST /companies/:company/skills", object{"name": "counting-" + name, "markdown": "---\nname: counting-" + name + "\ndescription: Knows the abacus.\n---\nMove the beads.\n"}).Get("key").Str
-	s.want(s.api("POST /agents/"+agent+"/skills/sync", object{"mode": "replace", "desiredSkills": []string{skill}}), members{"supported": "true", "entries.#(desired==true).key": skill})
+	skill := s.api("POST /companies/:company/skills", object{"name": "counting-" + name, "markdown": "---\nname: counting-" + name + "\ndescription: Knows the abacus.\n---\nMove the beads.\n"}).
+		Get("key").
+		Str
+	s.want(s.api("POST /agents/"+agent+"/skills/sync", object{"mode": "replace", "desiredSkills": []string{skill}}),
+		members{"supported": "true", "entries.#(desired==true).key": skill})
 	s.api("POST /companies/:company/projects", object{"name": "Project Walrus " + name})
 
 	m.plays(looks, turn{tool: "list_projects"}, answers, turn{text: "Still 8."})
@@ -198,22 +240,40 @@ func (s server) isResumedByAComment(m *model, name, secret string) {
 	s.api("POST /issues/"+issue+"/comments", object{"body": "And now?"})
 	s.comments(issue, "Still 8.")
 	s.settles(agent, issue, "done", 2)
-	s.want(s.nthRun(agent, 2), members{"sessionIdAfter": s.nthRun(agent, 1).Get("sessionIdAfter").Str, "usageJson.outputTokens": fmt.Sprint(outputTokens)})
+	s.want(
+		s.nthRun(agent, 2),
+		members{
+			"sessionIdAfter":         s.nthRun(agent, 1).Get("sessionIdAfter").Str,
+			"usageJson.outputTokens": fmt.Sprint(outputTokens),
+		},
+	)
 
 	_, served := m.seen()
 	// Paperclip rounds each run to cents: 3 answers and 1 are 41 and 14 at one price, and 19 and 6 at the other.
 	s.want(s.api("GET /issues/"+issue+"/cost-summary", nil), members{
-		"inputTokens": fmt.Sprint(served * freshTokens), "cachedInputTokens": fmt.Sprint(served * cachedTokens), "outputTokens": fmt.Sprint(served * outputTokens),
-		"costCents": members{"claude": "55", "codex": "25"}[name],
+		"inputTokens": fmt.Sprint(
+			served * freshTokens),
+		"cachedInputTokens": fmt.Sprint(served * cachedTokens),
+		"outputTokens":      fmt.Sprint(served * outputTokens),
+		"costCents":         members{"claude": "55", "codex": "25"}[name],
 	})
 }
 
 // Paperclip refuses the key for a new agent of an adapter that takes instructions.
 func (s server) keepsAnAgentWithATemplate() {
-	if _, err := s.try("POST /companies/:company/agents", object{"name": "New", "adapterType": "process", "adapterConfig": shell("true", object{"promptTemplate": "Hi"})}); err == nil {
+	if _, err := s.try(
+		"POST /companies/:company/agents",
+		object{"name": "New", "adapterType": "process", "adapterConfig": shell("true", object{"promptTemplate": "Hi"})},
+	); err == nil {
 		s.Error("a new agent may have a promptTemplate, so CHANGELOG.md is wrong")
 	}
 	agent := s.hire(shell("true"))
-	s.api("PATCH /agents/"+agent, object{"adapterConfig": shell("echo ran", object{"promptTemplate": "Hi", "instructionsFilePath": "/nonexistent/AGENTS.md", "sandbox": true})})
+	s.api(
+		"PATCH /agents/"+agent,
+		object{
+			"adapterConfig": shell("echo ran",
+				object{"promptTemplate": "Hi", "instructionsFilePath": "/nonexistent/AGENTS.md", "sandbox": true}),
+		},
+	)
 	s.want(s.ended(s.wake(agent)), members{"status": "succeeded", "resultJson.stdout": "ran\n"})
 }

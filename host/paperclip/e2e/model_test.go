@@ -57,7 +57,8 @@ type model struct {
 func newModel(t testing.TB, dir string) *model {
 	certificate, key := filepath.Join(dir, "model.pem"), filepath.Join(dir, "model.key")
 	if output, err := exec.Command("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-subj", "/CN=model", "-keyout", key, "-out", certificate,
-		"-addext", "subjectAltName=DNS:api.anthropic.com,DNS:api.openai.com,DNS:generativelanguage.googleapis.com").CombinedOutput(); err != nil {
+		"-addext", "subjectAltName=DNS:api.anthropic.com,DNS:api.openai.com,DNS:generativelanguage.googleapis.com").
+		CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, output)
 	}
 	pair, err := tls.LoadX509KeyPair(certificate, key)
@@ -66,7 +67,10 @@ func newModel(t testing.TB, dir string) *model {
 	}
 	m := &model{}
 	api := httptest.NewUnstartedServer(m)
-	api.TLS, api.EnableHTTP2, api.Config.ErrorLog = &tls.Config{Certificates: []tls.Certificate{pair}, NextProtos: []string{"h2", "http/1.1"}}, true, log.New(io.Discard, "", 0)
+	api.TLS, api.EnableHTTP2, api.Config.ErrorLog = &tls.Config{
+		Certificates: []tls.Certificate{pair},
+		NextProtos:   []string{"h2", "http/1.1"},
+	}, true, log.New(io.Discard, "", 0)
 	api.StartTLS()
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		far, err := net.Dial("tcp", api.Listener.Addr().String())
@@ -187,11 +191,31 @@ func (t turn) call(offered gjson.Result, shell, commandKey string) (name string,
 
 func anthropicEvents(t turn, id string, request gjson.Result) []object {
 	usage := object{"input_tokens": freshTokens, "cache_read_input_tokens": cachedTokens, "output_tokens": 1}
-	events := []object{{"type": "message_start", "message": object{"id": "msg_" + id, "type": "message", "role": "assistant", "model": request.Get("model").Str, "content": []int{}, "usage": usage}}}
+	events := []object{
+		{
+			"type": "message_start",
+			"message": object{
+				"id":      "msg_" + id,
+				"type":    "message",
+				"role":    "assistant",
+				"model":   request.Get("model").Str,
+				"content": []int{},
+				"usage":   usage,
+			},
+		},
+	}
 	block := func(start, delta object) {
 		index := len(events) / 3
-		events = append(events, object{"type": "content_block_start", "index": index, "content_block": start},
-			object{"type": "content_block_delta", "index": index, "delta": delta}, object{"type": "content_block_stop", "index": index})
+		events = append(
+			events,
+			object{"type": "content_block_start", "index": index, "content_block": start},
+			object{
+				"type":  "content_block_delta",
+				"index": index,
+				"delta": delta,
+			},
+			object{"type": "content_block_stop", "index": index},
+		)
 	}
 	reason := "end_turn"
 	if t.text != "" {
@@ -199,25 +223,45 @@ func anthropicEvents(t turn, id string, request gjson.Result) []object {
 	}
 	if name, arguments := t.call(request.Get("tools.#.name"), "bash", "command"); name != "" {
 		reason = "tool_use"
-		block(object{"type": "tool_use", "id": "toolu_" + id, "name": name, "input": object{}}, object{"type": "input_json_delta", "partial_json": encoded(arguments)})
+		block(object{"type": "tool_use", "id": "toolu_" + id, "name": name, "input": object{}},
+			object{"type": "input_json_delta", "partial_json": encoded(arguments)})
 	}
-	return append(events, object{"type": "message_delta", "delta": object{"stop_reason": reason}, "usage": object{"output_tokens": outputTokens}}, object{"type": "message_stop"})
+	return append(
+		events,
+		object{
+			"type":  "message_delta",
+			"delta": object{"stop_reason": reason},
+			"usage": object{"output_tokens": outputTokens},
+		},
+		object{"type": "message_stop"},
+	)
 }
 
 func openAIEvents(t turn, id string, request gjson.Result) []object {
 	events := []object{{"type": "response.created", "response": object{"id": "resp_" + id}}}
 	add := func(item object) { events = append(events, object{"type": "response.output_item.done", "item": item}) }
 	if t.text != "" {
-		add(object{"type": "message", "id": "msg_" + id, "role": "assistant", "content": []object{{"type": "output_text", "text": t.text}}})
+		add(
+			object{
+				"type":    "message",
+				"id":      "msg_" + id,
+				"role":    "assistant",
+				"content": []object{{"type": "output_text", "text": t.text}},
+			},
+		)
 	}
 	if name, arguments := t.call(request.Get("tools.#.name"), "exec_command", "cmd"); t.command != "" {
 		add(object{"type": "function_call", "call_id": "call_" + id, "name": name, "arguments": encoded(arguments)})
 	} else if t.tool != "" {
-		add(object{"type": "function_call", "call_id": "call_" + id, "namespace": mcpGroup, "name": t.tool, "arguments": "{}"})
+		add(
+			object{"type": "function_call", "call_id": "call_" + id, "namespace": mcpGroup, "name": t.tool, "arguments": "{}"})
 	}
 	return append(events, object{"type": "response.completed", "response": object{"id": "resp_" + id, "usage": object{
-		"input_tokens": freshTokens + cachedTokens, "input_tokens_details": object{"cached_tokens": cachedTokens},
-		"output_tokens": outputTokens, "output_tokens_details": object{"reasoning_tokens": thoughtTokens}, "total_tokens": freshTokens + cachedTokens + outputTokens,
+		"input_tokens":          freshTokens + cachedTokens,
+		"input_tokens_details":  object{"cached_tokens": cachedTokens},
+		"output_tokens":         outputTokens,
+		"output_tokens_details": object{"reasoning_tokens": thoughtTokens},
+		"total_tokens":          freshTokens + cachedTokens + outputTokens,
 	}}})
 }
 
@@ -226,11 +270,21 @@ func googleEvents(t turn, _ string, request gjson.Result) []object {
 	if t.text != "" {
 		parts = append(parts, object{"text": t.text})
 	}
-	if name, arguments := t.call(request.Get("tools.0.functionDeclarations.#.name"), "run_shell_command", "command"); name != "" {
+	if name, arguments := t.call(
+		request.Get("tools.0.functionDeclarations.#.name"), "run_shell_command", "command",
+	); name != "" {
 		parts = append(parts, object{"functionCall": object{"name": name, "args": arguments}})
 	}
-	return []object{{"candidates": []object{{"content": object{"role": "model", "parts": parts}, "finishReason": "STOP"}}, "usageMetadata": object{
-		"promptTokenCount": freshTokens + cachedTokens, "cachedContentTokenCount": cachedTokens, "candidatesTokenCount": outputTokens - thoughtTokens,
-		"thoughtsTokenCount": thoughtTokens, "totalTokenCount": freshTokens + cachedTokens + outputTokens,
-	}}}
+	return []object{
+		{
+			"candidates": []object{{"content": object{"role": "model", "parts": parts}, "finishReason": "STOP"}},
+			"usageMetadata": object{
+				"promptTokenCount":        freshTokens + cachedTokens,
+				"cachedContentTokenCount": cachedTokens,
+				"candidatesTokenCount":    outputTokens - thoughtTokens,
+				"thoughtsTokenCount":      thoughtTokens,
+				"totalTokenCount":         freshTokens + cachedTokens + outputTokens,
+			},
+		},
+	}
 }

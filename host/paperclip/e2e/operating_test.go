@@ -17,20 +17,28 @@ import (
 )
 
 func (s server) servesAnotherAdapter(binaries string) {
-	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, "all is well ", r.URL.RawQuery) }))
+	site := httptest.NewServer(
+		http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, "all is well ", r.URL.RawQuery) }))
 	defer site.Close()
 	const httpCheck, secret = testbed.Module + "/examples/http-check", "made-up-value-of-the-site"
 	s.manage(binaries, "install", testbed.Build(s, httpCheck))
 	s.mentions(s.manage(binaries, "paperclip", "install", "--type", "http_check"), "Tested by http_check 1.0.0")
-	s.want(s.api("GET /adapters/http_check/config-schema", nil), members{"fields.0.key": "url", `fields.#(key=="closeIssueOnSuccess").type`: "toggle"})
+	s.want(s.api("GET /adapters/http_check/config-schema", nil),
+		members{"fields.0.key": "url", `fields.#(key=="closeIssueOnSuccess").type`: "toggle"})
 	for status, config := range map[string]object{"pass": {"url": site.URL, "runOn": "task"}, "fail": {"url": site.URL, "sandbox": true}} {
-		s.want(s.api("POST /companies/:company/adapters/http_check/test-environment", object{"adapterConfig": config}), members{"status": status})
+		s.want(s.api("POST /companies/:company/adapters/http_check/test-environment", object{"adapterConfig": config}),
+			members{"status": status})
 	}
 
 	secretID := s.api("POST /companies/:company/secrets", object{"name": "site", "value": secret}).Get("id").Str
 	agent := s.api("POST /companies/:company/agents", object{"name": "Monitor", "adapterType": "http_check", "adapterConfig": object{
-		"url": site.URL + "?" + secret, "contains": "well", "closeIssueOnSuccess": true, "env": object{"KEY": object{"type": "secret_ref", "secretId": secretID}},
-	}}).Get("id").Str
+		"url":                 site.URL + "?" + secret,
+		"contains":            "well",
+		"closeIssueOnSuccess": true,
+		"env":                 object{"KEY": object{"type": "secret_ref", "secretId": secretID}},
+	}}).
+		Get("id").
+		Str
 	issue := s.assign(agent, "Check the site")
 	s.settles(agent, issue, "done", 1)
 	s.comments(issue, "?*** is up (200).")
@@ -38,11 +46,16 @@ func (s server) servesAnotherAdapter(binaries string) {
 
 	s.manage(binaries, "install", testbed.Build(s, httpCheck, "main.version=1.1.0"))
 	testbed.Until(s, "the swap", func() bool {
-		report := s.api("POST /companies/:company/adapters/http_check/test-environment", object{"adapterConfig": object{"url": site.URL}})
+		report := s.api("POST /companies/:company/adapters/http_check/test-environment",
+			object{"adapterConfig": object{"url": site.URL}})
 		return strings.Contains(report.Raw, "http_check 1.1.0")
 	})
 	s.want(gjson.Parse(s.manage(binaries, "paperclip", "status", "--json")), members{
-		"#.type": `["http_check","process"]`, "0.version": "1.1.0", "0.agents": "1", "0.fallenBack": "false", "1.fallenBack": "false",
+		"#.type":       `["http_check","process"]`,
+		"0.version":    "1.1.0",
+		"0.agents":     "1",
+		"0.fallenBack": "false",
+		"1.fallenBack": "false",
 	})
 	s.manage(binaries, "paperclip", "uninstall", "--type", "http_check")
 	output, err := s.cli(binaries, "paperclip", "status")
@@ -70,7 +83,8 @@ func (s server) findsAndStopsARun(binaries string) {
 		listed = gjson.Get(output, `#(agentName=="Slow loader")`)
 		return listed.Get("progress").Str == "half way"
 	})
-	s.want(listed, members{"id": s.runsOf(agent)[0], "taskId": issue, "task": s.api("GET /issues/"+issue, nil).Get("identifier").Str})
+	s.want(listed,
+		members{"id": s.runsOf(agent)[0], "taskId": issue, "task": s.api("GET /issues/"+issue, nil).Get("identifier").Str})
 	s.manage(binaries, "stop", listed.Get("id").Str[:8])
 	s.want(s.nthRun(agent, 1), members{"status": "failed", "errorCode": "cancelled", "resultJson.stdout": "cleaned\n"})
 	s.comments(issue, "an operator stopped it")
@@ -83,13 +97,15 @@ func (s server) findsAndStopsARun(binaries string) {
 
 func (s server) followsTheManual(binaries string) {
 	dir := s.mkdir("first-agent")
-	env := append(os.Environ(), "PATH="+binaries+":"+os.Getenv("PATH"), "PAPERCLIP_HOME="+s.home, "PAPERCLIP_API_URL="+s.url, "COMPANY="+s.company,
-		"EMAIL=admin@example.test", "PASSWORD="+s.secret)
+	env := append(os.Environ(), "PATH="+binaries+":"+os.Getenv("PATH"), "PAPERCLIP_HOME="+s.home,
+		"PAPERCLIP_API_URL="+s.url, "COMPANY="+s.company, "EMAIL=admin@example.test", "PASSWORD="+s.secret)
 	s.mentions(testbed.FollowPage(s, "../../../docs/recipes.md", &exec.Cmd{Dir: dir, Env: env}, "sh server"), "in use")
 
 	// The first steps run as whoever runs the test, who may not be the server's user.
-	testbed.FollowPage(s, "../../../docs/tutorial.md", &exec.Cmd{Dir: dir, Env: append(slices.Clone(env), "PAPERCLIP_HOME="+testbed.Dir(s))}, "sh")
-	output := testbed.FollowPage(s, "../../../docs/tutorial.md", &exec.Cmd{Dir: dir, Env: append(env, "PAPERCLIP_API_KEY="+s.key)}, "sh server")
+	testbed.FollowPage(s, "../../../docs/tutorial.md",
+		&exec.Cmd{Dir: dir, Env: append(slices.Clone(env), "PAPERCLIP_HOME="+testbed.Dir(s))}, "sh")
+	output := testbed.FollowPage(s, "../../../docs/tutorial.md",
+		&exec.Cmd{Dir: dir, Env: append(env, "PAPERCLIP_API_KEY="+s.key)}, "sh server")
 	_, created, _ := strings.Cut(output, "{")
 	issue := gjson.Get("{"+created, "id").Str
 	s.reaches(issue, "done")

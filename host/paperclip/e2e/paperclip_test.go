@@ -104,10 +104,17 @@ func (s server) runsETL(confinement object) {
 	const secret = "made-up-value-of-the-vault"
 	secretID := s.api("POST /companies/:company/secrets", object{"name": s.Name(), "value": secret}).Get("id").Str
 	s.mkdir("jobs/neighbour")
-	config := shell(`echo "careless: $COPY $PAPERCLIP_API_KEY ${BETTER_AUTH_SECRET-withheld}"; ls .. >&2; exec python3 scripts/analyze.py --output json`, object{
-		"cwd": s.copyETL(filepath.Base(s.Name())), "closeIssueOnSuccess": true,
-		"env": object{"API_TOKEN": object{"type": "secret_ref", "secretId": secretID}, "COPY": object{"type": "secret_ref", "secretId": secretID}},
-	})
+	config := shell(
+		`echo "careless: $COPY $PAPERCLIP_API_KEY ${BETTER_AUTH_SECRET-withheld}"; ls .. >&2; exec python3 scripts/analyze.py --output json`,
+		object{
+			"cwd":                 s.copyETL(filepath.Base(s.Name())),
+			"closeIssueOnSuccess": true,
+			"env": object{
+				"API_TOKEN": object{"type": "secret_ref", "secretId": secretID},
+				"COPY":      object{"type": "secret_ref", "secretId": secretID},
+			},
+		},
+	)
 	maps.Copy(config, confinement)
 	spent := func() int64 { return s.api("GET /companies/:company/costs/summary", nil).Get("spendCents").Int() }
 	before, agent, title := spent(), s.hire(config), "Load the orders for "+s.Name()
@@ -125,7 +132,15 @@ func (s server) runsETL(confinement object) {
 			s.api("GET /agents/"+agent, nil).Get("status").Str == "idle"
 	})
 	s.want(s.api("GET /issues/"+issue, nil), members{"status": "done"})
-	if stored := run.Raw + s.api("GET /heartbeat-runs/"+id+"/events", nil).Raw + s.log(id, "stdout"); strings.Contains(stored, secret) {
+	if stored := run.Raw + s.api(
+		"GET /heartbeat-runs/"+id+"/events",
+		nil,
+	).Raw + s.log(
+		id,
+		"stdout",
+	); strings.Contains(
+		stored, secret,
+	) {
 		s.Error("the secret was stored")
 	}
 	if runs := s.runsOf(agent); len(runs) != 1 {
@@ -172,7 +187,9 @@ func (s server) storesNUL() {
 
 func (s server) takesLongThread() {
 	agent := s.hire(shell(`wc -c < "$PAPERCLIP_CONTEXT_FILE"`, object{"closeIssueOnSuccess": true}))
-	issue := s.api("POST /companies/:company/issues", object{"title": "Read the thread", "status": "backlog"}).Get("id").Str
+	issue := s.api("POST /companies/:company/issues", object{"title": "Read the thread", "status": "backlog"}).
+		Get("id").
+		Str
 	for range 2 {
 		s.api("POST /issues/"+issue+"/comments", object{"body": strings.Repeat("A long comment. ", 24_000)})
 	}
@@ -190,7 +207,8 @@ func (s server) testsEnvironment() {
 		"warn": {"command": "sh", "colour": 5},
 		"fail": {"command": "no-such-tool"},
 	} {
-		s.want(s.api("POST /companies/:company/adapters/process/test-environment", object{"adapterConfig": config}), members{"status": status})
+		s.want(s.api("POST /companies/:company/adapters/process/test-environment", object{"adapterConfig": config}),
+			members{"status": status})
 	}
 }
 
@@ -198,7 +216,8 @@ func (s server) appliesPolicy() {
 	policy := s.path("external-adapters/policy.json")
 	s.must(os.WriteFile(policy, []byte(`{"allowCommands":["/usr/bin/printf"],"sandbox":true}`), 0o644))
 	defer os.Remove(policy)
-	s.want(s.run(object{"command": "printf", "args": "allowed"}), members{"status": "succeeded", "resultJson.stdout": "allowed"})
+	s.want(s.run(object{"command": "printf", "args": "allowed"}),
+		members{"status": "succeeded", "resultJson.stdout": "allowed"})
 	s.want(s.run(object{"command": "true"}), members{"status": "failed", "errorCode": "policy_denied"})
 }
 
@@ -213,13 +232,15 @@ func (s server) reloadsDuringRun() {
 	}
 	s.must(os.WriteFile(resume, []byte("resumed"), 0))
 	s.mentions(s.ended(run).Get("resultJson.stdout").Str, "resumed")
-	testbed.Until(s, "the old helpers to end", func() bool { return !testbed.AnyAlive(old...) && len(s.helpers(" serve")) == 1 })
+	testbed.Until(s, "the old helpers to end",
+		func() bool { return !testbed.AnyAlive(old...) && len(s.helpers(" serve")) == 1 })
 }
 
 func (s server) worksInBrowser(binDir string) {
 	s.manage(binDir, "paperclip", "install", "--type", "process_plugin")
 	screenshots, _ := filepath.Abs("../../../dist/screenshots")
-	output, err := exec.Command("node", "browser.test.mjs", s.url, s.company, strings.Replace(s.copyETL("etl"), s.home, "~", 1), screenshots).CombinedOutput()
+	output, err := exec.Command("node", "browser.test.mjs", s.url, s.company, strings.Replace(s.copyETL("etl"), s.home, "~", 1), screenshots).
+		CombinedOutput()
 	s.Logf("%s", output)
 	if err != nil {
 		s.Error(err)

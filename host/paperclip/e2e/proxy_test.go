@@ -67,7 +67,8 @@ func (p *proxy) install(s server) {
 	}))
 	s.Cleanup(listening.Close)
 	// The adapter calls the port that the server says it listens on, so the server is made to say the proxy's.
-	preload := fmt.Sprintf(`delete process.env.NODE_OPTIONS; setInterval(() => (process.env.PAPERCLIP_LISTEN_PORT = %d), 50).unref();`,
+	preload := fmt.Sprintf(
+		`delete process.env.NODE_OPTIONS; setInterval(() => (process.env.PAPERCLIP_LISTEN_PORT = %d), 50).unref();`,
 		listening.Listener.Addr().(*net.TCPAddr).Port)
 	s.must(os.WriteFile(s.path("proxy.cjs"), []byte(preload), 0o644))
 	s.env = append(s.env, "NODE_OPTIONS=--require "+s.path("proxy.cjs"))

@@ -25,9 +25,11 @@ func (s server) startSurvivor(name string, more ...object) survivor {
 	dir := s.mkdir("jobs/" + name)
 	s.must(syscall.Mkfifo(dir+"/go", 0o666))
 	s.giveToServer(dir + "/go")
-	agent := s.hire(shell(`echo ran >> count; echo before; cat go; echo after; touch "$TMPDIR/f" && echo rows > report.txt &&
+	agent := s.hire(
+		shell(`echo ran >> count; echo before; cat go; echo after; touch "$TMPDIR/f" && echo rows > report.txt &&
 		echo '{"summary": "Loaded it all.", "costUsd": 0.07, "attachments": ["report.txt"]}'`,
-		append([]object{{"cwd": dir, "surviveRestart": true, "timeoutSec": 600, "closeIssueOnSuccess": true}}, more...)...))
+			append([]object{{"cwd": dir, "surviveRestart": true, "timeoutSec": 600, "closeIssueOnSuccess": true}}, more...)...),
+	)
 	job := survivor{agent: agent, issue: s.assign(agent, name), dir: dir}
 	testbed.Until(s, "the job to start", func() bool {
 		runs := s.runsOf(agent)
@@ -80,8 +82,10 @@ func TestRestarts(t *testing.T) {
 	steady := s.startSurvivor("no restart")
 	s.release(steady)
 	s.settles(steady.agent, steady.issue, "done", 1)
-	testbed.Until(s, "the bill", func() bool { return s.api("GET /agents/"+steady.agent, nil).Get("spentMonthlyCents").Int() == 7 })
-	testbed.Until(s, "the host to see it recorded", func() bool { return s.listed(binaries, steady.run).Get("state").Str == "ended" })
+	testbed.Until(s, "the bill",
+		func() bool { return s.api("GET /agents/"+steady.agent, nil).Get("spentMonthlyCents").Int() == 7 })
+	testbed.Until(s, "the host to see it recorded",
+		func() bool { return s.listed(binaries, steady.run).Get("state").Str == "ended" })
 	s.want(s.listed(binaries, steady.run), members{"delivery": ""})
 
 	for _, how := range []string{"SIGTERM", "SIGKILL", "SIGKILL for a while", "hot"} {
@@ -98,13 +102,15 @@ func (s server) restartsUnder(binaries, how string) {
 	_, ordinary := s.startDaemon("wait")
 	stopped := s.startSurvivor(how+" stopped", object{"surviveRestart": false})
 	if how == "hot" {
-		intent, _ := json.Marshal(object{"version": 1, "requestedAt": time.Now().UTC(), "previousServerPid": s.process.Process.Pid})
+		intent, _ := json.Marshal(
+			object{"version": 1, "requestedAt": time.Now().UTC(), "previousServerPid": s.process.Process.Pid})
 		s.must(os.WriteFile(s.path("instances/default/hot-restart-intent.json"), intent, 0o644))
 	}
 	s.stop(map[bool]syscall.Signal{true: syscall.SIGKILL, false: syscall.SIGTERM}[strings.HasPrefix(how, "SIGKILL")])
 	testbed.Until(s, "the ordinary run to stop", func() bool { return !testbed.AnyAlive(ordinary...) })
 	s.release(early)
-	testbed.Until(s, "the job to end", func() bool { return s.listed(binaries, early.run).Get("state").Str == "delivering" })
+	testbed.Until(s, "the job to end",
+		func() bool { return s.listed(binaries, early.run).Get("state").Str == "delivering" })
 	s.want(s.listed(binaries, late.run), members{"state": "running", "delivery": "pending"})
 
 	if how == "SIGKILL for a while" {
@@ -112,7 +118,8 @@ func (s server) restartsUnder(binaries, how string) {
 	}
 	s.start("authenticated")
 	s.isDelivered(binaries, early)
-	wake := s.api("POST /agents/"+late.agent+"/wakeup", object{"reason": "again", "payload": object{"issueId": late.issue}})
+	wake := s.api("POST /agents/"+late.agent+"/wakeup",
+		object{"reason": "again", "payload": object{"issueId": late.issue}})
 	if how == "SIGTERM" {
 		s.want(wake, members{"status": "skipped", "reason": "execution_reconciliation_required"})
 		s.want(s.api("GET /heartbeat-runs/"+late.run, nil), members{"status": "interrupted"})
@@ -140,7 +147,8 @@ func (s server) drains() {
 	defer s.api("DELETE /instance/task-drain", nil)
 	s.want(s.api("GET /instance/task-drain", nil), members{"quiescent": "false"})
 	s.release(job)
-	testbed.Until(s, "the server to be quiescent", func() bool { return s.api("GET /instance/task-drain", nil).Get("quiescent").Bool() })
+	testbed.Until(s, "the server to be quiescent",
+		func() bool { return s.api("GET /instance/task-drain", nil).Get("quiescent").Bool() })
 	s.want(s.ended(job.run), members{"status": "succeeded"})
 }
 
@@ -152,5 +160,6 @@ func (s server) neverReturns(binaries string) {
 	host := int(s.listed(binaries, job.run).Get("hostPid").Int())
 	s.manage(binaries, "stop", job.run)
 	testbed.Until(s, "the host to end", func() bool { return !testbed.AnyAlive(host) })
-	s.mentions(s.manage(binaries, "ps", "--all"), "succeeded, delivery failed", "The delivery of "+job.run+" failed: Could not bill the run: an operator stopped it", "is kept for a week")
+	s.mentions(s.manage(binaries, "ps", "--all"), "succeeded, delivery failed",
+		"The delivery of "+job.run+" failed: Could not bill the run: an operator stopped it", "is kept for a week")
 }

@@ -14,7 +14,8 @@ import (
 )
 
 func (s server) commitsInWorktree() {
-	listed := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "listed") }))
+	listed := httptest.NewServer(
+		http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "listed") }))
 	defer listed.Close()
 	port := listed.Listener.Addr().(*net.TCPAddr).Port
 	const git = "git -c user.name=job -c user.email=job@example.com"
@@ -24,8 +25,13 @@ func (s server) commitsInWorktree() {
 	s.api("PATCH /instance/settings/experimental", object{"enableIsolatedWorkspaces": true})
 	defer s.api("PATCH /instance/settings/experimental", object{"enableIsolatedWorkspaces": false})
 	project := s.api("POST /companies/:company/projects", object{
-		"name": "Warehouse", "workspace": object{"cwd": repository},
-		"executionWorkspacePolicy": object{"enabled": true, "defaultMode": "isolated_workspace", "workspaceStrategy": object{"type": "git_worktree"}},
+		"name":      "Warehouse",
+		"workspace": object{"cwd": repository},
+		"executionWorkspacePolicy": object{
+			"enabled":           true,
+			"defaultMode":       "isolated_workspace",
+			"workspaceStrategy": object{"type": "git_worktree"},
+		},
 	}).Get("id").Str
 
 	agent := s.hire(shell(fmt.Sprintf(`set -e; echo $PAPERCLIP_WORKSPACE_STRATEGY
@@ -33,9 +39,17 @@ func (s server) commitsInWorktree() {
 		curl -sS localhost:%d
 		curl -fsS -o /dev/null -H "Authorization: Bearer $PAPERCLIP_API_KEY" "$PAPERCLIP_API_URL/api/issues/$PAPERCLIP_TASK_ID"; echo api
 		curl -sS 127.0.0.2:%[2]d`, git, port), once, object{"sandbox": object{"network": []string{fmt.Sprint("localhost:", port)}}}))
-	s.api("POST /companies/:company/issues", object{"title": "Load and commit", "status": "todo", "assigneeAgentId": agent, "projectId": project})
+	s.api("POST /companies/:company/issues",
+		object{"title": "Load and commit", "status": "todo", "assigneeAgentId": agent, "projectId": project})
 	run := s.nthRun(agent, 1)
-	s.want(run, members{"resultJson.stdout": "git_worktree\nlisted\napi\n", "resultJson.sandbox": "namespaces", "errorCode": "exit_nonzero"})
+	s.want(
+		run,
+		members{
+			"resultJson.stdout":  "git_worktree\nlisted\napi\n",
+			"resultJson.sandbox": "namespaces",
+			"errorCode":          "exit_nonzero",
+		},
+	)
 	s.mentions(run.Get("error").Str, fmt.Sprint("The sandbox refused 127.0.0.2:", port))
 	s.want(inRepository("git log --all --topo-order --format=%s"), members{"resultJson.stdout": "second\nfirst\n"})
 }
@@ -81,7 +95,9 @@ func (s server) keepsASandboxClosed() {
 	for line := range strings.Lines(run.Get("resultJson.stdout").Str) {
 		counts[strings.Replace(strings.TrimSpace(line), "201", "200", 1)]++
 	}
-	if want := (map[string]int{"200 work": 9, "403 change": 14, "401 anonymous": 2, "000 database": 1}); !maps.Equal(counts, want) {
+	if want := (map[string]int{"200 work": 9, "403 change": 14, "401 anonymous": 2, "000 database": 1}); !maps.Equal(
+		counts, want,
+	) {
 		s.Errorf("the calls gave:\n%s", run.Get("resultJson.stdout").Str)
 	}
 	s.comments(issue, "Hello from the sandbox.")

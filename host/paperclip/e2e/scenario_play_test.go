@@ -36,9 +36,11 @@ const (
 func newPlay(s server, c scenario, number int, between *proxy) *play {
 	p := &play{server: s, scenario: c, proxy: between, dir: s.mkdir(fmt.Sprint("jobs/", number))}
 	if c.delegates() {
-		p.helper = s.hire(shell(`until [ -e help ]; do sleep 0.2; done; echo Helped.; exit ${PAPERCLIP_PARAM_STATUS-0}`, object{"cwd": p.dir}))
+		p.helper = s.hire(
+			shell(`until [ -e help ]; do sleep 0.2; done; echo Helped.; exit ${PAPERCLIP_PARAM_STATUS-0}`, object{"cwd": p.dir}))
 	}
-	result := `{"summary":"First.","costUsd":0.05,"attachments":["report.txt"]` + strings.ReplaceAll(endings[c.ending], "HELPER", p.helper) + "}"
+	result := `{"summary":"First.","costUsd":0.05,"attachments":["report.txt"]` + strings.ReplaceAll(endings[c.ending],
+		"HELPER", p.helper) + "}"
 	config := shell(playJob, object{"cwd": p.dir, "stdin": result, "safeToRepeat": c.hasKeys || c.ending == "tempfail"})
 	if c.hasKeys {
 		maps.Copy(config, once)
@@ -63,7 +65,9 @@ func (p *play) starts() []string {
 }
 
 func (p *play) create(title string) string {
-	return p.api("POST /companies/:company/issues", object{"title": title, "status": "todo", "assigneeAgentId": p.agent, "allowDuplicate": true}).Get("id").Str
+	return p.api("POST /companies/:company/issues", object{"title": title, "status": "todo", "assigneeAgentId": p.agent, "allowDuplicate": true}).
+		Get("id").
+		Str
 }
 
 func (p *play) perform(restart func()) {
@@ -123,7 +127,8 @@ func (p *play) act() {
 		case "text":
 			p.answer(p.task, "")
 		default:
-			p.api("POST "+task+"/interactions/"+p.api("GET "+task+"/interactions", nil).Get("0.id").Str+"/"+p.action, object{"reason": "The totals are off."})
+			p.api("POST "+task+"/interactions/"+p.api("GET "+task+"/interactions", nil).Get("0.id").Str+"/"+p.action,
+				object{"reason": "The totals are off."})
 		}
 	}
 }
@@ -141,16 +146,19 @@ func (p *play) runs() gjson.Result {
 	return p.api("GET /companies/:company/heartbeat-runs?agentId="+p.agent, nil)
 }
 
-// rests waits until nothing is under way for the task, twice in a row, because Paperclip queues some wakes a moment late.
+// rests waits until nothing is under way for the task, twice in a row, because Paperclip queues some wakes a moment
+// late.
 func (p *play) rests() {
 	p.Helper()
 	_, err := os.Stat(p.dir + "/help")
 	calm := 0
 	p.until("the task to rest", func() bool {
-		isBusy := len(p.deliveries()) > 0 || slices.ContainsFunc(p.runs().Array(), isUnderWay) || p.api("GET /agents/"+p.agent, nil).Get("status").Str == "running"
+		isBusy := len(p.deliveries()) > 0 || slices.ContainsFunc(p.runs().Array(), isUnderWay) ||
+			p.api("GET /agents/"+p.agent, nil).Get("status").Str == "running"
 		if p.helper != "" && err == nil {
 			children := p.api("GET /companies/:company/issues?parentId="+p.task, nil).Raw
-			isBusy = isBusy || strings.Contains(children, `"status":"todo"`) || strings.Contains(children, `"status":"in_progress"`)
+			isBusy = isBusy || strings.Contains(children, `"status":"todo"`) ||
+				strings.Contains(children, `"status":"in_progress"`)
 		}
 		calm++
 		if isBusy {
@@ -191,9 +199,15 @@ func (p *play) explain() {
 	if !p.Failed() {
 		return
 	}
-	p.Logf("agent: %s\ndeliveries: %s\nruns: %s\nactivity: %s\ncomments: %s", p.api("GET /agents/"+p.agent, nil).Get("status"), p.deliveries(),
+	p.Logf(
+		"agent: %s\ndeliveries: %s\nruns: %s\nactivity: %s\ncomments: %s",
+		p.api("GET /agents/"+p.agent, nil).Get("status"),
+		p.deliveries(),
 		p.runs().Get("#.[status,contextSnapshot.wakeReason,error,startedAt,finishedAt]|@reverse"),
-		p.api("GET /issues/"+p.task+"/activity", nil).Get("#.[actorType,action,details.status,details.source]|@reverse"), p.comments())
+		p.api("GET /issues/"+p.task+"/activity", nil).
+			Get("#.[actorType,action,details.status,details.source]|@reverse"),
+		p.comments(),
+	)
 }
 
 func (p *play) comments() string {
@@ -229,14 +243,20 @@ func (p *play) check() {
 		p.Errorf("the command was started as %q, want %q", p.starts(), starts)
 	}
 	// Paperclip cancels the run of a task that is cancelled or reassigned.
-	if wasCut := (p.action == "cancel" || p.action == "reassign") && (p.moment == "running" || p.moment == "delivering"); wasCut || starts == nil {
+	if wasCut := (p.action == "cancel" || p.action == "reassign") &&
+		(p.moment == "running" || p.moment == "delivering"); wasCut ||
+		starts == nil {
 		return
 	}
-	p.mentions(comments, map[string]string{"failure": "ledger is locked", "tempfail": "ledger is locked", "invalid": "subtasks[0]"}[p.ending])
+	p.mentions(comments,
+		map[string]string{"failure": "ledger is locked", "tempfail": "ledger is locked", "invalid": "subtasks[0]"}[p.ending])
 	if count := strings.Count(comments, "First."); count != 1 {
 		p.Errorf("the summary was posted %d times", count)
 	}
-	if files := p.api("GET /issues/"+p.task+"/attachments", nil).Get("#").Int(); files != 1 && (files > 1 || !strings.Contains(comments, "Could not attach")) {
+	if files := p.api("GET /issues/"+p.task+"/attachments", nil).
+		Get("#").
+		Int(); files != 1 &&
+		(files > 1 || !strings.Contains(comments, "Could not attach")) {
 		p.Errorf("the task has %d files", files)
 	}
 	p.want(p.api("GET /agents/"+p.agent, nil), members{"spentMonthlyCents": "5"})

@@ -72,7 +72,8 @@ func allScenarios() (all []scenario) {
 			}
 		}
 	}
-	return slices.DeleteFunc(all, func(c scenario) bool { return !c.isPossible() || !strings.Contains(c.String(), *scenarioOnly) })
+	return slices.DeleteFunc(all,
+		func(c scenario) bool { return !c.isPossible() || !strings.Contains(c.String(), *scenarioOnly) })
 }
 
 func TestScenarios(t *testing.T) {

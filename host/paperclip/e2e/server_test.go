@@ -1,6 +1,7 @@
 //go:build e2e && linux
 
-// Package e2e tests the adapter inside a real Paperclip server, through its HTTP API and its pages. Run it with make e2e.
+// Package e2e tests the adapter inside a real Paperclip server, through its HTTP API and its pages. Run it with make
+// e2e.
 package e2e
 
 import (
@@ -91,7 +92,10 @@ func freePort(t testing.TB) int {
 
 func newServer(t testing.TB, mode string, prepare ...func(server)) server {
 	home, err := os.MkdirTemp("", "paperclip")
-	s := server{TB: t, state: &state{home: home, secret: rand.Text() + rand.Text(), port: freePort(t), databasePort: freePort(t)}}
+	s := server{
+		TB:    t,
+		state: &state{home: home, secret: rand.Text() + rand.Text(), port: freePort(t), databasePort: freePort(t)},
+	}
 	s.must(err)
 	s.url = fmt.Sprint("http://127.0.0.1:", s.port)
 	s.giveToServer(home)
@@ -139,9 +143,13 @@ func (s server) mkdir(name string) string {
 func (s server) start(mode string) {
 	s.mkdir("instances/default")
 	config, _ := json.Marshal(object{
-		"$meta":     object{"version": 1, "updatedAt": "2030-01-01T00:00:00Z", "source": "configure"},
-		"server":    object{"deploymentMode": mode, "host": "127.0.0.1", "port": s.port},
-		"database":  object{"mode": "embedded-postgres", "embeddedPostgresPort": s.databasePort, "embeddedPostgresDataDir": s.database + "/db"},
+		"$meta":  object{"version": 1, "updatedAt": "2030-01-01T00:00:00Z", "source": "configure"},
+		"server": object{"deploymentMode": mode, "host": "127.0.0.1", "port": s.port},
+		"database": object{
+			"mode":                    "embedded-postgres",
+			"embeddedPostgresPort":    s.databasePort,
+			"embeddedPostgresDataDir": s.database + "/db",
+		},
 		"storage":   object{"provider": "local_disk", "localDisk": object{"baseDir": s.path("instances/default/storage")}},
 		"logging":   object{"mode": "file", "logDir": s.path("logs")},
 		"telemetry": object{"enabled": false},
@@ -152,14 +160,34 @@ func (s server) start(mode string) {
 	s.must(err)
 	defer log.Close()
 
-	cmd := exec.Command("node", filepath.Join(os.Getenv("PAPERCLIP_PREFIX"), "node_modules/@paperclipai/server/dist/index.js"))
+	cmd := exec.Command("node",
+		filepath.Join(os.Getenv("PAPERCLIP_PREFIX"), "node_modules/@paperclipai/server/dist/index.js"))
 	cmd.Dir, cmd.Stdout, cmd.Stderr = s.home, log, log
 	cmd.Env = []string{
-		"PATH=" + filepath.Dir(cmd.Path) + ":" + s.path("bin") + ":/usr/bin:/bin", "LANG=C.UTF-8", "HOME=" + s.home, "TMPDIR=" + s.path("tmp"), "PAPERCLIP_HOME=" + s.home,
-		"HOST=127.0.0.1", fmt.Sprint("PORT=", s.port), "PAPERCLIP_MIGRATION_AUTO_APPLY=true", "PAPERCLIP_DB_BACKUP_ENABLED=false",
-		"PAPERCLIP_AGENT_JWT_SECRET=jwt" + s.secret, "BETTER_AUTH_SECRET=" + s.secret, "GORACE=atexit_sleep_ms=0 halt_on_error=1",
-		"GH_TOKEN=" + serverGitValue, "PAPERCLIP_GIT_TOKEN=" + serverGitValue, "SSH_AUTH_SOCK=" + serverGitValue, "HEARTBEAT_SCHEDULER_INTERVAL_MS=10000",
-		"PAPERCLIP_TELEMETRY_DISABLED=1", "DO_NOT_TRACK=1", "PAPERCLIP_UPDATE_CHECK=0", "PAPERCLIP_ANNOUNCEMENTS_ENABLED=false", "npm_config_offline=true",
+		"PATH=" + filepath.Dir(
+			cmd.Path,
+		) + ":" + s.path(
+			"bin") + ":/usr/bin:/bin",
+		"LANG=C.UTF-8",
+		"HOME=" + s.home,
+		"TMPDIR=" + s.path("tmp"),
+		"PAPERCLIP_HOME=" + s.home,
+		"HOST=127.0.0.1",
+		fmt.Sprint("PORT=", s.port),
+		"PAPERCLIP_MIGRATION_AUTO_APPLY=true",
+		"PAPERCLIP_DB_BACKUP_ENABLED=false",
+		"PAPERCLIP_AGENT_JWT_SECRET=jwt" + s.secret,
+		"BETTER_AUTH_SECRET=" + s.secret,
+		"GORACE=atexit_sleep_ms=0 halt_on_error=1",
+		"GH_TOKEN=" + serverGitValue,
+		"PAPERCLIP_GIT_TOKEN=" + serverGitValue,
+		"SSH_AUTH_SOCK=" + serverGitValue,
+		"HEARTBEAT_SCHEDULER_INTERVAL_MS=10000",
+		"PAPERCLIP_TELEMETRY_DISABLED=1",
+		"DO_NOT_TRACK=1",
+		"PAPERCLIP_UPDATE_CHECK=0",
+		"PAPERCLIP_ANNOUNCEMENTS_ENABLED=false",
+		"npm_config_offline=true",
 	}
 	cmd.Env = append(cmd.Env, s.env...)
 	if os.Geteuid() == 0 {

@@ -14,7 +14,9 @@ import (
 func (s server) retries() {
 	line := `if [ -e tried ]; then echo "Loaded $PAPERCLIP_PARAM_DAY."; else touch tried; echo The source is down. >&2; exit 75; fi`
 	agent := s.hire(shell(line, once, object{"safeToRepeat": true, "cwd": s.mkdir("jobs/retry")}))
-	issue := s.api("POST /routines/"+s.routine(agent, "Fetch {{day}}", "day", "monday")+"/run", object{"source": "api"}).Get("linkedIssueId").Str
+	issue := s.api("POST /routines/"+s.routine(agent, "Fetch {{day}}", "day", "monday")+"/run", object{"source": "api"}).
+		Get("linkedIssueId").
+		Str
 	s.want(s.nthRun(agent, 1), members{"status": "failed", "resultJson.errorFamily": "transient_upstream"})
 	s.want(s.nthRun(agent, 2), members{"status": "succeeded", "contextSnapshot.wakeReason": "transient_failure_retry"})
 	s.settles(agent, issue, "done", 2)
@@ -23,7 +25,8 @@ func (s server) retries() {
 
 func (s server) retriesWithAnswer() {
 	const line = `if [ -z "$PAPERCLIP_ANSWER" ]; then cat; elif [ -e tried ]; then echo "Got $PAPERCLIP_ANSWER."; else touch tried; exit 75; fi`
-	agent := s.hire(shell(line, once, object{"safeToRepeat": true, "cwd": s.mkdir("jobs/answered-retry"), "stdin": yesOnly}))
+	agent := s.hire(
+		shell(line, once, object{"safeToRepeat": true, "cwd": s.mkdir("jobs/answered-retry"), "stdin": yesOnly}))
 	issue := s.assign(agent, "Ask, then stumble")
 	s.settles(agent, issue, "in_review", 1)
 	s.answer(issue, "yes")
@@ -33,11 +36,17 @@ func (s server) retriesWithAnswer() {
 
 func (s server) schedulesReportedRetry() {
 	const notBefore = "2999-01-01T00:00:00Z"
-	agent := s.hire(reports(`{"errorMessage":"Over quota.","errorFamily":"transient_upstream","retryNotBefore":"`+notBefore+`"}`, object{"safeToRepeat": true}))
+	agent := s.hire(
+		reports(`{"errorMessage":"Over quota.","errorFamily":"transient_upstream","retryNotBefore":"`+notBefore+`"}`,
+			object{"safeToRepeat": true}),
+	)
 	s.assign(agent, "Wait for the quota")
 	testbed.Until(s, "a retry", func() bool { return len(s.runsOf(agent)) == 2 })
 	retry := s.api("GET /heartbeat-runs/"+s.runsOf(agent)[1], nil)
-	if at := retry.Get("scheduledRetryAt").Time().Format(time.RFC3339); retry.Get("status").Str != "scheduled_retry" || at != notBefore {
+	if at := retry.Get("scheduledRetryAt").
+		Time().
+		Format(time.RFC3339); retry.Get("status").Str != "scheduled_retry" ||
+		at != notBefore {
 		s.Errorf("the retry is %s, for %s", retry.Get("status"), at)
 	}
 }
@@ -58,7 +67,8 @@ func (s server) holdsOnlyUnsafeFailures() {
 		s.must(os.WriteFile(dir+"/mended", nil, 0o644))
 		failed := s.runsOf(agent)[0]
 		if safe { // As the Retry button does.
-			s.api("POST /agents/"+agent+"/wakeup", object{"source": "on_demand", "triggerDetail": "manual", "reason": "retry_failed_run", "failedRunId": failed})
+			s.api("POST /agents/"+agent+"/wakeup",
+				object{"source": "on_demand", "triggerDetail": "manual", "reason": "retry_failed_run", "failedRunId": failed})
 		} else {
 			s.liftHold(agent, issue, failed)
 		}
@@ -69,10 +79,12 @@ func (s server) holdsOnlyUnsafeFailures() {
 // liftHold shows that a task is held, and follows the manual to release it.
 func (s server) liftHold(agent, issue, run string) {
 	s.Helper()
-	s.want(s.api("POST /agents/"+agent+"/wakeup", object{"reason": "again", "payload": object{"issueId": issue}}), members{"status": "skipped"})
+	s.want(s.api("POST /agents/"+agent+"/wakeup", object{"reason": "again", "payload": object{"issueId": issue}}),
+		members{"status": "skipped"})
 	hold := s.api("GET /issues/"+issue, nil).Get("executionBlocker")
 	s.want(hold, members{"runId": run})
-	env := append(os.Environ(), "PAPERCLIP_API_URL="+s.url, "PAPERCLIP_API_KEY="+s.key, "TASK="+issue, "RUN="+run, "ACTION="+hold.Get("recoveryActionId").Str)
+	env := append(os.Environ(), "PAPERCLIP_API_URL="+s.url, "PAPERCLIP_API_KEY="+s.key, "TASK="+issue, "RUN="+run,
+		"ACTION="+hold.Get("recoveryActionId").Str)
 	testbed.FollowPage(s, "../../../docs/troubleshooting.md", &exec.Cmd{Env: env}, "sh server")
 }
 

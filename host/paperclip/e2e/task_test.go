@@ -83,11 +83,14 @@ func (s server) getsParameters() {
 func (s server) runsNightlyETL() {
 	config := s.exampleConfig("etl")
 	dir := s.copyETL("nightly")
-	maps.Copy(config, object{"cwd": dir, "sandbox": object{"network": "none"}, "env": object{"API_TOKEN": "made-up-token"}})
+	maps.Copy(config,
+		object{"cwd": dir, "sandbox": object{"network": "none"}, "env": object{"API_TOKEN": "made-up-token"}})
 	agent := s.hireAs("Nightly ETL", config, nil)
 	routine := s.routine(agent, "Load the orders of {{day}}", "day", "2030-01-01")
 	fire := func() string {
-		return s.api("POST /routines/"+routine+"/run", object{"source": "api", "variables": object{"day": "2030-01-08"}}).Get("linkedIssueId").Str
+		return s.api("POST /routines/"+routine+"/run", object{"source": "api", "variables": object{"day": "2030-01-08"}}).
+			Get("linkedIssueId").
+			Str
 	}
 	first := fire()
 	s.settles(agent, first, "done", 1)
@@ -116,8 +119,13 @@ func (s server) awaitsSubtask() {
 	resume := s.path("resume-subtask")
 	s.must(syscall.Mkfifo(resume, 0o644))
 	helper := s.hire(shell(`cat "$PAPERCLIP_TASK_FILE" `+resume, once))
-	result := fmt.Sprintf(`{"summary":"Delegated.","subtasks":[{"title":"Check the totals","description":"Of the EU.","assigneeAgentId":%q}]}`, helper)
-	agent := s.hire(shell(`if [ "$PAPERCLIP_WAKE_REASON" = issue_assigned ]; then cat; else echo Went on.; fi`, once, object{"stdin": result}))
+	result := fmt.Sprintf(
+		`{"summary":"Delegated.","subtasks":[{"title":"Check the totals","description":"Of the EU.","assigneeAgentId":%q}]}`,
+		helper)
+	agent := s.hire(
+		shell(`if [ "$PAPERCLIP_WAKE_REASON" = issue_assigned ]; then cat; else echo Went on.; fi`, once,
+			object{"stdin": result}),
+	)
 	issue := s.assign(agent, "Close the month")
 	s.settles(agent, issue, "blocked", 1)
 	s.must(os.WriteFile(resume, nil, 0))
@@ -141,7 +149,8 @@ func (s server) skipsComment() {
 }
 
 func (s server) answersOnce() {
-	asker := s.hire(shell(`if [ "$PAPERCLIP_ANSWER" ]; then echo "Got $PAPERCLIP_ANSWER."; else cat; fi`, once, object{"stdin": yesOnly}))
+	asker := s.hire(
+		shell(`if [ "$PAPERCLIP_ANSWER" ]; then echo "Got $PAPERCLIP_ANSWER."; else cat; fi`, once, object{"stdin": yesOnly}))
 	waiting := s.assign(asker, "Wait for an answer")
 	s.settles(asker, waiting, "in_review", 1)
 	s.api("POST /issues/"+waiting+"/comments", object{"body": "I will look at it tomorrow."})
@@ -154,8 +163,10 @@ func (s server) answersOnce() {
 }
 
 func (s server) skipsTimer() {
-	agent := s.hireAs("Timed", shell("echo ran", once), object{"heartbeat": object{"enabled": true, "intervalSec": 1, "skipTimerWhenNoActionableWork": false}})
-	s.want(s.nthRun(agent, 1), members{"status": "succeeded", "invocationSource": "timer", "resultJson.skipped": "true", "resultJson.stdout": ""})
+	agent := s.hireAs("Timed", shell("echo ran", once),
+		object{"heartbeat": object{"enabled": true, "intervalSec": 1, "skipTimerWhenNoActionableWork": false}})
+	s.want(s.nthRun(agent, 1),
+		members{"status": "succeeded", "invocationSource": "timer", "resultJson.skipped": "true", "resultJson.stdout": ""})
 	s.api("POST /agents/"+agent+"/pause", nil)
 
 	s.want(s.run(shell("echo ran", once)), members{"resultJson.skipped": "true"})
@@ -163,7 +174,10 @@ func (s server) skipsTimer() {
 }
 
 func (s server) attachesAfterFailure() {
-	agent := s.hire(shell(`printf 'PAR1\0' > rows.parquet; echo bad row > load.log; exit 1`, object{"attachments": "rows.*\n*.log", "cwd": s.mkdir("jobs/attach")}))
+	agent := s.hire(
+		shell(`printf 'PAR1\0' > rows.parquet; echo bad row > load.log; exit 1`,
+			object{"attachments": "rows.*\n*.log", "cwd": s.mkdir("jobs/attach")}),
+	)
 	issue := s.assign(agent, "Leave the evidence")
 	s.want(s.nthRun(agent, 1), members{"status": "failed", "resultJson.adapterWarnings": ""})
 	s.want(s.api("GET /issues/"+issue+"/attachments", nil), members{
@@ -180,12 +194,15 @@ func (s server) postsAnySummary() {
 
 func (s server) setsStatus() {
 	for _, status := range []string{"done", "in_review", "blocked"} {
-		agent := s.hire(reports(`{"summary":"So it stands.","taskStatus":"`+status+`"}`, object{"closeIssueOnSuccess": status != "done"}))
+		agent := s.hire(
+			reports(`{"summary":"So it stands.","taskStatus":"`+status+`"}`, object{"closeIssueOnSuccess": status != "done"}))
 		issue := s.assign(agent, "End as "+status)
 		s.want(s.nthRun(agent, 1), members{"resultJson.adapterWarnings": ""})
 		s.settles(agent, issue, status, 1)
 		if status == "blocked" {
-			s.api("POST /issues/"+issue+"/interactions/"+s.api("GET /issues/"+issue+"/interactions", nil).Get("0.id").Str+"/accept", object{})
+			s.api(
+				"POST /issues/"+issue+"/interactions/"+s.api("GET /issues/"+issue+"/interactions", nil).Get("0.id").Str+"/accept",
+				object{})
 			s.want(s.nthRun(agent, 2), members{"status": "succeeded"})
 		}
 	}
@@ -197,9 +214,11 @@ e = os.environ
 headers = {"Authorization": "Bearer " + e["PAPERCLIP_API_KEY"], "X-Paperclip-Run-Id": e["PAPERCLIP_RUN_ID"], "Content-Type": "application/json"}
 r.urlopen(r.Request(f"{e['PAPERCLIP_API_URL']}/api/issues/{e['PAPERCLIP_TASK_ID']}{sys.argv[2]}", sys.argv[3].encode(), headers, method=sys.argv[1]))`
 	calling := func(args ...string) string {
-		return s.hire(object{"command": "python3", "args": append([]string{"-c", script}, args...), "closeIssueOnSuccess": true})
+		return s.hire(
+			object{"command": "python3", "args": append([]string{"-c", script}, args...), "closeIssueOnSuccess": true})
 	}
-	agent := calling("POST", "/interactions", `{"kind":"request_confirmation","payload":{"version":1,"prompt":"Approve the load?"}}`)
+	agent := calling("POST", "/interactions",
+		`{"kind":"request_confirmation","payload":{"version":1,"prompt":"Approve the load?"}}`)
 	issue := s.assign(agent, "Ask for approval")
 	s.settles(agent, issue, "in_review", 1)
 	s.want(s.api("GET /issues/"+issue+"/interactions", nil), members{"0.status": "pending"})
@@ -210,10 +229,17 @@ r.urlopen(r.Request(f"{e['PAPERCLIP_API_URL']}/api/issues/{e['PAPERCLIP_TASK_ID'
 
 func (s server) passesToReviewer(survives bool) {
 	dir := s.mkdir(fmt.Sprint("jobs/review-", survives))
-	agent := s.hire(shell("echo ran >> count; echo Ready for review.", object{"closeIssueOnSuccess": true, "cwd": dir, "surviveRestart": survives, "timeoutSec": 600}))
+	agent := s.hire(
+		shell("echo ran >> count; echo Ready for review.",
+			object{"closeIssueOnSuccess": true, "cwd": dir, "surviveRestart": survives, "timeoutSec": 600}),
+	)
 	issue := s.api("POST /companies/:company/issues", object{
-		"title": fmt.Sprint("Load with a review, surviving: ", survives), "status": "todo", "assigneeAgentId": agent,
-		"executionPolicy": object{"stages": []object{{"type": "review", "participants": []object{{"type": "user", "userId": s.user}}}}},
+		"title":           fmt.Sprint("Load with a review, surviving: ", survives),
+		"status":          "todo",
+		"assigneeAgentId": agent,
+		"executionPolicy": object{
+			"stages": []object{{"type": "review", "participants": []object{{"type": "user", "userId": s.user}}}},
+		},
 	}).Get("id").Str
 	s.want(s.nthRun(agent, 1), members{"status": "succeeded"})
 	s.settles(agent, issue, "in_review", 1)
@@ -228,7 +254,8 @@ func (s server) withholdsGitVariables() {
 	const line = `echo ${GH_TOKEN+gh} ${PAPERCLIP_GIT_TOKEN+git} ${SSH_AUTH_SOCK+ssh}`
 	s.want(s.run(shell(line)), members{"resultJson.stdout": "gh git ssh\n"})
 	s.want(s.run(shell(line, object{"inheritEnv": false})), members{"resultJson.stdout": "\n"})
-	s.want(s.run(shell(line, object{"inheritEnv": false, "env": object{"SSH_AUTH_SOCK": serverGitValue}})), members{"resultJson.stdout": "ssh\n"})
+	s.want(s.run(shell(line, object{"inheritEnv": false, "env": object{"SSH_AUTH_SOCK": serverGitValue}})),
+		members{"resultJson.stdout": "ssh\n"})
 }
 
 func (s server) refusesRemoteEnvironment() {
@@ -239,9 +266,14 @@ func (s server) refusesRemoteEnvironment() {
 
 func (s server) runRemotely() gjson.Result {
 	// Paperclip prepares the environment through ssh first. This one runs its command here, and dials nothing.
-	s.must(os.WriteFile(filepath.Join(s.mkdir("bin"), "ssh"), []byte("#!/bin/sh\nfor last; do :; done\nexec sh -c \"$last\"\n"), 0o755))
+	s.must(
+		os.WriteFile(filepath.Join(s.mkdir("bin"), "ssh"), []byte("#!/bin/sh\nfor last; do :; done\nexec sh -c \"$last\"\n"),
+			0o755),
+	)
 	environment := s.api("POST /companies/:company/environments", object{
-		"name": "Remote " + s.Name(), "driver": "ssh", "config": object{"host": "127.0.0.1", "username": "job", "remoteWorkspacePath": s.mkdir("remote")},
+		"name":   "Remote " + s.Name(),
+		"driver": "ssh",
+		"config": object{"host": "127.0.0.1", "username": "job", "remoteWorkspacePath": s.mkdir("remote")},
 	}).Get("id").Str
 	s.api("PATCH /instance/settings", object{"defaultEnvironmentId": environment})
 	defer s.api("PATCH /instance/settings", object{"defaultEnvironmentId": nil})

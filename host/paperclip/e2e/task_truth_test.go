@@ -34,8 +34,13 @@ func (s server) closesByDefault() {
 	s.settles(agent, issue, "done", 1)
 	s.comments(issue, `Wrote C:\new\report.`)
 
-	agent = s.hire(shell(`curl -fsS -H "Authorization: Bearer $PAPERCLIP_API_KEY" -H "X-Paperclip-Run-Id: $PAPERCLIP_RUN_ID" --json '{"body":"Half way."}' \
-		-o /dev/null "$PAPERCLIP_API_URL/api/issues/$PAPERCLIP_TASK_ID/comments"; printf '%s\n' 'More in C:\next.'`, object{"runOn": "task"}))
+	agent = s.hire(
+		shell(
+			`curl -fsS -H "Authorization: Bearer $PAPERCLIP_API_KEY" -H "X-Paperclip-Run-Id: $PAPERCLIP_RUN_ID" --json '{"body":"Half way."}' \
+		-o /dev/null "$PAPERCLIP_API_URL/api/issues/$PAPERCLIP_TASK_ID/comments"; printf '%s\n' 'More in C:\next.'`,
+			object{"runOn": "task"},
+		),
+	)
 	issue = s.assign(agent, "Report by itself")
 	s.comments(issue, "Half way.", "More in C:\\\u2060next.")
 	s.nthRun(agent, 1)
@@ -46,7 +51,8 @@ func (s server) closesByDefault() {
 
 func (s server) joinsWithEverySummary() {
 	helper := s.hire(shell(`echo "Did $PAPERCLIP_TASK_TITLE, as $PAPERCLIP_WAKE_REASON."`))
-	agent := s.delegating(object{"title": "North", "assigneeAgentId": helper}, object{"title": "South", "assigneeAgentId": helper})
+	agent := s.delegating(object{"title": "North", "assigneeAgentId": helper},
+		object{"title": "South", "assigneeAgentId": helper})
 	issue := s.assign(agent, "Join two")
 	s.settles(agent, issue, "done", 2)
 	s.comments(issue, "Joined.\nDid North\nDid South")
@@ -54,7 +60,8 @@ func (s server) joinsWithEverySummary() {
 }
 
 func (s server) startsManySubtasksTogether() {
-	helper := s.hireAs("One at a time", shell(`echo "Did it, as $PAPERCLIP_WAKE_REASON."`), object{"heartbeat": object{"maxConcurrentRuns": 2}})
+	helper := s.hireAs("One at a time", shell(`echo "Did it, as $PAPERCLIP_WAKE_REASON."`),
+		object{"heartbeat": object{"maxConcurrentRuns": 2}})
 	var subtasks []object
 	for i := range 26 {
 		subtasks = append(subtasks, object{"title": fmt.Sprint("Part ", i), "assigneeAgentId": helper})
@@ -72,14 +79,18 @@ func (s server) startsManySubtasksTogether() {
 // startsNoneOfManySubtasks has Paperclip refuse the last of a large set, which is for the agent that made the parent.
 func (s server) startsNoneOfManySubtasks() {
 	dir := s.mkdir("jobs/none-of-many")
-	helper, top := s.hireAs("Idle", shell("touch ran", object{"cwd": dir}), object{"heartbeat": object{"maxConcurrentRuns": 2}}), s.delegating()
-	subtasks := append(slices.Repeat([]object{{"title": "Part", "assigneeAgentId": helper}}, 16), object{"title": "Back up", "assigneeAgentId": top})
-	result, _ := json.Marshal(object{"subtasks": []object{{"title": "Split it", "assigneeAgentId": s.delegating(subtasks...)}}})
+	helper, top := s.hireAs("Idle", shell("touch ran", object{"cwd": dir}),
+		object{"heartbeat": object{"maxConcurrentRuns": 2}}), s.delegating()
+	subtasks := append(slices.Repeat([]object{{"title": "Part", "assigneeAgentId": helper}}, 16),
+		object{"title": "Back up", "assigneeAgentId": top})
+	result, _ := json.Marshal(
+		object{"subtasks": []object{{"title": "Split it", "assigneeAgentId": s.delegating(subtasks...)}}})
 	s.api("PATCH /agents/"+top, object{"adapterConfig": reports(string(result))})
 	issue := s.assign(top, "Delegate in a circle")
 	s.comments(issue, "Could not create sub-task 17 (Back up)")
 	parent := s.children(issue).Get("0.id").Str
-	testbed.Until(s, "the sub-tasks to be cancelled", func() bool { return s.children(parent).Get(`#(status=="cancelled")#|#`).Int() == 16 })
+	testbed.Until(s, "the sub-tasks to be cancelled",
+		func() bool { return s.children(parent).Get(`#(status=="cancelled")#|#`).Int() == 16 })
 	if _, err := os.Stat(dir + "/ran"); err == nil {
 		s.Error("a sub-task was started")
 	}
@@ -87,7 +98,8 @@ func (s server) startsNoneOfManySubtasks() {
 
 func (s server) makesAllSubtasksOrNone() {
 	helper := s.hire(shell("true"))
-	agent := s.delegating(object{"title": "Fine", "assigneeAgentId": helper}, object{"title": "Orphan", "assigneeAgentId": "00000000-0000-4000-8000-000000000000"})
+	agent := s.delegating(object{"title": "Fine", "assigneeAgentId": helper},
+		object{"title": "Orphan", "assigneeAgentId": "00000000-0000-4000-8000-000000000000"})
 	issue := s.assign(agent, "Delegate to nobody")
 	s.want(s.nthRun(agent, 1), members{"errorCode": "delivery_failed"})
 	s.settles(agent, issue, "blocked", 1)
@@ -101,7 +113,8 @@ func (s server) waitsForStuckSubtasks() {
 	issue := s.assign(agent, "Wait for the stuck")
 	s.comments(issue, "have no assignee", " failed.\n\nProcess exited with code 1: No such table.")
 	s.settles(agent, issue, "blocked", 2)
-	doomed, unassigned := s.children(issue).Get(`#(title=="Doomed").id`).Str, s.children(issue).Get(`#(title=="Nobody's").id`).Str
+	doomed, unassigned := s.children(issue).Get(`#(title=="Doomed").id`).Str,
+		s.children(issue).Get(`#(title=="Nobody's").id`).Str
 	s.settles(helper, doomed, "blocked", 1)
 	s.want(s.api("GET /issues/"+unassigned, nil), members{"status": "todo", "assigneeAgentId": ""})
 
@@ -129,8 +142,12 @@ func (s server) endsEndlessDelegation() {
 func (s server) reviews() {
 	author, reviewer := s.hire(shell("echo Written.")), s.hire(shell("echo Looks right."))
 	issue := s.api("POST /companies/:company/issues", object{
-		"title": "Have it reviewed", "status": "todo", "assigneeAgentId": author,
-		"executionPolicy": object{"stages": []object{{"type": "review", "participants": []object{{"type": "agent", "agentId": reviewer}}}}},
+		"title":           "Have it reviewed",
+		"status":          "todo",
+		"assigneeAgentId": author,
+		"executionPolicy": object{
+			"stages": []object{{"type": "review", "participants": []object{{"type": "agent", "agentId": reviewer}}}},
+		},
 	}).Get("id").Str
 	s.want(s.nthRun(reviewer, 1), members{"status": "succeeded"})
 	s.settles(reviewer, issue, "done", 1)
@@ -161,7 +178,10 @@ func (s server) failsAfterItsLastRetry() {
 // finishesForADeadHost holds a delivery at its first upload, and kills the host there.
 func (s server) finishesForADeadHost(between *proxy) {
 	dir := s.mkdir("jobs/dead-host")
-	agent := s.hire(shell(awaitGo+`; echo rows > report.txt; echo '{"summary":"Loaded.","costUsd":0.07,"attachments":["report.txt"]}'`, object{"cwd": dir}))
+	agent := s.hire(
+		shell(awaitGo+`; echo rows > report.txt; echo '{"summary":"Loaded.","costUsd":0.07,"attachments":["report.txt"]}'`,
+			object{"cwd": dir}),
+	)
 	issue := s.assign(agent, "Outlive the host")
 	between.holds.Store(issue, func(*http.Request) {
 		for _, pid := range s.helpers("serve") {
@@ -180,7 +200,8 @@ func (s server) stopsADelivery(binaries string, between *proxy) {
 	dir := s.mkdir("jobs/stopped-delivery")
 	agent := s.hire(shell(awaitGo+"; echo rows > report.txt", object{"cwd": dir, "attachments": "report.txt"}))
 	issue := s.assign(agent, "Be stopped while uploading")
-	between.holds.Store(issue, func(r *http.Request) { _, _ = s.cli(binaries, "stop", r.Header.Get("X-Paperclip-Run-Id")) })
+	between.holds.Store(issue,
+		func(r *http.Request) { _, _ = s.cli(binaries, "stop", r.Header.Get("X-Paperclip-Run-Id")) })
 	s.must(os.WriteFile(dir+"/go", nil, 0o644))
 	s.want(s.nthRun(agent, 1), members{"errorCode": "delivery_failed"})
 	s.reaches(issue, "blocked")
@@ -196,7 +217,9 @@ func (s server) joinsAfterAMergedWake(between *proxy) {
 	finish := sync.OnceFunc(func() {
 		_, _ = s.try("PATCH /issues/"+child, object{"status": "done"})
 		testbed.Until(s, "the wake to be merged", func() bool {
-			return s.api("GET /companies/:company/heartbeat-runs?agentId="+agent, nil).Get("0.contextSnapshot.wakeReason").Str == "issue_children_completed"
+			return s.api("GET /companies/:company/heartbeat-runs?agentId="+agent, nil).
+				Get("0.contextSnapshot.wakeReason").
+				Str == "issue_children_completed"
 		})
 	})
 	between.onCall.Store(new(func(r *http.Request) {

@@ -54,23 +54,28 @@ func (s server) exampleConfig(name string) object {
 func (s server) routine(agent, title, variable, fallback string) string {
 	s.Helper()
 	return s.api("POST /companies/:company/routines", object{
-		"title": title, "assigneeAgentId": agent, "variables": []object{{"name": variable, "type": "text", "defaultValue": fallback}},
+		"title":           title,
+		"assigneeAgentId": agent,
+		"variables":       []object{{"name": variable, "type": "text", "defaultValue": fallback}},
 	}).Get("id").Str
 }
 
 // answer chooses for the task's only question. Without a choice it types.
 func (s server) answer(issue, choice string) {
 	s.Helper()
-	questions, reply := "/issues/"+issue+"/interactions", object{"questionId": "question", "optionIds": strings.Fields(choice)}
+	questions, reply := "/issues/"+issue+"/interactions",
+		object{"questionId": "question", "optionIds": strings.Fields(choice)}
 	if choice == "" {
 		reply["otherText"] = "North $HOME"
 	}
-	s.api("POST "+questions+"/"+s.api("GET "+questions, nil).Get("0.id").Str+"/respond", object{"answers": []object{reply}})
+	s.api("POST "+questions+"/"+s.api("GET "+questions, nil).Get("0.id").Str+"/respond",
+		object{"answers": []object{reply}})
 }
 
 func (s server) reaches(issue, status string) {
 	s.Helper()
-	testbed.Until(s, "the task to be "+status, func() bool { return s.api("GET /issues/"+issue, nil).Get("status").Str == status })
+	testbed.Until(s, "the task to be "+status,
+		func() bool { return s.api("GET /issues/"+issue, nil).Get("status").Str == status })
 }
 
 // settles waits until the task has the status and its agent has nothing left to do, after exactly that many runs.
@@ -80,7 +85,13 @@ func (s server) settles(agent, issue, status string, runs int) {
 	var now string
 	defer func() {
 		if s.Failed() {
-			s.Logf("the task is %s, after the runs %s", now, all.Get("#.[status,contextSnapshot.wakeReason,contextSnapshot.source,invocationSource,createdAt,startedAt,finishedAt,error]"))
+			s.Logf(
+				"the task is %s, after the runs %s",
+				now,
+				all.Get(
+					"#.[status,contextSnapshot.wakeReason,contextSnapshot.source,invocationSource,createdAt,startedAt,finishedAt,error]",
+				),
+			)
 		}
 	}()
 	testbed.Until(s, "the task to be "+status, func() bool {
@@ -120,7 +131,9 @@ func (s server) seesOnTaskPage(issue, screenshot string, texts ...string) {
 	identifier := s.api("GET /issues/"+issue, nil).Get("identifier").Str
 	prefix, _, _ := strings.Cut(identifier, "-")
 	file, _ := filepath.Abs("../../../dist/screenshots/" + screenshot)
-	args := append([]string{"task-page.test.mjs", s.url + "/" + prefix + "/issues/" + identifier, s.cookie, file}, texts...)
+	args := append(
+		[]string{"task-page.test.mjs", s.url + "/" + prefix + "/issues/" + identifier, s.cookie, file},
+		texts...)
 	if output, err := exec.Command("node", args...).CombinedOutput(); err != nil {
 		s.Errorf("%v\n%s", err, output)
 	}

@@ -140,13 +140,14 @@ func (k kit) execute(onOutput func(spawned shared.Spawned, cancel func()), confi
 	var spawned shared.Spawned
 	r := result{t: k.T}
 	var err error
-	r.Result, err = served.Adapter("process").Execute(ctx, shared.Request{Config: config, BaseDir: k.work}, func(event shared.Event) {
-		spawned = *cmp.Or(event.Spawned, &spawned)
-		if len(event.Stdout) > 0 && r.out == "" && onOutput != nil {
-			onOutput(spawned, cancel)
-		}
-		r.out += strings.ReplaceAll(string(event.Stdout), "\r\n", "\n")
-	})
+	r.Result, err = served.Adapter("process").
+		Execute(ctx, shared.Request{Config: config, BaseDir: k.work}, func(event shared.Event) {
+			spawned = *cmp.Or(event.Spawned, &spawned)
+			if len(event.Stdout) > 0 && r.out == "" && onOutput != nil {
+				onOutput(spawned, cancel)
+			}
+			r.out += strings.ReplaceAll(string(event.Stdout), "\r\n", "\n")
+		})
 	if err != nil {
 		k.Fatal(err)
 	}
@@ -165,7 +166,8 @@ func (r result) prints(want string) result {
 
 func (r result) gives(code shared.ErrorCode, mentions ...string) result {
 	r.t.Helper()
-	if r.ErrorCode != code || slices.ContainsFunc(mentions, func(part string) bool { return !strings.Contains(r.ErrorMessage, part) }) {
+	if r.ErrorCode != code ||
+		slices.ContainsFunc(mentions, func(part string) bool { return !strings.Contains(r.ErrorMessage, part) }) {
 		r.t.Errorf("the result is %q (%s), want %q with %q", r.ErrorCode, r.ErrorMessage, code, mentions)
 	}
 	return r

@@ -33,7 +33,8 @@ func TestRunsAndStops(t *testing.T) {
 	k.run(acting("exit", "3")).gives(shared.CodeExitNonzero, "code 3")
 	k.run(acting("exit", "0xC0000005")).gives(shared.CodeExitNonzero, "code 0xC0000005")
 	k.run(acting("hold"), object{"timeoutSec": 0.5, "graceSec": 0.5}).gives(shared.CodeTimeout)
-	r := k.execute(func(_ shared.Spawned, cancel func()) { cancel() }, acting("daemon"), object{"graceSec": 0.5}).gives(shared.CodeCancelled)
+	r := k.execute(func(_ shared.Spawned, cancel func()) { cancel() }, acting("daemon"), object{"graceSec": 0.5}).
+		gives(shared.CodeCancelled)
 	if r.out == "" || isAlive(r.out) {
 		t.Errorf("the grandchild %q is left", r.out)
 	}
@@ -41,12 +42,16 @@ func TestRunsAndStops(t *testing.T) {
 }
 
 func TestArgumentsKeepTheirBackslashes(t *testing.T) {
-	newKit(t).run(object{"command": self, "args": `act echo C:\data\in.csv "\\server\my share" 'a\b' "say \"hi\""`}).prints(`C:\data\in.csv|\\server\my share|a\b|say "hi"`)
+	newKit(
+		t).run(object{"command": self, "args": `act echo C:\data\in.csv "\\server\my share" 'a\b' "say \"hi\""`}).
+		prints(`C:\data\in.csv|\\server\my share|a\b|say "hi"`)
 }
 
 func TestBasicVariablesPass(t *testing.T) {
 	t.Setenv("OTHER", "set")
-	newKit(t).run(acting("getenv", "TEMP", "USERPROFILE", "APPDATA", "PATHEXT", "WINDIR", "OTHER"), object{"inheritEnv": false}).prints("true true true true true false ")
+	newKit(
+		t).run(acting("getenv", "TEMP", "USERPROFILE", "APPDATA", "PATHEXT", "WINDIR", "OTHER"), object{"inheritEnv": false}).
+		prints("true true true true true false ")
 }
 
 func TestBatchFiles(t *testing.T) {
@@ -87,7 +92,10 @@ func TestInstallAndSwap(t *testing.T) {
 		t.Fatal(err)
 	}
 	serves("1.0.0")
-	if output, err := exec.Command(filepath.Join(filepath.Dir(self), "adapter-host.exe"), "--dir", t.TempDir(), "run", "--", self, "act", "echo", "hello").Output(); string(output) != "hello" {
+	if output, err := exec.Command(filepath.Join(filepath.Dir(self), "adapter-host.exe"), "--dir", t.TempDir(), "run", "--", self, "act", "echo", "hello").
+		Output(); string(
+		output,
+	) != "hello" {
 		t.Errorf("adapter-host run gave %q, %v", output, err)
 	}
 }

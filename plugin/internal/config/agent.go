@@ -23,19 +23,28 @@ func billingKeys() table[Config] {
 		}
 	}
 	prices := members(table[Config]{
-		price("input", "Input price", "required in `prices`", "For a million input tokens that were not cached.", func(p *spec.Prices) **float64 { return &p.Input }),
-		price("cachedInput", "Cached input price", "`prices.input`", "For a million cached ones.", func(p *spec.Prices) **float64 { return &p.CachedInput }),
-		price("output", "Output price", "required in `prices`", "For a million output tokens.", func(p *spec.Prices) **float64 { return &p.Output }),
+		price("input", "Input price", "required in `prices`", "For a million input tokens that were not cached.",
+			func(p *spec.Prices) **float64 { return &p.Input }),
+		price("cachedInput", "Cached input price", "`prices.input`", "For a million cached ones.",
+			func(p *spec.Prices) **float64 { return &p.CachedInput }),
+		price("output", "Output price", "required in `prices`", "For a million output tokens.",
+			func(p *spec.Prices) **float64 { return &p.Output }),
 	})
 	return slices.Concat(table[Config]{{
 		name: "prices", fallback: "none",
 		doc:   "What tokens cost, where the command reports them without a cost.",
 		value: prices.object("prices", `an object such as {"input": 3, "cachedInput": 0.3, "output": 15}`),
-	}}, prices, table[Config]{{
-		name: "billingType", fallback: "what the run reports", label: "Billing type", input: "text",
-		doc:   "How the tokens are paid for, such as `api` or `subscription`. Paperclip books no cost for a subscription.",
-		value: into(func(c *Config) *string { return &c.BillingType }, choiceType("one of Paperclip's", spec.BillingTypes...)),
-	}})
+	}}, prices, table[Config]{
+		{
+			name:     "billingType",
+			fallback: "what the run reports",
+			label:    "Billing type",
+			input:    "text",
+			doc:      "How the tokens are paid for, such as `api` or `subscription`. Paperclip books no cost for a subscription.",
+			value: into(func(c *Config) *string { return &c.BillingType },
+				choiceType("one of Paperclip's", spec.BillingTypes...)),
+		},
+	})
 }
 
 func dollars(key string, value gjson.Result) (*float64, error) {
@@ -65,7 +74,8 @@ type AgentFiles struct {
 type Skill struct{ Name, Source string }
 
 func readAgentFiles(keys map[string]gjson.Result) (e AgentFiles) {
-	e.InstructionsFile, e.InstructionsRoot = strings.TrimSpace(keys["instructionsFilePath"].Str), strings.TrimSpace(keys["instructionsRootPath"].Str)
+	e.InstructionsFile, e.InstructionsRoot = strings.TrimSpace(keys["instructionsFilePath"].Str),
+		strings.TrimSpace(keys["instructionsRootPath"].Str)
 	if entry := keys["instructionsEntryFile"].Str; e.InstructionsFile == "" && e.InstructionsRoot != "" {
 		e.InstructionsFile = e.InstructionsRoot + "/" + cmp.Or(entry, "AGENTS.md")
 	}

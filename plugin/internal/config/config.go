@@ -91,7 +91,8 @@ type Placement struct {
 	FilesFrom string
 }
 
-// Parse reads as much of the configuration as it can, so that a caller can report every fault and still learn the secrets.
+// Parse reads as much of the configuration as it can, so that a caller can report every fault and still learn the
+// secrets.
 func Parse(document []byte) (Config, fault.Findings) {
 	config := Config{Grace: defaultGrace, CaptureBytes: defaultCaptureBytes}
 	var findings fault.Findings
@@ -131,7 +132,8 @@ func Parse(document []byte) (Config, fault.Findings) {
 	refuse(cmp.Or(config.splitCommandLine(), checkPrices(config.Prices)))
 	task, err := agentconfig.ReadTask(document)
 	refuse(err)
-	config.Timeout, config.SurviveRestart, config.HasInputs, config.HasState = task.Timeout, task.SurviveRestart, task.Inputs != nil, task.HasState
+	config.Timeout, config.SurviveRestart, config.HasInputs, config.HasState = task.Timeout, task.SurviveRestart,
+		task.Inputs != nil, task.HasState
 	if config.SandboxOff && config.Sandbox != nil {
 		config.Sandbox = nil
 		findings.Warn("sandbox is false, so the sandbox.* keys do nothing.")
@@ -150,7 +152,9 @@ func (c *Config) splitCommandLine() error {
 		return nil
 	}
 	if operator := shellOperator(c.commandLine); operator != "" {
-		return fmt.Errorf(`commandLine has %s, which only a shell understands; set "shell": true, or put it in quotes to pass it as text`, operator)
+		return fmt.Errorf(
+			`commandLine has %s, which only a shell understands; set "shell": true, or put it in quotes to pass it as text`,
+			operator)
 	}
 	split, err := words("commandLine", gjson.Result{Type: gjson.String, Str: c.commandLine})
 	if len(split) > 0 {

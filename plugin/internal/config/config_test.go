@@ -24,7 +24,8 @@ func FuzzParse(f *testing.F) {
 		if strings.TrimSpace(string(document)) != "" && !json.Valid(document) {
 			t.Fatal("invalid JSON was accepted")
 		}
-		if min(c.Timeout, c.Grace, c.IdleTimeout, c.Timeout+c.Grace) < 0 || c.CaptureBytes < 0 || c.CaptureBytes > maxCaptureBytes {
+		if min(c.Timeout, c.Grace, c.IdleTimeout, c.Timeout+c.Grace) < 0 || c.CaptureBytes < 0 ||
+			c.CaptureBytes > maxCaptureBytes {
 			t.Fatalf("a value is out of range: %+v", c)
 		}
 		passed := c.Command + c.Cwd + strings.Join(c.Args, "") + strings.Join(c.ExtraArgs, "")

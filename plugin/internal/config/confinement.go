@@ -65,39 +65,62 @@ type PathList struct {
 
 // PathLists returns them all.
 func (s Sandbox) PathLists() []PathList {
-	return []PathList{{"sandbox.read", s.Read}, {"sandbox.write", s.Write}, {"sandbox.home", []string{s.Home}}, {"sandbox.deny", s.Deny}, {"sandbox.readOnly", s.ReadOnly}}
+	return []PathList{
+		{"sandbox.read", s.Read},
+		{"sandbox.write", s.Write},
+		{"sandbox.home", []string{s.Home}},
+		{"sandbox.deny", s.Deny},
+		{"sandbox.readOnly", s.ReadOnly},
+	}
 }
 
 func confinementKeys() table[Config] {
-	sandbox := members(table[Config]{{
-		name: "sandbox.read", fallback: "none", label: "Sandbox: also readable", input: "textarea",
-		doc:   "Further paths to read and execute. As text, one on each line.",
-		value: into(func(c *Config) *[]string { return &c.sandbox().Read }, pathsType),
-	}, {
-		name: "sandbox.write", fallback: "none", label: "Sandbox: also writable", input: "textarea",
-		doc:   "Further paths to write; a missing one is created as a directory. As text, one on each line.",
-		value: into(func(c *Config) *[]string { return &c.sandbox().Write }, pathsType),
-	}, {
-		name: "sandbox.readOnly", fallback: "none", label: "Sandbox: never writable", input: "textarea",
-		doc:   "Paths that cannot be changed or moved, even inside a writable one. As text, one on each line.",
-		value: into(func(c *Config) *[]string { return &c.sandbox().ReadOnly }, pathsType),
-	}, {
-		name: "sandbox.deny", fallback: "none", label: "Sandbox: hidden", input: "textarea",
-		doc:   "Paths that cannot be read, even inside a granted one. As text, one on each line.",
-		value: into(func(c *Config) *[]string { return &c.sandbox().Deny }, pathsType),
-	}, {
-		name: "sandbox.home", fallback: "none", label: "Sandbox: lasting home", input: "text",
-		doc:   "A directory that is the command's `HOME`, and lasts from run to run. Without it, `HOME` starts empty each time.",
-		value: into(func(c *Config) *string { return &c.sandbox().Home }, pathType),
-	}, {
-		name: "sandbox.network", fallback: "`[\"*\"]`", label: "Sandbox: network", input: "text",
-		doc:   "`all`, `none`, or where to connect by TCP besides Paperclip's API, such as `db.example.com:5432, *.example.org:443, 22`. `*` is any other machine.",
-		value: into(func(c *Config) **Network { return &c.sandbox().Network }, networkType),
-	}, {
-		name: "sandbox.secrets", fallback: "none", label: "Sandbox: keys that the command never holds", input: "textarea",
-		doc:   "Variables that hold only a stand-in. The real value is added to requests to their origins, which are allowed. As text, `API_KEY https://api.example.com` on each line.",
-		value: into(func(c *Config) *Secrets { return &c.sandbox().Secrets }, secretsType),
-	}})
+	sandbox := members(table[Config]{
+		{
+			name: "sandbox.read", fallback: "none", label: "Sandbox: also readable", input: "textarea",
+			doc:   "Further paths to read and execute. As text, one on each line.",
+			value: into(func(c *Config) *[]string { return &c.sandbox().Read }, pathsType),
+		},
+		{
+			name: "sandbox.write", fallback: "none", label: "Sandbox: also writable", input: "textarea",
+			doc:   "Further paths to write; a missing one is created as a directory. As text, one on each line.",
+			value: into(func(c *Config) *[]string { return &c.sandbox().Write }, pathsType),
+		},
+		{
+			name: "sandbox.readOnly", fallback: "none", label: "Sandbox: never writable", input: "textarea",
+			doc:   "Paths that cannot be changed or moved, even inside a writable one. As text, one on each line.",
+			value: into(func(c *Config) *[]string { return &c.sandbox().ReadOnly }, pathsType),
+		},
+		{
+			name: "sandbox.deny", fallback: "none", label: "Sandbox: hidden", input: "textarea",
+			doc:   "Paths that cannot be read, even inside a granted one. As text, one on each line.",
+			value: into(func(c *Config) *[]string { return &c.sandbox().Deny }, pathsType),
+		},
+		{
+			name:     "sandbox.home",
+			fallback: "none",
+			label:    "Sandbox: lasting home",
+			input:    "text",
+			doc:      "A directory that is the command's `HOME`, and lasts from run to run. Without it, `HOME` starts empty each time.",
+			value:    into(func(c *Config) *string { return &c.sandbox().Home }, pathType),
+		},
+		{
+			name:     "sandbox.network",
+			fallback: "`[\"*\"]`",
+			label:    "Sandbox: network",
+			input:    "text",
+			doc:      "`all`, `none`, or where to connect by TCP besides Paperclip's API, such as `db.example.com:5432, *.example.org:443, 22`. `*` is any other machine.",
+			value:    into(func(c *Config) **Network { return &c.sandbox().Network }, networkType),
+		},
+		{
+			name:     "sandbox.secrets",
+			fallback: "none",
+			label:    "Sandbox: keys that the command never holds",
+			input:    "textarea",
+			doc:      "Variables that hold only a stand-in. The real value is added to requests to their origins, which are allowed. As text, `API_KEY https://api.example.com` on each line.",
+			value:    into(func(c *Config) *Secrets { return &c.sandbox().Secrets }, secretsType),
+		},
+	})
 	sandboxObject := sandbox.object("sandbox", `true, false or an object such as {"network": "none"}`)
 	limits := members(table[Config]{
 		limit(spec.MemoryMB, "Memory limit (MB)", "Resident memory of all the run's processes together."),
@@ -107,33 +130,48 @@ func confinementKeys() table[Config] {
 		limit(spec.FileSizeMB, "", "The size of any one file that the run writes."),
 		limit(spec.OutputMB, "", "Standard output and standard error together."),
 	})
-	return slices.Concat(table[Config]{{
-		name: "sandbox", fallback: "`false`", label: "Sandbox", input: "toggle",
-		doc: "Let the command read only system directories, and write only `cwd` and its own temporary files.",
-		value: binding[Config]{"boolean or object", eitherOf(booleanType.schema, sandboxObject.schema), func(c *Config, key string, value gjson.Result) error {
-			on, err := boolean(key, value)
-			c.SandboxOff = err == nil && !on
-			if !c.SandboxOff {
-				c.sandbox()
-			}
-			if err != nil {
-				return sandboxObject.read(c, key, value)
-			}
-			return nil
-		}},
-	}}, sandbox, table[Config]{{
+	return slices.Concat(table[Config]{
+		{
+			name:     "sandbox",
+			fallback: "`false`",
+			label:    "Sandbox",
+			input:    "toggle",
+			doc:      "Let the command read only system directories, and write only `cwd` and its own temporary files.",
+			value: binding[Config]{
+				"boolean or object",
+				eitherOf(booleanType.schema, sandboxObject.schema),
+				func(c *Config, key string, value gjson.Result) error {
+					on, err := boolean(key, value)
+					c.SandboxOff = err == nil && !on
+					if !c.SandboxOff {
+						c.sandbox()
+					}
+					if err != nil {
+						return sandboxObject.read(c, key, value)
+					}
+					return nil
+				},
+			},
+		},
+	}, sandbox, table[Config]{{
 		name: "limits", fallback: "none",
 		doc:   "Resource limits. A run that passes one ends with `limit_exceeded`.",
 		value: limits.object("limits", `an object such as {"memoryMB": 512}`),
-	}}, limits, table[Config]{{
-		name: "user", fallback: "the plugin's",
-		doc:   "Run as this user. The plugin must run as root.",
-		value: into(func(c *Config) *string { return &c.User }, userType),
-	}, {
-		name: "apiAccess", fallback: "`\"tasks\"`", label: "API access when confined", input: "text",
-		doc:   "What a command with `sandbox`, `user` or `target` may do in Paperclip: `tasks` is reading and work on tasks, and `full` also lets it change how agents run.",
-		value: into(func(c *Config) *APIAccess { return &c.APIAccess }, apiAccessType),
-	}})
+	}}, limits, table[Config]{
+		{
+			name: "user", fallback: "the plugin's",
+			doc:   "Run as this user. The plugin must run as root.",
+			value: into(func(c *Config) *string { return &c.User }, userType),
+		},
+		{
+			name:     "apiAccess",
+			fallback: "`\"tasks\"`",
+			label:    "API access when confined",
+			input:    "text",
+			doc:      "What a command with `sandbox`, `user` or `target` may do in Paperclip: `tasks` is reading and work on tasks, and `full` also lets it change how agents run.",
+			value:    into(func(c *Config) *APIAccess { return &c.APIAccess }, apiAccessType),
+		},
+	})
 }
 
 func (c *Config) sandbox() *Sandbox {
@@ -143,7 +181,8 @@ func (c *Config) sandbox() *Sandbox {
 	return c.Sandbox
 }
 
-// expectsConfinement recognises a near miss of sandbox, and the keys with which Paperclip's other adapters confine a run.
+// expectsConfinement recognises a near miss of sandbox, and the keys with which Paperclip's other adapters confine a
+// run.
 func expectsConfinement(key string, value gjson.Result) bool {
 	const longestCompared = 16
 	if isBlank(value) || value.String() == "false" || value.Raw == "[]" {
@@ -153,6 +192,7 @@ func expectsConfinement(key string, value gjson.Result) bool {
 	for _, prefix := range []string{"use", "enable", "is", "run", "in", "_", "-"} {
 		name = strings.TrimPrefix(name, prefix)
 	}
-	return strings.HasPrefix(name, "sandbox") || levenshtein.Distance(name[:min(len(name), longestCompared)], "sandbox", nil) <= 2 ||
+	return strings.HasPrefix(name, "sandbox") ||
+		levenshtein.Distance(name[:min(len(name), longestCompared)], "sandbox", nil) <= 2 ||
 		slices.Contains([]string{"filesystemScope", "networkScope", "networkAllowlist"}, key)
 }

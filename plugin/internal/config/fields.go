@@ -23,7 +23,9 @@ func members(keys table[Config]) table[Config] {
 		keys[i].value.read = func(c *Config, path string, value gjson.Result) error {
 			if slices.Contains(c.membersSet, k.name) {
 				group, member, _ := strings.Cut(k.name, ".")
-				return fmt.Errorf(`%s is set twice, as "%[1]s" and as "%s" inside %s; keep one (Paperclip's form shows only the first)`, k.name, member, group)
+				return fmt.Errorf(
+					`%s is set twice, as "%[1]s" and as "%s" inside %s; keep one (Paperclip's form shows only the first)`, k.name,
+					member, group)
 			}
 			c.membersSet = append(c.membersSet, k.name)
 			return k.value.read(c, path, value)
@@ -37,27 +39,36 @@ var commandKeys = table[Config]{
 		name: "commandLine", fallback: "none", label: "Command line", input: "textarea",
 		doc:   "The program and its arguments in one, split as `args` is unless `shell` is set. Set this or `command`.",
 		value: into(func(c *Config) *string { return &c.commandLine }, textType),
-	}, {
+	},
+	{
 		name: "command", fallback: "required without `commandLine`", label: "Command", input: "text",
 		doc:   "The program to run, looked up with the run's own `PATH` and `cwd`.",
 		value: into(func(c *Config) *string { return &c.Command }, textType),
-	}, {
+	},
+	{
 		name: "args", fallback: "none", label: "Arguments", input: "textarea",
 		doc:   "Passed literally. A string is split into shell words: quotes group, and nothing is expanded.",
 		value: into(func(c *Config) *[]string { return &c.Args }, wordsType),
-	}, {
+	},
+	{
 		name: "extraArgs", fallback: "none",
 		doc:   "Appended to `args`. Paperclip's form writes this key.",
 		value: into(func(c *Config) *[]string { return &c.ExtraArgs }, wordsType),
-	}, {
-		name: "shell", fallback: "`false`", label: "Run as a shell line", input: "toggle",
-		doc:   "Run `command` as a line of `sh`, with the arguments as its `$1`, `$2` and so on. Or name `bash`, or on Windows `pwsh` or `cmd`.",
-		value: into(func(c *Config) *Shell { return &c.Shell }, shellType),
-	}, {
+	},
+	{
+		name:     "shell",
+		fallback: "`false`",
+		label:    "Run as a shell line",
+		input:    "toggle",
+		doc:      "Run `command` as a line of `sh`, with the arguments as its `$1`, `$2` and so on. Or name `bash`, or on Windows `pwsh` or `cmd`.",
+		value:    into(func(c *Config) *Shell { return &c.Shell }, shellType),
+	},
+	{
 		name: "cwd", fallback: "the base directory", label: "Working directory", input: "text",
 		doc:   "Created if missing. A relative path starts at Paperclip's workspace, or at the config file's folder.",
 		value: into(func(c *Config) *string { return &c.Cwd }, textType),
-	}, {
+	},
+	{
 		name: "env", fallback: "none",
 		doc: "Variables to set. A value is a string, number, boolean, `plain` object or `secret_ref` object.",
 		value: binding[Config]{"object", envSchema, func(c *Config, key string, value gjson.Result) error {
@@ -66,35 +77,50 @@ var commandKeys = table[Config]{
 			c.Env = env
 			return err
 		}},
-	}, {
-		name: "inheritEnv", fallback: "`true`, unless confined",
-		doc:   "Which of the host's variables pass: all, only the basic ones, or those and the listed names and globs. With `sandbox` or `user`, the default is the basic ones and those that name a path which the command can read.",
-		value: into(func(c *Config) **Inheritance { return &c.Inherit }, inheritanceType),
-	}, {
+	},
+	{
+		name:     "inheritEnv",
+		fallback: "`true`, unless confined",
+		doc:      "Which of the host's variables pass: all, only the basic ones, or those and the listed names and globs. With `sandbox` or `user`, the default is the basic ones and those that name a path which the command can read.",
+		value:    into(func(c *Config) **Inheritance { return &c.Inherit }, inheritanceType),
+	},
+	{
 		name: "stdin", fallback: "the null device", label: "Standard input", input: "textarea",
 		doc:   "Text for the command to read.",
 		value: into(func(c *Config) *string { return &c.Stdin }, anyTextType),
-	}, {
-		name: "tty", fallback: "`false`", label: "Run on a terminal", input: "toggle",
-		doc:   "Give the command a pseudo-terminal, for a program that buffers its output or will not run without one. Not on Windows.",
-		value: into(func(c *Config) *bool { return &c.TTY }, booleanType),
-	}, {
+	},
+	{
+		name:     "tty",
+		fallback: "`false`",
+		label:    "Run on a terminal",
+		input:    "toggle",
+		doc:      "Give the command a pseudo-terminal, for a program that buffers its output or will not run without one. Not on Windows.",
+		value:    into(func(c *Config) *bool { return &c.TTY }, booleanType),
+	},
+	{
 		name: "graceSec", fallback: "15", label: "Grace period (sec)", input: "number",
 		doc:   "The time between the stop signal and SIGKILL. 0 kills at once.",
 		value: into(func(c *Config) *time.Duration { return &c.Grace }, secondsType),
-	}, {
-		name: "stopSignal", fallback: "`\"SIGTERM\"`", label: "Stop signal", input: "text",
-		doc:   "What a timeout or a cancel sends first: `SIGTERM`, `SIGINT`, `SIGHUP`, `SIGQUIT`, `SIGUSR1` or `SIGUSR2`. Windows always sends Ctrl-Break.",
-		value: into(func(c *Config) *string { return &c.StopSignal }, signalType),
-	}, {
+	},
+	{
+		name:     "stopSignal",
+		fallback: "`\"SIGTERM\"`",
+		label:    "Stop signal",
+		input:    "text",
+		doc:      "What a timeout or a cancel sends first: `SIGTERM`, `SIGINT`, `SIGHUP`, `SIGQUIT`, `SIGUSR1` or `SIGUSR2`. Windows always sends Ctrl-Break.",
+		value:    into(func(c *Config) *string { return &c.StopSignal }, signalType),
+	},
+	{
 		name: "idleTimeoutSec", fallback: "0", label: "Idle timeout (sec)", input: "number",
 		doc:   "Stop the run after this long without output. 0 means never.",
 		value: into(func(c *Config) *time.Duration { return &c.IdleTimeout }, secondsType),
-	}, {
+	},
+	{
 		name: "captureBytes", fallback: "24576",
 		doc:   "How much of the end of each stream the result keeps. The log is always whole.",
 		value: into(func(c *Config) *int { return &c.CaptureBytes }, wholeType(0, maxCaptureBytes)),
-	}, {
+	},
+	{
 		name: "resultFrom", fallback: "`\"auto\"`",
 		doc:   "With `file`, only the result file counts, and no JSON on stdout is taken for a result.",
 		value: into(func(c *Config) *string { return &c.resultFrom }, choiceType("`\"auto\"` or `\"file\"`", "auto", "file")),

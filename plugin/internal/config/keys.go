@@ -59,7 +59,9 @@ func (t table[T]) names() []string {
 
 // read takes an object whose keys must all be known, because a misspelt one would silently confine less. path names the
 // object, and is empty for a whole file. read returns the keys that have a value.
-func (t table[T]) read(target *T, path string, object gjson.Result, isAbsent func(gjson.Result) bool) (set []string, err error) {
+func (t table[T]) read(
+	target *T, path string, object gjson.Result, isAbsent func(gjson.Result) bool,
+) (set []string, err error) {
 	prefix, names := strings.TrimPrefix(path+".", "."), t.names()
 	for i := range names {
 		names[i] = strings.TrimPrefix(names[i], prefix)
@@ -70,7 +72,9 @@ func (t table[T]) read(target *T, path string, object gjson.Result, isAbsent fun
 		switch {
 		case path == "" && typed.Str == "$schema":
 		case name == "":
-			return nil, fmt.Errorf("%s has the %w; it takes %s", cmp.Or(path, "it"), unknownKey(typed.Str, names), strings.Join(names, ", "))
+			return nil,
+				fmt.Errorf("%s has the %w; it takes %s", cmp.Or(path, "it"), unknownKey(typed.Str, names),
+					strings.Join(names, ", "))
 		case seen[name]:
 			return nil, fmt.Errorf("%s is set twice; keep one", prefix+name)
 		case !isAbsent(value):
@@ -86,13 +90,17 @@ func (t table[T]) read(target *T, path string, object gjson.Result, isAbsent fun
 
 // object binds the table to a key whose value is an object. wanted completes "it must be ...".
 func (t table[T]) object(name, wanted string) binding[T] {
-	return binding[T]{"object", objectOf(t.properties(name + ".")), func(target *T, path string, value gjson.Result) error {
-		if !value.IsObject() {
-			return wrong(path, value, wanted)
-		}
-		_, err := t.read(target, path, value, isBlank)
-		return err
-	}}
+	return binding[T]{
+		"object",
+		objectOf(t.properties(name + ".")),
+		func(target *T, path string, value gjson.Result) error {
+			if !value.IsObject() {
+				return wrong(path, value, wanted)
+			}
+			_, err := t.read(target, path, value, isBlank)
+			return err
+		},
+	}
 }
 
 // properties describes the keys for a schema, without the prefix in their names.

@@ -75,7 +75,11 @@ const maxOrigins = 100
 // Secrets has, for each variable that a command is not to hold, the origins that get its value.
 type Secrets map[string][]spec.Origin
 
-var secretsType = valueType[Secrets]{"object of origin lists", eitherOf(typeOf("object").with("additionalProperties", textsSchema), textSchema), secrets}
+var secretsType = valueType[Secrets]{
+	"object of origin lists",
+	eitherOf(typeOf("object").with("additionalProperties", textsSchema), textSchema),
+	secrets,
+}
 
 // secrets reads an object, or the text of a form with a variable and its origins on each line.
 func secrets(key string, value gjson.Result) (Secrets, error) {
@@ -93,7 +97,12 @@ func secrets(key string, value gjson.Result) (Secrets, error) {
 		return secrets(key, gjson.Parse(text))
 	case value.Type == gjson.String:
 		for line := range strings.Lines(text) {
-			if words := strings.FieldsFunc(line, func(r rune) bool { return strings.ContainsRune(" \t\r\n,=", r) }); len(words) > 0 {
+			if words := strings.FieldsFunc(
+				line,
+				func(r rune) bool { return strings.ContainsRune(" \t\r\n,=", r) },
+			); len(
+				words,
+			) > 0 {
 				entries = append(entries, append([]string{strings.TrimSuffix(words[0], ":")}, words[1:]...))
 			}
 		}
@@ -105,7 +114,10 @@ func secrets(key string, value gjson.Result) (Secrets, error) {
 	for i, entry := range entries {
 		name := entry[0]
 		if _, isRepeated := all[name]; isRepeated || name == "" || len(entry) == 1 {
-			return nil, fmt.Errorf("entry %d of %s must have a variable of its own, and at least one origin such as https://api.example.com", i+1, key)
+			return nil,
+				fmt.Errorf(
+					"entry %d of %s must have a variable of its own, and at least one origin such as https://api.example.com", i+1,
+					key)
 		}
 		for _, text := range entry[1:] {
 			origin, err := spec.ParseOrigin(strings.TrimSpace(text))

@@ -37,7 +37,8 @@ type Policy struct {
 	MaxConcurrentRuns int
 }
 
-// LoadPolicy reads the policy of an adapters directory afresh. A policy that is there but cannot be read refuses every run.
+// LoadPolicy reads the policy of an adapters directory afresh. A policy that is there but cannot be read refuses every
+// run.
 func LoadPolicy(dir string) (Policy, *fault.Fault) {
 	p := Policy{File: filepath.Join(dir, shared.PolicyFile)}
 	if _, err := os.Lstat(p.File); dir == "" || errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
@@ -47,8 +48,8 @@ func LoadPolicy(dir string) (Policy, *fault.Fault) {
 	return p.take(root, err)
 }
 
-// RemotePolicy returns the policy of another machine's, for a run of its own here. That has given the run its turn, and base is
-// the new directory that it has.
+// RemotePolicy returns the policy of another machine's, for a run of its own here. That has given the run its turn, and
+// base is the new directory that it has.
 func RemotePolicy(file string, document []byte, base string) (Policy, *fault.Fault) {
 	if file == "" {
 		return Policy{}, nil
@@ -68,8 +69,9 @@ func (p Policy) take(root gjson.Result, err error) (Policy, *fault.Fault) {
 		p.Keys, err = policyKeys.read(&p, "", root, func(value gjson.Result) bool { return value.Type == gjson.Null })
 	}
 	if err != nil {
-		return Policy{}, fault.New(shared.CodePolicyDenied, "The operator's policy %s cannot be used: %v.", p.File, fault.Cause(err)).
-			Remedy("No run starts until it is corrected or removed.")
+		return Policy{},
+			fault.New(shared.CodePolicyDenied, "The operator's policy %s cannot be used: %v.", p.File, fault.Cause(err)).
+				Remedy("No run starts until it is corrected or removed.")
 	}
 	return p, nil
 }
@@ -133,20 +135,30 @@ var policyKeys = table[Policy]{
 	{
 		name: "allowCommands", doc: "The absolute files, directories or globs that a command must be among.",
 		value: into(func(p *Policy) *[]string { return &p.allowCommands }, absolutePathsType),
-	}, {
+	},
+	{
 		name: "allowCwd", doc: "The absolute directories or globs that `cwd` must be in.",
 		value: into(func(p *Policy) *[]string { return &p.allowCwd }, absolutePathsType),
-	}, {
-		name: "allowTargets", doc: "The targets that a run may go to, with `local` for this machine.",
-		value: into(func(p *Policy) *[]string { return &p.allowTargets }, valueType[[]string]{schema: listOf(textSchema), parse: list}),
-	}, {
+	},
+	{
+		name: "allowTargets",
+		doc:  "The targets that a run may go to, with `local` for this machine.",
+		value: into(func(p *Policy) *[]string { return &p.allowTargets },
+			valueType[[]string]{schema: listOf(textSchema), parse: list}),
+	},
+	{
 		name: "maxConcurrentRuns", doc: "Further runs wait.",
 		value: into(func(p *Policy) *int { return &p.MaxConcurrentRuns }, wholeType(1, math.MaxInt32)),
-	}, {
+	},
+	{
 		name: "maxTimeoutSec", doc: "The longest `timeoutSec`, and that of a config without one.",
 		value: into(func(p *Policy) *time.Duration { return &p.maxTimeout }, secondsType),
 	},
-	asInConfig("sandbox"), asInConfig("limits"), asInConfig("user"), asInConfig("inheritEnv"), asInConfig("apiAccess"),
+	asInConfig("sandbox"),
+	asInConfig("limits"),
+	asInConfig("user"),
+	asInConfig("inheritEnv"),
+	asInConfig("apiAccess"),
 }
 
 // asInConfig returns a key that a policy reads as a config does.

@@ -14,12 +14,54 @@ import (
 
 // loaderVariables make an allowed program load code of the config's choosing.
 var loaderVariables = []string{
-	"LD_*", "DYLD_*", "GCONV_PATH", "GLIBC_TUNABLES", "LOCPATH", "OPENSSL_CONF", "OPENSSL_ENGINES", "OPENSSL_MODULES",
-	"ENV", "BASH_ENV", "BASH_FUNC_*", "BASHOPTS", "SHELLOPTS", "PS4", "IFS", "CDPATH", "ZDOTDIR", "HOME", "XDG_CONFIG_HOME",
-	"PYTHONPATH", "PYTHONHOME", "PYTHONSTARTUP", "PYTHONUSERBASE", "PYTHONWARNINGS", "PYTHONINSPECT", "PYTHONBREAKPOINT",
-	"PYTHONPYCACHEPREFIX", "PYTHONPLATLIBDIR", "PYTHONEXECUTABLE", "NODE_OPTIONS", "NODE_PATH", "BUN_OPTIONS",
-	"PERL5*", "PERLLIB", "RUBYOPT", "RUBYLIB", "GEM_HOME", "GEM_PATH", "PHPRC", "PHP_INI_SCAN_DIR", "LUA_*", "TCLLIBPATH",
-	"JAVA_TOOL_OPTIONS", "_JAVA_OPTIONS", "JDK_JAVA_OPTIONS", "CLASSPATH", "DOTNET_STARTUP_HOOKS", "GIT_EXEC_PATH",
+	"LD_*",
+	"DYLD_*",
+	"GCONV_PATH",
+	"GLIBC_TUNABLES",
+	"LOCPATH",
+	"OPENSSL_CONF",
+	"OPENSSL_ENGINES",
+	"OPENSSL_MODULES",
+	"ENV",
+	"BASH_ENV",
+	"BASH_FUNC_*",
+	"BASHOPTS",
+	"SHELLOPTS",
+	"PS4",
+	"IFS",
+	"CDPATH",
+	"ZDOTDIR",
+	"HOME",
+	"XDG_CONFIG_HOME",
+	"PYTHONPATH",
+	"PYTHONHOME",
+	"PYTHONSTARTUP",
+	"PYTHONUSERBASE",
+	"PYTHONWARNINGS",
+	"PYTHONINSPECT",
+	"PYTHONBREAKPOINT",
+	"PYTHONPYCACHEPREFIX",
+	"PYTHONPLATLIBDIR",
+	"PYTHONEXECUTABLE",
+	"NODE_OPTIONS",
+	"NODE_PATH",
+	"BUN_OPTIONS",
+	"PERL5*",
+	"PERLLIB",
+	"RUBYOPT",
+	"RUBYLIB",
+	"GEM_HOME",
+	"GEM_PATH",
+	"PHPRC",
+	"PHP_INI_SCAN_DIR",
+	"LUA_*",
+	"TCLLIBPATH",
+	"JAVA_TOOL_OPTIONS",
+	"_JAVA_OPTIONS",
+	"JDK_JAVA_OPTIONS",
+	"CLASSPATH",
+	"DOTNET_STARTUP_HOOKS",
+	"GIT_EXEC_PATH",
 }
 
 // ListsCommands reports whether only some commands may run.
@@ -103,7 +145,9 @@ func (p Policy) CheckEnv(env map[string]string, trustedPath []string) *fault.Fau
 		return nil
 	}
 	for _, name := range slices.Sorted(maps.Keys(env)) {
-		if slices.ContainsFunc(loaderVariables, func(glob string) bool { matched, _ := path.Match(glob, name); return matched }) {
+		if slices.ContainsFunc(
+			loaderVariables, func(glob string) bool { matched, _ := path.Match(glob, name); return matched },
+		) {
 			return p.Deny("has allowCommands, so env may not set %s, which makes a program load other code", name)
 		}
 	}
@@ -144,7 +188,8 @@ func (p Policy) tightenClocks(c *Config) *fault.Fault {
 	maxGrace := max(p.maxTimeout, defaultGrace)
 	switch {
 	case c.Timeout > p.maxTimeout:
-		return p.Deny("allows a timeoutSec of at most %v (maxTimeoutSec), not %v", p.maxTimeout.Seconds(), c.Timeout.Seconds())
+		return p.Deny("allows a timeoutSec of at most %v (maxTimeoutSec), not %v", p.maxTimeout.Seconds(),
+			c.Timeout.Seconds())
 	case c.Grace > maxGrace:
 		return p.Deny("allows a graceSec of at most %v (maxTimeoutSec), not %v", maxGrace.Seconds(), c.Grace.Seconds())
 	}
@@ -180,7 +225,8 @@ func (p Policy) tightenSandbox(c *Config) *fault.Fault {
 	if c.Sandbox.Write == nil {
 		c.Sandbox.Write = p.Sandbox.Write
 	}
-	c.Sandbox.Deny, c.Sandbox.ReadOnly = slices.Concat(p.Sandbox.Deny, c.Sandbox.Deny), slices.Concat(p.Sandbox.ReadOnly, c.Sandbox.ReadOnly)
+	c.Sandbox.Deny, c.Sandbox.ReadOnly = slices.Concat(p.Sandbox.Deny, c.Sandbox.Deny),
+		slices.Concat(p.Sandbox.ReadOnly, c.Sandbox.ReadOnly)
 	if problem := p.tightenSecrets(c.Sandbox); problem != nil {
 		return problem
 	}
@@ -246,7 +292,9 @@ func (p Policy) tightenInheritance(c *Config) *fault.Fault {
 		return p.Deny(`limits inheritEnv to %q, and the config has "inheritEnv": true`, p.Inherit.Globs)
 	}
 	for _, asked := range c.Inherit.Globs {
-		if !slices.ContainsFunc(p.Inherit.Globs, func(glob string) bool { matched, _ := path.Match(glob, asked); return matched || glob == asked }) {
+		if !slices.ContainsFunc(
+			p.Inherit.Globs, func(glob string) bool { matched, _ := path.Match(glob, asked); return matched || glob == asked },
+		) {
 			return p.Deny("limits inheritEnv to %q, which leaves out %s", p.Inherit.Globs, asked)
 		}
 	}

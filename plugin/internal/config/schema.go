@@ -2,8 +2,8 @@ package config
 
 import "maps"
 
-// Node is a JSON Schema, for editors. It describes the plain spelling of a file. The parser takes more, such as a number
-// in quotes.
+// Node is a JSON Schema, for editors. It describes the plain spelling of a file. The parser takes more, such as a
+// number in quotes.
 type Node map[string]any
 
 func typeOf(types ...string) Node { return Node{"type": types} }
@@ -37,16 +37,22 @@ func Schemas() map[string]Node {
 	}
 	// A config file is bare, or holds its config in adapterConfig.
 	config := Node{"$ref": "#/definitions/config"}
-	target := objectOf(targetKeys.properties("")).with("oneOf", []Node{{"required": []string{"ssh"}}, {"required": []string{"kubernetes"}}})
+	target := objectOf(
+		targetKeys.properties("")).with("oneOf", []Node{{"required": []string{"ssh"}}, {"required": []string{"kubernetes"}}})
 	return map[string]Node{
 		"config": file("A process agent's config", Node{
-			"definitions": Node{"config": root(configKeys.properties("")).with("patternProperties", Node{"^(instructions|paperclip)": true})},
-			"if":          Node{"required": []string{"adapterConfig"}},
-			"then":        Node{"properties": Node{"adapterConfig": config}},
-			"else":        config,
+			"definitions": Node{
+				"config": root(configKeys.properties("")).with("patternProperties", Node{"^(instructions|paperclip)": true}),
+			},
+			"if":   Node{"required": []string{"adapterConfig"}},
+			"then": Node{"properties": Node{"adapterConfig": config}},
+			"else": config,
 		}),
 		"policy": file("The operator's policy.json", root(policyKeys.properties(""))),
-		"targets": file("The operator's targets.json",
-			root(map[string]Node{"version": {"const": formatVersion}, Local: {"not": true}}).with("additionalProperties", target)),
+		"targets": file(
+			"The operator's targets.json",
+			root(
+				map[string]Node{"version": {"const": formatVersion}, Local: {"not": true}}).with("additionalProperties", target),
+		),
 	}
 }

@@ -74,13 +74,18 @@ func TestSchemasTakeTheExamplesAndCatchMistakes(t *testing.T) {
 
 func TestFilesMayNameTheirSchema(t *testing.T) {
 	dir := t.TempDir()
-	if err := errors.Join(os.Chmod(dir, 0o755), os.WriteFile(dir+"/policy.json", []byte(`{"$schema": "x", "maxConcurrentRuns": 2}`), 0o644),
-		os.WriteFile(dir+"/targets.json", []byte(`{"$schema": "x", "a": {"ssh": {"destination": "b"}}}`), 0o644)); err != nil {
+	if err := errors.Join(
+		os.Chmod(dir, 0o755),
+		os.WriteFile(dir+"/policy.json", []byte(`{"$schema": "x", "maxConcurrentRuns": 2}`), 0o644),
+		os.WriteFile(dir+"/targets.json", []byte(`{"$schema": "x", "a": {"ssh": {"destination": "b"}}}`), 0o644),
+	); err != nil {
 		t.Fatal(err)
 	}
 	_, findings := config.Parse([]byte(`{"$schema": "x", "command": "true"}`))
 	p, ofPolicy := config.LoadPolicy(dir)
-	if _, ofTargets := config.FindTarget(dir, "a"); len(findings.Warnings) > 0 || ofPolicy != nil || p.MaxConcurrentRuns != 2 || ofTargets != nil {
+	if _, ofTargets := config.FindTarget(dir,
+		"a"); len(findings.Warnings) > 0 || ofPolicy != nil || p.MaxConcurrentRuns != 2 ||
+		ofTargets != nil {
 		t.Error(findings, p, ofPolicy, ofTargets)
 	}
 }

@@ -24,7 +24,8 @@ const (
 	defaultDisconnect = 5 * time.Minute
 )
 
-// Target is an entry of targets.json: another machine that a run can go to. It has SSH or Kubernetes. Equal targets can share a connection.
+// Target is an entry of targets.json: another machine that a run can go to. It has SSH or Kubernetes. Equal targets can
+// share a connection.
 type Target struct {
 	Name       string
 	SSH        SSH
@@ -127,13 +128,16 @@ var nameType = valueType[string]{"name", textSchema, func(key string, value gjso
 	return name, err
 }}
 
-var waitType = valueType[time.Duration]{schema: typeOf("number").with("minimum", 1), parse: func(key string, value gjson.Result) (time.Duration, error) {
-	wait, err := seconds(key, value)
-	if err == nil && wait < time.Second {
-		err = wrong(key, value, "at least 1")
-	}
-	return wait, err
-}}
+var waitType = valueType[time.Duration]{
+	schema: typeOf("number").with("minimum", 1),
+	parse: func(key string, value gjson.Result) (time.Duration, error) {
+		wait, err := seconds(key, value)
+		if err == nil && wait < time.Second {
+			err = wrong(key, value, "at least 1")
+		}
+		return wait, err
+	},
+}
 
 func targetText(name, doc string, field func(*Target) *string) key[Target] {
 	return key[Target]{name: name, doc: doc, value: into(field, nameType)}
@@ -141,9 +145,14 @@ func targetText(name, doc string, field func(*Target) *string) key[Target] {
 
 // commonTargetKeys are taken inside ssh and kubernetes too.
 var commonTargetKeys = table[Target]{
-	targetText("binary", "This release's plugin for the target's architecture.", func(t *Target) *string { return &t.Binary }),
+	targetText("binary", "This release's plugin for the target's architecture.",
+		func(t *Target) *string { return &t.Binary }),
 	targetText("dir", "A directory there that may hold programs.", func(t *Target) *string { return &t.Dir }),
-	{name: "disconnectSec", doc: "The longest outage that a run outlasts.", value: into(func(t *Target) *time.Duration { return &t.Disconnect }, waitType)},
+	{
+		name:  "disconnectSec",
+		doc:   "The longest outage that a run outlasts.",
+		value: into(func(t *Target) *time.Duration { return &t.Disconnect }, waitType),
+	},
 }
 
 var targetKeys = append(table[Target]{
@@ -151,15 +160,23 @@ var targetKeys = append(table[Target]{
 		targetText("destination", "What you would type after `ssh`.", func(t *Target) *string { return &t.SSH.Destination }),
 		targetText("configFile", "The config file of `ssh`.", func(t *Target) *string { return &t.SSH.ConfigFile }),
 		targetText("ssh", "The program.", func(t *Target) *string { return &t.SSH.Program })),
-	targetKind("kubernetes",
+	targetKind(
+		"kubernetes",
 		targetText("image", "The job's image.", func(t *Target) *string { return &t.Kubernetes.Image }),
-		targetText("helperImage", "An image with `sh`, for a job whose own has none.", func(t *Target) *string { return &t.Kubernetes.HelperImage }),
+		targetText("helperImage", "An image with `sh`, for a job whose own has none.",
+			func(t *Target) *string { return &t.Kubernetes.HelperImage }),
 		targetText("kubectl", "The program.", func(t *Target) *string { return &t.Kubernetes.Program }),
-		targetText("kubeconfig", "The config file of `kubectl`.", func(t *Target) *string { return &t.Kubernetes.Kubeconfig }),
+		targetText("kubeconfig", "The config file of `kubectl`.",
+			func(t *Target) *string { return &t.Kubernetes.Kubeconfig }),
 		targetText("context", "A context in that file.", func(t *Target) *string { return &t.Kubernetes.Context }),
 		targetText("namespace", "Where the Jobs are made.", func(t *Target) *string { return &t.Kubernetes.Namespace }),
-		key[Target]{name: "startSec", doc: "How long a pod may wait.", value: into(func(t *Target) *time.Duration { return &t.Kubernetes.Start }, waitType)},
-		podTemplateKey()),
+		key[Target]{
+			name:  "startSec",
+			doc:   "How long a pod may wait.",
+			value: into(func(t *Target) *time.Duration { return &t.Kubernetes.Start }, waitType),
+		},
+		podTemplateKey(),
+	),
 }, commonTargetKeys...)
 
 // targetKind returns the key for one way to reach a target.

@@ -102,7 +102,11 @@ func boolean(key string, value gjson.Result) (bool, error) {
 	return false, wrong(key, value, "true or false")
 }
 
-var shellType = valueType[Shell]{"boolean or name", eitherOf(booleanType.schema, enumOf(ShellSh, ShellBash, ShellPwsh, ShellCmd)), shell}
+var shellType = valueType[Shell]{
+	"boolean or name",
+	eitherOf(booleanType.schema, enumOf(ShellSh, ShellBash, ShellPwsh, ShellCmd)),
+	shell,
+}
 
 func shell(key string, value gjson.Result) (Shell, error) {
 	switch name := Shell(strings.ToLower(value.String())); name {
@@ -201,7 +205,8 @@ func words(key string, value gjson.Result) ([]string, error) {
 		split[i] = strings.ReplaceAll(split[i], "\x00", `\`)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s cannot be split into words (%s); close the quote, or use an array", key, strings.ToLower(err.Error()))
+		return nil,
+			fmt.Errorf("%s cannot be split into words (%s); close the quote, or use an array", key, strings.ToLower(err.Error()))
 	}
 	return split, nil
 }
@@ -210,14 +215,23 @@ var signalType = valueType[string]{"signal name", textSchema.with("examples", []
 
 func stopSignal(key string, value gjson.Result) (string, error) {
 	names := []string{"SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2"}
-	if name := "SIG" + strings.TrimPrefix(strings.ToUpper(strings.TrimSpace(value.Str)), "SIG"); slices.Contains(names, name) {
+	if name := "SIG" + strings.TrimPrefix(
+		strings.ToUpper(strings.TrimSpace(value.Str)),
+		"SIG",
+	); slices.Contains(
+		names, name,
+	) {
 		return name, nil
 	}
 	return "", wrong(key, value, "one of "+strings.Join(names, ", "))
 }
 
-var envSchema = typeOf("object").with("additionalProperties", eitherOf(scalarSchema,
-	typeOf("object").with("required", []string{"type"}).with("properties", map[string]Node{"type": enumOf("plain", "secret_ref"), "secretId": textSchema})))
+var envSchema = typeOf("object").with("additionalProperties", eitherOf(
+	scalarSchema,
+	typeOf(
+		"object").with("required", []string{"type"}).
+		with("properties", map[string]Node{"type": enumOf("plain", "secret_ref"), "secretId": textSchema}),
+))
 
 // variables reads env. Its errors never quote a value, which may be a secret.
 func variables(key string, value gjson.Result) (map[string]string, error) {
@@ -246,7 +260,8 @@ func variable(key string, binding gjson.Result) (string, error) {
 		case kind == "plain":
 			binding = binding.Get("value")
 		case strings.HasSuffix(kind, "secret_ref"):
-			return "", fmt.Errorf("%s is a %s that the host did not resolve; give the host its secret, or use a plain value", key, kind)
+			return "",
+				fmt.Errorf("%s is a %s that the host did not resolve; give the host its secret, or use a plain value", key, kind)
 		}
 	}
 	found := ""
@@ -260,7 +275,12 @@ func variable(key string, binding gjson.Result) (string, error) {
 	default:
 		return scalar(key, binding)
 	}
-	return "", fmt.Errorf(`%s is %s, but must be a string, number, boolean, {"type":"plain","value":...} or {"type":"secret_ref","secretId":...}`, key, found)
+	return "",
+		fmt.Errorf(
+			`%s is %s, but must be a string, number, boolean, {"type":"plain","value":...} or {"type":"secret_ref","secretId":...}`,
+			key,
+			found,
+		)
 }
 
 // Inheritance is which of the host's variables pass: all, or the basic ones and those that match a glob.

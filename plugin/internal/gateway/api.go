@@ -30,7 +30,16 @@ const maxBodyBytes = 10 << 20
 
 // passedHeaders leave out cookies, and all else by which a request could name another actor or method.
 var passedHeaders = []string{
-	"Accept", "Content-Type", "Range", "If-None-Match", "Prefer", "Idempotency-Key", "Last-Event-Id", "User-Agent", "Mcp-Session-Id", "Mcp-Protocol-Version",
+	"Accept",
+	"Content-Type",
+	"Range",
+	"If-None-Match",
+	"Prefer",
+	"Idempotency-Key",
+	"Last-Event-Id",
+	"User-Agent",
+	"Mcp-Session-Id",
+	"Mcp-Protocol-Version",
 }
 
 // admitted is a pass in use.
@@ -41,8 +50,8 @@ type admitted struct {
 	masker *mask.Masker
 }
 
-// API stands between confined commands and Paperclip's API, for all the runs of a plugin. A command holds only stand-ins
-// for its run's tokens, which are honoured here while the run lasts. The zero value is ready.
+// API stands between confined commands and Paperclip's API, for all the runs of a plugin. A command holds only
+// stand-ins for its run's tokens, which are honoured here while the run lasts. The zero value is ready.
 type API struct {
 	mu        sync.Mutex
 	server    *http.Server
@@ -71,7 +80,12 @@ func (g *API) Listen() error {
 	}
 	g.port = listener.Addr().(*net.TCPAddr).AddrPort().Port()
 	g.transport = &http.Transport{Proxy: proxyForOtherMachines, DisableCompression: true, IdleConnTimeout: 2 * time.Second}
-	g.server = &http.Server{Handler: g, ReadHeaderTimeout: time.Minute, IdleTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
+	g.server = &http.Server{
+		Handler:           g,
+		ReadHeaderTimeout: time.Minute,
+		IdleTimeout:       time.Minute,
+		ErrorLog:          log.New(io.Discard, "", 0),
+	}
 	go func(server *http.Server) { _ = server.Serve(listener) }(g.server)
 	return nil
 }
@@ -125,7 +139,8 @@ func (g *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	if !run.IsFull {
 		if err := judge(r); err != nil {
-			refuse(w, http.StatusForbidden, `A confined command may not make this request: %v. "apiAccess": "full" in the agent's config would let it.`, err)
+			refuse(w, http.StatusForbidden,
+				`A confined command may not make this request: %v. "apiAccess": "full" in the agent's config would let it.`, err)
 			return
 		}
 	}
@@ -183,7 +198,8 @@ func (a *admitted) rewrite(p *httputil.ProxyRequest, token string) {
 
 // hideTokens covers the answers that describe a run. A file's content passes as it is.
 func (a *admitted) hideTokens(response *http.Response) error {
-	if strings.Contains(response.Header.Get("Content-Type"), "json") && response.Header.Get("Content-Disposition") == "" && response.Request.Method != http.MethodHead {
+	if strings.Contains(response.Header.Get("Content-Type"), "json") && response.Header.Get("Content-Disposition") == "" &&
+		response.Request.Method != http.MethodHead {
 		stream := a.masker.Stream()
 		response.Body = filterBody(response.Body, func(piece []byte, isLast bool) []byte {
 			masked := bytes.Clone(stream.Next(piece))

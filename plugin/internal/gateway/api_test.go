@@ -30,7 +30,8 @@ func open(t *testing.T, isFull bool) (call func(request, body string, headers ..
 		t.Fatal(err)
 	}
 	address, _ := url.Parse(api.URL)
-	revoke = g.Admit(spec.APIAccess{API: address, RunID: "run-1", Tokens: map[string]string{standIn: realToken}, IsFull: isFull})
+	revoke = g.Admit(
+		spec.APIAccess{API: address, RunID: "run-1", Tokens: map[string]string{standIn: realToken}, IsFull: isFull})
 	return func(request, body string, headers ...string) (int, string) {
 		method, path, _ := strings.Cut(request, " ")
 		r, _ := http.NewRequest(method, fmt.Sprint("http://127.0.0.1:", port), strings.NewReader(body))
@@ -65,7 +66,8 @@ func TestWorkOnTasksPasses(t *testing.T) {
 		"POST /api/mcp/project-tools":                `{"method": "tools/call", "params": {"name": "create_task"}}`,
 		"POST /api/companies/c/issues/i/attachments": "",
 	} {
-		if status, answer := call(request, body); status != http.StatusOK || !strings.HasPrefix(answer, "true") || !strings.Contains(answer, body) {
+		if status, answer := call(request, body); status != http.StatusOK || !strings.HasPrefix(answer, "true") ||
+			!strings.Contains(answer, body) {
 			t.Errorf("%s: %d %s", request, status, answer)
 		}
 	}
@@ -95,7 +97,8 @@ func TestChangingHowAnAgentRunsIsRefused(t *testing.T) {
 		{"POST /api/mcp/project-tools", `[{"params": {"name": "create_project"}}]`},
 		{"POST /api/issues/i/comments", strings.Repeat("[", 100) + strings.Repeat("]", 100)},
 	} {
-		if status, answer := call(test[0], test[1]); status != http.StatusForbidden || !strings.Contains(answer, "apiAccess") {
+		if status, answer := call(test[0], test[1]); status != http.StatusForbidden ||
+			!strings.Contains(answer, "apiAccess") {
 			t.Errorf("%v: %d %s", test, status, answer)
 		}
 		if status, answer := full(test[0], test[1]); status != http.StatusOK {
@@ -106,8 +109,10 @@ func TestChangingHowAnAgentRunsIsRefused(t *testing.T) {
 
 func TestARequestIsAlwaysTheRunsOwn(t *testing.T) {
 	call, revoke := open(t, false)
-	_, answer := call("GET /api/agents/me", "", "Cookie: session=board", "X-Http-Method-Override: PATCH", "X-Paperclip-Run-Id: run-2")
-	if strings.Contains(answer, "board") || strings.Contains(answer, "PATCH") || !strings.Contains(answer, "run-1") || strings.Contains(answer, realToken) {
+	_, answer := call("GET /api/agents/me", "", "Cookie: session=board", "X-Http-Method-Override: PATCH",
+		"X-Paperclip-Run-Id: run-2")
+	if strings.Contains(answer, "board") || strings.Contains(answer, "PATCH") || !strings.Contains(answer, "run-1") ||
+		strings.Contains(answer, realToken) {
 		t.Errorf("got %s", answer)
 	}
 	for _, other := range []string{"", "Bearer " + realToken, "Basic " + standIn} {

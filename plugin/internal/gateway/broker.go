@@ -122,12 +122,15 @@ func withKey(k spec.Key, value string) string {
 }
 
 func (b *broker) hideInBody(response *http.Response) error {
-	if conn, isUpgraded := response.Body.(io.ReadWriteCloser); isUpgraded && response.StatusCode == http.StatusSwitchingProtocols {
+	if conn, isUpgraded := response.Body.(io.ReadWriteCloser); isUpgraded &&
+		response.StatusCode == http.StatusSwitchingProtocols {
 		b.echoes.header(response.Header)
 		response.Body = newWebSocket(conn, b.echoes)
 		return nil
 	}
-	if encoding := response.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" && response.ContentLength != 0 && response.Request.Method != http.MethodHead {
+	if encoding := response.Header.Get(
+		"Content-Encoding"); encoding != "" && encoding != "identity" && response.ContentLength != 0 &&
+		response.Request.Method != http.MethodHead {
 		return fmt.Errorf("its answer is packed as %.20q, in which an echo of the key could not be found", encoding)
 	}
 	response.Body = filterBody(response.Body, (&stream{echoes: b.echoes}).next)
@@ -156,8 +159,8 @@ type buffers struct{}
 func (buffers) Get() []byte  { return bufferPool.Get().(*[bufferBytes]byte)[:] }
 func (buffers) Put(b []byte) { bufferPool.Put((*[bufferBytes]byte)(b)) }
 
-// NewCertificate also returns the authority that the command is to trust, as PEM. That has signed nothing else, and its own
-// key is gone when this returns.
+// NewCertificate also returns the authority that the command is to trust, as PEM. That has signed nothing else, and its
+// own key is gone when this returns.
 func NewCertificate(origins []spec.Origin) (identity spec.Certificate, authority []byte, err error) {
 	rootKey, rootErr := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
@@ -183,7 +186,8 @@ func NewCertificate(origins []spec.Origin) (identity spec.Certificate, authority
 	signed, rootErr := x509.CreateCertificate(rand.Reader, root, root, rootKey.Public(), rootKey)
 	certificate, leafErr := x509.CreateCertificate(rand.Reader, leaf, root, key.Public(), rootKey)
 	encodedKey, err := x509.MarshalECPrivateKey(key)
-	return spec.Certificate{DER: certificate, Key: encodedKey}, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed}), errors.Join(rootErr, leafErr, err)
+	return spec.Certificate{DER: certificate, Key: encodedKey},
+		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed}), errors.Join(rootErr, leafErr, err)
 }
 
 func (b *broker) certificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {

@@ -65,7 +65,8 @@ func socketOf(conn *net.TCPConn, failure error) (socket int, err error) {
 	return socket, err
 }
 
-// connectToAny waits for no host: it goes on to the next address only when one fails at once. The command does the waiting.
+// connectToAny waits for no host: it goes on to the next address only when one fails at once. The command does the
+// waiting.
 func connectToAny(addresses []netip.AddrPort, isIPv6 bool) (socket int, first error) {
 	for _, to := range addresses {
 		family, address := unix.AF_INET6, unix.Sockaddr(&unix.SockaddrInet6{Addr: to.Addr().As16(), Port: int(to.Port())})
@@ -80,7 +81,9 @@ func connectToAny(addresses []netip.AddrPort, isIPv6 bool) (socket int, first er
 		if err = unix.Connect(socket, address); errors.Is(err, unix.EINPROGRESS) {
 			err = nil
 			// A reset after the handshake is for the command to meet.
-			if info, _ := unix.GetsockoptTCPInfo(socket, unix.IPPROTO_TCP, unix.TCP_INFO); info != nil && info.State == unix.BPF_TCP_CLOSE && info.Bytes_acked == 0 {
+			if info, _ := unix.GetsockoptTCPInfo(socket, unix.IPPROTO_TCP,
+				unix.TCP_INFO); info != nil && info.State == unix.BPF_TCP_CLOSE &&
+				info.Bytes_acked == 0 {
 				pending, _ := unix.GetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_ERROR)
 				err = cmp.Or(unix.Errno(pending), unix.ECONNREFUSED)
 			}

@@ -80,7 +80,12 @@ func (r *Relay) answer(query []byte, maxBytes int) []byte {
 		return nil
 	}
 	reply := dnsmessage.Message{
-		Header:    dnsmessage.Header{ID: header.ID, Response: true, RecursionDesired: header.RecursionDesired, RecursionAvailable: true},
+		Header: dnsmessage.Header{
+			ID:                 header.ID,
+			Response:           true,
+			RecursionDesired:   header.RecursionDesired,
+			RecursionAvailable: true,
+		},
 		Questions: []dnsmessage.Question{question},
 	}
 	records, err := r.records(spec.CanonicalHost(question.Name.String()), question.Type)
@@ -112,7 +117,9 @@ func (r *Relay) records(name string, kind dnsmessage.Type) ([]dnsmessage.Resourc
 	if name == "localhost" && kind == dnsmessage.TypeA {
 		return []dnsmessage.ResourceBody{&dnsmessage.AResource{A: spec.ResolverAddress.Addr().As4()}}, nil
 	}
-	if name != "localhost" && !r.isOrigin(name) && !slices.ContainsFunc(r.Allowed, func(e spec.Endpoint) bool { return e.Matches(name) }) && name != r.API.Host {
+	if name != "localhost" && !r.isOrigin(name) &&
+		!slices.ContainsFunc(r.Allowed, func(e spec.Endpoint) bool { return e.Matches(name) }) &&
+		name != r.API.Host {
 		r.note(&r.notes.Refused, name)
 		return nil, errUnknownName
 	}
@@ -120,7 +127,8 @@ func (r *Relay) records(name string, kind dnsmessage.Type) ([]dnsmessage.Resourc
 		return r.serviceRecords(name, kind)
 	}
 	var addresses []netip.Addr
-	if !r.isOrigin(name) && r.proxyFor(spec.Endpoint{Host: name, Port: httpsPort}, false) == nil && r.proxyFor(spec.Endpoint{Host: name, Port: httpPort}, false) == nil {
+	if !r.isOrigin(name) && r.proxyFor(spec.Endpoint{Host: name, Port: httpsPort}, false) == nil &&
+		r.proxyFor(spec.Endpoint{Host: name, Port: httpPort}, false) == nil {
 		var err error
 		if addresses, err = r.resolver.LookupNetIP(r.ctx, "ip", name); err != nil {
 			r.noteFailure(name, err)
@@ -148,7 +156,8 @@ func (r *Relay) serviceRecords(name string, kind dnsmessage.Type) (records []dns
 		var found []*net.SRV
 		_, found, err = r.resolver.LookupSRV(r.ctx, "", "", name)
 		for _, s := range found {
-			records = append(records, &dnsmessage.SRVResource{Priority: s.Priority, Weight: s.Weight, Port: s.Port, Target: wireName(s.Target)})
+			records = append(records,
+				&dnsmessage.SRVResource{Priority: s.Priority, Weight: s.Weight, Port: s.Port, Target: wireName(s.Target)})
 		}
 	case dnsmessage.TypeMX:
 		var found []*net.MX

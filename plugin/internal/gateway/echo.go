@@ -22,7 +22,14 @@ func echoesOf(keys []spec.Key) (all echoes) {
 	for _, key := range keys {
 		quoted, _ := json.Marshal(key.Value)
 		escaped := string(quoted[1 : len(quoted)-1])
-		spellings := []string{key.Value, url.QueryEscape(key.Value), url.PathEscape(key.Value), html.EscapeString(key.Value), escaped, strings.ReplaceAll(escaped, "/", `\/`)}
+		spellings := []string{
+			key.Value,
+			url.QueryEscape(key.Value),
+			url.PathEscape(key.Value),
+			html.EscapeString(key.Value),
+			escaped,
+			strings.ReplaceAll(escaped, "/", `\/`),
+		}
 		// Within longer text, as in Basic authentication, the key may start at any of base64's three offsets.
 		for offset := range 3 {
 			padded := append(make([]byte, offset), key.Value...)

@@ -36,7 +36,8 @@ func (n *names) learn(name string, addresses []netip.Addr) (answers []netip.Addr
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.byAddress == nil {
-		n.byAddress, n.standIns, n.ipv6, n.last = map[netip.Addr][]string{}, map[string]netip.Addr{}, map[string][]netip.Addr{}, standIns.Addr()
+		n.byAddress, n.standIns, n.ipv6, n.last = map[netip.Addr][]string{}, map[string]netip.Addr{},
+			map[string][]netip.Addr{}, standIns.Addr()
 	}
 	if n.count >= maxNames {
 		return nil

@@ -74,7 +74,8 @@ func (r *Relay) isOwnProxy(addresses []netip.AddrPort, own func() []netip.Addr) 
 func (r *Relay) throughProxy(way route) (*net.TCPConn, error) {
 	switch {
 	case way.proxy.Scheme != "http" && way.proxy.Scheme != "https":
-		return nil, fmt.Errorf("the machine's proxy is of the kind %s, and the sandbox can use only http and https", way.proxy.Scheme)
+		return nil,
+			fmt.Errorf("the machine's proxy is of the kind %s, and the sandbox can use only http and https", way.proxy.Scheme)
 	case way.target.Port == httpPort: // Proxies seldom allow a tunnel there.
 		return r.carry(func(inside *net.TCPConn, sent func()) {
 			defer sent()
@@ -113,10 +114,16 @@ func (r *Relay) throughProxy(way route) (*net.TCPConn, error) {
 }
 
 func openTunnel(conn net.Conn, way route) error {
-	request := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: way.target.String()}, Host: way.target.String(), Header: http.Header{}}
+	request := &http.Request{
+		Method: http.MethodConnect,
+		URL:    &url.URL{Opaque: way.target.String()},
+		Host:   way.target.String(),
+		Header: http.Header{},
+	}
 	if user := way.proxy.User; user != nil {
 		password, _ := user.Password()
-		request.Header.Set("Proxy-Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(user.Username()+":"+password)))
+		request.Header.Set("Proxy-Authorization",
+			"Basic "+base64.StdEncoding.EncodeToString([]byte(user.Username()+":"+password)))
 	}
 	err := request.Write(conn)
 	// A byte at a time, because what follows the answer is the command's to read.
@@ -167,7 +174,13 @@ func (r *Relay) forwardHTTP(inside net.Conn, way route) {
 	forward := &httputil.ReverseProxy{
 		Transport: transport, ErrorLog: quiet, FlushInterval: -1,
 		Rewrite: func(p *httputil.ProxyRequest) {
-			p.Out.URL, p.Out.Host = &url.URL{Scheme: "http", Host: host, Path: p.In.URL.Path, RawPath: p.In.URL.RawPath, RawQuery: p.In.URL.RawQuery}, host
+			p.Out.URL, p.Out.Host = &url.URL{
+				Scheme:   "http",
+				Host:     host,
+				Path:     p.In.URL.Path,
+				RawPath:  p.In.URL.RawPath,
+				RawQuery: p.In.URL.RawQuery,
+			}, host
 		},
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
 			r.noteFailure(way.target.String(), fmt.Errorf("the machine's proxy: %w", err))
@@ -175,7 +188,9 @@ func (r *Relay) forwardHTTP(inside net.Conn, way route) {
 		},
 	}
 	listener := newOneConnection(inside)
-	_ = (&http.Server{Handler: forward, ErrorLog: quiet, BaseContext: func(net.Listener) context.Context { return r.ctx }}).Serve(listener)
+	_ = (&http.Server{Handler: forward, ErrorLog: quiet, BaseContext: func(net.Listener) context.Context { return r.ctx }}).Serve(
+		listener,
+	)
 }
 
 // oneConnection is a listener that has itself to give, and ends when that is closed.

@@ -1,5 +1,5 @@
-// Package gateway is all that a confined command reaches outside: Paperclip's API through a proxy that limits its rights,
-// other hosts through the relay, and the origins of keys that it must not hold through the broker.
+// Package gateway is all that a confined command reaches outside: Paperclip's API through a proxy that limits its
+// rights, other hosts through the relay, and the origins of keys that it must not hold through the broker.
 package gateway
 
 import (
@@ -67,7 +67,8 @@ func NewRelay(rules spec.NetworkRules, user *process.User, keys *spec.Keyring) *
 	return r
 }
 
-// Close ends the relay once the run's processes are gone. It waits at most flush for a proxy to take what they had sent.
+// Close ends the relay once the run's processes are gone. It waits at most flush for a proxy to take what they had
+// sent.
 func (r *Relay) Close(flush time.Duration) spec.NetworkNotes {
 	deadline := time.AfterFunc(flush, r.cancel)
 	r.carrying.Wait()
@@ -97,7 +98,9 @@ func (r *Relay) note(list *[]string, text string) {
 
 // originAt finds the origin of a key among the hosts that an address may stand for.
 func (r *Relay) originAt(hosts []string, port uint16) *spec.Origin {
-	if at := slices.IndexFunc(r.origins, func(o spec.Origin) bool { return o.Port == port && slices.Contains(hosts, o.Host) }); at >= 0 {
+	if at := slices.IndexFunc(
+		r.origins, func(o spec.Origin) bool { return o.Port == port && slices.Contains(hosts, o.Host) },
+	); at >= 0 {
 		return &r.origins[at]
 	}
 	return nil

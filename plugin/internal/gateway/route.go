@@ -26,7 +26,8 @@ const lookupTimeout = 3 * time.Second
 // route is the way to an allowed host.
 type route struct {
 	target spec.Endpoint
-	// addresses are the very ones that were judged, so that a name cannot change in between. proxy, unless nil, is used instead.
+	// addresses are the very ones that were judged, so that a name cannot change in between. proxy, unless nil, is used
+	// instead.
 	addresses []netip.AddrPort
 	proxy     *url.URL
 	// origin, unless nil, has a key, and its connections end at the broker.
@@ -70,13 +71,15 @@ func (r *Relay) isAPIPort(port uint16) bool {
 }
 
 func (r *Relay) leadsToAPI(way route, own func() []netip.Addr) bool {
-	return slices.ContainsFunc(way.addresses, func(a netip.AddrPort) bool { return r.isAPIPort(a.Port()) && spec.IsThisMachine(a.Addr(), own()) })
+	return slices.ContainsFunc(way.addresses,
+		func(a netip.AddrPort) bool { return r.isAPIPort(a.Port()) && spec.IsThisMachine(a.Addr(), own()) })
 }
 
 func (r *Relay) routeTo(target spec.Endpoint, asked netip.Addr, own func() []netip.Addr) (route, error) {
 	found := route{target: target}
 	addresses, lookupErr := r.addressesOf(target.Host, asked)
-	isLocal := target.Bound != spec.Anywhere && slices.ContainsFunc(addresses, func(a netip.Addr) bool { return !target.Bound.Admits(a, own()) })
+	isLocal := target.Bound != spec.Anywhere &&
+		slices.ContainsFunc(addresses, func(a netip.Addr) bool { return !target.Bound.Admits(a, own()) })
 	found.proxy = r.proxyFor(target, lookupErr == nil)
 	if found.proxy != nil && !isLocal {
 		return found, nil

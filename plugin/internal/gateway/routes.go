@@ -37,13 +37,37 @@ var routes = sync.OnceValue(func() *regexp.Regexp {
 var plainPath = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(?:/[\w~:@-][\w.~:@-]*)+/?$`) })
 
 // privateParts are segments beneath the readable routes that lead to credentials, or to whole configs.
-var privateParts = []string{"secrets", "keys", "export", "exports", "tools", "oauth", "config-revisions", "configuration", "agent-configurations"}
+var privateParts = []string{
+	"secrets",
+	"keys",
+	"export",
+	"exports",
+	"tools",
+	"oauth",
+	"config-revisions",
+	"configuration",
+	"agent-configurations",
+}
 
-// runKeys, anywhere in a body, set how some agent runs: its config, its variables, or the commands that prepare its workspace.
+// runKeys, anywhere in a body, set how some agent runs: its config, its variables, or the commands that prepare its
+// workspace.
 var runKeys = []string{
-	"assigneeAdapterOverrides", "adapterConfig", "adapterType", "runtimeConfig", "harnessKind", "defaultEnvironmentId",
-	"executionWorkspaceSettings", "executionWorkspacePolicy", "executionWorkspaceId", "executionWorkspacePreference", "projectWorkspaceId",
-	"workspaceStrategy", "workspaceRuntime", "authorizationPolicy", "trustPreset", "reviewPreset",
+	"assigneeAdapterOverrides",
+	"adapterConfig",
+	"adapterType",
+	"runtimeConfig",
+	"harnessKind",
+	"defaultEnvironmentId",
+	"executionWorkspaceSettings",
+	"executionWorkspacePolicy",
+	"executionWorkspaceId",
+	"executionWorkspacePreference",
+	"projectWorkspaceId",
+	"workspaceStrategy",
+	"workspaceRuntime",
+	"authorizationPolicy",
+	"trustPreset",
+	"reviewPreset",
 }
 
 // projectTools are those of Paperclip's project server that pass. The other one creates a project with a workspace.
@@ -55,7 +79,8 @@ func judgeRoute(method, path string) error {
 		return errors.New("its path has an escape, a dot segment or an empty one")
 	}
 	path = strings.ToLower(strings.TrimSuffix(path, "/"))
-	isPrivate := !strings.HasPrefix(path, "/api/issues/") && slices.ContainsFunc(strings.Split(path, "/"), func(part string) bool { return slices.Contains(privateParts, part) })
+	isPrivate := !strings.HasPrefix(path, "/api/issues/") &&
+		slices.ContainsFunc(strings.Split(path, "/"), func(part string) bool { return slices.Contains(privateParts, part) })
 	if isPrivate || !routes().MatchString(strings.ToLower(method)+" "+path) {
 		return errors.New("it is not work on a task")
 	}
@@ -63,7 +88,8 @@ func judgeRoute(method, path string) error {
 }
 
 func isUpload(r *http.Request) bool {
-	return r.Method == http.MethodPost && strings.HasSuffix(strings.ToLower(strings.TrimSuffix(r.URL.Path, "/")), "/attachments")
+	return r.Method == http.MethodPost &&
+		strings.HasSuffix(strings.ToLower(strings.TrimSuffix(r.URL.Path, "/")), "/attachments")
 }
 
 // judgeBody takes valid JSON. It sees every spelling of a key, and each time that it is repeated.

@@ -27,7 +27,12 @@ type webSocket struct {
 }
 
 func newWebSocket(conn io.ReadWriteCloser, all echoes) *webSocket {
-	return &webSocket{WriteCloser: conn, from: bufio.NewReader(conn), stream: stream{echoes: all}, piece: make([]byte, bufferBytes)}
+	return &webSocket{
+		WriteCloser: conn,
+		from:        bufio.NewReader(conn),
+		stream:      stream{echoes: all},
+		piece:       make([]byte, bufferBytes),
+	}
 }
 
 func (w *webSocket) Read(p []byte) (n int, err error) {

@@ -79,7 +79,11 @@ func attach(release, session, outage, mode string) error {
 	}
 	conn, err := dial(session, 0)
 	if err != nil && mode == modeStart {
-		daemon := &exec.Cmd{Path: os.Args[0], Args: []string{os.Args[0], roleDaemon, session, outage}, SysProcAttr: &syscall.SysProcAttr{Setsid: true}}
+		daemon := &exec.Cmd{
+			Path:        os.Args[0],
+			Args:        []string{os.Args[0], roleDaemon, session, outage},
+			SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+		}
 		if err := process.StartCommand(daemon.Start); err != nil {
 			return fmt.Errorf("the adapter cannot be started there: %w", fault.Cause(err))
 		}

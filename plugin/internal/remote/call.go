@@ -58,7 +58,8 @@ func (c *Client) Execute(ctx context.Context, call Call, sink shared.Sink) (resu
 func (c *Client) Test(ctx context.Context, call Call) (report shared.Report, failure *Failure) {
 	call.Header.IgnoresCwd = len(call.Files.own) > 0
 	failure = c.do(ctx, call, func(_ *session, adapter shared.Adapter, req shared.Request) (err error) {
-		if report, err = adapter.TestEnvironment(ctx, req); ctx.Err() != nil {
+		report, err = adapter.TestEnvironment(ctx, req)
+		if isClosed(ctx.Done()) {
 			return nil // No command can be running.
 		}
 		return err
@@ -228,6 +229,8 @@ func (c *Client) lose(s *session, call Call) *Failure {
 	case <-call.Request.Kill:
 		state = "Its command may still be stopping."
 	}
-	return &Failure{Fault: fault.New(code, "The run on the target %s is lost, because %s. %s", call.Target.Name, cause, state).
-		Remedy("Check what it had done before you run it again.")}
+	return &Failure{
+		Fault: fault.New(code, "The run on the target %s is lost, because %s. %s", call.Target.Name, cause, state).
+			Remedy("Check what it had done before you run it again."),
+	}
 }

@@ -113,8 +113,11 @@ func noteOOMKills(result *shared.Result, count int) {
 	const sentence = "Its pod ran out of memory, and the kernel killed a process (OOMKilled)."
 	switch {
 	case count == 0:
-	case result.ErrorCode == shared.CodeKilledBySignal, result.ErrorCode == shared.CodeExitNonzero, result.ErrorCode == shared.CodePluginLost:
-		result.ErrorCode, result.ErrorMessage = shared.CodeLimitExceeded, sentence+" Raise limits.memoryMB, or the target's resources. "+result.ErrorMessage
+	case result.ErrorCode == shared.CodeKilledBySignal,
+		result.ErrorCode == shared.CodeExitNonzero,
+		result.ErrorCode == shared.CodePluginLost:
+		result.ErrorCode, result.ErrorMessage = shared.CodeLimitExceeded,
+			sentence+" Raise limits.memoryMB, or the target's resources. "+result.ErrorMessage
 	default:
 		result.LeftOut = append(result.LeftOut, sentence)
 	}

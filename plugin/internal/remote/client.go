@@ -57,7 +57,13 @@ func (c *Client) join(order Destination) *session {
 	if s == nil {
 		order.Session, order.Release = strings.ToLower(rand.Text()[:12]), c.Release
 		ctx, stop := context.WithCancel(context.Background())
-		s = &session{target: order.Target, dialer: newDialer(order), stop: stop, opened: make(chan struct{}), closed: make(chan struct{})}
+		s = &session{
+			target: order.Target,
+			dialer: newDialer(order),
+			stop:   stop,
+			opened: make(chan struct{}),
+			closed: make(chan struct{}),
+		}
 		if c.shared == nil {
 			c.shared = map[config.Target]*session{}
 		}
@@ -183,7 +189,8 @@ func (c *Client) reconnect(ctx context.Context, s *session) (conn io.ReadWriteCl
 		While: func(error) bool { return s.link.Err() == nil },
 	}.Do(ctx, func(attempt int) (err error) {
 		// A short attempt notices soon that the network is back, and a long one gets through to a slow machine.
-		limited, cancel := context.WithTimeoutCause(ctx, time.Duration(1+(attempt-1)%3)*8*time.Second, errors.New("it does not answer"))
+		limited, cancel := context.WithTimeoutCause(ctx, time.Duration(1+(attempt-1)%3)*8*time.Second,
+			errors.New("it does not answer"))
 		defer cancel()
 		conn, err = s.dialer.Reopen(limited)
 		if ended, hasEnded := errors.AsType[*daemonGone](err); hasEnded {

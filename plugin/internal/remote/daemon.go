@@ -1,9 +1,9 @@
 // Package remote runs a request on another machine, by SSH or as a Kubernetes Job.
 //
 // The Client starts this binary there as a daemon, through the user's own ssh or kubectl. Their exit status never says
-// how a run ended. The daemon owns the runs, and outlasts the connections to it. Each connection is a small process that
-// joins its input and output to the daemon's socket. Together they carry one link, on which the client opens a stream for
-// each call, and the daemon one for each connection to Paperclip. Both sides are of one release.
+// how a run ended. The daemon owns the runs, and outlasts the connections to it. Each connection is a small process
+// that joins its input and output to the daemon's socket. Together they carry one link, on which the client opens a
+// stream for each call, and the daemon one for each connection to Paperclip. Both sides are of one release.
 //
 // On the target, the daemons' sockets lie beside the binary in bin/, and work/SESSION/ has their runs' files.
 package remote

@@ -130,7 +130,8 @@ func sweep(top string) {
 			if info.Mode().IsRegular() && (age > binaryLifetime || age > uploadLifetime && strings.Contains(entry.Name(), ".")) {
 				_ = os.Remove(entry.Name())
 			}
-		} else if conn, err := dial(session, 100*time.Millisecond); err == nil { // One that has just been made may not be listening yet.
+		} else if conn, err := dial(session, 100*time.Millisecond); err == nil {
+			// One that has just been made may not be listening yet.
 			_ = conn.Close()
 		} else if errors.Is(err, syscall.ECONNREFUSED) {
 			removeAll(filepath.Join(top, "work", session))

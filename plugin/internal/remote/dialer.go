@@ -75,7 +75,8 @@ func isTransient(err error) bool { return !errors.As(err, new(permanent)) }
 
 // mentions reports whether there is an error whose text has one of the phrases.
 func mentions(err error, phrases ...string) bool {
-	return err != nil && slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(err.Error(), phrase) })
+	return err != nil &&
+		slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(err.Error(), phrase) })
 }
 
 func pause(ctx context.Context, duration time.Duration) {
@@ -132,7 +133,12 @@ func startCarrier(args []string) (*carrier, error) {
 	}
 	defer theirOutput.Close()
 	ctx, kill := context.WithCancel(context.Background())
-	c := &carrier{Reader: bufio.NewReader(output), Writer: input, name: filepath.Base(args[0]), exited: make(chan struct{})}
+	c := &carrier{
+		Reader: bufio.NewReader(output),
+		Writer: input,
+		name:   filepath.Base(args[0]),
+		exited: make(chan struct{}),
+	}
 	c.stderr.Limit = keptStderrBytes
 	c.hangUp = sync.OnceFunc(func() {
 		kill()

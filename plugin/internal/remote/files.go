@@ -51,7 +51,8 @@ func (f *Files) Select(dir string, patterns, hidden []string) (problem *fault.Fa
 	}
 	var err error
 	if f.root, err = os.OpenRoot(dir); err != nil {
-		return fault.New(shared.CodeInvalidConfig, "The directory %s, where files start, cannot be read: %v.", dir, fault.Cause(err))
+		return fault.New(shared.CodeInvalidConfig, "The directory %s, where files start, cannot be read: %v.", dir,
+			fault.Cause(err))
 	}
 	s := selection{Files: f, taken: map[string]bool{}}
 	s.walk = paths.Walk{Private: hidden, FollowsLinks: true, Entries: maxEntries, Bytes: maxFilesBytes}
@@ -69,7 +70,8 @@ func (f *Files) Select(dir string, patterns, hidden []string) (problem *fault.Fa
 		}
 		matches := []string{path.Clean(filepath.ToSlash(pattern))}
 		if _, err := f.root.Lstat(matches[0]); err != nil {
-			matches, _ = doublestar.Glob(f.root.FS(), matches[0], doublestar.WithNoFollow(), doublestar.WithNoHidden()) // One that is malformed matches nothing.
+			// One that is malformed matches nothing.
+			matches, _ = doublestar.Glob(f.root.FS(), matches[0], doublestar.WithNoFollow(), doublestar.WithNoHidden())
 		} else if s.isHidden(matches[0]) {
 			return invalid(pattern, "that is private to this machine")
 		}
@@ -99,7 +101,8 @@ func (s *selection) isHidden(name string) bool {
 
 func (s *selection) add(name string) error {
 	skips := func(name string, isHidden bool) bool {
-		return isHidden || s.taken[name] || slices.ContainsFunc(s.excluded, func(pattern string) bool { return doublestar.MatchUnvalidated(pattern, name) })
+		return isHidden || s.taken[name] ||
+			slices.ContainsFunc(s.excluded, func(pattern string) bool { return doublestar.MatchUnvalidated(pattern, name) })
 	}
 	err := s.walk.Do(s.root, name, skips, func(name string, info fs.FileInfo) error {
 		s.own, s.taken[name] = append(s.own, file{Name: name, Mode: info.Mode() & (fs.ModeDir | fs.ModePerm)}), true
@@ -141,7 +144,10 @@ func (f *Files) send(inputs []string, send func(any) error) error {
 		if errors.Is(err, io.EOF) {
 			return nil
 		}
-		return refusal{fault.New(shared.CodeSpawnFailed, "The command was not started, because %s cannot be read: %v.", from, fault.Cause(err))}
+		return refusal{
+			fault.New(shared.CodeSpawnFailed, "The command was not started, because %s cannot be read: %v.", from,
+				fault.Cause(err)),
+		}
 	}
 	for _, file := range f.own {
 		if err := one(file, f.root.OpenFile, file.Name); err != nil {

@@ -50,7 +50,9 @@ func (o Destination) binaryFor(system string) (executable, error) {
 	case o.Target.Binary != "":
 		return readBinary(o.Target.Binary)
 	case !strings.EqualFold(system, own):
-		return executable{}, permanentf("it is %s, and this plugin is for %s/%s; set its binary to this release's build for that", system, runtime.GOOS, runtime.GOARCH)
+		return executable{},
+			permanentf("it is %s, and this plugin is for %s/%s; set its binary to this release's build for that", system,
+				runtime.GOOS, runtime.GOARCH)
 	default:
 		return ownBinary()
 	}
@@ -78,10 +80,16 @@ func (c *carrier) awaitHello() (system string, err error) {
 
 func say(word string) string { return "echo " + shellquote.Join(mark+word) }
 
-// fetchScript leaves a whole binary at $f. It is sent only once the target has asked, because head may read past its end.
+// fetchScript leaves a whole binary at $f. It is sent only once the target has asked, because head may read past its
+// end.
 func fetchScript(b executable) string {
 	check := shellquote.Join(roleCheck, b.hash)
-	return fmt.Sprintf(`"$f" %s 2> /dev/null || { %s; t=$f.$$; head -c %d > "$t" && chmod 755 "$t" && "$t" %[1]s && mv -f "$t" "$f" || { rm -f "$t"; exit 1; }; }`, check, say(send), b.size)
+	return fmt.Sprintf(
+		`"$f" %s 2> /dev/null || { %s; t=$f.$$; head -c %d > "$t" && chmod 755 "$t" && "$t" %[1]s && mv -f "$t" "$f" || { rm -f "$t"; exit 1; }; }`,
+		check,
+		say(send),
+		b.size,
+	)
 }
 
 func (o Destination) attachArgs(mode string) []string {
@@ -98,7 +106,8 @@ func (o Destination) await(c *carrier, b executable, until string) error {
 	for wasSent := false; ; {
 		switch word, rest, err := c.next(); {
 		case err != nil && wasSent:
-			return fmt.Errorf("the adapter's binary did not arrive whole, or does not run there; it must be built with CGO_ENABLED=0: %w", err)
+			return fmt.Errorf(
+				"the adapter's binary did not arrive whole, or does not run there; it must be built with CGO_ENABLED=0: %w", err)
 		case err != nil:
 			return err
 		case word == ready && rest != o.Release:
@@ -106,7 +115,10 @@ func (o Destination) await(c *carrier, b executable, until string) error {
 		case word == until:
 			return nil
 		case word == gone:
-			return &daemonGone{Code: shared.CodeTargetLost, Cause: cmp.Or(rest, "the adapter's process there has ended, or the machine was restarted")}
+			return &daemonGone{
+				Code:  shared.CodeTargetLost,
+				Cause: cmp.Or(rest, "the adapter's process there has ended, or the machine was restarted"),
+			}
 		case word == failed:
 			return permanentf("%s", rest)
 		case word == send:

@@ -48,7 +48,12 @@ func (w *kubeDialer) jobName() string {
 // job holds nothing of the run but its ids and its bounds.
 func (w *kubeDialer) job() []byte {
 	k := w.Target.Kubernetes
-	labels := object{"app.kubernetes.io/managed-by": "paperclip-adapter-process", "paperclip-adapter/run": label(w.RunID, 63), "paperclip-adapter/agent": label(w.AgentID, 63), sessionLabel: w.Session}
+	labels := object{
+		"app.kubernetes.io/managed-by": "paperclip-adapter-process",
+		"paperclip-adapter/run":        label(w.RunID, 63),
+		"paperclip-adapter/agent":      label(w.AgentID, 63),
+		sessionLabel:                   w.Session,
+	}
 	container := func(name, image string) object {
 		return object{
 			"name": name, "image": image, "volumeMounts": []any{object{"name": "paperclip-adapter", "mountPath": w.dir()}},
@@ -57,9 +62,18 @@ func (w *kubeDialer) job() []byte {
 	}
 	main := container(jobContainer, k.Image)
 	spec := object{
-		"automountServiceAccountToken": false, "enableServiceLinks": false, "terminationGracePeriodSeconds": wholeSeconds(w.Grace + 10*time.Second),
-		"securityContext": object{"runAsNonRoot": true, "runAsUser": nobody, "runAsGroup": nobody, "fsGroup": nobody, "seccompProfile": object{"type": "RuntimeDefault"}},
-		"volumes":         []any{object{"name": "paperclip-adapter", "emptyDir": object{}}}, "containers": []any{main},
+		"automountServiceAccountToken":  false,
+		"enableServiceLinks":            false,
+		"terminationGracePeriodSeconds": wholeSeconds(w.Grace + 10*time.Second),
+		"securityContext": object{
+			"runAsNonRoot":   true,
+			"runAsUser":      nobody,
+			"runAsGroup":     nobody,
+			"fsGroup":        nobody,
+			"seccompProfile": object{"type": "RuntimeDefault"},
+		},
+		"volumes":    []any{object{"name": "paperclip-adapter", "emptyDir": object{}}},
+		"containers": []any{main},
 	}
 	command := []string{w.program(), roleDaemon, w.Session, w.Target.Disconnect.String()}
 	if k.HelperImage == "" {
@@ -77,12 +91,20 @@ func (w *kubeDialer) job() []byte {
 		memory := object{"memory": fmt.Sprintf("%.0fMi", math.Ceil(w.MemoryMB)+ownMemoryMB)}
 		fixed["resources"] = object{"limits": memory, "requests": memory}
 	}
-	template = merge(template, object{"metadata": object{"labels": labels}, "spec": object{"restartPolicy": "Never", "containers": []any{fixed}}})
+	template = merge(template,
+		object{"metadata": object{"labels": labels}, "spec": object{"restartPolicy": "Never", "containers": []any{fixed}}})
 	encoded, _ := json.Marshal(object{ // It holds only JSON values.
 		"apiVersion": "batch/v1", "kind": "Job", "metadata": object{"name": w.jobName(), "labels": labels},
 		"spec": object{
-			"backoffLimit": 0, "ttlSecondsAfterFinished": 300, "template": template,
-			"activeDeadlineSeconds": wholeSeconds(min(cmp.Or(w.Timeout, longestRun), 12*longestRun) + w.Grace + w.Target.Disconnect + max(k.Start, startTimeout) + time.Hour),
+			"backoffLimit":            0,
+			"ttlSecondsAfterFinished": 300,
+			"template":                template,
+			"activeDeadlineSeconds": wholeSeconds(
+				min(
+					cmp.Or(w.Timeout, longestRun),
+					12*longestRun,
+				) + w.Grace + w.Target.Disconnect + max(k.Start, startTimeout) + time.Hour,
+			),
 		},
 	})
 	return encoded
@@ -90,7 +112,8 @@ func (w *kubeDialer) job() []byte {
 
 func wholeSeconds(duration time.Duration) int64 { return int64(math.Ceil(duration.Seconds())) }
 
-// merge lays more over base. Items of two lists with one name are merged, and the others added. A container without a name is the job's.
+// merge lays more over base. Items of two lists with one name are merged, and the others added. A container without a
+// name is the job's.
 func merge(base, more any) any {
 	switch more := more.(type) {
 	case object:
@@ -112,7 +135,9 @@ func merge(base, more any) any {
 	case []any:
 		merged, _ := base.([]any)
 		for _, item := range more {
-			if at := slices.IndexFunc(merged, func(other any) bool { return nameOf(item) != "" && nameOf(other) == nameOf(item) && !isMount(item) }); at >= 0 {
+			if at := slices.IndexFunc(
+				merged, func(other any) bool { return nameOf(item) != "" && nameOf(other) == nameOf(item) && !isMount(item) },
+			); at >= 0 {
 				merged[at] = merge(merged[at], item)
 			} else {
 				merged = append(merged, item)

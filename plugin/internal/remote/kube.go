@@ -21,7 +21,8 @@ import (
 
 const callTimeout = 30 * time.Second
 
-// kubeDialer is one Job, whose pod's main process is the daemon. Its calls name their paths, which spares kubectl discovery.
+// kubeDialer is one Job, whose pod's main process is the daemon. Its calls name their paths, which spares kubectl
+// discovery.
 type kubeDialer struct {
 	Destination
 	namespace, pod string
@@ -41,7 +42,9 @@ func (w *kubeDialer) args(args ...string) []string {
 	return append(all, args...)
 }
 
-func (w *kubeDialer) call(ctx context.Context, input []byte, args ...string) (answer []byte, warning string, err error) {
+func (w *kubeDialer) call(
+	ctx context.Context, input []byte, args ...string,
+) (answer []byte, warning string, err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, callTimeout, errors.New("the cluster did not answer"))
 	defer cancel()
 	stderr := process.Tail{Limit: keptStderrBytes}
@@ -68,7 +71,8 @@ func (w *kubeDialer) jobs() string {
 }
 
 func (w *kubeDialer) list(ctx context.Context, kind string, query url.Values) (gjson.Result, error) {
-	answer, _, err := w.call(ctx, nil, "get", "--raw", "/api/v1/namespaces/"+url.PathEscape(w.namespace)+"/"+kind+"?"+query.Encode())
+	answer, _, err := w.call(ctx, nil, "get", "--raw",
+		"/api/v1/namespaces/"+url.PathEscape(w.namespace)+"/"+kind+"?"+query.Encode())
 	return gjson.GetBytes(answer, "items"), err
 }
 
@@ -146,13 +150,16 @@ func (w *kubeDialer) upload(ctx context.Context, container, then, until string) 
 			if err != nil {
 				return err
 			}
-			return w.install(c, fmt.Sprintf(`f=%s; mkdir -p "${f%%/*}"; %s; %s`, shellquote.Join(w.program()), fetchScript(b), then), b, until)
+			return w.install(c,
+				fmt.Sprintf(`f=%s; mkdir -p "${f%%/*}"; %s; %s`, shellquote.Join(w.program()), fetchScript(b), then), b, until)
 		})
 	})
 }
 
 // persist tries a few times, unless the pod has ended.
-func (w *kubeDialer) persist(ctx context.Context, attempt func(context.Context) (io.ReadWriteCloser, error)) (conn io.ReadWriteCloser, err error) {
+func (w *kubeDialer) persist(
+	ctx context.Context, attempt func(context.Context) (io.ReadWriteCloser, error),
+) (conn io.ReadWriteCloser, err error) {
 	var ended *daemonGone
 	isWorthRetry := func(err error) bool { return ended == nil && isTransient(err) }
 	err = fault.Retry{Attempts: 3, While: isWorthRetry}.Do(ctx, func(int) error {
@@ -174,7 +181,8 @@ func (w *kubeDialer) persist(ctx context.Context, attempt func(context.Context) 
 }
 
 func (w *kubeDialer) attach(ctx context.Context, mode string) (io.ReadWriteCloser, error) {
-	return connect(ctx, w.exec(jobContainer, append([]string{w.program()}, w.attachArgs(mode)...)...), func(c *carrier) error { return w.await(c, executable{}, ready) })
+	return connect(ctx, w.exec(jobContainer, append([]string{w.program()}, w.attachArgs(mode)...)...),
+		func(c *carrier) error { return w.await(c, executable{}, ready) })
 }
 
 func (w *kubeDialer) Reopen(ctx context.Context) (io.ReadWriteCloser, error) {

@@ -244,7 +244,8 @@ func (l *link) receive(c *connection, from io.Reader, buffer []byte) error {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.current != c || acknowledged < l.acknowledged || acknowledged-l.acknowledged > uint64(l.out.Len()) || c.isPlaced && acknowledged > c.sent {
+	if l.current != c || acknowledged < l.acknowledged || acknowledged-l.acknowledged > uint64(l.out.Len()) ||
+		c.isPlaced && acknowledged > c.sent {
 		return errBroken
 	}
 	l.out.Next(int(acknowledged - l.acknowledged))

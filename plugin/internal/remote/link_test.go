@@ -30,7 +30,8 @@ func (f *flaky) Write(data []byte) (int, error) {
 
 func TestNoByteIsLostOrDoubled(t *testing.T) {
 	for seed := range uint64(10) {
-		random, sides := rand.New(rand.NewPCG(seed, 0)), [2]*link{newLink(timingFor(time.Hour)), newLink(timingFor(time.Hour))}
+		random, sides := rand.New(rand.NewPCG(seed, 0)),
+			[2]*link{newLink(timingFor(time.Hour)), newLink(timingFor(time.Hour))}
 		var carrying, talking sync.WaitGroup
 		connections := 0
 		carrying.Go(func() {

@@ -19,7 +19,14 @@ import (
 const scheduleTimeout, startTimeout = time.Minute, 10 * time.Minute
 
 // hopeless are the reasons for which a container waits in vain.
-var hopeless = []string{"ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "CreateContainerConfigError", "CreateContainerError", "RunContainerError"}
+var hopeless = []string{
+	"ImagePullBackOff",
+	"ErrImageNeverPull",
+	"InvalidImageName",
+	"CreateContainerConfigError",
+	"CreateContainerError",
+	"RunContainerError",
+}
 
 func statusesOf(pod gjson.Result) []gjson.Result {
 	return append(pod.Get("status.initContainerStatuses").Array(), pod.Get("status.containerStatuses").Array()...)
@@ -101,12 +108,14 @@ func whyPending(pod gjson.Result) (cause string, err error) {
 		return "", errors.New(ended.Cause)
 	}
 	if condition := pod.Get(`status.conditions.#(type=="PodScheduled")`); condition.Get("status").Str == "False" {
-		return fmt.Sprintf("its pod cannot be scheduled (%s): %.1000s", condition.Get("reason").Str, strings.TrimSuffix(condition.Get("message").Str, ".")), nil
+		return fmt.Sprintf("its pod cannot be scheduled (%s): %.1000s", condition.Get("reason").Str,
+			strings.TrimSuffix(condition.Get("message").Str, ".")), nil
 	}
 	cause = "its pod is starting"
 	for _, status := range statusesOf(pod) {
 		if waiting := status.Get("state.waiting"); waiting.Get("message").Exists() {
-			cause = fmt.Sprintf("the image %s of its container %s does not start (%s): %.1000s", status.Get("image").Str, status.Get("name").Str, waiting.Get("reason").Str, waiting.Get("message").Str)
+			cause = fmt.Sprintf("the image %s of its container %s does not start (%s): %.1000s", status.Get("image").Str,
+				status.Get("name").Str, waiting.Get("reason").Str, waiting.Get("message").Str)
 			if slices.Contains(hopeless, waiting.Get("reason").Str) {
 				return "", permanent{errors.New(cause)}
 			}
@@ -122,7 +131,8 @@ func disruptionOf(pod gjson.Result) string {
 	case pod.Get("status.reason").Str == "Evicted":
 		return fmt.Sprintf("its pod %s was evicted: %.1000s", name, strings.TrimRight(pod.Get("status.message").Str, ". "))
 	case condition.Get("status").Str == "True":
-		return fmt.Sprintf("its pod %s was evicted (%s): %.1000s", name, condition.Get("reason").Str, strings.TrimRight(condition.Get("message").Str, ". "))
+		return fmt.Sprintf("its pod %s was evicted (%s): %.1000s", name, condition.Get("reason").Str,
+			strings.TrimRight(condition.Get("message").Str, ". "))
 	case pod.Get("metadata.deletionTimestamp").Exists():
 		return fmt.Sprintf("its pod %s was deleted", name)
 	default:
@@ -136,20 +146,24 @@ func endOf(pod gjson.Result) *daemonGone {
 	for _, status := range statusesOf(pod) {
 		name, end := status.Get("name").Str, status.Get("state.terminated")
 		switch {
-		case !end.Exists(), name != jobContainer && (end.Get("exitCode").Int() == 0 || pod.Get("status.phase").Str != "Failed"):
+		case !end.Exists(),
+			name != jobContainer && (end.Get("exitCode").Int() == 0 || pod.Get("status.phase").Str != "Failed"):
 			continue
 		case ended.Cause != "":
 		case end.Get("reason").Str == "OOMKilled":
 			ended.Code, ended.Cause = shared.CodeLimitExceeded, "its pod ran out of memory (OOMKilled)"
 		case end.Get("reason").Str == "StartError":
-			ended.Cause = fmt.Sprintf("its container %s did not start; an image without sh needs helperImage: %.1000s", name, end.Get("message").Str)
+			ended.Cause = fmt.Sprintf("its container %s did not start; an image without sh needs helperImage: %.1000s", name,
+				end.Get("message").Str)
 		default:
-			ended.Cause = fmt.Sprintf("its container %s ended with status %d (%s)", name, end.Get("exitCode").Int(), end.Get("reason").Str)
+			ended.Cause = fmt.Sprintf("its container %s ended with status %d (%s)", name, end.Get("exitCode").Int(),
+				end.Get("reason").Str)
 		}
 		return ended
 	}
 	if pod.Get("status.phase").Str == "Failed" {
-		ended.Cause = cmp.Or(ended.Cause, fmt.Sprintf("its pod failed (%s): %.1000s", pod.Get("status.reason").Str, pod.Get("status.message").Str))
+		ended.Cause = cmp.Or(ended.Cause,
+			fmt.Sprintf("its pod failed (%s): %.1000s", pod.Get("status.reason").Str, pod.Get("status.message").Str))
 		return ended
 	}
 	return nil

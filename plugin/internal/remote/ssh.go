@@ -36,11 +36,13 @@ func (w *sshDialer) args(remote string) []string {
 
 // placeScript sets $d to the first directory that is the user's own, and may hold programs.
 func (w *sshDialer) placeScript() string {
-	places, hint := `"${XDG_CACHE_HOME:-$HOME/.cache}" /var/tmp /tmp /dev/shm`, "none of ~/.cache, /var/tmp, /tmp and /dev/shm may hold programs there; set dir to a place that may"
+	places, hint := `"${XDG_CACHE_HOME:-$HOME/.cache}" /var/tmp /tmp /dev/shm`,
+		"none of ~/.cache, /var/tmp, /tmp and /dev/shm may hold programs there; set dir to a place that may"
 	if w.Target.Dir != "" {
 		places, hint = shellquote.Join(w.Target.Dir), "its dir cannot be written, or may not hold programs"
 	}
-	return fmt.Sprintf(`for p in %s ""; do d=$p/paperclip-adapter-$(id -u); [ "$p" ] || { %s; exit 1; }; `, places, say(failed+" "+hint)) +
+	return fmt.Sprintf(`for p in %s ""; do d=$p/paperclip-adapter-$(id -u); [ "$p" ] || { %s; exit 1; }; `, places,
+		say(failed+" "+hint)) +
 		`(umask 077; mkdir -p "$d/bin") 2> /dev/null && [ -O "$d" ] && [ ! -L "$d" ] && chmod 700 "$d" && { true > "$d/bin/probe"; } 2> /dev/null && ` +
 		`{ chmod 700 "$d/bin/probe" && [ -x "$d/bin/probe" ] && break; rm -f "$d/bin/probe"; rmdir "$d/bin" "$d"; } 2> /dev/null; done; ` +
 		fmt.Sprintf(`f=$d/bin/%.20s; `, w.executable.hash)
@@ -82,7 +84,8 @@ func (w *sshDialer) Open(ctx context.Context) (io.ReadWriteCloser, error) {
 		return nil, permanent{err}
 	}
 	if err == nil { // A login script may read the first lines.
-		w.disarm = guard("\n\n\n"+w.placeScript()+`exec "$f" `+shellquote.Join(w.attachArgs(modeStop)...)+"\n", w.args("sh -c '"+greeter+"'"))
+		w.disarm = guard("\n\n\n"+w.placeScript()+`exec "$f" `+shellquote.Join(w.attachArgs(modeStop)...)+"\n",
+			w.args("sh -c '"+greeter+"'"))
 	}
 	return conn, err
 }

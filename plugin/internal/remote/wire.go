@@ -46,13 +46,14 @@ const (
 // multiplexing leaves all clocks to the link.
 func multiplexing() *yamux.Config {
 	config := yamux.DefaultConfig()
-	config.EnableKeepAlive, config.ConnectionWriteTimeout, config.StreamOpenTimeout, config.StreamCloseTimeout = false, math.MaxInt64/2, 0, 0
+	config.EnableKeepAlive, config.ConnectionWriteTimeout, config.StreamOpenTimeout, config.StreamCloseTimeout = false,
+		math.MaxInt64/2, 0, 0
 	config.MaxStreamWindowSize, config.AcceptBacklog, config.LogOutput = 4<<20, 4096, io.Discard
 	return config
 }
 
-// A call has a stream of its own. It begins with an upload, in gob: a header, the files, and the daemon's answer. Nothing
-// can have started by then. The rest of the stream is one call of package transport.
+// A call has a stream of its own. It begins with an upload, in gob: a header, the files, and the daemon's answer.
+// Nothing can have started by then. The rest of the stream is one call of package transport.
 
 // Header says what a request needs on the target besides itself.
 type Header struct {

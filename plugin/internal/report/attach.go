@@ -22,7 +22,8 @@ type files struct {
 
 // wasAttached takes a name in the private directory.
 func (f *files) wasAttached(name string) bool {
-	return slices.ContainsFunc(f.attached, func(path string) bool { return paths.Within(path, filepath.Join(f.reach.Private, name)) })
+	return slices.ContainsFunc(f.attached,
+		func(path string) bool { return paths.Within(path, filepath.Join(f.reach.Private, name)) })
 }
 
 // ReachOf returns what a plan's command can read.
@@ -160,7 +161,8 @@ func (r *Reach) choose(wanted wanted) (s Selection) {
 		case len(matches) > 0:
 			take(matches)
 		case found > 0:
-			s.LeftOut = append(s.LeftOut, fmt.Sprintf("Not attaching %s: no file matches it that this run wrote. Older ones are skipped.", pattern))
+			s.LeftOut = append(s.LeftOut,
+				fmt.Sprintf("Not attaching %s: no file matches it that this run wrote. Older ones are skipped.", pattern))
 		case isConfigured:
 			s.Unmatched = append(s.Unmatched, fmt.Sprintf("Not attaching %s: no file matches it.", pattern))
 		default:

@@ -115,7 +115,8 @@ func (s *Selection) Close() {
 	}
 }
 
-// inMemory bounds the files that all runs together have in memory. A consumer that is stuck holds its place for longestTurn.
+// inMemory bounds the files that all runs together have in memory. A consumer that is stuck holds its place for
+// longestTurn.
 var inMemory = make(chan struct{}, 2)
 
 const longestTurn = time.Second
@@ -147,11 +148,17 @@ func (f attachment) read() ([]byte, error) {
 }
 
 // reportTypes are those of data jobs that a machine's own table may lack.
-var reportTypes = map[string]string{".csv": "text/csv", ".md": "text/markdown", ".log": "text/plain", ".txt": "text/plain"}
+var reportTypes = map[string]string{
+	".csv": "text/csv",
+	".md":  "text/markdown",
+	".log": "text/plain",
+	".txt": "text/plain",
+}
 
 func contentType(path string, data []byte) string {
 	extension := strings.ToLower(filepath.Ext(path))
-	kind, _, _ := strings.Cut(cmp.Or(reportTypes[extension], mime.TypeByExtension(extension), http.DetectContentType(data)), ";")
+	kind, _, _ := strings.Cut(
+		cmp.Or(reportTypes[extension], mime.TypeByExtension(extension), http.DetectContentType(data)), ";")
 	return kind
 }
 

@@ -17,11 +17,13 @@ type patternSet struct{ noise, frame, exception, nested, goCrash, rustPanic, jso
 var patterns = sync.OnceValue(func() patternSet {
 	return patternSet{
 		// Frames, banners, hints, traces, and what a wrapper says after its child has failed.
-		noise: regexp.MustCompile(`^\s*$|^\s*[\^~|{}\[\](),+-]+\s*$|^\s+(at |File "|from |\.\.\. \d+ )|^\s*Caused by:$|^Node\.js v\d|^\(Use ` + "`" +
-			`node|^note: |^[sS]tack backtrace:|^exit status \d+$|^\++ |: line \d+: ` + "`" + `.*'$|^g?make(\[\d+\])?: (\*\*\* \[|Leaving)|` +
-			`^npm (ERR!|error|notice)($| (A complete log|code |path |command |Lifecycle |workspace |location | ))|^Execution halted$|` +
-			`^(BEGIN failed--|Compilation failed in require|Execution of .* aborted due to)|^\t.* called at .* line \d+$|` +
-			`^(error|\s*ELIFECYCLE)\s+Command failed with exit code|^info Visit |^Try '.*' for more information|^(Aborted|Abort trap)\b`),
+		noise: regexp.MustCompile(
+			`^\s*$|^\s*[\^~|{}\[\](),+-]+\s*$|^\s+(at |File "|from |\.\.\. \d+ )|^\s*Caused by:$|^Node\.js v\d|^\(Use ` + "`" +
+				`node|^note: |^[sS]tack backtrace:|^exit status \d+$|^\++ |: line \d+: ` + "`" + `.*'$|^g?make(\[\d+\])?: (\*\*\* \[|Leaving)|` +
+				`^npm (ERR!|error|notice)($| (A complete log|code |path |command |Lifecycle |workspace |location | ))|^Execution halted$|` +
+				`^(BEGIN failed--|Compilation failed in require|Execution of .* aborted due to)|^\t.* called at .* line \d+$|` +
+				`^(error|\s*ELIFECYCLE)\s+Command failed with exit code|^info Visit |^Try '.*' for more information|^(Aborted|Abort trap)\b`,
+		),
 		frame:       regexp.MustCompile(`^\s+at \S`),
 		exception:   regexp.MustCompile(`^(Exception in thread |(Uncaught )?[\w.$]*([eE]rror|Exception)\b( \[\w+\])?(:|$))`),
 		nested:      regexp.MustCompile(`^(Caused by|\s+\[cause\]): (.+)`),
@@ -31,7 +33,8 @@ var patterns = sync.OnceValue(func() patternSet {
 	}
 })
 
-// findCause takes plain text. It returns the last crash in it, else the last line that says anything, and whether it was a crash.
+// findCause takes plain text. It returns the last crash in it, else the last line that says anything, and whether it
+// was a crash.
 func findCause(output string) (text string, crashed bool) {
 	lines := withoutRustFrames(strings.Split(strings.TrimSpace(output), "\n"))
 	crash, rest := lastCrash(lines)
@@ -43,7 +46,8 @@ func findCause(output string) (text string, crashed bool) {
 	}
 	if crash != "" {
 		// An exception's message can have several lines, and a program can survive one to fail for another reason.
-		rest = slices.DeleteFunc(rest, func(line string) bool { return isIndented(line) || patterns().noise.MatchString(line) })
+		rest = slices.DeleteFunc(rest,
+			func(line string) bool { return isIndented(line) || patterns().noise.MatchString(line) })
 		switch {
 		case len(rest) == 0:
 			return crash, true
@@ -55,7 +59,8 @@ func findCause(output string) (text string, crashed bool) {
 	return lastStatement(lines), false
 }
 
-// withoutRustFrames removes what is indented beneath the heading of a backtrace. Its frames look like an error's causes.
+// withoutRustFrames removes what is indented beneath the heading of a backtrace. Its frames look like an error's
+// causes.
 func withoutRustFrames(lines []string) []string {
 	inBacktrace := false
 	return slices.DeleteFunc(lines, func(line string) bool {
@@ -103,7 +108,9 @@ func lastCrash(lines []string) (crash string, rest []string) {
 				return below[next], below[next+1:]
 			}
 		case strings.Contains(line, "+ Exception Group Traceback"):
-			if last := lastIndex(below, func(l string) bool { return p.exception.MatchString(strings.TrimLeft(l, " |")) }); last >= 0 {
+			if last := lastIndex(
+				below, func(l string) bool { return p.exception.MatchString(strings.TrimLeft(l, " |")) },
+			); last >= 0 {
 				return strings.TrimLeft(below[last], " |"), below[last+1:]
 			}
 		case p.frame.MatchString(line):
@@ -143,7 +150,8 @@ func lastIndex(lines []string, matches func(string) bool) int {
 	return -1
 }
 
-// scriptCrashes match the end of what an interpreter prints for an error that nobody handled. Their groups are the cause.
+// scriptCrashes match the end of what an interpreter prints for an error that nobody handled. Their groups are the
+// cause.
 var scriptCrashes = sync.OnceValue(func() (all []*regexp.Regexp) {
 	const anyLines, indentedLines = `(?:\n.*)*?`, `(?:\n(?:[ \t].*)?)*`
 	for _, pattern := range []string{

@@ -83,7 +83,8 @@ func salvageDeclaration(document []byte, masker *mask.Masker) *declaration {
 	var end int64
 	for decoder.More() {
 		// A number at the very end may have lost digits.
-		if _, err := decoder.Token(); err != nil || decoder.Decode(new(json.RawMessage)) != nil || decoder.InputOffset() == int64(len(document)) {
+		if _, err := decoder.Token(); err != nil || decoder.Decode(new(json.RawMessage)) != nil ||
+			decoder.InputOffset() == int64(len(document)) {
 			break
 		}
 		end = decoder.InputOffset()
@@ -174,7 +175,8 @@ func (r *reader) session(key string, value any) json.RawMessage {
 	session := r.object(key, value)
 	masked := r.masker.Declared().JSON(session)
 	if !bytes.Equal(masked, session) {
-		r.Warnings = append(r.Warnings, "sessionParams held a secret, which is masked, so the next run gets *** in its place.")
+		r.Warnings = append(r.Warnings,
+			"sessionParams held a secret, which is masked, so the next run gets *** in its place.")
 	}
 	return masked
 }
@@ -189,7 +191,8 @@ const (
 
 func (r *reader) drop(key, why string) {
 	const most = 50
-	if sentence := fmt.Sprintf("Dropped %s from the command's result: %s.", key, why); len(r.Dropped) < most && !slices.Contains(r.Dropped, sentence) {
+	if sentence := fmt.Sprintf("Dropped %s from the command's result: %s.", key, why); len(r.Dropped) < most &&
+		!slices.Contains(r.Dropped, sentence) {
 		r.Dropped = append(r.Dropped, sentence)
 	}
 }
@@ -311,7 +314,11 @@ var tokenNames = struct{ input, output, cached []string }{
 	input:  []string{"inputTokens", "input_tokens", "prompt_tokens"},
 	output: []string{"outputTokens", "output_tokens", "completion_tokens"},
 	cached: []string{
-		"cachedInputTokens", "cached_input_tokens", "cache_read_input_tokens", "prompt_tokens_details.cached_tokens", "input_tokens_details.cached_tokens",
+		"cachedInputTokens",
+		"cached_input_tokens",
+		"cache_read_input_tokens",
+		"prompt_tokens_details.cached_tokens",
+		"input_tokens_details.cached_tokens",
 	},
 }
 
@@ -342,9 +349,14 @@ func (r *reader) usage(value any) *shared.Usage {
 	// Anthropic counts apart the input that it wrote to its cache. OpenAI's input has the cached tokens in it.
 	input := int64(count(tokenNames.input...)) + int64(count("cache_creation_input_tokens"))
 	if counts["inputTokens"] == nil {
-		input -= int64(count("cached_input_tokens", "prompt_tokens_details.cached_tokens", "input_tokens_details.cached_tokens"))
+		input -= int64(
+			count("cached_input_tokens", "prompt_tokens_details.cached_tokens", "input_tokens_details.cached_tokens"))
 	}
-	usage := &shared.Usage{InputTokens: int32(min(max(input, 0), math.MaxInt32)), OutputTokens: count(tokenNames.output...), CachedInputTokens: count(tokenNames.cached...)}
+	usage := &shared.Usage{
+		InputTokens:       int32(min(max(input, 0), math.MaxInt32)),
+		OutputTokens:      count(tokenNames.output...),
+		CachedInputTokens: count(tokenNames.cached...),
+	}
 	if !found {
 		r.drop("usage", "it has no valid inputTokens, outputTokens or cachedInputTokens")
 		return nil

@@ -31,13 +31,15 @@ func isTaskMarker(key string, value gjson.Result) bool {
 	case "subtasks":
 		return value.Get("0.title").Type == gjson.String
 	case "taskStatus":
-		return slices.Contains([]shared.TaskStatus{shared.TaskDone, shared.TaskInReview, shared.TaskBlocked}, statusOf(value.Str))
+		return slices.Contains([]shared.TaskStatus{shared.TaskDone, shared.TaskInReview, shared.TaskBlocked},
+			statusOf(value.Str))
 	default:
 		return false
 	}
 }
 
-// isOwnKey recognises a script's own data under the name of a task's field. All that a result file holds is for the adapter.
+// isOwnKey recognises a script's own data under the name of a task's field. All that a result file holds is for the
+// adapter.
 func (r *reader) isOwnKey(key string, value any) bool {
 	has := func(value any, members ...string) bool {
 		object, _ := value.(map[string]any)
@@ -57,7 +59,8 @@ func (r *reader) isOwnKey(key string, value any) bool {
 	case key == "question":
 		return !has(value, "prompt", "choices")
 	case key == "subtasks":
-		return !has(value, "title") && !slices.ContainsFunc(list, func(item any) bool { return has(item, "title", "assigneeAgentId", "params") })
+		return !has(value, "title") &&
+			!slices.ContainsFunc(list, func(item any) bool { return has(item, "title", "assigneeAgentId", "params") })
 	case key == "attachments":
 		return !isText(value) && !slices.ContainsFunc(list, isText)
 	default:
@@ -110,7 +113,10 @@ func (r *reader) subtasks(value any) []shared.Subtask {
 
 func (r *reader) subtask(index int, item any) (subtask shared.Subtask) {
 	if depth(item) > maxDepth || json.Unmarshal(r.masked(item), &subtask) != nil {
-		r.refuse(`subtasks[%d] must be like {"title": "Check the totals"}, with strings for description, assignee and assigneeAgentId`, index)
+		r.refuse(
+			`subtasks[%d] must be like {"title": "Check the totals"}, with strings for description, assignee and assigneeAgentId`,
+			index,
+		)
 	}
 	members, _ := item.(map[string]any)
 	for _, key := range slices.Sorted(maps.Keys(members)) {
@@ -127,7 +133,8 @@ func (r *reader) subtask(index int, item any) (subtask shared.Subtask) {
 				subtask.Params = written
 			}
 		default:
-			r.drop(fmt.Sprintf("the sub-tasks' %.100s", key), "a sub-task has title, description, assignee, assigneeAgentId and params")
+			r.drop(fmt.Sprintf("the sub-tasks' %.100s", key),
+				"a sub-task has title, description, assignee, assigneeAgentId and params")
 		}
 	}
 	return subtask

@@ -23,7 +23,10 @@ const (
 )
 
 // explainEnd returns why a started run failed, or nil if it did not.
-func explainEnd(ctx context.Context, plan spec.Resolved, outcome spec.Outcome, claimed shared.Result, clues func() (stderr, cause string)) *fault.Fault {
+func explainEnd(
+	ctx context.Context, plan spec.Resolved, outcome spec.Outcome, claimed shared.Result,
+	clues func() (stderr, cause string),
+) *fault.Fault {
 	hint := func() string {
 		stderr, _ := clues()
 		return refusalHint(plan, outcome.Network, stderr+"\n"+claimed.ErrorMessage) + plan.Limits.Hint()
@@ -57,7 +60,10 @@ func explainEnd(ctx context.Context, plan spec.Resolved, outcome spec.Outcome, c
 	}
 }
 
-func explainExit(plan spec.Resolved, outcome spec.Outcome, claimed shared.Result, clues func() (stderr, cause string), hint func() string) *fault.Fault {
+func explainExit(
+	plan spec.Resolved, outcome spec.Outcome, claimed shared.Result, clues func() (stderr, cause string),
+	hint func() string,
+) *fault.Fault {
 	status := *outcome.Status
 	if status.Signal == 0 && status.Code == 0 {
 		return explainClaim(claimed, hint)
@@ -68,7 +74,8 @@ func explainExit(plan spec.Resolved, outcome spec.Outcome, claimed shared.Result
 	}
 	problem := fault.New(shared.CodeExitNonzero, "Process exited with code %d", status.Code)
 	if code := uint32(status.Code); runtime.GOOS == "windows" && code > math.MaxInt32 {
-		problem.Message = fmt.Sprintf("Process exited with code 0x%08X", code) // A crash, which is looked up by that spelling.
+		// A crash, which is looked up by that spelling.
+		problem.Message = fmt.Sprintf("Process exited with code 0x%08X", code)
 	}
 	if status.Signal != 0 {
 		problem = fault.New(shared.CodeKilledBySignal, "Process was killed by signal %s", spec.SignalName(status.Signal))
@@ -134,7 +141,8 @@ func explainClaim(claimed shared.Result, hint func() string) *fault.Fault {
 }
 
 func overLimit(limits spec.ConfigLimits, name string) *fault.Fault {
-	return fault.New(shared.CodeLimitExceeded, "The run exceeded %s.", limits.Text(name)).Remedy("Raise the limit, or have the job use less.")
+	return fault.New(shared.CodeLimitExceeded, "The run exceeded %s.", limits.Text(name)).
+		Remedy("Raise the limit, or have the job use less.")
 }
 
 func plainNumber(n float64) string {

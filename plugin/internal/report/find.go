@@ -125,7 +125,8 @@ func (f *finder) Found() found {
 // isResultKey reports whether a member with that key can make an object a result, or a failure.
 func isResultKey(key string) bool {
 	_, isMarker := markers[key]
-	return isMarker || slices.Contains([]string{"usage", "question", "attachments", "subtasks", "taskStatus", "signal", "timedOut"}, key)
+	return isMarker ||
+		slices.Contains([]string{"usage", "question", "attachments", "subtasks", "taskStatus", "signal", "timedOut"}, key)
 }
 
 // markers are the keys that tell a result from other JSON, each with a test of its value's type.
@@ -185,7 +186,8 @@ func hasAny(object gjson.Result, paths ...string) bool {
 
 var brokenPatterns = sync.OnceValue(func() (p struct{ marker, task, log *regexp.Regexp }) {
 	const keyStart, keyEnd = `[{,]\s*["'“]?`, `["'”]?\s*:`
-	p.marker = regexp.MustCompile(keyStart + `(summary|costUsd|resultJson|errorMessage|exitCode|sessionParams|taskStatus|subtasks)` + keyEnd)
+	p.marker = regexp.MustCompile(
+		keyStart + `(summary|costUsd|resultJson|errorMessage|exitCode|sessionParams|taskStatus|subtasks)` + keyEnd)
 	p.task = regexp.MustCompile(keyStart + `(taskStatus` + keyEnd + `\s*["'“]|(subtasks|question)` + keyEnd + `[\s[]*\{)`)
 	p.log = regexp.MustCompile(keyStart + `@?(level|levelname|severity|msg)` + keyEnd)
 	return p
@@ -221,13 +223,66 @@ func withoutNonFinite(document []byte) (_ []byte, replaced bool) {
 
 // The keys are in lower case, without "@", "_" and ".".
 var (
-	levelKeys   = []string{"level", "levelname", "levelno", "loglevel", "lvl", "l", "severity", "severitytext", "levelvalue"}
+	levelKeys = []string{
+		"level",
+		"levelname",
+		"levelno",
+		"loglevel",
+		"lvl",
+		"l",
+		"severity",
+		"severitytext",
+		"levelvalue",
+	}
 	messageKeys = []string{"msg", "message", "m", "mt", "event", "shortmessage", "messagetemplate", "body"}
-	timeKeys    = []string{"time", "timestamp", "ts", "t", "asctime", "datetime", "date", "timemillis", "instant", "timeunixnano"}
-	levelNames  = []string{
-		"trace", "silly", "verbose", "debug", "fine", "finer", "finest", "config", "default", "http", "log", "info", "information", "informational",
-		"notice", "success", "warn", "warning", "err", "error", "exception", "severe", "crit", "critical", "alert", "emerg", "emergency",
-		"fatal", "panic", "dpanic", "trc", "dbg", "inf", "wrn", "ftl",
+	timeKeys    = []string{
+		"time",
+		"timestamp",
+		"ts",
+		"t",
+		"asctime",
+		"datetime",
+		"date",
+		"timemillis",
+		"instant",
+		"timeunixnano",
+	}
+	levelNames = []string{
+		"trace",
+		"silly",
+		"verbose",
+		"debug",
+		"fine",
+		"finer",
+		"finest",
+		"config",
+		"default",
+		"http",
+		"log",
+		"info",
+		"information",
+		"informational",
+		"notice",
+		"success",
+		"warn",
+		"warning",
+		"err",
+		"error",
+		"exception",
+		"severe",
+		"crit",
+		"critical",
+		"alert",
+		"emerg",
+		"emergency",
+		"fatal",
+		"panic",
+		"dpanic",
+		"trc",
+		"dbg",
+		"inf",
+		"wrn",
+		"ftl",
 	}
 	keyPunctuation = strings.NewReplacer("@", "", "_", "", ".", "")
 )
@@ -242,7 +297,8 @@ func isLogRecord(object gjson.Result) bool {
 		}
 		if slices.Contains(levelKeys, key) {
 			// A script's own "level" or "severity", such as "high", does not make its result a log record.
-			if value.Type == gjson.Number && key != "l" || slices.Contains(levelNames, strings.ToLower(strings.TrimSpace(value.Str))) {
+			if value.Type == gjson.Number && key != "l" ||
+				slices.Contains(levelNames, strings.ToLower(strings.TrimSpace(value.Str))) {
 				return true
 			}
 			hasLevelKey = true

@@ -109,7 +109,8 @@ func TestResultAfterAnOpenLine(t *testing.T) {
 		`[` + failure + `]`:                                        false,
 		`. {"summary":"it","exitCode":0,"errorMessage":null}`:      false,
 	} {
-		if found := searchOutput(stdout, 4096); found.IsFatal != isFatal || isFatal && !strings.Contains(found.Problem, "a line of its own") {
+		if found := searchOutput(stdout, 4096); found.IsFatal != isFatal ||
+			isFatal && !strings.Contains(found.Problem, "a line of its own") {
 			t.Errorf("%.80q gave %q, fatal: %v", stdout, found.Problem, found.IsFatal)
 		}
 	}
@@ -141,33 +142,63 @@ func TestResultInALargeOutput(t *testing.T) {
 	}
 }
 
-// logStyles are the records of pino, bunyan, winston, slog, zap, zerolog, logrus, structlog, python-json-logger, Logstash,
-// ECS, Serilog, .NET, Log4j, Monolog, tracing and Cloud Logging, and some that have only a time.
+// logStyles are the records of pino, bunyan, winston, slog, zap, zerolog, logrus, structlog, python-json-logger,
+// Logstash, ECS, Serilog, .NET, Log4j, Monolog, tracing and Cloud Logging, and some that have only a time.
 var logStyles = []string{
-	`"level":30,"time":1,"pid":7,"msg":"m"`, `"name":"a","level":50,"msg":"m","time":"t","v":0`, `"level":"silly","message":"m"`,
-	`"time":"t","level":"INFO+2","msg":"m"`, `"L":"INFO","T":"t","M":"m"`, `"level":"error"`, `"level":"warning","msg":"m"`,
-	`"event":"m","timestamp":"t"`, `"asctime":"t","levelname":"ERROR","message":"m"`, `"@timestamp":"t","@version":"1","message":"m"`,
-	`"log.level":"info"`, `"log":{"level":"info"}`, `"@t":"t","@mt":"m"`, `"LogLevel":"Information","Message":"m"`,
-	`"instant":{},"level":"WARN"`, `"level_name":"NOTICE","datetime":"t"`, `"timestamp":"t","level":"INFO","fields":{}`,
-	`"severity":"ERROR"`, `"ts":1.5,"msg":"m"`,
+	`"level":30,"time":1,"pid":7,"msg":"m"`,
+	`"name":"a","level":50,"msg":"m","time":"t","v":0`,
+	`"level":"silly","message":"m"`,
+	`"time":"t","level":"INFO+2","msg":"m"`,
+	`"L":"INFO","T":"t","M":"m"`,
+	`"level":"error"`,
+	`"level":"warning","msg":"m"`,
+	`"event":"m","timestamp":"t"`,
+	`"asctime":"t","levelname":"ERROR","message":"m"`,
+	`"@timestamp":"t","@version":"1","message":"m"`,
+	`"log.level":"info"`,
+	`"log":{"level":"info"}`,
+	`"@t":"t","@mt":"m"`,
+	`"LogLevel":"Information","Message":"m"`,
+	`"instant":{},"level":"WARN"`,
+	`"level_name":"NOTICE","datetime":"t"`,
+	`"timestamp":"t","level":"INFO","fields":{}`,
+	`"severity":"ERROR"`,
+	`"ts":1.5,"msg":"m"`,
 }
 
 func TestLogsAroundAResultChangeNothing(t *testing.T) {
 	ours := rapid.SampledFrom([]string{
-		`"errorMessage":"reset"`, `"exitCode":1`, `"usage":{"inputTokens":9}`, `"usage":{"input_tokens":9}`, `"sessionId":"db-41"`, `"summary":"no"`,
-		`"costUsd":NaN`, `"type":"turn.failed"`, `"note":"{\n"`,
+		`"errorMessage":"reset"`,
+		`"exitCode":1`,
+		`"usage":{"inputTokens":9}`,
+		`"usage":{"input_tokens":9}`,
+		`"sessionId":"db-41"`,
+		`"summary":"no"`,
+		`"costUsd":NaN`,
+		`"type":"turn.failed"`,
+		`"note":"{\n"`,
 	})
 	log := rapid.Custom(func(t *rapid.T) string {
-		members := rapid.Permutation([]string{rapid.SampledFrom(logStyles).Draw(t, "style"), ours.Draw(t, "key")}).Draw(t, "order")
+		members := rapid.Permutation([]string{rapid.SampledFrom(logStyles).Draw(t, "style"), ours.Draw(t, "key")}).
+			Draw(t, "order")
 		return rapid.SampledFrom([]string{
-			"{" + strings.Join(members, ",") + "}\n", "{\n  " + strings.Join(members, ",\n  ") + "\n}\r\n", "\x1b[2m{" + strings.Join(members, ",") + "}\x1b[0m\n",
-			"[INFO] it's \"half {\n", "level=info summary=no\n", "\r 50%|##  | [1/2\r\x1b[K",
+			"{" + strings.Join(members, ",") + "}\n",
+			"{\n  " + strings.Join(members, ",\n  ") + "\n}\r\n",
+			"\x1b[2m{" + strings.Join(members, ",") + "}\x1b[0m\n",
+			"[INFO] it's \"half {\n",
+			"level=info summary=no\n",
+			"\r 50%|##  | [1/2\r\x1b[K",
 		}).Draw(t, "layout")
 	})
 	rapid.Check(t, func(t *rapid.T) {
-		want := rapid.SampledFrom([]string{"", result, "{\n \"errorMessage\": \"3 rejected\",\n \"rows\": 5\n}"}).Draw(t, "result")
-		stdout := strings.Join(rapid.SliceOf(log).Draw(t, "before"), "") + want + "\n" + strings.Join(rapid.SliceOf(log).Draw(t, "after"), "")
-		if found := searchOutput(stdout, rapid.IntRange(1, 300).Draw(t, "size")); string(found.Document) != want || found.Problem != "" {
+		want := rapid.SampledFrom([]string{"", result, "{\n \"errorMessage\": \"3 rejected\",\n \"rows\": 5\n}"}).
+			Draw(t, "result")
+		stdout := strings.Join(
+			rapid.SliceOf(log).Draw(t, "before"),
+			"",
+		) + want + "\n" + strings.Join(rapid.SliceOf(log).Draw(t, "after"), "")
+		if found := searchOutput(stdout, rapid.IntRange(1, 300).Draw(t, "size")); string(found.Document) != want ||
+			found.Problem != "" {
 			t.Fatalf("found %q, with the warning %q, in:\n%s", found.Document, found.Problem, stdout)
 		}
 	})
@@ -183,7 +214,9 @@ func TestBrokenResultIsLocated(t *testing.T) {
 		"{'rows': 5}\n{oops\nsummary: it":      "",
 		"{'level': 'info', 'summary': 'done'}": "",
 	} {
-		if broken := searchOutput(strings.Repeat(strings.Repeat("x", 99)+"\n", 10)+stdout, 50); !strings.Contains(broken.Problem, want) || (want == "") != (broken.Problem == "") {
+		if broken := searchOutput(strings.Repeat(strings.Repeat("x", 99)+"\n", 10)+stdout,
+			50); !strings.Contains(broken.Problem, want) ||
+			(want == "") != (broken.Problem == "") {
 			t.Errorf("%q gave the warning %q, want %q", stdout, broken.Problem, want)
 		}
 	}

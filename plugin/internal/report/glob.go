@@ -25,7 +25,8 @@ var (
 
 func isGlob(pattern string) bool { return strings.ContainsAny(pattern, "*?[{") }
 
-// expand returns the file of that very name if there is one, and otherwise the files that match. A folder stands for its files.
+// expand returns the file of that very name if there is one, and otherwise the files that match. A folder stands for
+// its files.
 func (r *Reach) expand(pattern string) ([]string, error) {
 	s := search{reach: r, budget: maxEntriesSearched, visited: map[string]bool{}}
 	path := r.locate(pattern)
@@ -59,7 +60,8 @@ func (r *Reach) allIn(dir string) ([]string, error) {
 	return s.found, nil
 }
 
-// Directories returns where a config's patterns can find files. A directory's value is true if they reach beneath it too.
+// Directories returns where a config's patterns can find files. A directory's value is true if they reach beneath it
+// too.
 func (r *Reach) Directories(patterns []string) map[string]bool {
 	dirs := map[string]bool{}
 	add := func(dir string, isTree bool) {
@@ -76,7 +78,8 @@ func (r *Reach) Directories(patterns []string) map[string]bool {
 			if isGlob(variant) {
 				base, glob := doublestar.SplitPattern(variant)
 				// A folder that matches stands for its files, and folders seldom have an extension.
-				add(r.locate(filepath.FromSlash(base)), strings.Contains(glob, "/") || path.Ext(glob) == "" || isGlob(path.Ext(glob)))
+				add(r.locate(filepath.FromSlash(base)),
+					strings.Contains(glob, "/") || path.Ext(glob) == "" || isGlob(path.Ext(glob)))
 				continue
 			}
 			named := r.locate(filepath.FromSlash(variant))
@@ -198,12 +201,14 @@ func (r *Reach) exclusions(patterns []string) func(path string) bool {
 	}
 	return func(path string) bool {
 		return slices.ContainsFunc(rules, func(rule rule) bool {
-			below, isBelow := strings.CutPrefix(path, strings.TrimSuffix(rule.base, string(filepath.Separator))+string(filepath.Separator))
+			below, isBelow := strings.CutPrefix(path,
+				strings.TrimSuffix(rule.base, string(filepath.Separator))+string(filepath.Separator))
 			if rule.base == "" {
 				below, isBelow = filepath.Base(path), true
 			}
 			below = filepath.ToSlash(below)
-			return isBelow && (below == rule.glob || doublestar.MatchUnvalidated(rule.glob, below) || doublestar.MatchUnvalidated(rule.glob+"/**", below))
+			return isBelow &&
+				(below == rule.glob || doublestar.MatchUnvalidated(rule.glob, below) || doublestar.MatchUnvalidated(rule.glob+"/**", below))
 		})
 	}
 }
@@ -245,5 +250,6 @@ func (s stamps) has(path string) bool {
 		return false
 	}
 	now, err := os.Stat(path)
-	return err == nil && os.SameFile(before, now) && before.Size() == now.Size() && changeTime(before).Equal(changeTime(now))
+	return err == nil && os.SameFile(before, now) && before.Size() == now.Size() &&
+		changeTime(before).Equal(changeTime(now))
 }

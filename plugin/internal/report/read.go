@@ -19,7 +19,8 @@ func invalidResult(format string, args ...any) *fault.Fault {
 }
 
 func tooLarge(what string) *fault.Fault {
-	return fault.New(shared.CodeLimitExceeded, "%s is over the limit of 1 MiB.", what).Remedy("Write large data elsewhere, and report where.")
+	return fault.New(shared.CodeLimitExceeded, "%s is over the limit of 1 MiB.", what).
+		Remedy("Write large data elsewhere, and report where.")
 }
 
 // readReport takes the result file, else a result object in stdout, else nil. invalid is about a result that is plainly
@@ -49,7 +50,9 @@ func (r *Recorder) readResultFile(file spec.ResultFile) (*declaration, *fault.Fa
 	case file.Problem != "":
 		return nil, invalidResult("The result file %s.", file.Problem)
 	case file.Deleted:
-		r.LeaveOut("The run's private directory was deleted or emptied while it ran, so a result in PAPERCLIP_RESULT_FILE, even a failure, is lost. Keep clean-up jobs away from paperclip-runs-* in the host's TMPDIR.")
+		r.LeaveOut(
+			"The run's private directory was deleted or emptied while it ran, so a result in PAPERCLIP_RESULT_FILE, even a failure, is lost. Keep clean-up jobs away from paperclip-runs-* in the host's TMPDIR.",
+		)
 	case file.TooLarge:
 		return nil, tooLarge("The result file")
 	case file.Exists:
@@ -83,7 +86,9 @@ func (r *Recorder) readPrinted() (report *declaration, invalid *fault.Fault) {
 }
 
 // hear joins the command's own result with what an agent printed. text is what to say if the result has no summary.
-func (r *Recorder) hear(plan spec.Resolved, outcome spec.Outcome) (report *declaration, text string, invalid *fault.Fault) {
+func (r *Recorder) hear(
+	plan spec.Resolved, outcome spec.Outcome,
+) (report *declaration, text string, invalid *fault.Fault) {
 	printed := r.readAgent(plan, outcome)
 	report, invalid = r.readReport(outcome.Result)
 	hasOwn := report != nil
@@ -134,26 +139,37 @@ func (r *Recorder) addAgent(own *shared.Result, hasOwn bool, reading *agent.Read
 		failure = agent.Failure{}
 	}
 	if names := strings.Join(tools.Names, ", "); tools.Refused > 0 && tools.Allowed == 0 && failure.Message == "" {
-		failure.Message = fmt.Sprintf("Every tool call of the agent's was refused (%s), so it has done nothing. %s", names, tools.Remedy)
+		failure.Message = fmt.Sprintf("Every tool call of the agent's was refused (%s), so it has done nothing. %s", names,
+			tools.Remedy)
 	} else if tools.Refused > 0 {
-		r.LeaveOut(fmt.Sprintf("%d of the agent's %d tool calls were refused (%s). %s", tools.Refused, tools.Refused+tools.Allowed, names, tools.Remedy))
+		r.LeaveOut(
+			fmt.Sprintf("%d of the agent's %d tool calls were refused (%s). %s", tools.Refused, tools.Refused+tools.Allowed,
+				names, tools.Remedy),
+		)
 	}
 	// As a result, its text is masked and bounded as any other's is.
 	document, _ := json.Marshal(map[string]string{
-		"summary": reading.Answer, "errorMessage": failure.Message, "provider": reading.Provider, "model": reading.Model, "sessionId": reading.Session,
+		"summary":      reading.Answer,
+		"errorMessage": failure.Message,
+		"provider":     reading.Provider,
+		"model":        reading.Model,
+		"sessionId":    reading.Session,
 	})
 	report, _ := parseDeclaration(document, fromStdout, r.masker)
 	read := report.Result
-	own.ErrorMessage, own.Provider, own.Model = cmp.Or(own.ErrorMessage, read.ErrorMessage), cmp.Or(own.Provider, read.Provider), cmp.Or(own.Model, read.Model)
+	own.ErrorMessage, own.Provider, own.Model = cmp.Or(own.ErrorMessage, read.ErrorMessage),
+		cmp.Or(own.Provider, read.Provider), cmp.Or(own.Model, read.Model)
 	if family, notBefore := failure.Family(time.Now()); family != "" {
-		own.ErrorFamily, own.RetryNotBefore = cmp.Or(own.ErrorFamily, family), cmp.Or(own.RetryNotBefore, notBefore.UTC().Format(time.RFC3339))
+		own.ErrorFamily, own.RetryNotBefore = cmp.Or(own.ErrorFamily, family),
+			cmp.Or(own.RetryNotBefore, notBefore.UTC().Format(time.RFC3339))
 	}
 	if reading.IsSubscription {
 		own.BillingType = cmp.Or(own.BillingType, "subscription")
 	}
 	if read.SessionID != "" && !own.ClearSession {
 		own.SessionID = cmp.Or(own.SessionID, read.SessionID)
-		own.SessionParams = r.masker.Declared().JSON(agent.Session{ID: own.SessionID, Totals: reading.Totals}.Into(own.SessionParams))
+		own.SessionParams = r.masker.Declared().
+			JSON(agent.Session{ID: own.SessionID, Totals: reading.Totals}.Into(own.SessionParams))
 	}
 	return read.Summary
 }
@@ -165,7 +181,9 @@ func (r *Recorder) forgetSession(result *shared.Result) {
 	}
 	result.SessionID, result.SessionParams = "", agent.WithoutSession(result.SessionParams)
 	result.ClearSession, result.ErrorFamily = result.SessionParams == nil, cmp.Or(result.ErrorFamily, "transient_upstream")
-	r.LeaveOut("The agent no longer knows its session, so the next run starts a new one. To keep sessions in a sandbox, set sandbox.home.")
+	r.LeaveOut(
+		"The agent no longer knows its session, so the next run starts a new one. To keep sessions in a sandbox, set sandbox.home.",
+	)
 }
 
 // addBill gives a result the agent's tokens and cost unless it has its own, and prices what nobody has.
@@ -176,9 +194,17 @@ func addBill(result *shared.Result, reading *agent.Reading, prices *spec.Prices)
 	}
 	tokens := func(n int64) int32 { return int32(min(n, math.MaxInt32)) }
 	if total, own := bill.Total(), result.Usage; own == nil && total.Input+total.Cached+total.Output > 0 {
-		result.Usage, result.UsageBasis = &shared.Usage{InputTokens: tokens(total.Input), CachedInputTokens: tokens(total.Cached), OutputTokens: tokens(total.Output)}, "per_run"
+		result.Usage, result.UsageBasis = &shared.Usage{
+			InputTokens:       tokens(total.Input),
+			CachedInputTokens: tokens(total.Cached),
+			OutputTokens:      tokens(total.Output),
+		}, "per_run"
 	} else if own != nil && !bill.IsStated && result.UsageBasis == "per_run" {
-		bill.Unpriced = agent.Tally{Input: int64(own.InputTokens), Cached: int64(own.CachedInputTokens), Output: int64(own.OutputTokens)}
+		bill.Unpriced = agent.Tally{
+			Input:  int64(own.InputTokens),
+			Cached: int64(own.CachedInputTokens),
+			Output: int64(own.OutputTokens),
+		}
 	}
 	cost, isKnown := bill.Priced.CostUSD, bill.IsStated
 	if open := bill.Unpriced; prices != nil && open != (agent.Tally{}) {

@@ -69,7 +69,13 @@ type Options struct {
 
 // NewRecorder starts the record of a run.
 func NewRecorder(req shared.Request, options Options, sink shared.Sink) *Recorder {
-	r := &Recorder{version: options.Version, secrets: req.Secrets, captureBytes: options.CaptureBytes, sink: sink, session: req.Session}
+	r := &Recorder{
+		version:      options.Version,
+		secrets:      req.Secrets,
+		captureBytes: options.CaptureBytes,
+		sink:         sink,
+		session:      req.Session,
+	}
 	if options.SearchesStdout {
 		r.agent = agent.NewReader(req.Session)
 		r.printed.Agent = r.agent
@@ -139,7 +145,11 @@ func (r *Recorder) Announce(plan spec.Resolved) {
 	r.TellFindings(plan)
 	command := plan.Job.Command
 	invocation := &shared.Invocation{
-		Command: r.forDisplay(command.Path), Cwd: r.forDisplay(plan.GivenCwd), Args: []string{}, Env: make(map[string]string, len(plan.OwnEnv)),
+		Command: r.forDisplay(
+			command.Path),
+		Cwd:  r.forDisplay(plan.GivenCwd),
+		Args: []string{},
+		Env:  make(map[string]string, len(plan.OwnEnv)),
 	}
 	// A million arguments would not fit a message, and nobody reads them.
 	for _, arg := range command.Args[1:min(len(command.Args), 1+maxShownArgs)] {
@@ -233,6 +243,7 @@ func (r *Recorder) Return(result shared.Result, target string) shared.Result {
 		all["adapterWarnings"] = append(r.warnings, warnings...)
 	}
 	result.ResultJSON, _ = json.Marshal(all) // It holds only JSON values.
-	result.LeftOut, result.AdapterVersion, result.ErrorMessage = append(r.leftOut, result.LeftOut...), r.version, r.forDisplay(result.ErrorMessage)
+	result.LeftOut, result.AdapterVersion, result.ErrorMessage = append(r.leftOut, result.LeftOut...), r.version,
+		r.forDisplay(result.ErrorMessage)
 	return result
 }

@@ -13,7 +13,12 @@ import (
 )
 
 func TestAnyChunkingGivesTheSameOutputAndResult(t *testing.T) {
-	options := Options{Version: "1", Masker: mask.New("made-up-€-value").Declared(), CaptureBytes: 40, SearchesStdout: true}
+	options := Options{
+		Version:        "1",
+		Masker:         mask.New("made-up-€-value").Declared(),
+		CaptureBytes:   40,
+		SearchesStdout: true,
+	}
 	plan, outcome := spec.Resolved{}, spec.Outcome{Reason: spec.Exited, Status: &spec.Status{}}
 	conclude := func(chunks [][]byte) string {
 		var shown []byte
@@ -26,7 +31,8 @@ func TestAnyChunkingGivesTheSameOutputAndResult(t *testing.T) {
 		result, _ := json.Marshal(r.Conclude(t.Context(), plan, outcome))
 		return string(shown) + string(result)
 	}
-	pieces := rapid.SampledFrom([]string{"made-up-€-value", "made-up", "\n", "log ", "€", "\xff", `{"summary":"`, `"}`, `{"costUsd":1}`})
+	pieces := rapid.SampledFrom(
+		[]string{"made-up-€-value", "made-up", "\n", "log ", "€", "\xff", `{"summary":"`, `"}`, `{"costUsd":1}`})
 	rapid.Check(t, func(t *rapid.T) {
 		whole := []byte(strings.Join(rapid.SliceOf(pieces).Draw(t, "pieces"), ""))
 		var chunks [][]byte

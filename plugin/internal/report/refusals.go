@@ -21,10 +21,14 @@ var (
 	// pathInText is a quoted path, or a bare one.
 	pathInText = lazily(`['"‘]((?:\.\.?)?/[^'"’\n]+|[^'"’\s]+)['"’]|(?:^|[\s(=])([^\s'"‘’():,;=]+)`)
 	// A line that tells of a file that could not be opened, and one that tells that it could not be written.
-	accessError = lazily(`(?i)no such file|permission denied|read-only|not permitted|not found|not exist|nonexistent|resource busy|cannot |can't |unable to|\bE(?:NOENT|ACCES|ROFS|PERM|BUSY)\b`)
-	writeError  = lazily(`(?i)read-only|resource busy|creat|writ|mkdir|touch|remov|renam|chang|\bE(?:ROFS|BUSY)\b`)
+	accessError = lazily(
+		`(?i)no such file|permission denied|read-only|not permitted|not found|not exist|nonexistent|resource busy|cannot |can't |unable to|\bE(?:NOENT|ACCES|ROFS|PERM|BUSY)\b`,
+	)
+	writeError = lazily(`(?i)read-only|resource busy|creat|writ|mkdir|touch|remov|renam|chang|\bE(?:ROFS|BUSY)\b`)
 	// networkError is how the usual clients report a host that they could not reach.
-	networkError = lazily(`(?i)network is unreachable|connection refused|couldn't connect|name resolution|could not resolve|ENETUNREACH|ECONNREFUSED|EAI_AGAIN|connect EACCES|(?:socket|connect).*permission denied`)
+	networkError = lazily(
+		`(?i)network is unreachable|connection refused|couldn't connect|name resolution|could not resolve|ENETUNREACH|ECONNREFUSED|EAI_AGAIN|connect EACCES|(?:socket|connect).*permission denied`,
+	)
 )
 
 func lazily(pattern string) func() *regexp.Regexp {
@@ -33,8 +37,14 @@ func lazily(pattern string) func() *regexp.Regexp {
 
 // refusalHint names what the sandbox is known to have refused a failed run. It starts with a space, or is empty.
 func refusalHint(plan spec.Resolved, network spec.NetworkNotes, stderr string) (hint string) {
-	words := strings.FieldsFunc(stderr, func(r rune) bool { return r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r) })
-	if missed := slices.DeleteFunc(slices.Clone(plan.Withheld), func(name string) bool { return len(name) < 2 || !slices.Contains(words, name) }); len(missed) > 0 {
+	words := strings.FieldsFunc(stderr,
+		func(r rune) bool { return r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+	if missed := slices.DeleteFunc(
+		slices.Clone(plan.Withheld),
+		func(name string) bool { return len(name) < 2 || !slices.Contains(words, name) },
+	); len(
+		missed,
+	) > 0 {
 		hint = fmt.Sprintf(" A confined command does not inherit %s: add it to inheritEnv.", strings.Join(missed, ", "))
 	}
 	sandbox := plan.Job.Command.Sandbox
@@ -42,7 +52,8 @@ func refusalHint(plan spec.Resolved, network spec.NetworkNotes, stderr string) (
 		return hint
 	}
 	var refused []string
-	_ = plan.Job.Command.User.Do(func() { refused = append(refusedByGit(plan, stderr), refusedPaths(plan, stderr)...) }) // The run has shown that this works.
+	// The run has shown that this works.
+	_ = plan.Job.Command.User.Do(func() { refused = append(refusedByGit(plan, stderr), refusedPaths(plan, stderr)...) })
 	for _, sentence := range refused[:min(len(refused), maxPathsNamed)] {
 		hint += " " + sentence
 	}
@@ -52,7 +63,8 @@ func refusalHint(plan spec.Resolved, network spec.NetworkNotes, stderr string) (
 	if len(network.Failed) > 0 {
 		hint += fmt.Sprintf(" An allowed host could not be reached: %s.", strings.Join(network.Failed, ", "))
 	}
-	if len(network.Refused)+len(network.Failed) == 0 && sandbox.Network != spec.NetworkAll && networkError().MatchString(stderr) {
+	if len(network.Refused)+len(network.Failed) == 0 && sandbox.Network != spec.NetworkAll &&
+		networkError().MatchString(stderr) {
 		hint += fmt.Sprintf(" Its sandbox.network is %s.", plan.Network)
 	}
 	return hint
@@ -62,7 +74,8 @@ func refusalHint(plan spec.Resolved, network spec.NetworkNotes, stderr string) (
 func refusedByGit(plan spec.Resolved, stderr string) (sentences []string) {
 	spec := plan.Job.Command.Sandbox
 	if strings.Contains(stderr, "Please tell me who you are") {
-		sentences = append(sentences, "Git has no identity here: add ~/.gitconfig to sandbox.read, or set its user.name and user.email.")
+		sentences = append(sentences,
+			"Git has no identity here: add ~/.gitconfig to sandbox.read, or set its user.name and user.email.")
 	}
 	for dir := plan.Job.Command.Cwd; strings.Contains(stderr, "not a git repository") && dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 		if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil && !spec.CanRead(filepath.Join(dir, ".git")) {
@@ -115,7 +128,9 @@ func whyRefused(plan spec.Resolved, mentioned, line string) string {
 		return fmt.Sprintf("The sandbox hides %s, which not every user may read: add it to sandbox.read.", path)
 	case paths.Within(path, sandbox.Deny...):
 		return fmt.Sprintf("The sandbox hides %s (sandbox.deny).", path)
-	case sandbox.CanWrite(path), sandbox.CanRead(path) && (isProgram || !isWrite && sandbox.Namespaces), path == "/tmp" && sandbox.Locate(path) != path:
+	case sandbox.CanWrite(path),
+		sandbox.CanRead(path) && (isProgram || !isWrite && sandbox.Namespaces),
+		path == "/tmp" && sandbox.Locate(path) != path:
 		return ""
 	case paths.Within(path, sandbox.ReadOnly...):
 		return fmt.Sprintf("The sandbox protects %s (sandbox.readOnly).", path)

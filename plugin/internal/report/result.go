@@ -38,10 +38,17 @@ func (r *Recorder) ReadResult(plan spec.Resolved, outcome spec.Outcome) {
 		r.Warn(fmt.Sprintf("Stopped what the command had left running: %s.", strings.Join(outcome.Stopped, ", ")))
 	}
 	if len(outcome.Cut) > 0 {
-		r.LeaveOut(fmt.Sprintf("Stopped %s while it was still reading a pipe, so what it writes may be incomplete. It gets graceSec to finish after the command has exited.", strings.Join(outcome.Cut, ", ")))
+		r.LeaveOut(
+			fmt.Sprintf(
+				"Stopped %s while it was still reading a pipe, so what it writes may be incomplete. It gets graceSec to finish after the command has exited.",
+				strings.Join(outcome.Cut, ", "),
+			),
+		)
 	}
 	if outcome.Network.Unsent {
-		r.LeaveOut("A connection was cut after the command had ended, with data that the machine's proxy or a key's origin had not taken yet.")
+		r.LeaveOut(
+			"A connection was cut after the command had ended, with data that the machine's proxy or a key's origin had not taken yet.",
+		)
 	}
 	r.declared, r.fallbackSummary, r.invalid = r.hear(plan, outcome)
 }
@@ -79,13 +86,16 @@ func (r *Recorder) Conclude(ctx context.Context, plan spec.Resolved, outcome spe
 	if result.ErrorCode == shared.CodeReportedFailure && claimed.ExitCode != nil {
 		result.ExitCode = claimed.ExitCode
 	}
-	result.Duration, result.CPU, result.PeakMemoryBytes, result.AdapterVersion = outcome.Duration, outcome.CPU, outcome.PeakMemory, r.version
+	result.Duration, result.CPU, result.PeakMemoryBytes, result.AdapterVersion = outcome.Duration, outcome.CPU,
+		outcome.PeakMemory, r.version
 	result.ResultJSON = r.details(r.declared.Details, outcome, plan.Job.Command.Sandbox)
 	return result
 }
 
 // details builds resultJson: the adapter's own keys, over those that the command reported.
-func (r *Recorder) details(reported map[string]json.RawMessage, outcome spec.Outcome, box *spec.Sandbox) json.RawMessage {
+func (r *Recorder) details(
+	reported map[string]json.RawMessage, outcome spec.Outcome, box *spec.Sandbox,
+) json.RawMessage {
 	details := map[string]any{}
 	for key, value := range reported {
 		details[key] = value
@@ -196,14 +206,16 @@ func (r *Recorder) newState(file *spec.ResultFile) ([]byte, *fault.Fault) {
 	case file.Problem != "":
 		return nil, fault.New(shared.CodeInvalidResult, "The state file %s. %s", file.Problem, kept)
 	case !file.Exists:
-		return nil, fault.New(shared.CodeInvalidResult, "The state file was deleted. %s", kept).Remedy("To start anew, leave it empty.")
+		return nil,
+			fault.New(shared.CodeInvalidResult, "The state file was deleted. %s", kept).Remedy("To start anew, leave it empty.")
 	case slices.ContainsFunc(file.Beside, isDatabasePart):
 		return nil, fault.New(shared.CodeInvalidResult, "A part of the state is in %s, beside the state file, and only that one file is saved. %s",
 			file.Beside[slices.IndexFunc(file.Beside, isDatabasePart)], kept).
 			Remedy("Close the database before the script ends, and use one that is a single file.")
 	}
 	if strays := slices.DeleteFunc(file.Beside, r.files.wasAttached); len(strays) > 0 {
-		r.LeaveOut(fmt.Sprintf("Only the state file is saved, and not what was left beside it: %s.", strings.Join(strays, ", ")))
+		r.LeaveOut(
+			fmt.Sprintf("Only the state file is saved, and not what was left beside it: %s.", strings.Join(strays, ", ")))
 	}
 	return append([]byte{}, file.Data...), nil
 }

@@ -19,8 +19,8 @@ import (
 // The names in the private directory.
 const instructionsDirName, skillsName, mcpName = "instructions", "skills", "mcp.json"
 
-// agentFileWriter gives a command its agent's instructions, skills and MCP servers. What the command can read where it lies
-// stays there, and the rest is copied to its private directory.
+// agentFileWriter gives a command its agent's instructions, skills and MCP servers. What the command can read where it
+// lies stays there, and the rest is copied to its private directory.
 type agentFileWriter struct {
 	*Plan
 	in   Input
@@ -32,7 +32,8 @@ type agentFileWriter struct {
 // addAgentFiles runs with the plugin's own permissions.
 func addAgentFiles(plan *Plan, in Input, machine Machine) {
 	e := agentFileWriter{Plan: plan, in: in, copy: newCopier(&plan.Job.Dir, nil)}
-	if wanted := plan.Config.AgentFiles; plan.Config.IsConfined() && (wanted.InstructionsFile != "" || len(wanted.Skills) > 0) {
+	if wanted := plan.Config.AgentFiles; plan.Config.IsConfined() &&
+		(wanted.InstructionsFile != "" || len(wanted.Skills) > 0) {
 		e.copy.walk.Private = plan.privatePaths(in, machine)
 	}
 	e.addFiles()
@@ -53,7 +54,9 @@ func pack(plan *Plan, in Input, hidden []string) *spec.AgentFiles {
 func (e *agentFileWriter) addFiles() {
 	wanted := e.Config.AgentFiles
 	if wanted.InstructionsFile != "" {
-		if err := e.addInstructions(e.absoluteIfSet(wanted.InstructionsFile), e.absoluteIfSet(wanted.InstructionsRoot)); err != nil {
+		if err := e.addInstructions(
+			e.absoluteIfSet(wanted.InstructionsFile), e.absoluteIfSet(wanted.InstructionsRoot),
+		); err != nil {
 			e.LeaveOut("The agent's instructions in %s are not passed on: %v.", wanted.InstructionsFile, fault.Cause(err))
 		}
 	}
@@ -64,7 +67,9 @@ func (e *agentFileWriter) addFiles() {
 	isTaken := map[string]bool{}
 	for _, skill := range wanted.Skills {
 		err := errors.New("it is not in the company's library, under a name of its own")
-		if skill.Source != "" && filepath.IsLocal(skill.Name) && filepath.Base(skill.Name) == skill.Name && skill.Name != "." && !isTaken[skill.Name] {
+		if skill.Source != "" && filepath.IsLocal(skill.Name) && filepath.Base(skill.Name) == skill.Name &&
+			skill.Name != "." &&
+			!isTaken[skill.Name] {
 			isTaken[skill.Name] = true
 			err = e.addSkill(filepath.Join(skillsName, skill.Name), e.absoluteIfSet(skill.Source))
 		}
@@ -179,7 +184,8 @@ func (e *agentFileWriter) addServers() {
 // What a run's instructions and skills may add up to, where they must be copied.
 const maxCopiedBytes, maxCopiedEntries = 16 << 20, 2000
 
-var errTooMuchToCopy = errors.New("a confined command is given at most 16 MiB in 2000 files; add the folder to sandbox.read")
+var errTooMuchToCopy = errors.New(
+	"a confined command is given at most 16 MiB in 2000 files; add the folder to sandbox.read")
 
 // privatePaths are never copied for a confined command, to its private directory or to a target. They have no links.
 func (p Plan) privatePaths(in Input, machine Machine) []string {
@@ -223,7 +229,8 @@ func (c *copier) add(source, needed, name string) error {
 			return nil
 		}
 		data, err := readAt(root, path, info.Size())
-		files = append(files, spec.File{Name: name + path[len(top):], Parts: [][]byte{data}, IsExecutable: info.Mode()&0o100 != 0})
+		files = append(files,
+			spec.File{Name: name + path[len(top):], Parts: [][]byte{data}, IsExecutable: info.Mode()&0o100 != 0})
 		hasNeeded = hasNeeded || leadsToNeeded(path)
 		return err
 	})

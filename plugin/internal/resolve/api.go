@@ -81,7 +81,8 @@ func resolveAPI(in Input, access config.APIAccess, machine Machine, env environm
 		a.pass.Tokens[standIn] = token
 	}
 	for name, value := range env.values {
-		if name == "PAPERCLIP_API_URL" || name == "PAPERCLIP_RUNTIME_API_URL" || strings.HasPrefix(name, toolsPrefix) && strings.HasSuffix(name, "_URL") {
+		if name == "PAPERCLIP_API_URL" || name == "PAPERCLIP_RUNTIME_API_URL" ||
+			strings.HasPrefix(name, toolsPrefix) && strings.HasSuffix(name, "_URL") {
 			if old, err := url.Parse(value); err == nil {
 				env.values[name] = a.atGateway(old)
 			}
@@ -126,5 +127,6 @@ func (a api) behindGateway(server shared.MCPServer, in Input) shared.MCPServer {
 func (a api) isAt(direct *url.URL) bool {
 	at, _ := spec.ParseEndpoint(net.JoinHostPort(direct.Hostname(), spec.PortOf(direct)))
 	address, _ := netip.ParseAddr(at.Host)
-	return at == a.server || direct.Host == a.pass.API.Host || (at.Host == "localhost" || address.IsLoopback()) && slices.Contains(a.ownPorts, at.Port)
+	return at == a.server || direct.Host == a.pass.API.Host ||
+		(at.Host == "localhost" || address.IsLoopback()) && slices.Contains(a.ownPorts, at.Port)
 }

@@ -31,7 +31,9 @@ func (p Program) files() []string {
 	return append([]string{p.File}, p.interpreters...)
 }
 
-func resolveProgram(cfg config.Config, pol config.Policy, search search, configured map[string]string, hostPath string) (Program, *fault.Fault) {
+func resolveProgram(
+	cfg config.Config, pol config.Policy, search search, configured map[string]string, hostPath string,
+) (Program, *fault.Fault) {
 	if cfg.Command == "" {
 		return Program{}, nil
 	}
@@ -62,7 +64,8 @@ func resolveProgram(cfg config.Config, pol config.Policy, search search, configu
 	case problem != nil:
 		return Program{}, problem.Under(fault.CheckCommandUnresolvable)
 	case needsShell:
-		return Program{File: file, interpreters: interpreters, execPath: Shell, args: append([]string{"sh", file}, args...)}, nil
+		return Program{File: file, interpreters: interpreters, execPath: Shell, args: append([]string{"sh", file}, args...)},
+			nil
 	case strings.HasPrefix(name, "~"):
 		name = file
 	}
@@ -73,7 +76,7 @@ func resolveProgram(cfg config.Config, pol config.Policy, search search, configu
 	return program, nil
 }
 
-// inspectBinary says why the system would refuse the program. It is too slow for every run.
+// InspectBinary says why the system would refuse the program. It is too slow for every run.
 func (p Plan) InspectBinary() (problem *fault.Fault) {
 	_ = p.User.Do(func() { problem = inspectBinary(p.Program.File) }) // Resolve has shown that this works.
 	return problem
@@ -88,29 +91,44 @@ func shellCommand(shell config.Shell, line string, args []string) (string, []str
 	case shell == config.ShellBash:
 		return "bash", append([]string{"-e", "-o", "pipefail", "-c", line, "bash"}, args...), nil
 	case runtime.GOOS != "windows":
-		return "", nil, fault.New(shared.CodeInvalidConfig, "Invalid config: shell is %q, which is only for Windows.", shell).Remedy(`Use true or "bash".`)
+		return "", nil,
+			fault.New(shared.CodeInvalidConfig, "Invalid config: shell is %q, which is only for Windows.", shell).
+				Remedy(`Use true or "bash".`)
 	case len(args) > 0:
-		return "", nil, fault.New(shared.CodeInvalidConfig, "Invalid config: %s would take args for code.", shell).Remedy("Pass the values in env.")
+		return "", nil,
+			fault.New(shared.CodeInvalidConfig, "Invalid config: %s would take args for code.", shell).
+				Remedy("Pass the values in env.")
 	case shell == config.ShellPwsh:
 		return "pwsh", []string{"-NoProfile", "-NonInteractive", "-Command", line}, nil
 	case strings.Contains(strings.TrimSpace(line), "\n"):
-		return "", nil, fault.New(shared.CodeInvalidConfig, "Invalid config: cmd would run only the first line of command.").Remedy("Join the lines with &&.")
+		return "", nil,
+			fault.New(shared.CodeInvalidConfig, "Invalid config: cmd would run only the first line of command.").
+				Remedy("Join the lines with &&.")
 	default:
 		return "cmd", []string{"/d", "/c", strings.TrimSpace(line)}, nil
 	}
 }
 
-// throughCmd spells out the command line of a batch file, or of cmd.exe itself. That program knows no backslash before a
-// quote, and takes & in a bare path for the start of another command.
+// throughCmd spells out the command line of a batch file, or of cmd.exe itself. That program knows no backslash before
+// a quote, and takes & in a bare path for the start of another command.
 func throughCmd(p Program) (Program, *fault.Fault) {
 	name, args := strings.ToLower(filepath.Base(p.File)), p.args[1:]
 	switch at := slices.IndexFunc(args, func(arg string) bool { return strings.EqualFold(arg, "/c") }); {
 	case strings.HasSuffix(name, ".bat") || strings.HasSuffix(name, ".cmd"):
 		if strings.Contains(p.File, "%") {
-			return Program{}, fault.New(shared.CodeInvalidConfig, "Batch file %s cannot be run, because cmd would expand the %% in its path.", p.File).Remedy("Move it.")
+			return Program{},
+				fault.New(shared.CodeInvalidConfig, "Batch file %s cannot be run, because cmd would expand the %% in its path.", p.File).
+					Remedy("Move it.")
 		}
 		p.execPath = filepath.Join(cmp.Or(os.Getenv("SystemRoot"), `C:\Windows`), "System32", "cmd.exe")
-		p.args = []string{"cmd", "/d", "/v:off", "/s", "/c", `"` + strings.Join(append([]string{`"` + p.File + `"`}, quotedForCmd(args)...), " ") + `"`}
+		p.args = []string{
+			"cmd",
+			"/d",
+			"/v:off",
+			"/s",
+			"/c",
+			`"` + strings.Join(append([]string{`"` + p.File + `"`}, quotedForCmd(args)...), " ") + `"`,
+		}
 	case name == "cmd.exe" && at >= 0:
 		line := strings.Join(quotedForCmd(args[at+1:]), " ")
 		if len(args) == at+2 {

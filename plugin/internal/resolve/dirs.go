@@ -94,7 +94,8 @@ func contextFile(in Input, docs documents, params []byte) spec.File {
 	}{in.RunID, in.Agent})
 	context, session := in.Masker.JSON(docs.context), in.Masker.Declared().JSON(docs.session)
 	// Splicing spares a large context a second parse.
-	start, end := slices.Concat(head[:len(head)-1], []byte(`,"context":`)), slices.Concat([]byte(`,"session":`), orElse(session, "null"))
+	start, end := slices.Concat(head[:len(head)-1], []byte(`,"context":`)),
+		slices.Concat([]byte(`,"session":`), orElse(session, "null"))
 	if params != nil {
 		end = slices.Concat(end, []byte(`,"params":`), params)
 	}

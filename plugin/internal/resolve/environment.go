@@ -56,7 +56,8 @@ func (e environment) ownValues() map[string]string {
 // inheritedSecrets names the host's variables that pass and look like credentials.
 func (e environment) inheritedSecrets() (names []string) {
 	for name, value := range e.values {
-		if !e.own[name] && (mask.LooksSecret(name, value) || mask.New().WithGuesses(maps.All(map[string]string{name: value})).Text(value) != value) {
+		if !e.own[name] &&
+			(mask.LooksSecret(name, value) || mask.New().WithGuesses(maps.All(map[string]string{name: value})).Text(value) != value) {
 			names = append(names, name)
 		}
 	}
@@ -141,10 +142,12 @@ func withoutLauncher(env map[string]string) map[string]string {
 
 var (
 	// basicVariables pass even when inheritEnv is false.
-	basicVariables = append([]string{"PATH", "HOME", "USER", "LANG", "LC_*", "TZ", "TMPDIR"}, map[string][]string{"windows": {
-		"TEMP", "TMP", "USERNAME", "USERPROFILE", "HOMEDRIVE", "HOMEPATH", "APPDATA", "LOCALAPPDATA", "PROGRAMDATA",
-		"PATHEXT", "COMSPEC", "WINDIR", "SYSTEMROOT", "SYSTEMDRIVE",
-	}}[runtime.GOOS]...)
+	basicVariables = append(
+		[]string{"PATH", "HOME", "USER", "LANG", "LC_*", "TZ", "TMPDIR"},
+		map[string][]string{"windows": {
+			"TEMP", "TMP", "USERNAME", "USERPROFILE", "HOMEDRIVE", "HOMEPATH", "APPDATA", "LOCALAPPDATA", "PROGRAMDATA",
+			"PATHEXT", "COMSPEC", "WINDIR", "SYSTEMROOT", "SYSTEMDRIVE",
+		}}[runtime.GOOS]...)
 	// serverVariables are the PAPERCLIP_* that describe the server, not some earlier run.
 	serverVariables = []string{"PAPERCLIP_RUNTIME_API_URL", "PAPERCLIP_LISTEN_HOST", "PAPERCLIP_LISTEN_PORT"}
 	// nestingVariables make a command think that it runs inside the tool that started the host.
@@ -201,7 +204,8 @@ func inheritedValues(hostEnv []string, cfg config.Config) map[string]string {
 }
 
 func isInherited(name string, rule *config.Inheritance) bool {
-	if strings.HasPrefix(name, "PAPERCLIP_") && !slices.Contains(serverVariables, name) || slices.Contains(nestingVariables, name) {
+	if strings.HasPrefix(name, "PAPERCLIP_") && !slices.Contains(serverVariables, name) ||
+		slices.Contains(nestingVariables, name) {
 		return false
 	}
 	if agentconfig.IsProcessManagerVariable(name) {
@@ -211,7 +215,8 @@ func isInherited(name string, rule *config.Inheritance) bool {
 		matched, _ := path.Match(canonical(glob), name)
 		return matched
 	}
-	return rule == nil || rule.All || slices.ContainsFunc(basicVariables, matches) || slices.ContainsFunc(rule.Globs, matches)
+	return rule == nil || rule.All || slices.ContainsFunc(basicVariables, matches) ||
+		slices.ContainsFunc(rule.Globs, matches)
 }
 
 // withoutCopies keeps a policy's bound from being passed by way of the config's env.
@@ -244,8 +249,10 @@ func withhold(env environment, host func(string) string, box *spec.Sandbox, keys
 	for name, value := range env.values {
 		// Paperclip copies its own git variables into every config.
 		isHosts := host(name) == value && (!env.own[name] || agentconfig.IsGitVariable(name) && !slices.Contains(keys, value))
-		isPaths := strings.HasPrefix(value, "/") && !slices.ContainsFunc(filepath.SplitList(value), func(path string) bool { return !isReadable(path) })
-		if isHosts && !isPaths && !isInherited(name, &config.Inheritance{}) && name != "PYTHONUNBUFFERED" && name != "LOGNAME" {
+		isPaths := strings.HasPrefix(value, "/") &&
+			!slices.ContainsFunc(filepath.SplitList(value), func(path string) bool { return !isReadable(path) })
+		if isHosts && !isPaths && !isInherited(name, &config.Inheritance{}) && name != "PYTHONUNBUFFERED" &&
+			name != "LOGNAME" {
 			delete(env.values, name)
 			withheld = append(withheld, name)
 		}
@@ -257,10 +264,12 @@ func withhold(env environment, host func(string) string, box *spec.Sandbox, keys
 // checkOutOfReach is for a run with a user and no sandbox, whose permissions are all that protects the host's files.
 func checkOutOfReach(protected shared.Protected) *fault.Fault {
 	if at := slices.IndexFunc(protected.Hidden, paths.MayRead); at >= 0 {
-		return fault.New(shared.CodeSandboxUnavailable, "The command's user could read the host's private %s.", protected.Hidden[at]).Remedy("Close it to that user, or add sandbox.")
+		return fault.New(shared.CodeSandboxUnavailable, "The command's user could read the host's private %s.", protected.Hidden[at]).
+			Remedy("Close it to that user, or add sandbox.")
 	}
 	if at := slices.IndexFunc(protected.ReadOnly, paths.MayWrite); at >= 0 {
-		return fault.New(shared.CodeSandboxUnavailable, "The command's user could edit %s, and so run as another.", protected.ReadOnly[at]).Remedy("Close it to that user, or add sandbox.")
+		return fault.New(shared.CodeSandboxUnavailable, "The command's user could edit %s, and so run as another.", protected.ReadOnly[at]).
+			Remedy("Close it to that user, or add sandbox.")
 	}
 	return nil
 }

@@ -41,7 +41,8 @@ func (f fence) isNeeded(granted spec.Sandbox) bool {
 	if f.hides {
 		reached = slices.Concat(granted.Read, granted.Write)
 	}
-	return paths.Within(f.path, reached...) || slices.ContainsFunc(reached, func(path string) bool { return paths.Within(path, f.path) }) ||
+	return paths.Within(f.path, reached...) ||
+		slices.ContainsFunc(reached, func(path string) bool { return paths.Within(path, f.path) }) ||
 		slices.ContainsFunc(f.links, func(link paths.Link) bool { return granted.CanWrite(link.Path) })
 }
 
@@ -56,7 +57,9 @@ func (f *fences) add(more fence) {
 
 // resolveFences takes sandbox.deny and sandbox.readOnly, which must hold, and then the host's files and a worktree's,
 // which are protected where that is possible.
-func resolveFences(in sandboxInput, granted spec.Sandbox, support spec.Support, gitFiles []string) (all fences, findings fault.Findings) {
+func resolveFences(
+	in sandboxInput, granted spec.Sandbox, support spec.Support, gitFiles []string,
+) (all fences, findings fault.Findings) {
 	for _, key := range []struct {
 		name    string
 		entries []string
@@ -68,9 +71,15 @@ func resolveFences(in sandboxInput, granted spec.Sandbox, support spec.Support, 
 			switch {
 			case errors.Is(err, fs.ErrPermission): // Nor can the command get there.
 			case err != nil:
-				findings.Fail(fault.New(shared.CodeInvalidConfig, "Invalid config: %s has %q, but %v.", key.name, entry, fault.Cause(err)).Remedy("Name the real path."))
+				findings.Fail(
+					fault.New(shared.CodeInvalidConfig, "Invalid config: %s has %q, but %v.", key.name, entry, fault.Cause(err)).
+						Remedy("Name the real path."),
+				)
 			case absent != nil && strings.ContainsAny(entry, "*?["):
-				findings.Fail(fault.New(shared.CodeInvalidConfig, "Invalid config: %s has %q, but takes no globs.", key.name, entry).Remedy("Name each path."))
+				findings.Fail(
+					fault.New(shared.CodeInvalidConfig, "Invalid config: %s has %q, but takes no globs.", key.name, entry).
+						Remedy("Name each path."),
+				)
 			case !f.isNeeded(granted):
 			case !granted.Namespaces:
 				findings.Fail(needsNamespaces(fmt.Sprintf("%s with %s, which overlaps a granted path,", key.name, f.path), support))
@@ -93,18 +102,21 @@ func resolveFences(in sandboxInput, granted spec.Sandbox, support spec.Support, 
 			case (granted.Namespaces || !overlapsWritable) && !paths.Within(in.cwd.Real, f.path):
 				all.add(f)
 			case refusal != "":
-				findings.Fail(fault.New(shared.CodeSandboxUnavailable, refusal, path).Remedy("Move it out of cwd and the writable paths."))
+				findings.Fail(
+					fault.New(shared.CodeSandboxUnavailable, refusal, path).Remedy("Move it out of cwd and the writable paths."))
 			}
 		}
 	}
 	protect(in.protected.Hidden, true, "The command could read the host's private %s, which this sandbox cannot hide.")
-	protect(in.protected.ReadOnly, false, "The command could edit %s, and so turn its sandbox off, which this sandbox cannot prevent.")
+	protect(in.protected.ReadOnly, false,
+		"The command could edit %s, and so turn its sandbox off, which this sandbox cannot prevent.")
 	protect(gitFiles, false, "")
 	all.deny = append(all.deny, privateSystemFiles(in, granted)...)
 	return all, findings
 }
 
-// privateSystemFiles are those of /etc that the command's user may read and others may not, unless it has been granted them.
+// privateSystemFiles are those of /etc that the command's user may read and others may not, unless it has been granted
+// them.
 func privateSystemFiles(in sandboxInput, granted spec.Sandbox) []string {
 	var named []string
 	for _, entry := range in.wanted.Read {

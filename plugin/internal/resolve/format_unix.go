@@ -36,7 +36,9 @@ func (s search) Inspect(path string, _ []string) (interpreters []string, needsSh
 	switch {
 	case head == nil, bytes.HasPrefix(head, []byte(elf.ELFMAG)):
 		return nil, false, nil
-	case bytes.HasPrefix(head, []byte("\uFEFF")), bytes.HasPrefix(head, []byte("\xff\xfe")), bytes.HasPrefix(head, []byte("\xfe\xff")):
+	case bytes.HasPrefix(head, []byte("\uFEFF")),
+		bytes.HasPrefix(head, []byte("\xff\xfe")),
+		bytes.HasPrefix(head, []byte("\xfe\xff")):
 		return nil, false, cannotRun("Script %s starts with a byte order mark (BOM), which hides its first line.", path).
 			Remedy("Save it as UTF-8 without a BOM.")
 	case bytes.IndexByte(line, 0) >= 0:
@@ -51,7 +53,8 @@ func (s search) Inspect(path string, _ []string) (interpreters []string, needsSh
 		return nil, true, nil
 	}
 	names := []string{s.Absolute(words[0])}
-	if filepath.Base(words[0]) == "env" && len(words) > 1 && !strings.HasPrefix(words[1], "-") && !strings.Contains(words[1], "=") {
+	if filepath.Base(words[0]) == "env" && len(words) > 1 && !strings.HasPrefix(words[1], "-") &&
+		!strings.Contains(words[1], "=") {
 		names = append(names, words[1])
 	}
 	for _, name := range names {
@@ -91,7 +94,8 @@ func inspectBinary(path string) *fault.Fault {
 	defer binary.Close()
 	foreign := map[string]elf.Machine{"amd64": elf.EM_AARCH64, "arm64": elf.EM_X86_64}
 	if machine, known := foreign[runtime.GOARCH]; known && binary.Machine == machine {
-		return cannotRun("Command %s is built for another processor (%v).", path, machine).Remedy("Use a build for %s.", runtime.GOARCH)
+		return cannotRun("Command %s is built for another processor (%v).", path,
+			machine).Remedy("Use a build for %s.", runtime.GOARCH)
 	}
 	for _, segment := range binary.Progs {
 		if segment.Type != elf.PT_INTERP {

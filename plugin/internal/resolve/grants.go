@@ -18,7 +18,14 @@ import (
 )
 
 // trustRootVariables name the certificates that the host's programs rely on.
-var trustRootVariables = []string{"SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO"}
+var trustRootVariables = []string{
+	"SSL_CERT_FILE",
+	"SSL_CERT_DIR",
+	"NODE_EXTRA_CA_CERTS",
+	"REQUESTS_CA_BUNDLE",
+	"CURL_CA_BUNDLE",
+	"GIT_SSL_CAINFO",
+}
 
 // writablePaths resolves cwd and sandbox.write, and lists the directories to create.
 func writablePaths(in sandboxInput, othersWrite []string) (writable, missing []string, findings fault.Findings) {
@@ -52,7 +59,8 @@ func readablePaths(in sandboxInput, writable, othersWrite []string) ([]string, [
 	for _, entry := range slices.Concat(in.wanted.Read, in.wanted.Writable(), []string{in.cwd.Path, in.dir.Path}) {
 		links = append(links, paths.LinksOf(in.absolute(entry))...)
 	}
-	granted, findings := grant(in, "read", in.wanted.Read, slices.Concat(implied, spec.MachineFacts, []string{in.cwd.Real}), slices.Concat(writable, othersWrite))
+	granted, findings := grant(in, "read", in.wanted.Read,
+		slices.Concat(implied, spec.MachineFacts, []string{in.cwd.Real}), slices.Concat(writable, othersWrite))
 	for _, path := range granted {
 		if _, err := os.Stat(path); err != nil {
 			findings.Warn("sandbox.read has %s, which cannot be used: %v.", path, fault.Cause(err))
@@ -62,12 +70,16 @@ func readablePaths(in sandboxInput, writable, othersWrite []string) ([]string, [
 }
 
 // grant follows the links of one key's entries, and has the policy check where they lead.
-func grant(in sandboxInput, key string, entries, grantedAnyway, writable []string) (granted []string, findings fault.Findings) {
+func grant(
+	in sandboxInput, key string, entries, grantedAnyway, writable []string,
+) (granted []string, findings fault.Findings) {
 	for _, entry := range entries {
 		resolved, err := paths.Grant(in.absolute(entry), writable)
 		if err != nil {
-			findings.Fail(fault.New(shared.CodeInvalidConfig, "Invalid config: sandbox.%s has %q, but %v.", key, entry, fault.Cause(err)).
-				Remedy("Name the real path."))
+			findings.Fail(
+				fault.New(shared.CodeInvalidConfig, "Invalid config: sandbox.%s has %q, but %v.", key, entry, fault.Cause(err)).
+					Remedy("Name the real path."),
+			)
 			continue
 		}
 		findings.Fail(in.policy.CheckGrant(resolved, key == "write", in.inherited.home, grantedAnyway, writable))
@@ -118,7 +130,8 @@ func protectHost(writable []string, adaptersDir string) *fault.Fault {
 		}
 		onTheWay, target := paths.Grants(onTheWay, nil), paths.Grants([]string{dir}, nil)
 		for _, root := range writable {
-			if paths.Within(root, target...) || slices.ContainsFunc(onTheWay, func(path string) bool { return paths.Within(path, root) }) {
+			if paths.Within(root, target...) ||
+				slices.ContainsFunc(onTheWay, func(path string) bool { return paths.Within(path, root) }) {
 				return fault.New(shared.CodePolicyDenied, "A sandboxed command may not write to %s, which overlaps %s %s.", root, what, dir).
 					Remedy("Choose a narrower cwd or sandbox.write.")
 			}
@@ -127,7 +140,8 @@ func protectHost(writable []string, adaptersDir string) *fault.Fault {
 	return nil
 }
 
-var expansion = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$\{?[A-Za-z_]\w*\}?|[*?]|\[.+\]|\{.*,.*\}`) })
+var expansion = sync.OnceValue(
+	func() *regexp.Regexp { return regexp.MustCompile(`\$\{?[A-Za-z_]\w*\}?|[*?]|\[.+\]|\{.*,.*\}`) })
 
 // checkLiteral refuses a config's sandbox path that expects to be expanded, unless a file has that very name.
 func checkLiteral(box *config.Sandbox, anchors paths.Anchors) (findings fault.Findings) {
@@ -141,8 +155,10 @@ func checkLiteral(box *config.Sandbox, anchors paths.Anchors) (findings fault.Fi
 				continue
 			}
 			if _, err := os.Lstat(anchors.Absolute(entry)); err != nil {
-				findings.Fail(fault.New(shared.CodeInvalidConfig, "Invalid config: %s has %q, but takes no globs or variables such as %s.", list.Key, entry, found).
-					Remedy("Name each path; ~/ is the home directory."))
+				findings.Fail(
+					fault.New(shared.CodeInvalidConfig, "Invalid config: %s has %q, but takes no globs or variables such as %s.", list.Key, entry, found).
+						Remedy("Name each path; ~/ is the home directory."),
+				)
 			}
 		}
 	}
@@ -164,14 +180,19 @@ func worktreeGrants(in sandboxInput, writable []string) (git gitGrants, findings
 	}
 	// The command can rewrite its .git file, so only the repository's word for it counts.
 	repository := filepath.Dir(filepath.Dir(own))
-	if filepath.Base(filepath.Dir(own)) != "worktrees" || paths.Within(own, writable...) || readPointer(filepath.Join(own, "gitdir"), "") != filepath.Join(top, ".git") {
+	if filepath.Base(filepath.Dir(own)) != "worktrees" || paths.Within(own, writable...) ||
+		readPointer(filepath.Join(own, "gitdir"), "") != filepath.Join(top, ".git") {
 		return gitGrants{}, findings
 	}
 	if _, err := os.Lstat(filepath.Join(repository, "HEAD")); err != nil {
 		return gitGrants{}, findings
 	}
-	if in.policy.Sandbox != nil && in.policy.ListsDirectories() && !paths.Within(repository, in.policy.Writable(in.inherited.home)...) {
-		findings.Warn("Git cannot work in this worktree: the operator's policy has its repository %s in neither allowCwd nor sandbox.write.", repository)
+	if in.policy.Sandbox != nil && in.policy.ListsDirectories() &&
+		!paths.Within(repository, in.policy.Writable(in.inherited.home)...) {
+		findings.Warn(
+			"Git cannot work in this worktree: the operator's policy has its repository %s in neither allowCwd nor sandbox.write.",
+			repository,
+		)
 		return gitGrants{}, findings
 	}
 	git = gitGrants{read: []string{repository}, write: []string{own}, readOnly: []string{filepath.Join(top, ".git")}}

@@ -53,7 +53,8 @@ func resolveHome(in sandboxInput, sandbox *spec.Sandbox) home {
 		return h
 	}
 	// In place of the real one, it has the same path on every run, and the grants show through.
-	if resolved == "" || paths.Within("/tmp", resolved) || paths.Within(resolved, "/dev", "/proc") || paths.Within(resolved, sandbox.Deny...) {
+	if resolved == "" || paths.Within("/tmp", resolved) || paths.Within(resolved, "/dev", "/proc") ||
+		paths.Within(resolved, sandbox.Deny...) {
 		resolved = spareHome
 	}
 	h.env.set("HOME", resolved)

@@ -64,7 +64,8 @@ func Parse(req shared.Request) Input {
 	if !in.unusable && strings.TrimSpace(in.Config.Command) == "" {
 		in.Config.Command = ""
 		in.Fail(fault.New(shared.CodeInvalidConfig, "The config has no command.").
-			Remedy(`Set command to the program to run, such as "python3", or commandLine to the program and its arguments.`).Under(fault.CheckCommandMissing))
+			Remedy(`Set command to the program to run, such as "python3", or commandLine to the program and its arguments.`).
+			Under(fault.CheckCommandMissing))
 	}
 	return in
 }

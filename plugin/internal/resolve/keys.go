@@ -20,7 +20,12 @@ var (
 		"SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO",
 		"AWS_CA_BUNDLE", "CODEX_CA_CERTIFICATE", "DENO_CERT", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
 	}
-	systemRootFiles = []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}
+	systemRootFiles = []string{
+		"/etc/ssl/certs/ca-certificates.crt",
+		"/etc/pki/tls/certs/ca-bundle.crt",
+		"/etc/ssl/ca-bundle.pem",
+		"/etc/ssl/cert.pem",
+	}
 )
 
 // resolveKeys finds the values of sandbox.secrets, or returns nil if there are none. A variable that only the policy
@@ -34,9 +39,14 @@ func resolveKeys(in Input, cfg config.Config, env environment, isWithheld bool) 
 		case !isAsked && (value == "" || isWithheld && !env.own[name]):
 			continue
 		case value == "":
-			return nil, fault.New(shared.CodeInvalidConfig, "Invalid config: sandbox.secrets names %s, which has no value.", name).Remedy("Set it in env.")
+			return nil,
+				fault.New(shared.CodeInvalidConfig, "Invalid config: sandbox.secrets names %s, which has no value.", name).
+					Remedy("Set it in env.")
 		case len(value) < spec.MinKeyBytes || strings.ContainsAny(value, "\r\n"):
-			return nil, fault.New(shared.CodeInvalidConfig, "Invalid config: sandbox.secrets names %s, whose value is not one line of at least %d bytes.", name, spec.MinKeyBytes)
+			return nil,
+				fault.New(shared.CodeInvalidConfig,
+					"Invalid config: sandbox.secrets names %s, whose value is not one line of at least %d bytes.", name,
+					spec.MinKeyBytes)
 		}
 		env.set(name, value)
 		if at := slices.IndexFunc(keys.Keys, func(key spec.Key) bool { return key.Value == value }); at >= 0 {
@@ -50,7 +60,9 @@ func resolveKeys(in Input, cfg config.Config, env environment, isWithheld bool) 
 		if slices.ContainsFunc(all, func(o spec.Origin) bool {
 			return o.Host == origin.Host && o.Port == origin.Port && o.IsTLS != origin.IsTLS
 		}) {
-			return nil, fault.New(shared.CodeInvalidConfig, "Invalid config: sandbox.secrets has %v with both http and https.", origin.Endpoint)
+			return nil,
+				fault.New(shared.CodeInvalidConfig, "Invalid config: sandbox.secrets has %v with both http and https.",
+					origin.Endpoint)
 		}
 	}
 	if keys.Keys == nil {
@@ -89,7 +101,8 @@ func withStandIns(plan *Plan, host func(string) string) {
 	}
 }
 
-// trustedRoots returns the system's certificates and those that the variables name, as PEM, and nothing else of their files.
+// trustedRoots returns the system's certificates and those that the variables name, as PEM, and nothing else of their
+// files.
 func trustedRoots(variable func(string) string) (roots []byte) {
 	const maxFileBytes = 4 << 20
 	files := slices.Clone(systemRootFiles)

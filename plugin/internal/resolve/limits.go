@@ -109,7 +109,9 @@ func resolveUser(name string) (*process.User, *fault.Fault) {
 	case user.UID == self && user.GID == os.Getegid():
 		return nil, nil
 	default:
-		return nil, fault.New(shared.CodeSandboxUnavailable, "Running as user %s needs a plugin that runs as root, and this one has uid %d.", name, self).
-			Remedy("Remove user, or start the host as root.").Under(fault.CheckUser)
+		return nil,
+			fault.New(shared.CodeSandboxUnavailable, "Running as user %s needs a plugin that runs as root, and this one has uid %d.", name, self).
+				Remedy("Remove user, or start the host as root.").
+				Under(fault.CheckUser)
 	}
 }

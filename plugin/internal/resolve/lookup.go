@@ -38,7 +38,9 @@ func (s search) Find(command string) (string, *fault.Fault) {
 			if len(words) == 1 {
 				return "", problem.Remedy("Remove the white space around it.")
 			}
-			return "", problem.Remedy(`It looks like a whole command line: put only the program in command and the rest in args, or set "shell": true.`)
+			return "",
+				problem.Remedy(
+					`It looks like a whole command line: put only the program in command and the rest in args, or set "shell": true.`)
 		}
 	}
 	return "", problem
@@ -85,7 +87,8 @@ func (s search) find(command string) (string, *fault.Fault) {
 
 // hasVariable reports whether a PATH was written as if a shell would expand it.
 func hasVariable(path string) bool {
-	return slices.ContainsFunc([]string{"$PATH", "${PATH", "%PATH%", "$HOME", "${HOME"}, func(variable string) bool { return strings.Contains(path, variable) })
+	return slices.ContainsFunc([]string{"$PATH", "${PATH", "%PATH%", "$HOME", "${HOME"},
+		func(variable string) bool { return strings.Contains(path, variable) })
 }
 
 func isRegular(path string) bool {
@@ -99,11 +102,14 @@ func executable(path string) (string, *fault.Fault) {
 		info, err := os.Stat(name)
 		switch {
 		case errors.Is(err, fs.ErrPermission):
-			return "", cannotRun("Command %s cannot be reached: %v.", name, fault.Cause(err)).Remedy("Check the permissions of its directories.")
+			return "",
+				cannotRun("Command %s cannot be reached: %v.", name,
+					fault.Cause(err)).Remedy("Check the permissions of its directories.")
 		case err != nil:
 			continue
 		case info.IsDir():
-			return "", cannotRun("Command %s is a directory.", name).Remedy("Name the program inside it, and put the directory in cwd.")
+			return "",
+				cannotRun("Command %s is a directory.", name).Remedy("Name the program inside it, and put the directory in cwd.")
 		case !info.Mode().IsRegular():
 			return "", cannotRun("Command %s is not a regular file.", name).Remedy("Name a program or a script.")
 		case paths.MayExecute(name):
@@ -171,7 +177,8 @@ func (p Plan) ExplainStart(ctx context.Context, failure *spec.StartFailure) *fau
 	}
 	// The system reports a vanished directory and a missing loader alike, as a missing command.
 	if exists, problem := checkDirectory(p.Cwd.Path); !exists {
-		return cmp.Or(problem, fault.New(shared.CodeCwdInvalid, "Working directory %s was removed before the command started.", p.Cwd.Path))
+		return cmp.Or(problem,
+			fault.New(shared.CodeCwdInvalid, "Working directory %s was removed before the command started.", p.Cwd.Path))
 	}
 	return cmp.Or(p.InspectBinary(),
 		fault.New(shared.CodeCommandNotExecutable, "Command %s could not be executed: %s.", p.Program.File, failure.Text).

@@ -31,12 +31,22 @@ func resolveNetwork(in sandboxInput, kernel spec.Kernel) (spec.Network, spec.Net
 	}
 	variable := func(name string) string { return cmp.Or(in.host(name), in.host(strings.ToUpper(name))) }
 	return spec.NetworkListed, spec.NetworkRules{
-		Allowed: wanted.List, Gateway: in.api.gateway, APIPorts: in.api.ownPorts, API: in.api.server, WithoutAPI: wanted.List == nil, Nameserver: in.machine.Nameserver,
-		Proxy: httpproxy.Config{HTTPProxy: variable("http_proxy"), HTTPSProxy: variable("https_proxy"), NoProxy: variable("no_proxy")},
+		Allowed:    wanted.List,
+		Gateway:    in.api.gateway,
+		APIPorts:   in.api.ownPorts,
+		API:        in.api.server,
+		WithoutAPI: wanted.List == nil,
+		Nameserver: in.machine.Nameserver,
+		Proxy: httpproxy.Config{
+			HTTPProxy:  variable("http_proxy"),
+			HTTPSProxy: variable("https_proxy"),
+			NoProxy:    variable("no_proxy"),
+		},
 	}
 }
 
-// basicPorts are for Landlock, which knows no hosts. They have the port of DNS, and the gateway's in place of Paperclip's.
+// basicPorts are for Landlock, which knows no hosts. They have the port of DNS, and the gateway's in place of
+// Paperclip's.
 func basicPorts(wanted []spec.Endpoint, api api) []spec.Endpoint {
 	address, _ := netip.ParseAddr(api.server.Host)
 	isNamedRemotely := api.server.Host != "localhost" && !address.IsValid()
@@ -55,7 +65,8 @@ func basicPorts(wanted []spec.Endpoint, api api) []spec.Endpoint {
 // withoutProxy takes the machine's proxy from a command whose sandbox uses that on its behalf.
 func withoutProxy(env environment, host func(string) string) {
 	for _, name := range proxyVariables {
-		if value := env.values[name]; value != "" && slices.ContainsFunc(proxyVariables, func(other string) bool { return host(other) == value }) {
+		if value := env.values[name]; value != "" &&
+			slices.ContainsFunc(proxyVariables, func(other string) bool { return host(other) == value }) {
 			delete(env.values, name)
 		}
 	}

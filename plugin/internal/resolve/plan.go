@@ -64,7 +64,9 @@ func Resolve(in Input, machine Machine) Plan {
 		return plan
 	}
 	var problem *fault.Fault
-	if plan.Policy, problem = in.policy(machine.AdaptersDir); plan.Fail(problem) || plan.Fail(plan.Policy.CheckTarget(config.Local)) {
+	if plan.Policy, problem = in.policy(
+		machine.AdaptersDir); plan.Fail(problem) ||
+		plan.Fail(plan.Policy.CheckTarget(config.Local)) {
 		return plan
 	}
 	if plan.Config, problem = plan.Policy.Tighten(in.Config); plan.Fail(problem) {
@@ -77,7 +79,10 @@ func Resolve(in Input, machine Machine) Plan {
 	plan.User = user
 	// Files are looked at with the user's permissions.
 	if err := user.Do(func() { plan = resolveJob(plan, in, machine) }); err != nil {
-		plan.Fail(fault.New(shared.CodeSandboxUnavailable, "The plugin cannot act as user %s: %v.", user.Name, err).Under(fault.CheckUser))
+		plan.Fail(
+			fault.New(shared.CodeSandboxUnavailable, "The plugin cannot act as user %s: %v.", user.Name, err).
+				Under(fault.CheckUser),
+		)
 	}
 	if plan.env.values == nil { // A fault has left nothing to complete.
 		return plan
@@ -115,11 +120,13 @@ func resolveJob(plan Plan, in Input, machine Machine) Plan {
 	plan.Fail(problem)
 	plan.Add(checkLiteral(in.Config.Sandbox, paths.Anchors{Home: inherited.home, Base: plan.Cwd.Real}))
 	configured := withoutCopies(configuredVariables(cfg, pol, user), in.HostEnv, pol.Inherit)
-	env := layerEnvironment(inherited, configured, runVariables(in.Request, context.members, task, dir, plan.Cwd), tempDir(dir))
+	env := layerEnvironment(inherited, configured, runVariables(in.Request, context.members, task, dir, plan.Cwd),
+		tempDir(dir))
 	if cfg.TTY {
 		env = env.onTerminal()
 		if runtime.GOOS == "windows" {
-			plan.Fail(fault.New(shared.CodeInvalidConfig, "Invalid config: tty is not available on Windows.").Remedy("Remove it."))
+			plan.Fail(
+				fault.New(shared.CodeInvalidConfig, "Invalid config: tty is not available on Windows.").Remedy("Remove it."))
 		}
 	}
 	if hasVariable(configured["PATH"]) {
@@ -146,8 +153,19 @@ func resolveJob(plan Plan, in Input, machine Machine) Plan {
 		}
 		var findings fault.Findings
 		grants, findings = resolveSandbox(sandboxInput{
-			wanted: *cfg.Sandbox, policy: pol, machine: machine, api: api, host: in.hostVariable, hasKeys: keys != nil,
-			inherited: inherited, env: env, cwd: plan.Cwd, protected: in.Protected, limits: limits.run, program: plan.Program, dir: dir,
+			wanted:    *cfg.Sandbox,
+			policy:    pol,
+			machine:   machine,
+			api:       api,
+			host:      in.hostVariable,
+			hasKeys:   keys != nil,
+			inherited: inherited,
+			env:       env,
+			cwd:       plan.Cwd,
+			protected: in.Protected,
+			limits:    limits.run,
+			program:   plan.Program,
+			dir:       dir,
 		})
 		plan.Add(findings)
 		if plan.Failed() {
@@ -170,7 +188,13 @@ func resolveJob(plan Plan, in Input, machine Machine) Plan {
 		plan.Network, plan.HasDeny = cmp.Or(cfg.Sandbox.Network, &defaultNetwork).String(), len(cfg.Sandbox.Deny) > 0
 	}
 	plan.Job = spec.Job{
-		Dir: dir, Timeout: cfg.Timeout, IdleTimeout: cfg.IdleTimeout, Grace: cfg.Grace, Limits: limits.run, StopSignal: spec.SignalNamed(cfg.StopSignal), Broker: keys,
+		Dir:         dir,
+		Timeout:     cfg.Timeout,
+		IdleTimeout: cfg.IdleTimeout,
+		Grace:       cfg.Grace,
+		Limits:      limits.run,
+		StopSignal:  spec.SignalNamed(cfg.StopSignal),
+		Broker:      keys,
 		Command: spec.Command{
 			Path: plan.Program.execPath, Args: plan.Program.args, Cwd: plan.Cwd.Real, Verbatim: plan.Program.verbatim,
 			Terminal: cfg.TTY, User: user, Sandbox: grants.spec, OpenFiles: limits.openFiles, FileBytes: limits.fileBytes,

@@ -20,8 +20,8 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/agentconfig"
 )
 
-// RemoteRequest is a request as it goes to a target, where it is resolved again. Of a Plan it has the config, the policy, the
-// pass and the findings.
+// RemoteRequest is a request as it goes to a target, where it is resolved again. Of a Plan it has the config, the
+// policy, the pass and the findings.
 type RemoteRequest struct {
 	Plan
 	// Request has stand-ins for the run's tokens, and nothing of the host's variables or paths.
@@ -59,7 +59,9 @@ func ForTarget(in Input, machine Machine, target string) RemoteRequest {
 	d := RemoteRequest{Plan: Plan{Config: in.Config}}
 	d.Faults = slices.Clone(in.Faults)
 	var problem *fault.Fault
-	if d.Policy, problem = config.LoadPolicy(machine.AdaptersDir); d.Fail(problem) || d.Fail(d.Policy.CheckTarget(target)) {
+	if d.Policy, problem = config.LoadPolicy(
+		machine.AdaptersDir); d.Fail(problem) ||
+		d.Fail(d.Policy.CheckTarget(target)) {
 		return d
 	}
 	if d.Config, problem = d.Policy.Tighten(in.Config); d.Fail(problem) {
@@ -83,7 +85,8 @@ func ForTarget(in Input, machine Machine, target string) RemoteRequest {
 	for i, server := range req.MCPServers {
 		req.MCPServers[i] = d.api.behindGateway(server, in)
 	}
-	req.Secrets = slices.DeleteFunc(slices.Clone(req.Secrets), func(secret string) bool { return in.standIns()[secret] != "" })
+	req.Secrets = slices.DeleteFunc(slices.Clone(req.Secrets),
+		func(secret string) bool { return in.standIns()[secret] != "" })
 	for token, standIn := range in.standIns() {
 		req.Secrets = append(req.Secrets, standIn)
 		if len(token) > len(standIn)/2 {
@@ -114,7 +117,8 @@ func (d *RemoteRequest) placeFiles() *fault.Fault {
 	d.FilesFrom = from
 	switch {
 	case err != nil:
-		return fault.New(shared.CodeInvalidConfig, "Invalid config: filesFrom is %q, but %v.", d.Config.FilesFrom, fault.Cause(err))
+		return fault.New(shared.CodeInvalidConfig, "Invalid config: filesFrom is %q, but %v.", d.Config.FilesFrom,
+			fault.Cause(err))
 	case d.Policy.CheckCwd(from) != nil:
 		return d.Policy.Deny("does not have %s, where files start, in allowCwd", from)
 	case d.Policy.User != "" && !d.Policy.ListsDirectories():
@@ -124,21 +128,25 @@ func (d *RemoteRequest) placeFiles() *fault.Fault {
 	}
 }
 
-// configForTarget leaves out what is about this machine: where the run goes, its instructions' and skills' paths, and the variables that
-// Paperclip has added from its own.
+// configForTarget leaves out what is about this machine: where the run goes, its instructions' and skills' paths, and
+// the variables that Paperclip has added from its own.
 func configForTarget(in Input) string {
 	env := maps.Clone(withoutLauncher(in.Config.Env))
 	scratch := env["PAPERCLIP_RUN_SCRATCH_DIR"]
 	maps.DeleteFunc(env, func(name, value string) bool {
 		isCopy := (agentconfig.IsGitVariable(name) || name == "PATH") && value == in.hostVariable(name) ||
-			name == "GH_CONFIG_DIR" && value == filepath.Join(cmp.Or(in.hostVariable("XDG_CONFIG_HOME"), filepath.Join(in.hostVariable("HOME"), ".config")), "gh")
-		isServers := slices.ContainsFunc([]string{"PAPERCLIP_GITHUB_", "PAPERCLIP_GIT_METADATA_", "PAPERCLIP_RUNNER_"}, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+			name == "GH_CONFIG_DIR" &&
+				value == filepath.Join(
+					cmp.Or(in.hostVariable("XDG_CONFIG_HOME"), filepath.Join(in.hostVariable("HOME"), ".config")), "gh")
+		isServers := slices.ContainsFunc([]string{"PAPERCLIP_GITHUB_", "PAPERCLIP_GIT_METADATA_", "PAPERCLIP_RUNNER_"},
+			func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 		return isCopy || isServers || scratch != "" && value == scratch || name == "PAPERCLIP_API_KEY"
 	})
 	variables, _ := json.Marshal(env) // It holds only text.
 	members := []string{`"env":` + string(variables)}
 	for name, value := range gjson.ParseBytes(in.Request.Config).ForEach {
-		if !agentconfig.IsPaperclipKey(name.Str) && !slices.Contains([]string{"env", "target", "files", "filesfrom"}, agentconfig.Fold(name.Str)) {
+		if !agentconfig.IsPaperclipKey(name.Str) &&
+			!slices.Contains([]string{"env", "target", "files", "filesfrom"}, agentconfig.Fold(name.Str)) {
 			members = append(members, name.Raw+":"+value.Raw)
 		}
 	}
@@ -177,6 +185,7 @@ func UserOf(in Input) (*process.User, *fault.Fault) {
 func CwdOf(in Input, user *process.User) (path string, problem *fault.Fault) {
 	pol, _ := in.policy("") // UserOf has said what is wrong.
 	var cwd Cwd
-	_ = user.Do(func() { cwd, problem = resolveCwd(in.Config, pol, in.BaseDir, inherit(in.inherited, nil, user).home) }) // Resolve says if this fails.
+	// Resolve says if this fails.
+	_ = user.Do(func() { cwd, problem = resolveCwd(in.Config, pol, in.BaseDir, inherit(in.inherited, nil, user).home) })
 	return cwd.Real, problem
 }

@@ -34,7 +34,8 @@ type sandboxInput struct {
 	dir       spec.Dir
 }
 
-// sandboxGrants is a resolved sandbox, with the environment and the private directory that it needs. The zero value is none.
+// sandboxGrants is a resolved sandbox, with the environment and the private directory that it needs. The zero value is
+// none.
 type sandboxGrants struct {
 	spec                      *spec.Sandbox
 	missingDirs, placeholders []string
@@ -55,8 +56,10 @@ func resolveSandbox(in sandboxInput) (_ sandboxGrants, findings fault.Findings) 
 		findings.Fail(needsNamespaces("sandbox.secrets", support))
 		return sandboxGrants{}, findings
 	case in.hasKeys && sandbox.Network == spec.NetworkAll:
-		findings.Fail(fault.New(shared.CodeSandboxUnavailable, `sandbox.secrets cannot be enforced with a sandbox.network of "all", whose connections pass no gateway.`).
-			Remedy(`Use a list, such as ["*", "localhost:5432"].`))
+		findings.Fail(
+			fault.New(shared.CodeSandboxUnavailable, `sandbox.secrets cannot be enforced with a sandbox.network of "all", whose connections pass no gateway.`).
+				Remedy(`Use a list, such as ["*", "localhost:5432"].`),
+		)
 		return sandboxGrants{}, findings
 	}
 	findings = checkEnforceable(*sandbox, in.wanted.Network, support)
@@ -75,9 +78,13 @@ func resolveSandbox(in sandboxInput) (_ sandboxGrants, findings fault.Findings) 
 	findings.Fail(protectHost(write, in.machine.AdaptersDir))
 	sandbox.Own = append(paths.Grants([]string{in.dir.Path}, nil), in.dir.Path)[0]
 	sandbox.Runs = filepath.Dir(sandbox.Own)
-	sandbox.Read, sandbox.Write, sandbox.Links = slices.Concat(read, git.read), slices.Concat(write, []string{sandbox.Own}), links
+	sandbox.Read, sandbox.Write, sandbox.Links = slices.Concat(read, git.read),
+		slices.Concat(write, []string{sandbox.Own}), links
 	if !sandbox.Namespaces && paths.Within(sandbox.Runs, write...) {
-		findings.Fail(needsNamespaces(fmt.Sprintf("Granting the directory above %s, where other runs have their files,", sandbox.Runs), support))
+		findings.Fail(
+			needsNamespaces(fmt.Sprintf("Granting the directory above %s, where other runs have their files,", sandbox.Runs),
+				support),
+		)
 	}
 
 	fences, fenceFindings := resolveFences(in, *sandbox, support, git.readOnly)
@@ -95,27 +102,43 @@ func resolveSandbox(in sandboxInput) (_ sandboxGrants, findings fault.Findings) 
 	}
 	if sandbox.Namespaces && !sandbox.CanRead("/tmp") {
 		home.dir.Dirs = append(home.dir.Dirs, systemTempName)
-		sandbox.Views = slices.Insert(sandbox.Views, 0, spec.View{Path: "/tmp", Source: filepath.Join(sandbox.Own, systemTempName)})
+		sandbox.Views = slices.Insert(sandbox.Views, 0,
+			spec.View{Path: "/tmp", Source: filepath.Join(sandbox.Own, systemTempName)})
 	}
-	return sandboxGrants{spec: sandbox, missingDirs: append(missing, git.missing...), placeholders: fences.placeholders, home: home}, findings
+	return sandboxGrants{
+		spec:         sandbox,
+		missingDirs:  append(missing, git.missing...),
+		placeholders: fences.placeholders,
+		home:         home,
+	}, findings
 }
 
 func checkEnforceable(sandbox spec.Sandbox, wanted *config.Network, support spec.Support) (findings fault.Findings) {
 	const choices = `Set sandbox.network to "none", to a list of ports, or to "all", which opens this machine's services too.`
 	switch err := sandbox.Check(); {
 	case support.Obstacle != "":
-		findings.Fail(fault.New(shared.CodeSandboxUnavailable, "The sandbox cannot be enforced: %s.", support.Obstacle).Remedy("%s", support.Remedy))
+		findings.Fail(
+			fault.New(shared.CodeSandboxUnavailable, "The sandbox cannot be enforced: %s.", support.Obstacle).
+				Remedy("%s", support.Remedy),
+		)
 	case sandbox.ABI > 0 && !sandbox.Namespaces && wanted == nil:
 		findings.Fail(needsNamespaces(`The default sandbox.network, ["*"],`, support).Remedy(choices))
 	case sandbox.ABI > 0 && !sandbox.Namespaces && spec.NamesHosts(sandbox.Relay.Allowed):
 		findings.Fail(needsNamespaces("A host in sandbox.network", support).Remedy(choices))
 	case err != nil:
-		findings.Fail(fault.New(shared.CodeSandboxUnavailable, "The sandbox cannot be enforced: %v.", err).Remedy("Use a newer kernel, or ask for less."))
+		findings.Fail(
+			fault.New(shared.CodeSandboxUnavailable, "The sandbox cannot be enforced: %v.", err).
+				Remedy("Use a newer kernel, or ask for less."),
+		)
 	case sandbox.Namespaces && sandbox.Network == spec.NetworkListed && !sandbox.CanGetFD:
-		findings.Fail(fault.New(shared.CodeSandboxUnavailable, "A list in sandbox.network, the default too, needs pidfd_getfd and a kernel.yama.ptrace_scope under 3.").
-			Remedy(`Allow those for the host, or set sandbox.network to "none" or "all".`))
+		findings.Fail(
+			fault.New(shared.CodeSandboxUnavailable, "A list in sandbox.network, the default too, needs pidfd_getfd and a kernel.yama.ptrace_scope under 3.").
+				Remedy(`Allow those for the host, or set sandbox.network to "none" or "all".`),
+		)
 	case support.CannotTrace && !sandbox.Namespaces:
-		findings.Warn("kernel.yama.ptrace_scope is 2 or more and there are no user namespaces, so in this sandbox chmod, chown and touch fail, and with them git, tar and cp -p. Set it to 1.")
+		findings.Warn(
+			"kernel.yama.ptrace_scope is 2 or more and there are no user namespaces, so in this sandbox chmod, chown and touch fail, and with them git, tar and cp -p. Set it to 1.",
+		)
 	case support.CannotTrace:
 		findings.Warn("kernel.yama.ptrace_scope is 3, so in this sandbox rename and link fail between two granted paths.")
 	}
@@ -133,7 +156,8 @@ func checkReadable(program Program, sandbox spec.Sandbox) *fault.Fault {
 		case paths.Within(file, sandbox.Deny...):
 			return fault.New(shared.CodeCommandNotExecutable, "Command %s is hidden by sandbox.deny.", file).Remedy("Hide less.")
 		case !sandbox.CanRead(file):
-			return fault.New(shared.CodeCommandNotExecutable, "Command %s is outside the sandbox.", file).Remedy("Add its installation to sandbox.read.")
+			return fault.New(shared.CodeCommandNotExecutable, "Command %s is outside the sandbox.", file).
+				Remedy("Add its installation to sandbox.read.")
 		}
 	}
 	return nil

@@ -36,7 +36,8 @@ func resolveTask(in Input, context runContext) (t task, findings fault.Findings)
 	masker := in.Masker.Declared()
 	issue := context["paperclipIssue"]
 	title := masker.Text(issue.Get("title").Str)
-	t.markdown = masker.Text(taskMarkdown(title, issue.Get("description").Str, context["paperclipWakeComment"].Get("body").Str, in.Answer))
+	t.markdown = masker.Text(
+		taskMarkdown(title, issue.Get("description").Str, context["paperclipWakeComment"].Get("body").Str, in.Answer))
 	t.variables = map[string]string{}
 	setIfUsable(t.variables, "PAPERCLIP_TASK_TITLE", title)
 	setIfUsable(t.variables, "PAPERCLIP_ANSWER", in.Answer.Key)
@@ -103,7 +104,8 @@ func paramVariables(params gjson.Result) (map[string]string, *fault.Fault) {
 		case strings.Contains(text, "\x00"):
 			return nil, refuse("the parameter %.100q holds NUL, which no variable can", key.Str)
 		case isTaken && other != text:
-			return nil, refuse("the parameters %.100q and %.100q would both be %.100s", keys[name], key.Str, name).Remedy("Rename one.")
+			return nil,
+				refuse("the parameters %.100q and %.100q would both be %.100s", keys[name], key.Str, name).Remedy("Rename one.")
 		case !isTaken && len(variables) == maxParams:
 			return nil, refuse("it has more than %d parameters", maxParams).Remedy("Pass some as one JSON object.")
 		}
@@ -161,7 +163,8 @@ func addPipeline(plan *Plan, in Input) {
 		}
 		data, err := json.Marshal(entries)
 		if err != nil {
-			plan.Fail(fault.New(shared.CodeInvalidConfig, "The request's sub-tasks have params or a resultJson that is not JSON."))
+			plan.Fail(
+				fault.New(shared.CodeInvalidConfig, "The request's sub-tasks have params or a resultJson that is not JSON."))
 		}
 		dir.Files = append(dir.Files, spec.NewFile(subtasksName, data))
 		expose("PAPERCLIP_SUBTASKS_FILE", subtasksName)
@@ -171,6 +174,9 @@ func addPipeline(plan *Plan, in Input) {
 		dir.Files = append(dir.Files, spec.NewFile(spec.StateName, in.State))
 		expose("PAPERCLIP_STATE_FILE", spec.StateName)
 	case plan.Config.HasState:
-		plan.Fail(fault.New(shared.CodeInvalidConfig, "The config has state, and this host keeps none.").Remedy("Upgrade it, with adapter-host paperclip install."))
+		plan.Fail(
+			fault.New(shared.CodeInvalidConfig, "The config has state, and this host keeps none.").
+				Remedy("Upgrade it, with adapter-host paperclip install."),
+		)
 	}
 }

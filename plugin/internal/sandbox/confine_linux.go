@@ -59,7 +59,8 @@ func become(command spec.Command, supervisor *process.Channel) *spec.StartFailur
 		return spec.FailedAt(spec.StageConfine, err)
 	}
 	prepareSignals(command)
-	return spec.FailedAt(spec.StageExec, process.StartCommand(func() error { return syscall.Exec(command.Path, command.Args, command.Env) }))
+	return spec.FailedAt(spec.StageExec,
+		process.StartCommand(func() error { return syscall.Exec(command.Path, command.Args, command.Env) }))
 }
 
 // takeStreams makes three descriptors the standard streams of this process, for the command to inherit.

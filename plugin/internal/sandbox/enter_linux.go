@@ -25,8 +25,8 @@ func kernelABI() int {
 	return abi
 }
 
-// enter puts the calling thread in the basic sandbox. The thread must be locked and should go on to execute the command.
-// A process outside the sandbox must pass the listener to Guard.
+// enter puts the calling thread in the basic sandbox. The thread must be locked and should go on to execute the
+// command. A process outside the sandbox must pass the listener to Guard.
 func enter(sandbox spec.Sandbox) (listener int, err error) {
 	if err := forbidNewPrivileges(); err != nil {
 		return -1, err

@@ -2,7 +2,8 @@ package sandbox
 
 import "golang.org/x/sys/unix"
 
-// dirWatch tells whether any of some directories has changed. A nil one, or one that missed a directory, always says so.
+// dirWatch tells whether any of some directories has changed. A nil one, or one that missed a directory, always says
+// so.
 type dirWatch struct {
 	fd         int
 	isComplete bool

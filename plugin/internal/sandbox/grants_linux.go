@@ -60,7 +60,8 @@ func (r *newRoot) add(m mount) error {
 			}
 		}
 		return nil
-	case paths.Within(m.path, "/dev/pts", "/dev/ptmx", "/dev/mqueue"), paths.Within(m.path, "/proc") && (m.access == readOnly || !isMachineFact(m.path)):
+	case paths.Within(m.path, "/dev/pts", "/dev/ptmx", "/dev/mqueue"),
+		paths.Within(m.path, "/proc") && (m.access == readOnly || !isMachineFact(m.path)):
 		return nil
 	case m.isLink:
 		return r.bind(m.path, m.path, unix.MOUNT_ATTR_RDONLY, unix.O_NOFOLLOW)
@@ -130,7 +131,11 @@ func (r *newRoot) empty(path string) error {
 		return failed(path, err)
 	}
 	defer unix.Close(point)
-	return failed(path, unix.Mount("tmpfs", paths.OfDescriptor(point), "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, "mode=1777,size=4k,nr_inodes=16"))
+	return failed(
+		path,
+		unix.Mount("tmpfs", paths.OfDescriptor(point), "tmpfs", unix.MS_NOSUID|unix.MS_NODEV,
+			"mode=1777,size=4k,nr_inodes=16"),
+	)
 }
 
 func attach(source, point int, attributes uint64) error {

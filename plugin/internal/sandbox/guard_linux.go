@@ -119,13 +119,16 @@ func (l listener) serve(decide func(question)) {
 		}
 		var q question
 		// An error means that the caller died or was interrupted.
-		if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(l), unix.SECCOMP_IOCTL_NOTIF_RECV, uintptr(unsafe.Pointer(&q))); errno == 0 {
+		if _, _, errno := unix.Syscall(
+			unix.SYS_IOCTL, uintptr(l), unix.SECCOMP_IOCTL_NOTIF_RECV, uintptr(unsafe.Pointer(&q)),
+		); errno == 0 {
 			decide(q)
 		}
 	}
 }
 
-// proceed lets the caller's own call go on. It could swap a path or a descriptor first, so no judgement may rest on those.
+// proceed lets the caller's own call go on. It could swap a path or a descriptor first, so no judgement may rest on
+// those.
 func (l listener) proceed(q question) {
 	l.send(answer{id: q.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE})
 }

@@ -103,7 +103,12 @@ func prepare(kind Helper) (b *box, err error) {
 // start returns the command's pid inside the namespace.
 func (b *box) start(command spec.Command, supervisor *process.Channel) (pid int, failure *spec.StartFailure) {
 	sandbox := *command.Sandbox
-	inside := inside{Kernel: sandbox.Kernel, Originals: b.root.Originals, OwnNetwork: sandbox.Network != spec.NetworkAll, Started: fileTime()}
+	inside := inside{
+		Kernel:     sandbox.Kernel,
+		Originals:  b.root.Originals,
+		OwnNetwork: sandbox.Network != spec.NetworkAll,
+		Started:    fileTime(),
+	}
 	if err := takeStreams(supervisor.TakeDescriptors(), command.User); err != nil {
 		return 0, spec.FailedAt(spec.StageSetup, err)
 	}
@@ -116,7 +121,9 @@ func (b *box) start(command spec.Command, supervisor *process.Channel) (pid int,
 		if sandbox.Network == spec.NetworkListed {
 			inside.Connect = b.network.proxy.Ask
 		}
-		if err := b.network.handOver(sandbox.Relay.Gateway, func(sockets []int) error { return supervisor.Send(HelperReport{}, sockets...) }); err != nil {
+		if err := b.network.handOver(
+			sandbox.Relay.Gateway, func(sockets []int) error { return supervisor.Send(HelperReport{}, sockets...) },
+		); err != nil {
 			return 0, spec.FailedAt(spec.StageSetup, fmt.Errorf("opening the sandbox's network: %w", err))
 		}
 	}
@@ -167,17 +174,22 @@ func fileTime() time.Time {
 	return time.Unix(now.Unix())
 }
 
-// reservedDescriptors follow the channel's. The process closes them last, and so has room under a low limit on open files.
+// reservedDescriptors follow the channel's. The process closes them last, and so has room under a low limit on open
+// files.
 const firstReserved, reservedDescriptors = 4, 8
 
 // SpawnInit starts the process in new namespaces, with its three standard streams and its channel.
 func SpawnInit(kind Helper, files []uintptr) (pid int, err error) {
-	sys := &syscall.SysProcAttr{Setsid: true, Cloneflags: unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC}
+	sys := &syscall.SysProcAttr{
+		Setsid:     true,
+		Cloneflags: unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC,
+	}
 	if kind.OwnNetwork {
 		sys.Cloneflags |= unix.CLONE_NEWNET
 	}
 	if uid, gid := os.Geteuid(), os.Getegid(); uid == 0 {
-		sys.UidMappings, sys.GidMappings, sys.GidMappingsEnableSetgroups = allIDs("uid_map"), allIDs("gid_map"), maySetGroups()
+		sys.UidMappings, sys.GidMappings, sys.GidMappingsEnableSetgroups = allIDs("uid_map"), allIDs("gid_map"),
+			maySetGroups()
 	} else {
 		sys.UidMappings = []syscall.SysProcIDMap{{ContainerID: uid, HostID: uid, Size: 1}}
 		sys.GidMappings = []syscall.SysProcIDMap{{ContainerID: gid, HostID: gid, Size: 1}}
@@ -241,13 +253,15 @@ func protectMemory() error {
 	return os.NewSyscallError("prctl", unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0))
 }
 
-// resetSignals makes this process deaf: the kernel sends an init process only the signals that it handles. Go needs SIGURG.
+// resetSignals makes this process deaf: the kernel sends an init process only the signals that it handles. Go needs
+// SIGURG.
 func resetSignals() {
 	const maskBytes = 8
 	var standard [4]uintptr
 	for signal := unix.SIGHUP; signal <= unix.SIGSYS; signal++ {
 		if signal != unix.SIGURG {
-			_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(signal), uintptr(unsafe.Pointer(&standard)), 0, maskBytes, 0, 0)
+			_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(signal), uintptr(unsafe.Pointer(&standard)), 0, maskBytes,
+				0, 0)
 		}
 	}
 }

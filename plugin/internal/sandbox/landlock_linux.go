@@ -48,7 +48,9 @@ func grants(sandbox spec.Sandbox) []grant {
 		all = append(all, grant{readAccess, []string{"/"}}, grant{writeAccess, ownPaths(sandbox)})
 	} else {
 		whole, listable := around(sandbox.Read, append(slices.Clip(sandbox.Deny), sandbox.Runs))
-		all = append(all, grant{readAccess, slices.Concat(whole, spec.MachineFacts, []string{process.ProcPath(os.Getpid(), "")})}, grant{ll.AccessFSReadDir, listable})
+		all = append(all,
+			grant{readAccess, slices.Concat(whole, spec.MachineFacts, []string{process.ProcPath(os.Getpid(), "")})},
+			grant{ll.AccessFSReadDir, listable})
 	}
 	if sandbox.Network == spec.NetworkAll {
 		all = append(all, grant{ll.AccessFSResolveUnix, sandbox.Write}, grant{ll.AccessFSResolveUnix, spec.NameServices})
@@ -106,7 +108,9 @@ func restrictAccess(sandbox spec.Sandbox) error {
 	}
 	defer unix.Close(ruleset)
 	for _, port := range ports {
-		if err := ll.LandlockAddNetPortRule(ruleset, &ll.NetPortAttr{AllowedAccess: ll.AccessNetConnectTCP, Port: uint64(port)}, 0); err != nil {
+		if err := ll.LandlockAddNetPortRule(
+			ruleset, &ll.NetPortAttr{AllowedAccess: ll.AccessNetConnectTCP, Port: uint64(port)}, 0,
+		); err != nil {
 			return err
 		}
 	}
@@ -128,8 +132,8 @@ func restrictAccess(sandbox spec.Sandbox) error {
 	return ll.LandlockRestrictSelf(ruleset, 0)
 }
 
-// allowPath skips a path that is out of reach. It was judged earlier, and a link swapped in since then must not redirect
-// the grant.
+// allowPath skips a path that is out of reach. It was judged earlier, and a link swapped in since then must not
+// redirect the grant.
 func allowPath(ruleset int, path string, access uint64) error {
 	if access == 0 {
 		return nil

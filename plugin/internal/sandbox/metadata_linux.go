@@ -74,7 +74,8 @@ func (ch change) perform(c caller, writable []string) error {
 	if err != nil {
 		return err
 	}
-	hasNoPath := strings.HasPrefix(name, "pipe:") || strings.HasPrefix(name, "socket:") || strings.HasPrefix(name, "/memfd:")
+	hasNoPath := strings.HasPrefix(name, "pipe:") || strings.HasPrefix(name, "socket:") ||
+		strings.HasPrefix(name, "/memfd:")
 	// Scripts touch their log file, which may be /dev/null.
 	isTouchedDevice := ch.isTouch && slices.Contains(spec.Devices, name)
 	if !hasNoPath && !isTouchedDevice && !paths.Within(name, writable...) {
@@ -105,7 +106,10 @@ func setOwner(uid, gid uint64) edit {
 // setTimes takes the address of two times, or 0 for now.
 func setTimes(address uint64, unit time.Duration) edit {
 	if address == 0 {
-		return edit{isTouch: true, apply: func(_ caller, link string) error { return unix.UtimesNanoAt(unix.AT_FDCWD, link, nil, 0) }}
+		return edit{
+			isTouch: true,
+			apply:   func(_ caller, link string) error { return unix.UtimesNanoAt(unix.AT_FDCWD, link, nil, 0) },
+		}
 	}
 	return edit{apply: func(c caller, link string) error {
 		times, err := c.readTimes(address, unit)

@@ -59,7 +59,9 @@ func (m move) ontoGrantedFile(c caller, originals map[string]int) (done bool, er
 	dir, name, err := c.openParent(m.from)
 	dir = opened.keep(dir, err)
 	from := opened.keep(unix.Openat(dir, name, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0))
-	if !isRegular(from) || !isOnWritableMount(from) || identify(from).mount != identify(dir).mount || identify(from).file == identify(to).file || isProc(from) {
+	if !isRegular(from) || !isOnWritableMount(from) || identify(from).mount != identify(dir).mount ||
+		identify(from).file == identify(to).file ||
+		isProc(from) {
 		return false, nil
 	}
 	content, err := os.Open(paths.OfDescriptor(from))

@@ -18,7 +18,7 @@ const loopbackIndex = 1
 type network struct {
 	// forRelay are the resolver's two sockets and the other end of proxy.
 	forRelay []int
-	proxy     *process.ConnectProxy
+	proxy    *process.ConnectProxy
 }
 
 func openNetwork() (n network, err error) {
@@ -29,7 +29,9 @@ func openNetwork() (n network, err error) {
 	datagrams, datagramsErr := listenForQueries()
 	streams, streamsErr := bind(unix.SOCK_STREAM, spec.ResolverAddress.Port())
 	ends, pairErr := process.ConnectProxyPair()
-	if err := cmp.Or(datagramsErr, streamsErr, pairErr, unix.Listen(streams, unix.SOMAXCONN), claimAllAddresses(unix.AF_INET)); err != nil {
+	if err := cmp.Or(
+		datagramsErr, streamsErr, pairErr, unix.Listen(streams, unix.SOMAXCONN), claimAllAddresses(unix.AF_INET),
+	); err != nil {
 		return n, err
 	}
 	n.forRelay = []int{datagrams, streams, ends[0]}
@@ -37,7 +39,8 @@ func openNetwork() (n network, err error) {
 	return n, err
 }
 
-// raiseLoopback also gives it a second address. With 127.0.0.1 alone, glibc would take the machine for one without IPv4.
+// raiseLoopback also gives it a second address. With 127.0.0.1 alone, glibc would take the machine for one without
+// IPv4.
 func raiseLoopback() error {
 	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
@@ -47,20 +50,23 @@ func raiseLoopback() error {
 	flags, _ := unix.NewIfreq("lo") // The names are short enough.
 	alias, _ := unix.NewIfreq("lo:1")
 	flags.SetUint16(unix.IFF_UP)
-	return cmp.Or(unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, flags), alias.SetInet4Addr(spec.MachineAddress.AsSlice()), unix.IoctlIfreq(socket, unix.SIOCSIFADDR, alias))
+	return cmp.Or(unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, flags), alias.SetInet4Addr(spec.MachineAddress.AsSlice()),
+		unix.IoctlIfreq(socket, unix.SIOCSIFADDR, alias))
 }
 
 // listenForQueries takes them at every address, and learns which one each was sent to.
 func listenForQueries() (socket int, err error) {
 	port := int(spec.ResolverAddress.Port())
 	if socket, err = unix.Socket(unix.AF_INET6, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0); err == nil {
-		return socket, cmp.Or(unix.SetsockoptInt(socket, unix.SOL_IPV6, unix.IPV6_RECVPKTINFO, 1), unix.SetsockoptInt(socket, unix.SOL_IP, unix.IP_FREEBIND, 1),
-			unix.Bind(socket, &unix.SockaddrInet6{Port: port}))
+		return socket, cmp.Or(unix.SetsockoptInt(socket, unix.SOL_IPV6, unix.IPV6_RECVPKTINFO, 1),
+			unix.SetsockoptInt(socket, unix.SOL_IP, unix.IP_FREEBIND, 1), unix.Bind(socket, &unix.SockaddrInet6{Port: port}))
 	}
 	if socket, err = unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0); err != nil {
 		return -1, err
 	}
-	return socket, cmp.Or(unix.SetsockoptInt(socket, unix.SOL_IP, unix.IP_PKTINFO, 1), unix.Bind(socket, &unix.SockaddrInet4{Port: port}))
+	return socket,
+		cmp.Or(unix.SetsockoptInt(socket, unix.SOL_IP, unix.IP_PKTINFO, 1),
+			unix.Bind(socket, &unix.SockaddrInet4{Port: port}))
 }
 
 // bind takes a port of 127.0.0.1.
@@ -71,7 +77,8 @@ func bind(kind int, port uint16) (socket int, err error) {
 	return socket, unix.Bind(socket, &unix.SockaddrInet4{Addr: spec.ResolverAddress.Addr().As4(), Port: int(port)})
 }
 
-// handOver gives the supervisor its sockets. It keeps the command from being given the gateway's port for a server of its own.
+// handOver gives the supervisor its sockets. It keeps the command from being given the gateway's port for a server of
+// its own.
 func (n network) handOver(gateway uint16, send func([]int) error) error {
 	if gateway != 0 {
 		if _, err := bind(unix.SOCK_STREAM, gateway); err != nil {
@@ -94,8 +101,18 @@ func claimAllAddresses(family uint8) error {
 		device    uint32
 	}
 	message, _ := binary.Append(nil, binary.NativeEndian, request{
-		unix.NlMsghdr{Len: uint32(binary.Size(request{})), Type: unix.RTM_NEWROUTE, Flags: unix.NLM_F_REQUEST | unix.NLM_F_CREATE | unix.NLM_F_ACK},
-		unix.RtMsg{Family: family, Table: unix.RT_TABLE_LOCAL, Protocol: unix.RTPROT_STATIC, Scope: unix.RT_SCOPE_HOST, Type: unix.RTN_LOCAL},
+		unix.NlMsghdr{
+			Len:   uint32(binary.Size(request{})),
+			Type:  unix.RTM_NEWROUTE,
+			Flags: unix.NLM_F_REQUEST | unix.NLM_F_CREATE | unix.NLM_F_ACK,
+		},
+		unix.RtMsg{
+			Family:   family,
+			Table:    unix.RT_TABLE_LOCAL,
+			Protocol: unix.RTPROT_STATIC,
+			Scope:    unix.RT_SCOPE_HOST,
+			Type:     unix.RTN_LOCAL,
+		},
 		unix.RtAttr{Len: unix.SizeofRtAttr + 4, Type: unix.RTA_OIF},
 		loopbackIndex,
 	})

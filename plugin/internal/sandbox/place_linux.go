@@ -54,7 +54,8 @@ func (c caller) placeOf(kernel spec.Kernel, fd, socket int) place {
 			if !strings.Contains(line, fmt.Sprintf(" ino:%x ", stat.Ino)) {
 				continue
 			}
-			if _, err := fmt.Sscanf(line, "tfd: %d events: %x data: %x", &watched, &w.event.Events, &data); err != nil || watched != fd {
+			if _, err := fmt.Sscanf(line, "tfd: %d events: %x data: %x", &watched, &w.event.Events, &data); err != nil ||
+				watched != fd {
 				continue
 			}
 			w.event.Fd, w.event.Pad = int32(data), int32(data>>32)
@@ -86,7 +87,9 @@ func (p place) fill(l listener, q question, socket int) error {
 	}
 	add := addition{q.id, unix.SECCOMP_ADDFD_FLAG_SETFD, uint32(socket), uint32(p.fd), uint32(p.flags & unix.O_CLOEXEC)}
 	for errno := unix.EINTR; errno != 0; {
-		if _, _, errno = unix.Syscall(unix.SYS_IOCTL, uintptr(l), unix.SECCOMP_IOCTL_NOTIF_ADDFD, uintptr(unsafe.Pointer(&add))); errno != 0 && errno != unix.EINTR {
+		if _, _, errno = unix.Syscall(unix.SYS_IOCTL, uintptr(l), unix.SECCOMP_IOCTL_NOTIF_ADDFD,
+			uintptr(unsafe.Pointer(&add))); errno != 0 &&
+			errno != unix.EINTR {
 			return errno
 		}
 	}

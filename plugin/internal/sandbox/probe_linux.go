@@ -22,7 +22,10 @@ const timeout = 30 * time.Second
 // probeMachine takes the helper's last word. Before each step that could kill it, the helper says what that would mean.
 func probeMachine() spec.Support {
 	failed := func(err error) spec.Support {
-		return spec.Support{Obstacle: fmt.Sprintf("the machine cannot be examined (%v)", err), Remedy: "Check the host's memory and process limits."}
+		return spec.Support{
+			Obstacle: fmt.Sprintf("the machine cannot be examined (%v)", err),
+			Remedy:   "Check the host's memory and process limits.",
+		}
 	}
 	own, theirs, err := process.NewChannel()
 	if err != nil {
@@ -43,7 +46,8 @@ func probeMachine() spec.Support {
 	for next := (spec.Support{}); own.Receive(&next) == nil; next = (spec.Support{}) {
 		last = next
 	}
-	if err := cmd.Wait(); err != nil && (cmd.ProcessState == nil || cmd.ProcessState.Sys().(syscall.WaitStatus).Signal() != unix.SIGSYS) {
+	if err := cmd.Wait(); err != nil &&
+		(cmd.ProcessState == nil || cmd.ProcessState.Sys().(syscall.WaitStatus).Signal() != unix.SIGSYS) {
 		return failed(err)
 	}
 	return last
@@ -94,7 +98,11 @@ func examine(ifKilled func(spec.Support)) (found spec.Support) {
 
 // tryNamespaces goes through a whole start, of a command that does not exist.
 func tryNamespaces(abi int) error {
-	command := spec.Command{Path: "/absent", Cwd: "/", Sandbox: &spec.Sandbox{Kernel: spec.Kernel{ABI: abi, Namespaces: true}}}
+	command := spec.Command{
+		Path:    "/absent",
+		Cwd:     "/",
+		Sandbox: &spec.Sandbox{Kernel: spec.Kernel{ABI: abi, Namespaces: true}},
+	}
 	own, theirs, err := process.NewChannel()
 	if err != nil {
 		return err

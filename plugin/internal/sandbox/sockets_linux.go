@@ -85,7 +85,8 @@ func (in inside) connect(l listener, q question) {
 	switch {
 	case in.Connect != nil && (protocol == unix.IPPROTO_TCP || protocol == unix.IPPROTO_MPTCP):
 		perform = in.connectTCP(l, q, socket, address)
-	case isUnix && (len(name) > 0 || !in.OwnNetwork): // An abstract name has no path, and belongs to the network namespace.
+	case isUnix && (len(name) > 0 || !in.OwnNetwork):
+		// An abstract name has no path, and belongs to the network namespace.
 		file, err := in.openOwnSocket(c, string(name))
 		perform = func() error {
 			if err != nil {
@@ -103,7 +104,9 @@ func (in inside) connect(l listener, q question) {
 }
 
 func connectRaw(socket int, address []byte) error {
-	if _, _, errno := unix.Syscall(unix.SYS_CONNECT, uintptr(socket), uintptr(unsafe.Pointer(&address[0])), uintptr(len(address))); errno != 0 {
+	if _, _, errno := unix.Syscall(
+		unix.SYS_CONNECT, uintptr(socket), uintptr(unsafe.Pointer(&address[0])), uintptr(len(address)),
+	); errno != 0 {
 		return errno
 	}
 	return nil

@@ -28,7 +28,8 @@ func Spawn(c spec.Command, stdin, stdout, stderr int) (pid int, _ *spec.StartFai
 	return pid, nil
 }
 
-// prepareSignals has a command on a terminal inherit SIGHUP as ignored. The system sends that to its filters when it exits.
+// prepareSignals has a command on a terminal inherit SIGHUP as ignored. The system sends that to its filters when it
+// exits.
 func prepareSignals(c spec.Command) {
 	if c.Terminal {
 		signal.Ignore(syscall.SIGHUP)

@@ -35,8 +35,9 @@ func basicRules(sandbox spec.Sandbox) []rule {
 		commonRules(),
 		// System V IPC and message queues reach other processes' data without a path, and outlive the run.
 		// Told that a key is denied, Postgres would try the next one for ever.
-		always(absent, unix.SYS_SHMGET, unix.SYS_SHMAT, unix.SYS_SHMCTL, unix.SYS_MSGGET, unix.SYS_MSGSND, unix.SYS_MSGRCV, unix.SYS_MSGCTL,
-			unix.SYS_SEMGET, unix.SYS_SEMOP, unix.SYS_SEMTIMEDOP, unix.SYS_SEMCTL, unix.SYS_MQ_OPEN, unix.SYS_MQ_UNLINK),
+		always(absent, unix.SYS_SHMGET, unix.SYS_SHMAT, unix.SYS_SHMCTL, unix.SYS_MSGGET, unix.SYS_MSGSND, unix.SYS_MSGRCV,
+			unix.SYS_MSGCTL, unix.SYS_SEMGET, unix.SYS_SEMOP, unix.SYS_SEMTIMEDOP, unix.SYS_SEMCTL, unix.SYS_MQ_OPEN,
+			unix.SYS_MQ_UNLINK),
 		metadataRules(),
 		inspectionRules(),
 		resourceRules(),
@@ -48,12 +49,8 @@ func basicRules(sandbox spec.Sandbox) []rule {
 
 // namespaceRules lists what the namespaces leave open, and what GuardInside mends.
 func namespaceRules(kernel spec.Kernel, hasConnectProxy bool) []rule {
-	rules := slices.Concat(
-		commonRules(),
-		always(ask, slices.Sorted(maps.Keys(moveCalls))...),
-		[]rule{when(unix.SYS_UTIMENSAT, ask, is(2, 0))},
-		socketRules(kernel, spec.NetworkAll),
-	)
+	rules := slices.Concat(commonRules(), always(ask, slices.Sorted(maps.Keys(moveCalls))...),
+		[]rule{when(unix.SYS_UTIMENSAT, ask, is(2, 0))}, socketRules(kernel, spec.NetworkAll))
 	if kernel.GuardsConnect() || hasConnectProxy {
 		rules = append(rules, when(unix.SYS_CONNECT, ask))
 	}
@@ -87,7 +84,8 @@ func commonRules() []rule {
 // inspectionRules cover the ways to learn about a file without opening it.
 func inspectionRules() []rule {
 	return slices.Concat(
-		always(ask, unix.SYS_GETXATTR, unix.SYS_LGETXATTR, unix.SYS_LISTXATTR, unix.SYS_LLISTXATTR, unix.SYS_INOTIFY_ADD_WATCH),
+		always(ask, unix.SYS_GETXATTR, unix.SYS_LGETXATTR, unix.SYS_LISTXATTR, unix.SYS_LLISTXATTR,
+			unix.SYS_INOTIFY_ADD_WATCH),
 		always(absent, unix.SYS_GETXATTRAT, unix.SYS_LISTXATTRAT, unix.SYS_FILE_GETATTR),
 	)
 }
@@ -99,7 +97,10 @@ func metadataRules() []rule {
 		// An access list is an extended attribute, and setting one sets the mode.
 		always(unsupported, unix.SYS_SETXATTR, unix.SYS_LSETXATTR, unix.SYS_FSETXATTR, unix.SYS_SETXATTRAT,
 			unix.SYS_REMOVEXATTR, unix.SYS_LREMOVEXATTR, unix.SYS_FREMOVEXATTR, unix.SYS_REMOVEXATTRAT, unix.SYS_FILE_SETATTR),
-		[]rule{when(unix.SYS_IOCTL, unsupported, is(1, unix.FS_IOC_SETFLAGS)), when(unix.SYS_IOCTL, unsupported, is(1, fsSetXattr))},
+		[]rule{
+			when(unix.SYS_IOCTL, unsupported, is(1, unix.FS_IOC_SETFLAGS)),
+			when(unix.SYS_IOCTL, unsupported, is(1, fsSetXattr)),
+		},
 	)
 }
 
@@ -109,7 +110,8 @@ func resourceRules() (rules []rule) {
 		rules = append(rules, when(call, allow, is(0, 0)), when(call, ask))
 	}
 	for call, oneProcess := range map[uint32]uint32{unix.SYS_SETPRIORITY: unix.PRIO_PROCESS, unix.SYS_IOPRIO_SET: ioprioProcess} {
-		rules = append(rules, when(call, allow, is(0, oneProcess), is(1, 0)), when(call, ask, is(0, oneProcess)), when(call, deny))
+		rules = append(rules, when(call, allow, is(0, oneProcess), is(1, 0)), when(call, ask, is(0, oneProcess)),
+			when(call, deny))
 	}
 	return rules
 }
@@ -140,7 +142,8 @@ func socketRules(kernel spec.Kernel, network spec.Network) []rule {
 		case spec.NetworkListed:
 			// Landlock's port rules cover plain TCP: not MPTCP, SCTP or UDP.
 			for _, protocol := range []uint32{0, unix.IPPROTO_TCP} {
-				rules = append(rules, when(unix.SYS_SOCKET, allow, is(0, family), masked(1, socketTypeMask, unix.SOCK_STREAM), is(2, protocol)))
+				rules = append(rules,
+					when(unix.SYS_SOCKET, allow, is(0, family), masked(1, socketTypeMask, unix.SOCK_STREAM), is(2, protocol)))
 			}
 		case spec.NetworkNone:
 		}

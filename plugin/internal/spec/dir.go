@@ -70,6 +70,7 @@ func (d Dir) Size() (total int) {
 // HasStdin reports whether the command is given text to read.
 func (d Dir) HasStdin() bool { return d.Has(StdinName) }
 
+// Has reports whether the command is given a file of that name.
 func (d Dir) Has(name string) bool {
 	return slices.ContainsFunc(d.Files, func(file File) bool { return file.Name == name })
 }

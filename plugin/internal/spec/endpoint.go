@@ -79,8 +79,8 @@ func CanonicalHost(host string) string {
 	}, strings.TrimSuffix(host, "."))
 }
 
-// IsHostName reports whether a canonical host is a host name. No name ends in a number, which some resolvers would take for
-// an address.
+// IsHostName reports whether a canonical host is a host name. No name ends in a number, which some resolvers would take
+// for an address.
 func IsHostName(host string) bool {
 	labels := strings.Split(host, ".")
 	return len(host) <= maxNameBytes && strings.Trim(labels[len(labels)-1], "0123456789") != "" &&
@@ -187,7 +187,11 @@ func (o Origin) String() string { return o.URL().String() }
 
 // metadataServices are those of clouds that put theirs at an address which is not link-local.
 var metadataServices = []netip.Addr{
-	netip.MustParseAddr("fd00:ec2::254"), netip.MustParseAddr("fd20:ce::254"), netip.MustParseAddr("100.100.100.200"), netip.MustParseAddr("168.63.129.16"),
+	netip.MustParseAddr(
+		"fd00:ec2::254"),
+	netip.MustParseAddr("fd20:ce::254"),
+	netip.MustParseAddr("100.100.100.200"),
+	netip.MustParseAddr("168.63.129.16"),
 }
 
 var thisNetwork = netip.MustParsePrefix("0.0.0.0/8")
@@ -195,7 +199,8 @@ var thisNetwork = netip.MustParsePrefix("0.0.0.0/8")
 // IsThisMachine takes the addresses of the machine's interfaces.
 func IsThisMachine(address netip.Addr, own []netip.Addr) bool {
 	address = address.Unmap().WithZone("")
-	return address.IsLoopback() || address.IsUnspecified() || thisNetwork.Contains(address) || slices.Contains(own, address)
+	return address.IsLoopback() || address.IsUnspecified() || thisNetwork.Contains(address) ||
+		slices.Contains(own, address)
 }
 
 // Admits takes the addresses of the machine's interfaces.
@@ -204,7 +209,9 @@ func (b Bound) Admits(address netip.Addr, own []netip.Addr) bool {
 	if b == NotLocal {
 		own = nil
 	}
-	return b == Anywhere || !IsThisMachine(address, own) && !address.IsLinkLocalUnicast() && !address.IsMulticast() && !slices.Contains(metadataServices, address)
+	return b == Anywhere ||
+		!IsThisMachine(address, own) && !address.IsLinkLocalUnicast() && !address.IsMulticast() &&
+			!slices.Contains(metadataServices, address)
 }
 
 // OwnAddresses returns those of the machine's interfaces.

@@ -37,7 +37,8 @@ type Resolved struct {
 // Variable returns one of the command's.
 func (r Resolved) Variable(name string) string {
 	for _, entry := range r.Job.Command.Env {
-		if key, value, _ := strings.Cut(entry, "="); key == name || runtime.GOOS == "windows" && strings.EqualFold(key, name) {
+		if key, value, _ := strings.Cut(entry, "="); key == name ||
+			runtime.GOOS == "windows" && strings.EqualFold(key, name) {
 			return value
 		}
 	}
@@ -74,7 +75,16 @@ func (l ConfigLimits) Text(names ...string) string {
 }
 
 // BillingTypes are those that Paperclip knows.
-var BillingTypes = []string{"api", "subscription", "metered_api", "subscription_included", "subscription_overage", "credits", "fixed", "unknown"}
+var BillingTypes = []string{
+	"api",
+	"subscription",
+	"metered_api",
+	"subscription_included",
+	"subscription_overage",
+	"credits",
+	"fixed",
+	"unknown",
+}
 
 // Prices are dollars for a million tokens. A nil one was not set.
 type Prices struct{ Input, CachedInput, Output *float64 }
@@ -84,7 +94,8 @@ func (p Prices) Cost(input, cached, output int64) float64 {
 	return (float64(input)**p.Input + float64(cached)**cmp.Or(p.CachedInput, p.Input) + float64(output)**p.Output) / 1e6
 }
 
-// Hint reminds the reader of a failure of the limits that may have caused it unseen. It starts with a space, or is empty.
+// Hint reminds the reader of a failure of the limits that may have caused it unseen. It starts with a space, or is
+// empty.
 func (l ConfigLimits) Hint() (hint string) {
 	for _, name := range []string{OpenFiles, FileSizeMB} {
 		if l[name] > 0 {

@@ -87,9 +87,15 @@ func (s Sandbox) Spell(path string) string {
 func (s Sandbox) Check() error {
 	switch {
 	case s.ABI < 1:
-		return errors.New(`this system has no Landlock, which needs Linux 5.13 or later on amd64 or arm64, with "landlock" in /sys/kernel/security/lsm`)
+		return errors.New(
+			`this system has no Landlock, which needs Linux 5.13 or later on amd64 or arm64, with "landlock" in /sys/kernel/security/lsm`,
+		)
 	case s.Network == NetworkListed && s.ABI < ABITCP && !s.Namespaces:
-		return fmt.Errorf(`a list of ports needs user namespaces or Landlock ABI %d (Linux 6.7), and this kernel has ABI %d; "all" and "none" work here`, ABITCP, s.ABI)
+		return fmt.Errorf(
+			`a list of ports needs user namespaces or Landlock ABI %d (Linux 6.7), and this kernel has ABI %d; "all" and "none" work here`,
+			ABITCP,
+			s.ABI,
+		)
 	}
 	return nil
 }
@@ -127,6 +133,7 @@ func (k Kernel) HasUnixSockets() bool {
 	return k.ABI >= ABIUnixSockets || k.GuardsConnect()
 }
 
+// GuardsConnect reports whether a guard, and not Landlock, decides which Unix sockets a command may connect to.
 func (k Kernel) GuardsConnect() bool {
 	return k.ABI < ABIUnixSockets && k.Namespaces && k.CanGetFD
 }

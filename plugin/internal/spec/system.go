@@ -42,7 +42,8 @@ func Installation(dir string) []string {
 		return []string{above + "/node_modules"}
 	}
 	switch {
-	case name == "shims" && (has("versions") || has("installs")), name == "bin" && (has("pyvenv.cfg") || has("conda-meta")):
+	case name == "shims" && (has("versions") || has("installs")),
+		name == "bin" && (has("pyvenv.cfg") || has("conda-meta")):
 		return []string{prefix}
 	case name == "bin":
 		return []string{filepath.Join(prefix, "lib"), filepath.Join(prefix, "libexec")}
@@ -56,6 +57,10 @@ func SystemFiles() map[string]string {
 	hostname, _ := os.Hostname()
 	return map[string]string{
 		"/etc/resolv.conf": fmt.Sprintf("nameserver %v\nsearch .\n", ResolverAddress.Addr()),
-		"/etc/hosts":       fmt.Sprintf("127.0.0.1 localhost\n::1 localhost ip6-localhost\n%v %s\n", MachineAddress, hostname),
+		"/etc/hosts": fmt.Sprintf(
+			"127.0.0.1 localhost\n::1 localhost ip6-localhost\n%v %s\n",
+			MachineAddress,
+			hostname,
+		),
 	}
 }

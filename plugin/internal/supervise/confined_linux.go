@@ -87,8 +87,8 @@ func checkTarget(target int, helpers map[int]bool) error {
 	return unix.EPERM
 }
 
-// killsBeforeInit is how many rounds of the stop sequence an init process gets to kill its run, before it is killed itself.
-// That ends the run just as well, but loses its exit status and totals.
+// killsBeforeInit is how many rounds of the stop sequence an init process gets to kill its run, before it is killed
+// itself. That ends the run just as well, but loses its exit status and totals.
 const killsBeforeInit = 50
 
 // flushWait is how long a proxy gets to take what the command sent last. It is within the plugin's margin.
@@ -98,7 +98,8 @@ const flushWait = 5 * time.Second
 func (c children) followInit(h *helper, j *spec.Job) (launched, *spec.StartFailure) {
 	var report sandbox.HelperReport
 	// An init process that dies here may have started the command, which then counts as killed.
-	for !report.Started && report.Failure == nil && h.channel.Receive(&report) == nil { //nolint:revive // The condition does the work.
+	//nolint:revive // The condition does the work.
+	for !report.Started && report.Failure == nil && h.channel.Receive(&report) == nil {
 	}
 	sockets := h.channel.TakeDescriptors()
 	if report.Failure != nil {

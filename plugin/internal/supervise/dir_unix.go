@@ -87,7 +87,8 @@ const (
 	unpinDelay   = 5 * time.Millisecond
 )
 
-// removeIfBare removes a tree that has only directories and the known links, as a sandbox's mount points and home leave it.
+// removeIfBare removes a tree that has only directories and the known links, as a sandbox's mount points and home leave
+// it.
 func (d privateDir) removeIfBare(parent int, path string, budget *int) (removed bool) {
 	name := filepath.Base(path)
 	if slices.ContainsFunc(d.Links, func(link paths.Link) bool { return link.Path == path }) {
@@ -108,6 +109,7 @@ func (d privateDir) removeIfBare(parent int, path string, budget *int) (removed 
 		return true
 	}
 	entries, _ := dir.Readdirnames(maxEmptyDirs)
-	return !slices.ContainsFunc(entries, func(entry string) bool { return !d.removeIfBare(fd, filepath.Join(path, entry), budget) }) &&
+	return !slices.ContainsFunc(entries,
+		func(entry string) bool { return !d.removeIfBare(fd, filepath.Join(path, entry), budget) }) &&
 		unix.Unlinkat(parent, name, unix.AT_REMOVEDIR) == nil
 }

@@ -23,7 +23,12 @@ const (
 
 // supervise keeps the supervisor until dirGone is called, so that it can remove the directory should the plugin die.
 func (p *Pool) supervise(ctx context.Context, run Request, out *output) (_ spec.Outcome, dirGone func()) {
-	descriptors := []int{rawFD(out.readEnds[0]), rawFD(out.readEnds[1]), blockingFD(out.writeEnds[0]), blockingFD(out.writeEnds[1])}
+	descriptors := []int{
+		rawFD(out.readEnds[0]),
+		rawFD(out.readEnds[1]),
+		blockingFD(out.writeEnds[0]),
+		blockingFD(out.writeEnds[1]),
+	}
 	if run.Job.IdleTimeout > 0 {
 		activity, err := out.reportActivity()
 		if err != nil {
@@ -85,7 +90,9 @@ func (r *assignedRun) assign(descriptors []int) {
 	// A large job does not fit the socket's buffer, so a frozen supervisor would block the write.
 	blocked := time.AfterFunc(startTimeout, r.channel.Close)
 	defer blocked.Stop()
-	if r.sendErr = r.channel.Send(Order{Job: r.Job, Locks: len(r.Locks), HasInput: r.Input != nil || r.InputFile != nil}, descriptors...); r.sendErr != nil {
+	if r.sendErr = r.channel.Send(
+		Order{Job: r.Job, Locks: len(r.Locks), HasInput: r.Input != nil || r.InputFile != nil},
+		descriptors...); r.sendErr != nil {
 		r.channel.Close()
 	}
 }
@@ -153,7 +160,8 @@ func (r *assignedRun) stop(reason spec.Reason, kill bool) {
 func (r *assignedRun) neverRead() bool {
 	if r.sendErr != nil {
 		// If this side closed the channel first, the supervisor is not at fault and another would fare no better.
-		return !errors.Is(r.readErr, net.ErrClosed) || errors.Is(r.sendErr, syscall.EPIPE) || errors.Is(r.sendErr, syscall.ECONNRESET)
+		return !errors.Is(r.readErr, net.ErrClosed) || errors.Is(r.sendErr, syscall.EPIPE) ||
+			errors.Is(r.sendErr, syscall.ECONNRESET)
 	}
 	return r.pid == 0 && !r.ordered && errors.Is(r.readErr, syscall.ECONNRESET)
 }
@@ -172,7 +180,8 @@ func (p *Pool) takeOver(r *assignedRun) spec.Outcome {
 	if r.stopping {
 		grace = max(0, min(grace, r.watchdog.Left()-stuckMargin))
 	}
-	survivors := stopTree(orphansOf(r.pid), r.Job.StopSignal, grace, nil, func(time.Duration) bool { return r.killed || isClosed(r.Kill) })
+	survivors := stopTree(orphansOf(r.pid), r.Job.StopSignal, grace, nil,
+		func(time.Duration) bool { return r.killed || isClosed(r.Kill) })
 	return spec.Outcome{Reason: spec.Lost, Survivors: survivors, DirLeft: true}
 }
 

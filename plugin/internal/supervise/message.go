@@ -11,8 +11,9 @@ const startTimeout = 30 * time.Second
 
 // Order goes from the plugin to a supervisor: a job, or a request to stop the current one.
 //
-// A job comes with descriptors, in this order: the read ends of stdout and stderr, their write ends, the read end of the
-// activity pipe if the job has an idle timeout, the locks that the run holds, and the read end of stdin if HasInput.
+// A job comes with descriptors, in this order: the read ends of stdout and stderr, their write ends, the read end of
+// the activity pipe if the job has an idle timeout, the locks that the run holds, and the read end of stdin if
+// HasInput.
 type Order struct {
 	Job      *spec.Job
 	Locks    int

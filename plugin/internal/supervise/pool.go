@@ -1,5 +1,5 @@
-// Package supervise runs a job and leaves nothing of it behind. The plugin takes a slot and hands the job to the pool. A
-// supervisor then owns the run's processes, the clocks that end them, and its private directory.
+// Package supervise runs a job and leaves nothing of it behind. The plugin takes a slot and hands the job to the pool.
+// A supervisor then owns the run's processes, the clocks that end them, and its private directory.
 package supervise
 
 import (
@@ -45,7 +45,11 @@ type Observer interface {
 // spawned describes the started command. supervisor is 0 if that is not a process.
 func (r Request) spawned(pid, supervisor int) shared.Spawned {
 	return shared.Spawned{
-		PID: pid, Group: spec.GroupOf(pid), StartedAt: time.Now().UTC(), Supervisor: supervisor, StopTimeout: r.Job.Grace + stuckMargin,
+		PID:         pid,
+		Group:       spec.GroupOf(pid),
+		StartedAt:   time.Now().UTC(),
+		Supervisor:  supervisor,
+		StopTimeout: r.Job.Grace + stuckMargin,
 	}
 }
 

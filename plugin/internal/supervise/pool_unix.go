@@ -51,7 +51,12 @@ type Pool struct {
 
 // NewPool returns a pool whose first supervisor is on its way.
 func NewPool(logger hclog.Logger) *Pool {
-	p := &Pool{logger: logger, pipes: make(sparePipes, 1), handoff: make(chan *supervisorProcess), starting: make(chan struct{}, runtime.GOMAXPROCS(0))}
+	p := &Pool{
+		logger:   logger,
+		pipes:    make(sparePipes, 1),
+		handoff:  make(chan *supervisorProcess),
+		starting: make(chan struct{}, runtime.GOMAXPROCS(0)),
+	}
 	p.warming = make(chan struct{})
 	p.alive.Go(func() {
 		defer close(p.warming)
@@ -185,7 +190,12 @@ func (p *Pool) start() (*supervisorProcess, error) {
 		return nil, err
 	}
 	s := &supervisorProcess{channel: own, notices: make(chan notice, 2), cmd: &exec.Cmd{
-		Path: process.SelfPath, Args: process.Supervisor.Args(), Env: process.HelperEnv(), Dir: "/", Stderr: stderr, ExtraFiles: []*os.File{theirs},
+		Path:       process.SelfPath,
+		Args:       process.Supervisor.Args(),
+		Env:        process.HelperEnv(),
+		Dir:        "/",
+		Stderr:     stderr,
+		ExtraFiles: []*os.File{theirs},
 		// In its own session, it is not hit by a signal to the plugin's group.
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}}

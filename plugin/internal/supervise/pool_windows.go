@@ -13,7 +13,8 @@ import (
 // stuckMargin is how long past its grace period a run may take to stop.
 const stuckMargin = killWait
 
-// Pool runs jobs. Windows needs no supervisor processes: the system kills a Job object's processes when the plugin dies.
+// Pool runs jobs. Windows needs no supervisor processes: the system kills a Job object's processes when the plugin
+// dies.
 type Pool struct {
 	logger hclog.Logger
 	alive  sync.WaitGroup

@@ -128,8 +128,8 @@ func (l *Linger) Release() {
 	}
 }
 
-// Turn is a run's sole right to the directories that its config's attachments reach into. Nobody could tell which of two
-// runs had written a file there.
+// Turn is a run's sole right to the directories that its config's attachments reach into. Nobody could tell which of
+// two runs had written a file there.
 type Turn struct {
 	// Lock holds the turn for as long as any process has it open. It is nil on some systems.
 	Lock    *os.File

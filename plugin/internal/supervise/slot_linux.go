@@ -42,7 +42,9 @@ func lock(dir string) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := unix.FcntlFlock(file.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_RDLCK, Start: rand.Int64N(1 << 62), Len: 1}); err != nil {
+	if err := unix.FcntlFlock(
+		file.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_RDLCK, Start: rand.Int64N(1 << 62), Len: 1},
+	); err != nil {
 		_ = file.Close()
 		return nil, err
 	}

@@ -18,7 +18,8 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 )
 
-// spareLifetime is how long a prepared helper waits. It holds a copy of the machine's mounts, which can keep a disk busy.
+// spareLifetime is how long a prepared helper waits. It holds a copy of the machine's mounts, which can keep a disk
+// busy.
 const spareLifetime = 5 * time.Second
 
 // helper is a process that starts one confined command.
@@ -102,7 +103,8 @@ func (s *spares) start(kind sandbox.Helper) (*helper, error) {
 	if kind.Kernel.Namespaces {
 		h.pid, err = sandbox.SpawnInit(kind, files)
 	} else {
-		h.pid, err = syscall.ForkExec(process.SelfPath, process.Confine.Args(), &syscall.ProcAttr{Env: process.HelperEnv(), Files: files, Sys: &syscall.SysProcAttr{Setsid: true}})
+		h.pid, err = syscall.ForkExec(process.SelfPath, process.Confine.Args(),
+			&syscall.ProcAttr{Env: process.HelperEnv(), Files: files, Sys: &syscall.SysProcAttr{Setsid: true}})
 	}
 	if err != nil {
 		own.Close()
@@ -144,7 +146,11 @@ func (s *spares) assign(command spec.Command, stdio []int) (*helper, *spec.Start
 	case err == nil:
 		return h, h.take(command, stdio)
 	case kind.Kernel.Namespaces && (errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EPERM)):
-		return nil, &spec.StartFailure{Stage: spec.StageConfine, Text: "the machine allows no further namespaces (user.max_user_namespaces)"}
+		return nil,
+			&spec.StartFailure{
+				Stage: spec.StageConfine,
+				Text:  "the machine allows no further namespaces (user.max_user_namespaces)",
+			}
 	default:
 		return nil, spec.FailedAt(spec.StageSetup, err)
 	}

@@ -135,7 +135,13 @@ type output struct {
 }
 
 func newOutput(j *spec.Job, spare sparePipes) (o *output, err error) {
-	o = &output{spare: spare, limit: j.Limits.OutputBytes, overLimit: make(chan struct{}, 1), progress: make(chan string, 1), onOutput: func() {}}
+	o = &output{
+		spare:     spare,
+		limit:     j.Limits.OutputBytes,
+		overLimit: make(chan struct{}, 1),
+		progress:  make(chan string, 1),
+		onOutput:  func() {},
+	}
 	if !j.Command.Terminal {
 		if o.pipes, err = spare.take(); err != nil {
 			return nil, fmt.Errorf("creating the output pipes: %w", err)

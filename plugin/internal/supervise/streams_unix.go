@@ -69,7 +69,8 @@ func openTerminal() (own, theirs *os.File, err error) {
 	if err == nil {
 		settings.Oflag &^= unix.ONLCR
 		settings.Lflag &^= unix.ECHO
-		err = cmp.Or(unix.IoctlSetTermios(int(theirs.Fd()), setTermios, settings), pty.Setsize(theirs, &pty.Winsize{Rows: 40, Cols: 120}))
+		err = cmp.Or(unix.IoctlSetTermios(int(theirs.Fd()), setTermios, settings),
+			pty.Setsize(theirs, &pty.Winsize{Rows: 40, Cols: 120}))
 	}
 	fd := -1
 	if err == nil {
@@ -101,7 +102,8 @@ type eofWriter struct {
 
 func typeEndOfInput(own, theirs *os.File) (stop func()) {
 	t := eofWriter{own: rawFD(own), theirs: rawFD(theirs)}
-	t.probe, _ = unix.Open(theirs.Name(), unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0) // Without it, all seem to poll.
+	// Without it, all seem to poll.
+	t.probe, _ = unix.Open(theirs.Name(), unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
 	stopped := make(chan struct{})
 	var typing sync.WaitGroup
 	typing.Go(func() {

@@ -57,15 +57,21 @@ func serve(plugin *process.Channel) {
 	wanted, release := signal.NotifyContext(pluginAlive, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGINT)
 	defer release()
 	s := supervisor{
-		plugin: plugin, logger: process.NewLogger("supervisor"), pluginAlive: pluginAlive, wanted: wanted, losePlugin: losePlugin,
-		assignments: make(chan assignment), stops: make(chan Order),
-		children: children{helpers: map[int]bool{}, ended: make(chan os.Signal, 1)},
+		plugin:      plugin,
+		logger:      process.NewLogger("supervisor"),
+		pluginAlive: pluginAlive,
+		wanted:      wanted,
+		losePlugin:  losePlugin,
+		assignments: make(chan assignment),
+		stops:       make(chan Order),
+		children:    children{helpers: map[int]bool{}, ended: make(chan os.Signal, 1)},
 	}
 	s.spares.children = s.children
 	defer s.finishForPlugin()
 	signal.Notify(s.children.ended, syscall.SIGCHLD)
 	// A handled signal returns to its default on exec; one inherited as ignored would stay ignored.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGTSTP, syscall.SIGTTIN, syscall.SIGTTOU, syscall.SIGCONT, syscall.SIGPIPE)
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGTSTP, syscall.SIGTTIN, syscall.SIGTTOU, syscall.SIGCONT,
+		syscall.SIGPIPE)
 	hideInheritedDescriptors()
 	prepareProcess()
 	if err := becomeSubreaper(); err != nil {

@@ -24,7 +24,15 @@ func runJob(j *spec.Job, input, stdout, stderr *os.File, link pluginLink) spec.O
 		return spec.Outcome{Failure: spec.FailedAt(spec.StageSetup, err)}
 	}
 	defer stdin.Close()
-	cmd := &exec.Cmd{Path: j.Command.Path, Args: j.Command.Args, Env: j.Command.Env, Dir: j.Command.Cwd, Stdin: cmp.Or(input, stdin), Stdout: stdout, Stderr: stderr}
+	cmd := &exec.Cmd{
+		Path:   j.Command.Path,
+		Args:   j.Command.Args,
+		Env:    j.Command.Env,
+		Dir:    j.Command.Cwd,
+		Stdin:  cmp.Or(input, stdin),
+		Stdout: stdout,
+		Stderr: stderr,
+	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{}
 	if j.Command.Verbatim {
 		cmd.SysProcAttr.CmdLine = strings.Join(append([]string{syscall.EscapeArg(cmd.Args[0])}, cmd.Args[1:]...), " ")

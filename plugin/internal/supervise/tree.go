@@ -11,7 +11,8 @@ import (
 // This file finds, measures and stops the processes of a run, in the way that each system allows.
 
 const (
-	// killWait is how long a killed tree gets to vanish. Only a process stuck in the kernel, or another user's, needs more.
+	// killWait is how long a killed tree gets to vanish. Only a process stuck in the kernel, or another user's, needs
+	// more.
 	killWait = 5 * time.Second
 	// pollInterval paces the signals. They are sent again and again, because processes fork while they are listed.
 	pollInterval = 20 * time.Millisecond
@@ -39,7 +40,10 @@ type usage struct {
 //
 // Before each round of signals it calls skipGrace with what is left of the grace period. childEnded, which may be nil,
 // spares it the wait for the next round.
-func stopTree(t tree, signal syscall.Signal, grace time.Duration, childEnded <-chan os.Signal, skipGrace func(left time.Duration) bool) (survivors bool) {
+func stopTree(
+	t tree, signal syscall.Signal, grace time.Duration, childEnded <-chan os.Signal,
+	skipGrace func(left time.Duration) bool,
+) (survivors bool) {
 	for stopwatch := process.StartStopwatch(pollInterval); !t.Empty(); {
 		elapsed := stopwatch.Elapsed()
 		if skipGrace(max(grace-elapsed, 0)) {

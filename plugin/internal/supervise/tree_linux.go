@@ -46,8 +46,8 @@ func (m *members) NoneLeft(childless bool) bool {
 	return childless || len(m.helpers) > 0 && len(m.roots()) == 0
 }
 
-// Terminate sends the signal and SIGCONT to the whole tree. Later calls reach only new orphans and their descendants: what
-// a process starts while it cleans up is its own to end.
+// Terminate sends the signal and SIGCONT to the whole tree. Later calls reach only new orphans and their descendants:
+// what a process starts while it cleans up is its own to end.
 func (m *members) Terminate(signal syscall.Signal) {
 	if m.terminated == nil {
 		m.terminated = map[process.ID]bool{}
@@ -144,9 +144,9 @@ func startUnblocked(cmd *exec.Cmd) error {
 	return cmd.Start()
 }
 
-// The plugin is the second subreaper: it adopts the tree of a supervisor that dies. A program that embeds the plugin has
-// children of its own too, so a run's processes carry a mark: their soft RLIMIT_LOCKS. Linux has ignored that limit since
-// 2.4, and passes it on through fork, setsid and exec.
+// The plugin is the second subreaper: it adopts the tree of a supervisor that dies. A program that embeds the plugin
+// has children of its own too, so a run's processes carry a mark: their soft RLIMIT_LOCKS. Linux has ignored that limit
+// since 2.4, and passes it on through fork, setsid and exec.
 const firstMark, lastMark = 1 << 61, 1 << 62
 
 var adopted = struct {

@@ -53,7 +53,8 @@ func startInJob(cmd *exec.Cmd) (job *JobObject, err error) {
 
 func (j *JobObject) adopt(pid int) error {
 	j.leader = pid
-	process, err := windows.OpenProcess(windows.PROCESS_SET_QUOTA|windows.PROCESS_TERMINATE|windows.PROCESS_SUSPEND_RESUME, false, uint32(pid))
+	process, err := windows.OpenProcess(windows.PROCESS_SET_QUOTA|windows.PROCESS_TERMINATE|windows.PROCESS_SUSPEND_RESUME,
+		false, uint32(pid))
 	if err != nil {
 		return err
 	}
@@ -79,7 +80,10 @@ func (j *JobObject) Totals() usage {
 	_ = windows.QueryInformationJobObject(j.handle, windows.JobObjectExtendedLimitInformation,
 		uintptr(unsafe.Pointer(&limits)), uint32(unsafe.Sizeof(limits)), nil)
 	a := j.accounting()
-	return usage{CPU: time.Duration(a.userTime+a.kernelTime) * 100 * time.Nanosecond, Memory: int64(limits.PeakJobMemoryUsed)}
+	return usage{
+		CPU:    time.Duration(a.userTime+a.kernelTime) * 100 * time.Nanosecond,
+		Memory: int64(limits.PeakJobMemoryUsed),
+	}
 }
 
 // Empty implements Tree.

@@ -54,9 +54,18 @@ type watch struct {
 }
 
 // follow returns when the job's last process has ended. The end of ctx makes the run Lost.
-func follow(ctx context.Context, j *spec.Job, pid int, c child, childEnded <-chan os.Signal, link pluginLink) spec.Outcome {
+func follow(
+	ctx context.Context, j *spec.Job, pid int, c child, childEnded <-chan os.Signal, link pluginLink,
+) spec.Outcome {
 	started := time.Now()
-	w := watch{pluginLink: link, job: j, child: c, childEnded: childEnded, clocks: startClocks(j), sampler: newSampler(j.Limits)}
+	w := watch{
+		pluginLink: link,
+		job:        j,
+		child:      c,
+		childEnded: childEnded,
+		clocks:     startClocks(j),
+		sampler:    newSampler(j.Limits),
+	}
 	w.progress.Dir = j.Dir
 	w.notify(notice{PID: pid, Lease: w.clocks.left()})
 	order := w.untilStop(ctx)

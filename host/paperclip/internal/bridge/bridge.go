@@ -21,5 +21,6 @@ func Source(pluginType string) string {
 		fmt.Fprintf(&joined, "// %s\n%s\n", file.Name(), text)
 	}
 	linked := regexp.MustCompile(`(?m)^.*import .* from "\./.*\n`).ReplaceAllString(joined.String(), "")
-	return strings.Replace(linked, `const PACKED_TYPE = "process";`, "const PACKED_TYPE = "+strconv.Quote(pluginType)+";", 1)
+	return strings.Replace(linked, `const PACKED_TYPE = "process";`, "const PACKED_TYPE = "+strconv.Quote(pluginType)+";",
+		1)
 }

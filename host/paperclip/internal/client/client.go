@@ -79,13 +79,13 @@ func call[T any](ctx context.Context, c Client, method, path string, body any) (
 		encoded, _ := StorableJSON(body) // Callers pass plain values.
 		r.body, r.size = bytes.NewReader(encoded), int64(len(encoded))
 	}
-	err = c.do(ctx, r, decodeInto(r, &answer))
+	err = c.exchange(ctx, r, &answer)
 	return answer, err
 }
 
-// decodeInto takes only an object or a list, whichever answer is. A member of another type than expected stays empty.
-func decodeInto(r request, answer any) func(*http.Response) error {
-	return func(response *http.Response) error {
+// exchange takes only an object or a list as an answer. A member of another type than expected stays empty.
+func (c *Client) exchange(ctx context.Context, r request, answer any) error {
+	return c.do(ctx, r, func(response *http.Response) error {
 		data, err := io.ReadAll(io.LimitReader(response.Body, maxResponseBytes))
 		if err != nil {
 			return Transient(fmt.Errorf("the answer to %v was cut short: %w", r, err))
@@ -98,7 +98,7 @@ func decodeInto(r request, answer any) func(*http.Response) error {
 			return nil
 		}
 		return unexpected(r, response)
-	}
+	})
 }
 
 func unexpected(r request, response *http.Response) error {

@@ -39,8 +39,11 @@ func refusalOf(call string, response *http.Response) *Error {
 	}
 	seconds, _ := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 16)
 	return &Error{
-		Status: response.StatusCode, call: call, message: message,
-		code: cmp.Or(answer.Get("code").Str, answer.Get("details.code").Str), retryAfter: time.Duration(seconds) * time.Second,
+		Status:     response.StatusCode,
+		call:       call,
+		message:    message,
+		code:       cmp.Or(answer.Get("code").Str, answer.Get("details.code").Str),
+		retryAfter: time.Duration(seconds) * time.Second,
 	}
 }
 

@@ -145,7 +145,8 @@ func (e Event) IsByOthers() bool { return e.Actor == byPerson || e.Actor == byAg
 
 // IsOrder reports whether a move asks the agent to do the task.
 func (e Event) IsOrder() bool {
-	return e.AssignsUs || e.Status == Todo && (e.IsByOthers() || e.IsOurs || e.Creates) || e.Status == InProgress && e.IsByOthers()
+	return e.AssignsUs || e.Status == Todo && (e.IsByOthers() || e.IsOurs || e.Creates) ||
+		e.Status == InProgress && e.IsByOthers()
 }
 
 // LastComment returns the zero value if there is none.

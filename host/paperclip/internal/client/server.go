@@ -131,7 +131,9 @@ func (c Client) AddCost(ctx context.Context, companyID string, event CostEvent) 
 
 // TriggerPayload returns the payload of one of a routine's newest triggers, and whether it is among them. It reads the
 // list only up to that one, because payloads can be large.
-func (c Client) TriggerPayload(ctx context.Context, routineID, triggerID string, newest int) (payload json.RawMessage, found bool, err error) {
+func (c Client) TriggerPayload(
+	ctx context.Context, routineID, triggerID string, newest int,
+) (payload json.RawMessage, found bool, err error) {
 	r := request{method: http.MethodGet, path: route("routines", routineID, "runs") + "?limit=" + strconv.Itoa(newest)}
 	err = c.do(ctx, r, func(response *http.Response) error {
 		body := &io.LimitedReader{R: response.Body, N: maxResponseBytes}
@@ -144,10 +146,12 @@ func (c Client) TriggerPayload(ctx context.Context, routineID, triggerID string,
 				ID             string
 				TriggerPayload json.RawMessage
 			}
-			if err := decoder.Decode(&trigger); err != nil && body.N > 0 {
-				return Transient(fmt.Errorf("the answer to %v was cut short: %w", r, err))
-			} else if err != nil {
+			err := decoder.Decode(&trigger)
+			if err != nil && body.N == 0 { // The rest is past the limit.
 				break
+			}
+			if err != nil {
+				return Transient(fmt.Errorf("the answer to %v was cut short: %w", r, err))
 			}
 			payload, found = trigger.TriggerPayload, trigger.ID == triggerID
 		}

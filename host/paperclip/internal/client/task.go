@@ -246,7 +246,7 @@ func (t Task) Upload(ctx context.Context, name, contentType string, content io.R
 		contentType: form.FormDataContentType(), size: int64(frame.Len()) + size,
 		body: io.MultiReader(bytes.NewReader(head), content, bytes.NewReader(tail)),
 	}
-	return t.do(ctx, r, decodeInto(r, new(json.RawMessage)))
+	return t.exchange(ctx, r, new(json.RawMessage))
 }
 
 // Download streams an attachment's content, and checks it against its size and its checksum.
@@ -298,7 +298,8 @@ type View struct {
 	GoalID    string `json:"goalId,omitempty"`
 }
 
-// Look takes the history's cursor at the wake. It also returns the history, which is never older than the view's status.
+// Look takes the history's cursor at the wake. It also returns the history, which is never older than the view's
+// status.
 func (t Task) Look(ctx context.Context, cursor time.Time) (View, History, error) {
 	task, err := t.Read(ctx)
 	if err != nil {
@@ -365,16 +366,25 @@ type Interaction struct {
 	Answer shared.Answer `json:"-"`
 }
 
-// ReadInteraction takes a row of a task's interactions, or an outcome in a wake's context. Their form depends on their kind.
+// ReadInteraction takes a row of a task's interactions, or an outcome in a wake's context. Their form depends on their
+// kind.
 func ReadInteraction(row gjson.Result) Interaction {
 	status, result := row.Get("status").Str, row.Get("result")
-	found := Interaction{ID: row.Get("id").Str, Prompt: row.Get("payload.questions.0.prompt").Str, IsOpen: status == "pending"}
+	found := Interaction{
+		ID:     row.Get("id").Str,
+		Prompt: row.Get("payload.questions.0.prompt").Str,
+		IsOpen: status == "pending",
+	}
 	switch outcome := shared.Outcome(status); {
 	case outcome == shared.OutcomeAccepted, outcome == shared.OutcomeRejected:
 		found.Answer = shared.Answer{Outcome: outcome, Text: result.Get("reason").Str}
 	case outcome == shared.OutcomeAnswered, result.Get("answers.0").Exists():
 		answer := result.Get("answers.0")
-		found.Answer = shared.Answer{Outcome: shared.OutcomeAnswered, Key: answer.Get("optionIds.0").Str, Text: answer.Get("otherText").Str}
+		found.Answer = shared.Answer{
+			Outcome: shared.OutcomeAnswered,
+			Key:     answer.Get("optionIds.0").Str,
+			Text:    answer.Get("otherText").Str,
+		}
 		if found.Answer.Key == textOption {
 			found.Answer.Key = ""
 		}

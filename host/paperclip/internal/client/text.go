@@ -61,7 +61,8 @@ const joiner = "\u2060"
 
 var escaper = strings.NewReplacer(`\n`, `\`+joiner+"n", `\r`, `\`+joiner+"r")
 
-// escape keeps Paperclip from turning a backslash before n or r into a line break, as it does in comments and descriptions.
+// escape keeps Paperclip from turning a backslash before n or r into a line break, as it does in comments and
+// descriptions.
 func escape(text string) string { return escaper.Replace(text) }
 
 // Unescape reverses escape, in plain text and in JSON.
@@ -72,14 +73,22 @@ func Unescape(text []byte) []byte {
 	return bytes.ReplaceAll(text, []byte(`\`+joiner), []byte(`\`))
 }
 
-// A sub-task's parameters end its description, where people see them too. A document would need a second call to give the
-// task its assignee, and Paperclip allows a run twenty of those.
+// A sub-task's parameters end its description, where people see them too. A document would need a second call to give
+// the task its assignee, and Paperclip allows a run twenty of those.
 const paramsStart, paramsEnd = "```params\n", "\n```"
 
 // fragile is what Paperclip would rewrite or take for a mention, and what would end the block.
 var fragile = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile("\\\\.|[`@\u2060]|://") })
 
-var respelt = map[string]string{`\\`: `\u005c`, `\n`: `\u000a`, `\r`: `\u000d`, "`": `\u0060`, "@": `\u0040`, "\u2060": `\u2060`, "://": `:\/\/`}
+var respelt = map[string]string{
+	`\\`:     `\u005c`,
+	`\n`:     `\u000a`,
+	`\r`:     `\u000d`,
+	"`":      `\u0060`,
+	"@":      `\u0040`,
+	"\u2060": `\u2060`,
+	"://":    `:\/\/`,
+}
 
 // Describe returns a sub-task's description as it is to be sent. Nothing in its text can pass for parameters.
 func Describe(text string, params json.RawMessage) string {

@@ -45,7 +45,12 @@ func (in Target) connect(ctx context.Context) (*installer, error) {
 	if err != nil {
 		return nil, err
 	}
-	i := &installer{Target: in, api: client.Client{URL: in.URL, Key: in.APIKey}, dir: dir, packageDir: dir.Path("paperclip", in.Type)}
+	i := &installer{
+		Target:     in,
+		api:        client.Client{URL: in.URL, Key: in.APIKey},
+		dir:        dir,
+		packageDir: dir.Path("paperclip", in.Type),
+	}
 	adapters, err := i.api.Adapters(ctx)
 	if _, answered := errors.AsType[*client.Error](err); errors.Is(err, client.ErrUnexpected) {
 		return nil, fmt.Errorf("%s does not answer as Paperclip does; check --url", in.URL)
@@ -64,7 +69,9 @@ func (in Target) connect(ctx context.Context) (*installer, error) {
 }
 
 func explainRefusal(err error) error {
-	if refusal, ok := errors.AsType[*client.Error](err); ok && (refusal.Status == http.StatusUnauthorized || refusal.Status == http.StatusForbidden) {
+	if refusal, ok := errors.AsType[*client.Error](
+		err); ok &&
+		(refusal.Status == http.StatusUnauthorized || refusal.Status == http.StatusForbidden) {
 		return fmt.Errorf("%w; set PAPERCLIP_API_KEY to an instance admin's API key", err)
 	}
 	return err
@@ -90,7 +97,8 @@ func (in Target) Install(ctx context.Context, binDir string) error {
 		return err
 	}
 	if err := i.register(ctx); err != nil {
-		err = fmt.Errorf("%w (the server must run on this machine, as a user who can read %s)", explainRefusal(err), i.packageDir)
+		err = fmt.Errorf("%w (the server must run on this machine, as a user who can read %s)", explainRefusal(err),
+			i.packageDir)
 		return errors.Join(err, i.undoFirstInstall(ctx))
 	}
 	if err := i.verify(ctx); err != nil {
@@ -113,7 +121,8 @@ func (i *installer) placeFiles(ctx context.Context, binDir string) error {
 	case err != nil:
 		return err
 	case served.Type == "" && earlier.Plugin != "":
-		return fmt.Errorf("%s no longer has a plugin of the type %s; add one with: adapter-host install BINARY", i.dir, i.Type)
+		return fmt.Errorf("%s no longer has a plugin of the type %s; add one with: adapter-host install BINARY", i.dir,
+			i.Type)
 	case served.Type == "":
 		before := i.dir.Files()
 		if plugin, err = i.installProcessPlugin(ctx, binDir); err != nil {
@@ -152,7 +161,11 @@ func (i *installer) warnOfOldServer(ctx context.Context) {
 	said, _ := i.api.Version(ctx)
 	release, err := version.NewVersion(said)
 	if err == nil && release.Core().LessThan(version.Must(version.NewVersion(oldestSupported))) {
-		i.say("Warning: this is Paperclip %s, and the adapter supports %s and later. Cancelling runs, among other things, may not work.", release, oldestSupported)
+		i.say(
+			"Warning: this is Paperclip %s, and the adapter supports %s and later. Cancelling runs, among other things, may not work.",
+			release,
+			oldestSupported,
+		)
 	}
 }
 
@@ -192,7 +205,8 @@ func (i *installer) verify(ctx context.Context) error {
 	return nil
 }
 
-// reachPlugin has the server itself reach a type's plugin. What that says of itself is empty if there is no company to ask in.
+// reachPlugin has the server itself reach a type's plugin. What that says of itself is empty if there is no company to
+// ask in.
 func (i *installer) reachPlugin(ctx context.Context, adapterType string) (answered string, notes []string, err error) {
 	companies, err := i.api.Companies(ctx)
 	if err != nil {

@@ -45,7 +45,8 @@ func (in Target) Status(ctx context.Context) ([]TypeStatus, error) {
 	}
 	for adapterType, entry := range i.known {
 		// The second kind is one of ours whose files are gone.
-		if dir := entry.PackageName; filepath.IsAbs(dir) && (readSettings(dir).Type != "" || dir == i.dir.Path("paperclip", adapterType)) {
+		if dir := entry.PackageName; filepath.IsAbs(dir) &&
+			(readSettings(dir).Type != "" || dir == i.dir.Path("paperclip", adapterType)) {
 			packages[adapterType] = dir
 		}
 	}
@@ -64,7 +65,8 @@ func (in Target) Status(ctx context.Context) ([]TypeStatus, error) {
 // activePlugin chooses as the package's own host does.
 func (i *installer) activePlugin(ctx context.Context, packageDir string) (adapterType, release string) {
 	s := readSettings(packageDir)
-	h, err := host.New(host.Options{Dir: cmp.Or(s.AdaptersDir, string(i.dir)), FallbackDir: filepath.Join(packageDir, "bin")})
+	h, err := host.New(
+		host.Options{Dir: cmp.Or(s.AdaptersDir, string(i.dir)), FallbackDir: filepath.Join(packageDir, "bin")})
 	if err != nil {
 		return "", ""
 	}

@@ -35,14 +35,17 @@ func (in Target) Uninstall(ctx context.Context) error {
 		confined[in.Type] = append(confined[in.Type], "the policy "+i.dir.Path(shared.PolicyFile))
 	}
 	if len(confined[in.Type]) > 0 && !in.Force {
-		return fmt.Errorf("the built-in adapter would take over, and ignore the confinement of %s; to go on all the same, add --force", strings.Join(confined[in.Type], ", "))
+		return fmt.Errorf(
+			"the built-in adapter would take over, and ignore the confinement of %s; to go on all the same, add --force",
+			strings.Join(confined[in.Type], ", "))
 	}
 	if err := i.unregister(ctx); err != nil {
 		return explainRefusal(err)
 	}
 	i.say("Removed the type %s from %s", in.Type, in.URL)
 	if len(agents[in.Type]) > 0 {
-		i.say("These agents fall back to the built-in adapter, which has no sandbox, limits, policy or secret masking:\n  %s", strings.Join(agents[in.Type], "\n  "))
+		i.say("These agents fall back to the built-in adapter, which has no sandbox, limits, policy or secret masking:\n  %s",
+			strings.Join(agents[in.Type], "\n  "))
 	}
 	return i.removeFiles()
 }
@@ -97,7 +100,8 @@ func (i *installer) removeFiles() error {
 	pin, _ := i.dir.Pin("process")
 	for _, name := range installed {
 		record, _ := i.dir.Record(name)
-		if release, err := record.Release(); pin.Problem != nil || err == nil && pin.Release != nil && release.Equal(pin.Release) {
+		if release, err := record.Release(); pin.Problem != nil ||
+			err == nil && pin.Release != nil && release.Equal(pin.Release) {
 			continue
 		}
 		if err := i.dir.Remove(name); err != nil {

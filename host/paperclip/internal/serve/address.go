@@ -117,7 +117,8 @@ func (c *call) chooseCommandURLs(in *invocation) {
 	}
 }
 
-// test reads a task as a run would. A test has no token and no task, so a refusal for either shows that the call arrives.
+// test reads a task as a run would. A test has no token and no task, so a refusal for either shows that the call
+// arrives.
 func (a addresses) test(ctx context.Context) []shared.Check {
 	if a.listening == "" {
 		return nil
@@ -133,11 +134,15 @@ func (a addresses) test(ctx context.Context) []shared.Check {
 		}
 	}
 	if err != nil {
-		return []shared.Check{{
-			Code: "api_unreachable", Level: shared.LevelError,
-			Message: fmt.Sprintf("No task can run, because Paperclip cannot be called at %s, where it listens: %v.", a.listening, err),
-			Hint:    "Let the server's own user connect to that address.",
-		}}
+		return []shared.Check{
+			{
+				Code:  "api_unreachable",
+				Level: shared.LevelError,
+				Message: fmt.Sprintf("No task can run, because Paperclip cannot be called at %s, where it listens: %v.",
+					a.listening, err),
+				Hint: "Let the server's own user connect to that address.",
+			},
+		}
 	}
 	message := fmt.Sprintf("Paperclip answers at %s.", a.listening)
 	if a.public != a.listening && callThrough(a.public, "") != nil {

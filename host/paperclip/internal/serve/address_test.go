@@ -20,11 +20,12 @@ func site(t *testing.T, prefix string) (origin, port string, tokens *atomic.Int3
 		if r.Header.Get("Authorization") != "" {
 			tokens.Add(1)
 		}
-		if strings.HasPrefix(r.URL.Path, prefix) && strings.HasSuffix(r.URL.Path, "/activity") {
+		switch isPaperclips := strings.HasPrefix(r.URL.Path, prefix); {
+		case isPaperclips && strings.HasSuffix(r.URL.Path, "/activity"):
 			http.Error(w, `{"error":"Issue not found"}`, http.StatusNotFound)
-		} else if strings.HasPrefix(r.URL.Path, prefix) {
+		case isPaperclips:
 			fmt.Fprint(w, `{"id":"1"}`)
-		} else {
+		default:
 			fmt.Fprint(w, "<html>Sign in</html>")
 		}
 	}))
@@ -45,7 +46,8 @@ func TestCommandKeepsThePublicURLOnlyIfACallThroughItWorks(t *testing.T) {
 			`"env":{"PAPERCLIP_API_URL":%[1]q,"PAPERCLIP_LISTEN_HOST":"127.0.0.1","PAPERCLIP_LISTEN_PORT":%q}}`, public, port))
 		p.expect("result")
 		want := map[bool]string{true: public, false: listening}[works]
-		if got.APIURL != listening || cmp.Or(got.RunEnv["PAPERCLIP_API_URL"], got.APIURL) != want || got.RunEnv["PAPERCLIP_RUNTIME_TOOLS_MCP_URL"] != want+"/api/mcp" {
+		if got.APIURL != listening || cmp.Or(got.RunEnv["PAPERCLIP_API_URL"], got.APIURL) != want ||
+			got.RunEnv["PAPERCLIP_RUNTIME_TOOLS_MCP_URL"] != want+"/api/mcp" {
 			t.Errorf("where %s works, the run has %s and %v", prefix, got.APIURL, got.RunEnv)
 		}
 		if prefix == "/none" && tokens.Load() > 0 {
@@ -58,7 +60,8 @@ func TestEnvironmentTestCallsPaperclip(t *testing.T) {
 	for prefix, want := range map[string]shared.Level{"/api": shared.LevelInfo, "/api/health": shared.LevelError} {
 		origin, _, _ := site(t, prefix)
 		checks := addresses{listening: origin, public: origin}.test(t.Context())
-		if checks[0].Level != want || want == shared.LevelError && !strings.Contains(checks[0].Message, "not Paperclip's JSON") {
+		if checks[0].Level != want ||
+			want == shared.LevelError && !strings.Contains(checks[0].Message, "not Paperclip's JSON") {
 			t.Errorf("where %s works, the test gives %v", prefix, checks)
 		}
 	}

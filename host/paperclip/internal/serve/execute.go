@@ -70,7 +70,8 @@ func forPaperclip(ctx context.Context, outcome task.Result) executionResult {
 	if errors.Is(context.Cause(ctx), errAborted) && out.ErrorCode != shared.CodePluginLost {
 		var details map[string]json.RawMessage
 		_ = json.Unmarshal(out.ResultJSON, &details) // Package task has made it an object.
-		details["executionCancellation"], _ = json.Marshal(map[string]any{"state": "acknowledged", "acknowledgedAt": time.Now().UTC()})
+		details["executionCancellation"], _ = json.Marshal(
+			map[string]any{"state": "acknowledged", "acknowledgedAt": time.Now().UTC()})
 		out.ResultJSON, _ = json.Marshal(details)
 	}
 	return out

@@ -49,7 +49,8 @@ func readFrame(in *bufio.Reader) (f frame, err error) {
 	return f, err
 }
 
-var errBadHeader = errors.New(`a frame must start with the line "KIND ID LENGTH"; serve is for the Paperclip bridge to call`)
+var errBadHeader = errors.New(
+	`a frame must start with the line "KIND ID LENGTH"; serve is for the Paperclip bridge to call`)
 
 // holdTime is how long a meta frame waits to be batched with the next, so that Node is woken once for both.
 const holdTime = time.Millisecond

@@ -35,12 +35,14 @@ func (in *invocation) readEnvironment(env gjson.Result, nodeDir string) {
 	in.instanceDir = instanceDir(values)
 	usesAWS := sync.OnceValue(func() bool { return serverUsesAWS(values, in.instanceDir) })
 	isRestored := sync.OnceValue(func() []string {
-		return slices.DeleteFunc(textsOf(agentconfig.Get(in.Config, "inheritEnv")), func(glob string) bool { return glob == "*" })
+		return slices.DeleteFunc(textsOf(agentconfig.Get(in.Config, "inheritEnv")),
+			func(glob string) bool { return glob == "*" })
 	})
 	path := ""
 	in.HostEnv = append(make([]string, 0, 64), shared.NoEnv()...)
 	for name, value := range values {
-		isSetting := slices.Contains(serverSettings, name) || agentconfig.IsProcessManagerVariable(name) || strings.HasPrefix(name, "AWS_") && usesAWS() ||
+		isSetting := slices.Contains(serverSettings, name) || agentconfig.IsProcessManagerVariable(name) ||
+			strings.HasPrefix(name, "AWS_") && usesAWS() ||
 			slices.ContainsFunc(serverPrefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 		switch {
 		case name == "PATH", runtime.GOOS == "windows" && strings.EqualFold(name, "PATH"):
@@ -69,17 +71,23 @@ func instanceDir(env map[string]string) string {
 func serverUsesAWS(env map[string]string, instanceDir string) bool {
 	// Without a file, the variables say all.
 	config, _ := os.ReadFile(cmp.Or(env["PAPERCLIP_CONFIG"], filepath.Join(instanceDir, "config.json")))
-	return cmp.Or(env["PAPERCLIP_SECRETS_PROVIDER"], gjson.GetBytes(config, "secrets.provider").Str) == "aws_secrets_manager" ||
+	return cmp.Or(env["PAPERCLIP_SECRETS_PROVIDER"],
+		gjson.GetBytes(config, "secrets.provider").Str) == "aws_secrets_manager" ||
 		cmp.Or(env["PAPERCLIP_STORAGE_PROVIDER"], gjson.GetBytes(config, "storage.provider").Str) == "s3"
 }
 
 // withNode puts the directory of Paperclip's own Node last on a PATH, which under a service manager often has none. A
 // sandbox can read what is on the PATH, so a Node that lies in the home directory itself is left out.
 func withNode(path, nodeDir, home string) string {
-	if nodeDir == "" || nodeDir == home || nodeDir == filepath.Dir(nodeDir) || slices.Contains(filepath.SplitList(path), nodeDir) {
+	if nodeDir == "" || nodeDir == home || nodeDir == filepath.Dir(nodeDir) ||
+		slices.Contains(filepath.SplitList(path), nodeDir) {
 		return path
 	}
-	return cmp.Or(path, "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin") + string(filepath.ListSeparator) + nodeDir
+	return cmp.Or(
+		path,
+		"/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+	) + string(
+		filepath.ListSeparator) + nodeDir
 }
 
 // withoutCopiedVariables applies a config's inheritEnv to what Paperclip has copied into its env. ownNames are the

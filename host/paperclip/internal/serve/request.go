@@ -42,8 +42,8 @@ type invocation struct {
 	addresses   addresses
 }
 
-// translate reads an execute or test frame: a line of JSON with Paperclip's ctx, then ctx.context on its own. It returns
-// a refusal for a call that cannot be run here.
+// translate reads an execute or test frame: a line of JSON with Paperclip's ctx, then ctx.context on its own. It
+// returns a refusal for a call that cannot be run here.
 func translate(f frame) (in invocation, refusal *shared.Result) {
 	if f.oversized > 0 {
 		return in, new(shared.TooLarge(f.oversized))
@@ -76,8 +76,10 @@ func translate(f frame) (in invocation, refusal *shared.Result) {
 	case isRemote(environment.Get("driver")) && environment.Get("name").Str != "":
 		in.Requires = append(in.Requires, shared.CapabilityTarget) // The adapter looks for a target of that name.
 	case isRemote(environment.Get("driver")), isRemote(ctx["targetKind"]), ctx["remoteExecution"].Bool():
-		return in, new(shared.Refusal(shared.CodeInvalidConfig,
-			"The agent's environment is remote, and has no name by which to choose a target. Give the agent a local environment."))
+		return in, new(shared.Refusal(
+			shared.CodeInvalidConfig,
+			"The agent's environment is remote, and has no name by which to choose a target. Give the agent a local environment.",
+		))
 	}
 	return in, nil
 }
@@ -129,11 +131,14 @@ func (in *invocation) readSecrets(manifest, config gjson.Result) {
 // readAgentFiles takes the members of a ctx.
 func (in *invocation) readAgentFiles(ctx map[string]gjson.Result) {
 	for _, server := range ctx["mcpServers"].Array() {
-		in.MCPServers = append(in.MCPServers, shared.MCPServer{Name: server.Get("name").Str, URL: server.Get("url").Str, Token: server.Get("token").Str})
+		in.MCPServers = append(in.MCPServers,
+			shared.MCPServer{Name: server.Get("name").Str, URL: server.Get("url").Str, Token: server.Get("token").Str})
 	}
 	config := ctx["config"]
-	// Whoever edits an agent can point its instructions anywhere, so only the folder that Paperclip keeps for it is offered.
-	if own := filepath.Join("companies", in.Agent.CompanyID, "agents", in.Agent.ID, "instructions"); in.Agent.ID != "" && filepath.IsLocal(own) {
+	// Whoever edits an agent can point its instructions anywhere, so only the folder that Paperclip keeps for it is
+	// offered.
+	if own := filepath.Join("companies", in.Agent.CompanyID, "agents", in.Agent.ID, "instructions"); in.Agent.ID != "" &&
+		filepath.IsLocal(own) {
 		in.Offered = append(in.Offered, filepath.Join(in.instanceDir, own))
 	}
 	// Paperclip lists the library anew for each run.
@@ -157,7 +162,8 @@ func (in *invocation) readSession(runtime gjson.Result) {
 	}
 }
 
-// JavaScript would round some numbers of a result. In a session they travel as {"$number": "DIGITS"}, and come back as numbers.
+// JavaScript would round some numbers of a result. In a session they travel as {"$number": "DIGITS"}, and come back as
+// numbers.
 
 const numberKey = "$number"
 
@@ -223,7 +229,8 @@ func replaceInexact(document json.RawMessage, replacement func(digits string) an
 	return encoded
 }
 
-// mayHaveInexact spares most results the decoding of their output. It says yes to what is nested, which is seldom large.
+// mayHaveInexact spares most results the decoding of their output. It says yes to what is nested, which is seldom
+// large.
 func mayHaveInexact(object gjson.Result) bool {
 	for _, value := range object.ForEach {
 		if value.Type == gjson.JSON || value.Type == gjson.Number && isInexact(json.Number(value.Raw)) {

@@ -42,11 +42,17 @@ func TestServersOwnSettingsDoNotReachAJob(t *testing.T) {
 func TestLongNumbersStayExact(t *testing.T) {
 	const session = `{"at":[1790000000123456789,-9007199254740993,0.12345678901234567891,1e999],"n":5,"ratio":0.30000000000000004,"text":"{\"$number\":\"1\"}"}`
 	p := newPeer(t.Context(), t, func(_ context.Context, req shared.Request, _ shared.Sink) shared.Result {
-		return shared.Result{SessionParams: []byte(session), ResultJSON: []byte(`{"id":1790000000123456789,"rows":5}`), Summary: string(req.Session)}
+		return shared.Result{
+			SessionParams: []byte(session),
+			ResultJSON:    []byte(`{"id":1790000000123456789,"rows":5}`),
+			Summary:       string(req.Session),
+		}
 	})
 	p.send("execute", 1, "{}")
 	first := gjson.Parse(p.expect("result"))
-	if got := first.Get("resultJson").Raw; got != `{"id":"1790000000123456789","rows":5}` || first.Get("sessionParams.at.0").Type == gjson.Number {
+	if got := first.Get(
+		"resultJson").Raw; got != `{"id":"1790000000123456789","rows":5}` ||
+		first.Get("sessionParams.at.0").Type == gjson.Number {
 		t.Errorf("JavaScript would round %s", first.Raw)
 	}
 	p.send("execute", 2, `{"runtime":{"sessionParams":`+first.Get("sessionParams").Raw+`}}`)

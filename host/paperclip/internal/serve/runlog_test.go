@@ -11,7 +11,8 @@ import (
 )
 
 func TestAnyChunkingGivesTheSameStorableText(t *testing.T) {
-	pieces := rapid.SampledFrom([]string{"a", "€", "😀", "\x00", "\xff", "\xe2\x82", "\xed\xa0\x80", strings.Repeat("é€", 20000)})
+	pieces := rapid.SampledFrom(
+		[]string{"a", "€", "😀", "\x00", "\xff", "\xe2\x82", "\xed\xa0\x80", strings.Repeat("é€", 20000)})
 	rapid.Check(t, func(t *rapid.T) {
 		whole := strings.Join(rapid.SliceOfN(pieces, 0, 10).Draw(t, "pieces"), "")
 		var got strings.Builder
@@ -34,7 +35,8 @@ func TestAnyChunkingGivesTheSameStorableText(t *testing.T) {
 }
 
 func TestStorableJSON(t *testing.T) {
-	got, err := client.StorableJSON(json.RawMessage(`{"a\u0000":["\ud800","\ud83d\ude00","\\u0000",12345678901234567890]}`))
+	got, err := client.StorableJSON(
+		json.RawMessage(`{"a\u0000":["\ud800","\ud83d\ude00","\\u0000",12345678901234567890]}`))
 	if want := "{\"a\uFFFD\":[\"\uFFFD\",\"😀\",\"\\\\u0000\",12345678901234567890]}"; string(got) != want || err != nil {
 		t.Errorf("got %s, %v; want %s", got, err, want)
 	}

@@ -24,7 +24,8 @@ import (
 // quietPeriod is how long after its last call the server gives its spare memory back.
 const quietPeriod = 2 * time.Second
 
-// leaseLost ends the reason with which Paperclip aborts a run that it has marked as interrupted, as it does when it shuts down.
+// leaseLost ends the reason with which Paperclip aborts a run that it has marked as interrupted, as it does when it
+// shuts down.
 const leaseLost = "lease lost"
 
 var (

@@ -71,7 +71,12 @@ func (p peer) expect(kind string) string {
 func TestOddResultOfACancelledRunIsAcknowledged(t *testing.T) {
 	for _, odd := range []string{"null", "[1]", "{", ""} {
 		p := newPeer(t.Context(), t, func(context.Context, shared.Request, shared.Sink) shared.Result {
-			return shared.Result{ErrorCode: shared.CodeCancelled, ErrorMessage: "Cancelled.", ResultJSON: []byte(odd), SessionParams: []byte(odd)}
+			return shared.Result{
+				ErrorCode:     shared.CodeCancelled,
+				ErrorMessage:  "Cancelled.",
+				ResultJSON:    []byte(odd),
+				SessionParams: []byte(odd),
+			}
 		})
 		p.send("execute", 1, `{"aborted":true}`)
 		if result := p.expect("result"); gjson.Get(result, "resultJson.executionCancellation.state").Str != "acknowledged" {
@@ -81,7 +86,8 @@ func TestOddResultOfACancelledRunIsAcknowledged(t *testing.T) {
 }
 
 func TestPanicEndsOneCall(t *testing.T) {
-	p := newPeer(t.Context(), t, func(context.Context, shared.Request, shared.Sink) shared.Result { return shared.Result{} })
+	p := newPeer(t.Context(), t,
+		func(context.Context, shared.Request, shared.Sink) shared.Result { return shared.Result{} })
 	p.send("test", 1, "{}")
 	if message := p.expect("error"); !strings.Contains(message, "panicked") || strings.Contains(message, "made-up") {
 		t.Errorf("the error is %s", message)
@@ -100,7 +106,13 @@ func TestWarningLeavesASplitCharacterWhole(t *testing.T) {
 		return shared.Result{}
 	})
 	p.send("execute", 1, "{}")
-	if got := p.expect("stderr") + p.expect("stdout") + p.expect("stderr"); got != "[process adapter] warning: Careful.\n€€" {
+	if got := p.expect(
+		"stderr",
+	) + p.expect(
+		"stdout",
+	) + p.expect(
+		"stderr",
+	); got != "[process adapter] warning: Careful.\n€€" {
 		t.Errorf("the log is %q", got)
 	}
 }
@@ -126,8 +138,11 @@ func TestCallThatArrivesWhileDrainingIsUnstarted(t *testing.T) {
 func TestNoAdapterCanSteerPaperclip(t *testing.T) {
 	p := newPeer(t.Context(), t, func(context.Context, shared.Request, shared.Sink) shared.Result {
 		return shared.Result{
-			ErrorCode: "max_turns_exhausted", ErrorMessage: "Out of turns.",
-			ResultJSON: []byte(`{"rows":5,"stop\u0052eason":"max_turns_exhausted","goalRolloverRequired":true,"errorFamily":"provider_quota","adapterWarnings":["First."]}`),
+			ErrorCode:    "max_turns_exhausted",
+			ErrorMessage: "Out of turns.",
+			ResultJSON: []byte(
+				`{"rows":5,"stop\u0052eason":"max_turns_exhausted","goalRolloverRequired":true,"errorFamily":"provider_quota","adapterWarnings":["First."]}`,
+			),
 		}
 	})
 	p.send("execute", 1, "{}")
@@ -135,7 +150,9 @@ func TestNoAdapterCanSteerPaperclip(t *testing.T) {
 		p.expect("stderr")
 	}
 	result := p.expect("result")
-	if got := gjson.Get(result, "[errorCode,resultJson.@keys,resultJson.adapterWarnings.#]").Raw; got != `["reported_failure",["adapterWarnings","rows"],5]` {
+	if got := gjson.Get(
+		result, "[errorCode,resultJson.@keys,resultJson.adapterWarnings.#]",
+	).Raw; got != `["reported_failure",["adapterWarnings","rows"],5]` {
 		t.Errorf("the result is %s", result)
 	}
 }

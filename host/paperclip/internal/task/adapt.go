@@ -41,13 +41,22 @@ func (t *Runner) TestEnvironment(ctx context.Context, req shared.Request) (share
 		report.Checks = append(report.Checks, invalid(problem).Report().Checks...)
 	}
 	own, err := t.Adapter.Describe(ctx)
-	report.Checks = append(report.Checks, shared.Check{Code: "adapter_version", Level: shared.LevelInfo, Message: fmt.Sprintf("Tested by %s %s.", own.Type, own.Version)})
+	report.Checks = append(
+		report.Checks,
+		shared.Check{
+			Code:    "adapter_version",
+			Level:   shared.LevelInfo,
+			Message: fmt.Sprintf("Tested by %s %s.", own.Type, own.Version),
+		},
+	)
 	return report, err
 }
 
-// forAdapter spares another adapter the keys that it knows nothing of, and might refuse: Paperclip's and this package's. It
-// returns the timeout if that is for this package to keep.
-func (t *Runner) forAdapter(ctx context.Context, req shared.Request, s agentconfig.Task) (_ shared.Request, timeout time.Duration) {
+// forAdapter spares another adapter the keys that it knows nothing of, and might refuse: Paperclip's and this
+// package's. It returns the timeout if that is for this package to keep.
+func (t *Runner) forAdapter(
+	ctx context.Context, req shared.Request, s agentconfig.Task,
+) (_ shared.Request, timeout time.Duration) {
 	if t.readsAllKeys.Load() {
 		return req, 0
 	}

@@ -54,8 +54,8 @@ func (f *fallback) remove() {
 	}
 }
 
-// exposedRecords returns what a sandbox must hide, since records hold runs' real tokens. It can hide only what exists, so
-// the first run makes the fallback, even if it needs none itself.
+// exposedRecords returns what a sandbox must hide, since records hold runs' real tokens. It can hide only what exists,
+// so the first run makes the fallback, even if it needs none itself.
 func (t *Runner) exposedRecords() []string {
 	t.fallback.ahead.Do(func() {
 		if _, err := t.Runs.PrivateDir(); err != nil {
@@ -73,12 +73,18 @@ func (t *Runner) storeIn(dir string) store.Store {
 func (w *wake) claim(ctx context.Context) (claim *store.Claim, instead *shared.Result) {
 	dir, err := w.Runs.PrivateDir()
 	if err != nil {
-		w.warn(fmt.Sprintf("This task's pending work will be forgotten when Paperclip restarts, and a second copy of this run could start: %v.", err))
+		w.warn(
+			fmt.Sprintf(
+				"This task's pending work will be forgotten when Paperclip restarts, and a second copy of this run could start: %v.",
+				err,
+			),
+		)
 		if dir, err = w.fallback.open(); err != nil {
 			return nil, notStarted(err)
 		}
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, claimTimeout, errors.New("an earlier run of this task has not been delivered yet"))
+	ctx, cancel := context.WithTimeoutCause(ctx, claimTimeout,
+		errors.New("an earlier run of this task has not been delivered yet"))
 	defer cancel()
 	records, key, began := w.storeIn(dir), store.Key(w.req.Agent.ID, w.TaskID), time.Now()
 	attempt := func() bool {
@@ -87,7 +93,10 @@ func (w *wake) claim(ctx context.Context) (claim *store.Claim, instead *shared.R
 		}
 		other, _ := records.Run(key)
 		if other != nil && other.Late && other.Survives && (other.Result == nil || time.Since(began) > survivorTimeout) {
-			instead = rules.Skipped(fmt.Sprintf("Nothing was run: run %s has outlived a restart of Paperclip, and will report here when it ends.", other.ID))
+			instead = rules.Skipped(
+				fmt.Sprintf("Nothing was run: run %s has outlived a restart of Paperclip, and will report here when it ends.",
+					other.ID),
+			)
 		} else if w.TaskID == "" { // Runs without a task need not take turns.
 			key = store.Key(w.req.Agent.ID, "run-"+w.req.RunID)
 		}

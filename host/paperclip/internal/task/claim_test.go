@@ -26,12 +26,20 @@ func TestAWakeGivesWayToALateDelivery(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer held.Release()
-	if err := held.Save(&store.RunRecord{ID: "survivor", Late: true, Survives: true, Result: &shared.Result{}}); err != nil {
+	if err := held.Save(
+		&store.RunRecord{ID: "survivor", Late: true, Survives: true, Result: &shared.Result{}},
+	); err != nil {
 		t.Fatal(err)
 	}
 	synctest.Test(t, func(t *testing.T) {
-		w := &wake{Wake: rules.Wake{TaskID: "task"}, Runner: &Runner{Runs: registry}, req: shared.Request{Agent: shared.Agent{ID: "agent"}}}
-		if claim, instead := w.claim(t.Context()); claim != nil || instead.ErrorCode != "" || !strings.Contains(instead.Summary, "survivor has outlived") {
+		w := &wake{
+			Wake:   rules.Wake{TaskID: "task"},
+			Runner: &Runner{Runs: registry},
+			req:    shared.Request{Agent: shared.Agent{ID: "agent"}},
+		}
+		if claim, instead := w.claim(
+			t.Context()); claim != nil || instead.ErrorCode != "" ||
+			!strings.Contains(instead.Summary, "survivor has outlived") {
 			t.Errorf("got %v, %+v", claim, instead)
 		}
 	})
@@ -57,7 +65,7 @@ func TestRecordsKeptElsewhereAreHiddenFromARunThatBeganBefore(t *testing.T) {
 	defer runner.Wait()
 	runner.Execute(t.Context(), t.Context(), shared.Request{Config: []byte("{}")}, nil)
 	later, err := runner.fallback.open()
-	if hidden := w.jobs[0].req.Protected.Hidden; err != nil || len(hidden) != 1 || hidden[0] != string(later) {
+	if hidden := w.jobs[0].req.Protected.Hidden; err != nil || len(hidden) != 1 || hidden[0] != later {
 		t.Errorf("%q is hidden, and records go to %s (%v)", hidden, later, err)
 	}
 }

@@ -34,7 +34,8 @@ func read(ctx context.Context, more time.Duration, attempt func(context.Context)
 
 // refuse is the result of a run that Paperclip's answers keep from starting.
 func (w *wake) refuse(why string, err error) *shared.Result {
-	result := shared.Refusal(shared.CodeSpawnFailed, w.masked(fmt.Sprintf("The command was not started, because %s: %v.", why, err)))
+	result := shared.Refusal(shared.CodeSpawnFailed,
+		w.masked(fmt.Sprintf("The command was not started, because %s: %v.", why, err)))
 	if client.IsTransient(err) {
 		result.ErrorFamily = "transient_upstream"
 	}
@@ -117,11 +118,14 @@ func ranSinceLastMove(ctx context.Context, task client.Task, history client.Hist
 	move, _ := history.LastMove()
 	all, err := task.Runs(ctx)
 	return slices.ContainsFunc(all, func(run client.TaskRun) bool {
-		return run.Status == "succeeded" && run.AgentID == task.AgentID && run.ContextIssueID == task.ID && run.StartedAt.After(move.At)
+		return run.Status == "succeeded" && run.AgentID == task.AgentID && run.ContextIssueID == task.ID &&
+			run.StartedAt.After(move.At)
 	}), err
 }
 
-func fetchReply(ctx context.Context, task client.Task, ofWake client.Interaction, state store.TaskState) (client.Interaction, error) {
+func fetchReply(
+	ctx context.Context, task client.Task, ofWake client.Interaction, state store.TaskState,
+) (client.Interaction, error) {
 	// A retry's context repeats the answer that an earlier run has had.
 	if ofWake.ID != "" && ofWake.ID != state.Inputs.Interaction {
 		return ofWake, nil
@@ -146,14 +150,21 @@ func fetchSubtasks(ctx context.Context, task client.Task, ids []string) (awaited
 		byID[subtask.ID] = subtask
 	}
 	for _, id := range ids {
-		gone := client.Summary{ID: id, Identifier: "A sub-task", Title: "deleted or moved elsewhere", Status: client.Cancelled}
+		gone := client.Summary{
+			ID:         id,
+			Identifier: "A sub-task",
+			Title:      "deleted or moved elsewhere",
+			Status:     client.Cancelled,
+		}
 		awaited = append(awaited, cmp.Or(byID[id], gone))
 	}
 	return awaited, err
 }
 
 // countFailed tells a sub-task that has failed for good from one that is blocked while it waits.
-func countFailed(ctx context.Context, task client.Task, claim *store.Claim, subtasks []client.Summary) (failed int, err error) {
+func countFailed(
+	ctx context.Context, task client.Task, claim *store.Claim, subtasks []client.Summary,
+) (failed int, err error) {
 	isUnderWay := func(subtask client.Summary) bool {
 		return !client.HasEnded(subtask.Status) && subtask.Status != client.Blocked
 	}
@@ -177,7 +188,9 @@ func countFailed(ctx context.Context, task client.Task, claim *store.Claim, subt
 var errStillRunning = client.Transient(errors.New("a sub-task's run has not ended"))
 
 // resultOf asks Paperclip about a sub-task of another adapter's, and about one whose last run was cut short.
-func resultOf(ctx context.Context, parent client.Task, claim *store.Claim, subtask client.Summary) (found store.SubtaskResult, err error) {
+func resultOf(
+	ctx context.Context, parent client.Task, claim *store.Claim, subtask client.Summary,
+) (found store.SubtaskResult, err error) {
 	isAssignees := func(agentID string) bool { return subtask.AssigneeAgentID == "" || subtask.AssigneeAgentID == agentID }
 	kept, err := claim.ResultOf(subtask.ID)
 	if err != nil {
@@ -191,7 +204,8 @@ func resultOf(ctx context.Context, parent client.Task, claim *store.Claim, subta
 	}
 	task := parent.Other(subtask.ID)
 	all, err := task.Runs(ctx)
-	at := slices.IndexFunc(all, func(run client.TaskRun) bool { return run.ContextIssueID == task.ID && isAssignees(run.AgentID) })
+	at := slices.IndexFunc(all,
+		func(run client.TaskRun) bool { return run.ContextIssueID == task.ID && isAssignees(run.AgentID) })
 	if err != nil || at < 0 {
 		return found, err
 	}
@@ -199,12 +213,18 @@ func resultOf(ctx context.Context, parent client.Task, claim *store.Claim, subta
 	if err != nil {
 		return found, err
 	}
-	found = store.SubtaskResult{Ending: store.Open, ResultJSON: store.WithoutOutput(run.ResultJSON), ErrorMessage: run.Error}
+	found = store.SubtaskResult{
+		Ending:       store.Open,
+		ResultJSON:   store.WithoutOutput(run.ResultJSON),
+		ErrorMessage: run.Error,
+	}
 	if slices.Contains([]string{"failed", "timed_out", "cancelled", "interrupted"}, run.Status) {
 		found.Ending = store.Failed
 	}
 	comments, err := task.Comments(ctx)
-	if own := slices.IndexFunc(comments, func(c client.Comment) bool { return c.CreatedByRunID == all[at].RunID }); own >= 0 {
+	if own := slices.IndexFunc(
+		comments, func(c client.Comment) bool { return c.CreatedByRunID == all[at].RunID },
+	); own >= 0 {
 		found.Summary = comments[own].Body
 	}
 	if err == nil && run.Status == "running" && subtask.Status == client.Done {
@@ -228,9 +248,12 @@ func fetchParams(ctx context.Context, task client.Task) (json.RawMessage, error)
 	}
 	// Payloads can be large, and the trigger is nearly always among the newest.
 	for _, newest := range []int{5, maxTriggers} {
-		if payload, found, err := task.TriggerPayload(ctx, details.OriginID, details.OriginRunID, newest); found || err != nil {
+		if payload, found, err := task.TriggerPayload(ctx, details.OriginID, details.OriginRunID, newest); found ||
+			err != nil {
 			return payload, err
 		}
 	}
-	return nil, fmt.Errorf("the trigger of this task is not among the routine's last %d, or their payloads are too large to list", maxTriggers)
+	return nil,
+		fmt.Errorf("the trigger of this task is not among the routine's last %d, or their payloads are too large to list",
+			maxTriggers)
 }

@@ -76,7 +76,9 @@ func forEach(ctx context.Context, count int, work func(ctx context.Context, i in
 	return cmp.Or(group.Wait(), ctx.Err())
 }
 
-func (f *fetcher) subtask(ctx context.Context, task client.Task) (result shared.SubtaskResult, files []client.Attachment, err error) {
+func (f *fetcher) subtask(
+	ctx context.Context, task client.Task,
+) (result shared.SubtaskResult, files []client.Attachment, err error) {
 	var details client.Details
 	var last store.SubtaskResult
 	err = read(ctx, 0, func(ctx context.Context) (err error) {
@@ -91,7 +93,13 @@ func (f *fetcher) subtask(ctx context.Context, task client.Task) (result shared.
 	if err != nil && !errors.Is(err, errStillRunning) {
 		return result, nil, err
 	}
-	result = shared.SubtaskResult{ID: task.ID, Title: details.Title, Status: string(details.Status), Summary: last.Summary, ResultJSON: last.ResultJSON}
+	result = shared.SubtaskResult{
+		ID:         task.ID,
+		Title:      details.Title,
+		Status:     string(details.Status),
+		Summary:    last.Summary,
+		ResultJSON: last.ResultJSON,
+	}
 	_, result.Params, _ = client.SplitParams(details.Description) // The sub-task has failed for that.
 	if details.Status != client.Done {
 		result.ErrorMessage = last.ErrorMessage

@@ -44,7 +44,13 @@ type modelTask struct {
 }
 
 func newModel() *model {
-	m := &model{tasks: map[string]*modelTask{}, byKey: map[string]object{}, runs: map[string]string{}, bills: map[string]int{}, wake: "issue_assigned"}
+	m := &model{
+		tasks: map[string]*modelTask{},
+		byKey: map[string]object{},
+		runs:  map[string]string{},
+		bills: map[string]int{},
+		wake:  "issue_assigned",
+	}
 	m.tasks["t"] = &modelTask{id: "t", status: "todo", assignee: "a"}
 	m.log(m.task(), "", "issue.created", object{"status": "todo"})
 	return m
@@ -69,7 +75,8 @@ func (m *model) move(task *modelTask, run, status string) object {
 	}
 	task.status, task.descriptor = status, ""
 	m.log(task, run, "issue.updated", object{"changes": changes})
-	if task.parent == "t" && !m.isLive && len(m.children("todo", "backlog")) == 0 && !slices.Contains([]string{"backlog", "done", "cancelled"}, m.task().status) {
+	if task.parent == "t" && !m.isLive && len(m.children("todo", "backlog")) == 0 &&
+		!slices.Contains([]string{"backlog", "done", "cancelled"}, m.task().status) {
 		m.wake = "issue_children_completed"
 	}
 	return object{"changes": changes}
@@ -125,7 +132,8 @@ func (m *model) serve(r *http.Request) (int, any) {
 			return 422, nil
 		}
 		data, _ := io.ReadAll(file)
-		m.task().files = append(m.task().files, object{"originalFilename": header.Filename, "sha256": fmt.Sprintf("%x", sha256.Sum256(data))})
+		m.task().files = append(m.task().files,
+			object{"originalFilename": header.Filename, "sha256": fmt.Sprintf("%x", sha256.Sum256(data))})
 		return 201, nil
 	}
 	data, _ := io.ReadAll(cmp.Or[io.Reader](r.Body, http.NoBody))
@@ -173,7 +181,16 @@ func (m *model) serve(r *http.Request) (int, any) {
 			statuses = strings.Split(r.URL.Query().Get("status"), ",")
 		}
 		for _, child := range m.childrenOf(r.URL.Query().Get("parentId"), statuses) {
-			rows = append(rows, object{"id": child.id, "identifier": child.id, "title": child.title, "status": child.status, "originRunId": child.madeBy})
+			rows = append(
+				rows,
+				object{
+					"id":          child.id,
+					"identifier":  child.id,
+					"title":       child.title,
+					"status":      child.status,
+					"originRunId": child.madeBy,
+				},
+			)
 		}
 		return 200, rows
 	case "POST companies/cost-events":
@@ -184,7 +201,12 @@ func (m *model) serve(r *http.Request) (int, any) {
 		return 201, nil
 	case "POST issues/interactions":
 		return 201, m.once(body.Get("idempotencyKey").Str, func() object {
-			row := object{"id": "i-" + run, "kind": body.Get("kind").Str, "status": "pending", "payload": body.Get("payload").Value()}
+			row := object{
+				"id":      "i-" + run,
+				"kind":    body.Get("kind").Str,
+				"status":  "pending",
+				"payload": body.Get("payload").Value(),
+			}
 			task.interactions = append(task.interactions, row)
 			m.log(task, run, "issue.thread_interaction_created", nil)
 			return row
@@ -194,7 +216,13 @@ func (m *model) serve(r *http.Request) (int, any) {
 			return 422, nil
 		}
 		return 201, m.once(body.Get("idempotencyKey").Str, func() object {
-			made := &modelTask{id: fmt.Sprint("k", len(m.tasks)), title: body.Get("title").Str, status: body.Get("status").Str, parent: body.Get("parentId").Str, madeBy: run}
+			made := &modelTask{
+				id:     fmt.Sprint("k", len(m.tasks)),
+				title:  body.Get("title").Str,
+				status: body.Get("status").Str,
+				parent: body.Get("parentId").Str,
+				madeBy: run,
+			}
 			m.tasks[made.id] = made
 			m.log(made, run, "issue.created", object{"status": made.status})
 			return object{"id": made.id}

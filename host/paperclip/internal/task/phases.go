@@ -105,9 +105,10 @@ const (
 	cancelPollInterval, diskRetryInterval = 5 * time.Second, 5 * time.Second
 )
 
-var errTokenExpired = errors.New("Paperclip did not return before the run's token expired") //nolint:staticcheck // It starts with a name.
+var errTokenExpired = errors.New("the run's token expired before Paperclip returned")
 
-// delivery takes one run through its phases. It has the task's claim until the run is delivered or left to another host.
+// delivery takes one run through its phases. It has the task's claim until the run is delivered or left to another
+// host.
 type delivery struct {
 	runner *Runner
 	run    *store.RunRecord
@@ -139,8 +140,18 @@ func (t *Runner) newDelivery(claim *store.Claim, run *store.RunRecord) *delivery
 	never := context.Background()
 	stopped, stop := context.WithCancel(never)
 	return &delivery{
-		runner: t, run: run, claim: claim, task: t.taskOf(run), stop: stop, endTurn: func() {},
-		causes:  map[event]context.Context{hostStopping: t.Alive, paperclipGone: never, operatorStop: stopped, cancelled: never},
+		runner:  t,
+		run:     run,
+		claim:   claim,
+		task:    t.taskOf(run),
+		stop:    stop,
+		endTurn: func() {},
+		causes: map[event]context.Context{
+			hostStopping:  t.Alive,
+			paperclipGone: never,
+			operatorStop:  stopped,
+			cancelled:     never,
+		},
 		stepLog: stepLog{done: map[string]bool{}, tried: map[string]bool{}},
 	}
 }
@@ -422,7 +433,8 @@ func (d *delivery) close(ctx context.Context) event {
 		poll(ctx, diskRetryInterval, func() bool { return true })
 	}
 	d.settleState()
-	err := errors.Join(d.claim.EndSet(d.run.ID, d.run.Result.ErrorCode == ""), d.claim.Finish(rules.PlanFor(d.run).TaskState, d.run.ID))
+	err := errors.Join(d.claim.EndSet(d.run.ID, d.run.Result.ErrorCode == ""),
+		d.claim.Finish(rules.PlanFor(d.run).TaskState, d.run.ID))
 	if err == nil {
 		return stepDone
 	}
@@ -483,8 +495,8 @@ func (t *Runner) Resume() {
 	}
 }
 
-// resume enters the loop for the run that a dead host has left under the claim, if there is one, and releases the claim.
-// When ctx ends, the run is left to the next host.
+// resume enters the loop for the run that a dead host has left under the claim, if there is one, and releases the
+// claim. When ctx ends, the run is left to the next host.
 func (t *Runner) resume(ctx context.Context, claim *store.Claim) {
 	run, _ := claim.Run() // A wake of the task says what is wrong.
 	if run != nil && run.Phase == store.Delivered {

@@ -55,7 +55,8 @@ func (w *wake) toPaperclipResult(ctx context.Context, run *store.RunRecord) Resu
 	return out
 }
 
-// withRetry speaks Paperclip's language: it retries a repeatable failure that has a family, and holds any that is not repeatable.
+// withRetry speaks Paperclip's language: it retries a repeatable failure that has a family, and holds any that is not
+// repeatable.
 func (w *wake) withRetry(run *store.RunRecord, retries bool) Result {
 	out := Result{Result: *run.Result}
 	family := rules.AsksForRetry(out.Result)
@@ -79,21 +80,58 @@ func (w *wake) withRetry(run *store.RunRecord, retries bool) Result {
 // steeringKeys of resultJson are those that Paperclip's source reads as instructions about retrying, cancelling,
 // recovering, continuing or presenting a run. Only the server, and this package, may set them.
 var steeringKeys = []string{
-	"stopReason", "goalRolloverRequired", "conversationContinuation", "conversationReset", "nextAction",
-	"errorFamily", "retryNotBefore", "transientRetryNotBefore", "providerQuotaRetryNotBefore",
-	"executionRecovery", "recoveredExecutionFailure", "configurationIncomplete", "workspaceValidation", "unmanagedBackgroundTask",
-	"sourceResolvedWatchdogFold", "hotRestart",
-	"executionCancellation", "startupCancellation", "nativeCancellation", "startupPreparationSettledAt", "cancelledByActorType",
-	"queuedCommentInterruptQueueId", "queuedSteeringAcknowledgements",
-	"nativeResult", "acceptedResult", "semanticResult", "semanticToolReceipts", "apiToolReceipts", "prpRunTerminalState",
-	"finalizationPhase", "finalizationReasonCode", "presentationDecision",
-	"externalChatContinuation", "externalChatReviewPresentation", "nativeCommittedChatResponse",
+	"stopReason",
+	"goalRolloverRequired",
+	"conversationContinuation",
+	"conversationReset",
+	"nextAction",
+	"errorFamily",
+	"retryNotBefore",
+	"transientRetryNotBefore",
+	"providerQuotaRetryNotBefore",
+	"executionRecovery",
+	"recoveredExecutionFailure",
+	"configurationIncomplete",
+	"workspaceValidation",
+	"unmanagedBackgroundTask",
+	"sourceResolvedWatchdogFold",
+	"hotRestart",
+	"executionCancellation",
+	"startupCancellation",
+	"nativeCancellation",
+	"startupPreparationSettledAt",
+	"cancelledByActorType",
+	"queuedCommentInterruptQueueId",
+	"queuedSteeringAcknowledgements",
+	"nativeResult",
+	"acceptedResult",
+	"semanticResult",
+	"semanticToolReceipts",
+	"apiToolReceipts",
+	"prpRunTerminalState",
+	"finalizationPhase",
+	"finalizationReasonCode",
+	"presentationDecision",
+	"externalChatContinuation",
+	"externalChatReviewPresentation",
+	"nativeCommittedChatResponse",
 }
 
 // steeringCodes are the error codes on which Paperclip runs a failed job again, or holds it for another reason.
 var steeringCodes = []shared.ErrorCode{
-	"max_turns_exhausted", "turn_limit_exhausted", "provider_quota", "codex_transient_upstream", "claude_transient_upstream", "codex_harness_crash",
-	"adapter_failed", "setup_failed", "process_lost", "ai_connection_busy", "workspace_busy", "workspace_git_scan_timeout", "workspace_git_scan_saturated",
+	"max_turns_exhausted",
+	"turn_limit_exhausted",
+	"provider_quota",
+	"codex_transient_upstream",
+	"claude_transient_upstream",
+	"codex_harness_crash",
+	"adapter_failed",
+	"setup_failed",
+	"process_lost",
+	"ai_connection_busy",
+	"workspace_busy",
+	"workspace_git_scan_timeout",
+	"workspace_git_scan_saturated",
 }
 
 // details are the members of a resultJson.

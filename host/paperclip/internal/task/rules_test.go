@@ -20,7 +20,17 @@ var (
 		`{}`, `{"runOn":["task"]}`, `{"runOn":["task"],"closeIssueOnSuccess":true,"safeToRepeat":true,"state":true}`,
 		`{"runOn":["task"],"surviveRestart":true,"timeoutSec":60,"state":true}`,
 	}
-	deeds  = []string{"comment", "backlog", "cancelled", "todo", "accept", "reject", "withdraw", "finish child", "cancel child"}
+	deeds = []string{
+		"comment",
+		"backlog",
+		"cancelled",
+		"todo",
+		"accept",
+		"reject",
+		"withdraw",
+		"finish child",
+		"cancel child",
+	}
 	faults = []string{"502", "429", "then reset", "restart", "crash", "then restart", "then crash", "disk full"}
 )
 
@@ -68,7 +78,8 @@ func (w *world) settle(t interface{ Fatalf(string, ...any) }, about ...any) {
 		"only a success moves the state": w.wronglyKept(),
 	} {
 		if broken != "" {
-			t.Fatalf("%s\n%s: %s\nthe task is %s after %s\nthe jobs are %v\nthe runs are %v", fmt.Sprint(about...), rule, broken, w.task().status, w.task().story(), w.jobs, w.runs)
+			t.Fatalf("%s\n%s: %s\nthe task is %s after %s\nthe jobs are %v\nthe runs are %v", fmt.Sprint(about...), rule, broken,
+				w.task().status, w.task().story(), w.jobs, w.runs)
 		}
 	}
 }
@@ -116,7 +127,8 @@ func (w *world) skippedOrRepeated() string {
 		case strings.Contains(w.config, "safeToRepeat") && (job.ending == "tempfail" || job.wasCut):
 			allowed++
 		}
-		if job.req.Attempt > 1 && i > 0 && !w.jobs[i-1].wasCut && w.jobs[i-1].req.Attempt == job.req.Attempt-1 && (job.reason != w.jobs[i-1].reason || job.req.Answer != w.jobs[i-1].req.Answer) {
+		if job.req.Attempt > 1 && i > 0 && !w.jobs[i-1].wasCut && w.jobs[i-1].req.Attempt == job.req.Attempt-1 &&
+			(job.reason != w.jobs[i-1].reason || job.req.Answer != w.jobs[i-1].req.Answer) {
 			return job.run + " has other inputs than the run that it repeats"
 		}
 	}
@@ -155,7 +167,8 @@ func (w *world) untold() string {
 			continue
 		}
 		want := map[string]string{"failure": "Cause of " + job.run, "tempfail": "Cause of " + job.run, "refused file": "Could not attach " + job.run}[job.ending]
-		if page := strings.ReplaceAll(w.page(), "\u2060", ""); !strings.Contains(page, want) || !strings.Contains(page, `Summary C:\new of `+job.run) {
+		if page := strings.ReplaceAll(w.page(), "\u2060", ""); !strings.Contains(page, want) ||
+			!strings.Contains(page, `Summary C:\new of `+job.run) {
 			return "it lacks the end of " + job.run
 		}
 		if w.bills[job.run] != 1 {

@@ -59,7 +59,8 @@ func (d *delivery) tellOfFailure(ctx context.Context) {
 	_ = d.doAll(ctx, ctx) // What is left undone, the next wake puts right.
 }
 
-// doAll makes the plan anew after a step that fails for good. It works within timed. When that ends before ctx does, it gives the delivery up.
+// doAll makes the plan anew after a step that fails for good. It works within timed. When that ends before ctx does, it
+// gives the delivery up.
 func (d *delivery) doAll(ctx, timed context.Context) error {
 	for steps := d.remaining(); len(steps) > 0; {
 		step := steps[0]

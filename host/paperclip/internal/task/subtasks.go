@@ -35,9 +35,11 @@ func (d *delivery) checkSubtasks(ctx context.Context) error {
 			switch ids := byName[strings.ToLower(strings.TrimSpace(asked))]; {
 			case asked == "":
 			case len(ids) == 0:
-				return fmt.Errorf("sub-task %d (%.100s) is for %.100q, and the company has no such agent at work", i+1, subtask.Title, asked)
+				return fmt.Errorf("sub-task %d (%.100s) is for %.100q, and the company has no such agent at work", i+1,
+					subtask.Title, asked)
 			case len(ids) > 1 || d.assignees[i] != "" && d.assignees[i] != ids[0]:
-				return fmt.Errorf("sub-task %d (%.100s) names more than one agent; give it assigneeAgentId alone", i+1, subtask.Title)
+				return fmt.Errorf("sub-task %d (%.100s) names more than one agent; give it assigneeAgentId alone", i+1,
+					subtask.Title)
 			default:
 				d.assignees[i] = ids[0]
 			}
@@ -52,7 +54,8 @@ func (d *delivery) checkTree(ctx context.Context) error {
 	case len(line) > maxDepth:
 		return fmt.Errorf("sub-tasks may be %d levels deep, and this task is at the last", maxDepth)
 	case d.run.TaskState.Rounds >= maxRounds:
-		return fmt.Errorf("this task has made sub-tasks %d times in a row; tell a join from the first run by PAPERCLIP_WAKE_REASON", maxRounds)
+		return fmt.Errorf(
+			"this task has made sub-tasks %d times in a row; tell a join from the first run by PAPERCLIP_WAKE_REASON", maxRounds)
 	}
 	tree, err := d.task.Other(line[len(line)-1]).Costs(ctx)
 	if err != nil {
@@ -73,7 +76,8 @@ func (d *delivery) checkTree(ctx context.Context) error {
 	if size > maxTreeSize {
 		return fmt.Errorf("they would make a tree of %d tasks, and it may have %d", size, maxTreeSize)
 	}
-	note := fmt.Sprintf("This task has %d earlier sub-tasks that are open. Paperclip wakes it only when those have ended too.", open)
+	note := fmt.Sprintf(
+		"This task has %d earlier sub-tasks that are open. Paperclip wakes it only when those have ended too.", open)
 	if open > 0 && !slices.Contains(d.run.Notes, note) {
 		d.run.Notes = append(d.run.Notes, note)
 	}
@@ -106,24 +110,29 @@ func (d *delivery) moveMade(ctx context.Context, step rules.Step, mayHaveHappene
 	return err
 }
 
-// wakeParent is for the last sub-task to end of a set that goes on past failures. Beside a blocked one, Paperclip wakes nobody.
+// wakeParent is for the last sub-task to end of a set that goes on past failures. Beside a blocked one, Paperclip wakes
+// nobody.
 func (d *delivery) wakeParent(ctx context.Context, mayHaveHappened bool) error {
 	parent := d.task.Other(d.run.View.Ancestors[0])
 	if state, err := d.claim.TaskStateOf(d.run.View.Creator, parent.ID); state == nil || !state.Continues {
 		return err
 	}
-	if isOpen, err := parent.HasSubtask(ctx, client.Backlog, client.Todo, client.InProgress, client.InReview); isOpen || err != nil {
+	if isOpen, err := parent.HasSubtask(ctx, client.Backlog, client.Todo, client.InProgress, client.InReview); isOpen ||
+		err != nil {
 		return err
 	}
 	if isBlocked, err := parent.HasSubtask(ctx, client.Blocked); !isBlocked || err != nil {
 		return err
 	}
-	return d.comment(ctx, parent.ID, fmt.Sprintf("The sub-task %s is done, and no other is under way.", d.run.View.Name), mayHaveHappened)
+	return d.comment(ctx, parent.ID, fmt.Sprintf("The sub-task %s is done, and no other is under way.", d.run.View.Name),
+		mayHaveHappened)
 }
 
 // wakeForJoin leaves it to a run that is there already, which waits for this delivery and reads the sub-tasks then.
 func (d *delivery) wakeForJoin(ctx context.Context) error {
-	if isOpen, err := d.task.HasSubtask(ctx, client.Backlog, client.Todo, client.InProgress, client.InReview, client.Blocked); isOpen || err != nil {
+	if isOpen, err := d.task.HasSubtask(ctx, client.Backlog, client.Todo, client.InProgress, client.InReview,
+		client.Blocked); isOpen ||
+		err != nil {
 		return err
 	}
 	now, err := d.task.Read(ctx)

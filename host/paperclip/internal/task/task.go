@@ -64,8 +64,8 @@ type wake struct {
 	watched context.Context
 }
 
-// Execute does one run. It passes on every event but the attachments. ctx ends when Paperclip cancels the run, and watched
-// when Paperclip has died or has let go of it.
+// Execute does one run. It passes on every event but the attachments. ctx ends when Paperclip cancels the run, and
+// watched when Paperclip has died or has let go of it.
 func (t *Runner) Execute(ctx, watched context.Context, req shared.Request, sink shared.Sink) Result {
 	w := &wake{Wake: rules.ReadWake(req.Context), Runner: t, req: req, sink: sink, watched: watched}
 	w.settings, w.invalid = agentconfig.ReadTask(req.Config)
@@ -153,9 +153,17 @@ func (w *wake) runWithoutDelivery(ctx context.Context) Result {
 
 func (w *wake) newRun() *store.RunRecord {
 	return &store.RunRecord{
-		ID: w.req.RunID, Agent: w.req.Agent, TaskID: w.TaskID, ProjectID: w.ProjectID, APIURL: w.req.APIURL, Token: w.req.AuthToken,
-		CloseOnSuccess: w.settings.CloseOnSuccess, SafeToRepeat: w.settings.SafeToRepeat, Survives: w.settings.SurviveRestart,
-		HasState: w.settings.HasState, IsLastTry: w.Retry >= rules.MaxRetries,
+		ID:             w.req.RunID,
+		Agent:          w.req.Agent,
+		TaskID:         w.TaskID,
+		ProjectID:      w.ProjectID,
+		APIURL:         w.req.APIURL,
+		Token:          w.req.AuthToken,
+		CloseOnSuccess: w.settings.CloseOnSuccess,
+		SafeToRepeat:   w.settings.SafeToRepeat,
+		Survives:       w.settings.SurviveRestart,
+		HasState:       w.settings.HasState,
+		IsLastTry:      w.Retry >= rules.MaxRetries,
 	}
 }
 
@@ -223,7 +231,8 @@ func (w *wake) execute(ctx context.Context, run *store.RunRecord, attach func(sh
 	if err := result.CheckTask(); err != nil {
 		result.Question, result.Subtasks, result.TaskStatus, result.OnSubtaskFailure = nil, nil, "", ""
 		if result.ErrorCode == "" {
-			result.ErrorCode, result.ErrorMessage = shared.CodeInvalidResult, fmt.Sprintf("The result cannot be carried out: %v.", err)
+			result.ErrorCode, result.ErrorMessage = shared.CodeInvalidResult,
+				fmt.Sprintf("The result cannot be carried out: %v.", err)
 		}
 	}
 	w.stageState(&result)

@@ -35,7 +35,8 @@ func TestCommentBeforeARetryIsDueRunsNothing(t *testing.T) {
 		w.step("tempfail", nil)
 		w.befall("comment")
 		w.step("success", nil)
-		if len(w.jobs) != 1 || w.wake != "transient_failure_retry" || !strings.Contains(w.page(), "waits until "+w.retryNotBefore) {
+		if len(w.jobs) != 1 || w.wake != "transient_failure_retry" ||
+			!strings.Contains(w.page(), "waits until "+w.retryNotBefore) {
 			t.Errorf("the jobs are %v, and the next wake is %q", w.jobs, w.wake)
 		}
 		w.settle(t)
@@ -67,8 +68,10 @@ func TestSubtaskGetsItsParametersAndWakesAParentThatContinues(t *testing.T) {
 func TestRoutinesTaskGetsItsTriggerOrDoesNotStart(t *testing.T) {
 	for later, want := range map[int]string{0: `{"variables":{"day":8}}`, 150: `{"variables":{"day":8}}`, 200: "not among the routine's last 200"} {
 		inWorld(t, "{}", func(t *testing.T, w *world) {
-			w.task().activity, w.task().more = nil, object{"originKind": "routine_execution", "originId": "r", "originRunId": "ours"}
-			w.triggers = append(slices.Repeat([]object{{"id": "other"}}, later), object{"id": "ours", "triggerPayload": object{"variables": object{"day": 8}}})
+			w.task().activity, w.task().more = nil,
+				object{"originKind": "routine_execution", "originId": "r", "originRunId": "ours"}
+			w.triggers = append(slices.Repeat([]object{{"id": "other"}}, later),
+				object{"id": "ours", "triggerPayload": object{"variables": object{"day": 8}}})
 			w.step("success", nil)
 			got := w.page()
 			if len(w.jobs) > 0 {

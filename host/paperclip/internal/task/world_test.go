@@ -84,7 +84,8 @@ func (w *world) Execute(ctx context.Context, req shared.Request, sink shared.Sin
 		return shared.Refusal(shared.CodeCancelled, "Cancelled."), nil
 	}
 	w.befall(w.nextTrouble())
-	w.jobs = append(w.jobs, job{req.RunID, w.ending, gjson.GetBytes(req.Context, "wakeReason").Str, req, ctx.Err() != nil || w.isDead})
+	w.jobs = append(w.jobs,
+		job{req.RunID, w.ending, gjson.GetBytes(req.Context, "wakeReason").Str, req, ctx.Err() != nil || w.isDead})
 	if ctx.Err() != nil {
 		return shared.Result{ErrorCode: shared.CodeCancelled, ErrorMessage: "Cancelled."}, nil
 	}
@@ -198,7 +199,14 @@ func (w *world) newRunner() *Runner {
 	registry.Close() // Its socket would keep the test's clock from advancing.
 	alive, kill := context.WithCancel(context.Background())
 	w.kill = kill
-	return &Runner{Adapter: w, Runs: registry, Connected: context.Background(), Alive: alive, Transport: w, WriteFile: w.writeFile}
+	return &Runner{
+		Adapter:   w,
+		Runs:      registry,
+		Connected: context.Background(),
+		Alive:     alive,
+		Transport: w,
+		WriteFile: w.writeFile,
+	}
 }
 
 func (w *world) writeFile(path string, content io.Reader, mode fs.FileMode) error {
@@ -254,7 +262,12 @@ func (w *world) step(ending string, troubles []string) bool {
 	}
 	runner := w.newRunner()
 	outcome := runner.Execute(aborted, watched, shared.Request{
-		RunID: id, Agent: shared.Agent{ID: "a", CompanyID: "c"}, APIURL: "http://paperclip.test", AuthToken: "made-up-token", Config: []byte(w.config), Context: w.context(),
+		RunID:     id,
+		Agent:     shared.Agent{ID: "a", CompanyID: "c"},
+		APIURL:    "http://paperclip.test",
+		AuthToken: "made-up-token",
+		Config:    []byte(w.config),
+		Context:   w.context(),
 	}, nil)
 	w.mu.Lock()
 	w.record(id, outcome, aborted.Err() != nil)
@@ -284,7 +297,8 @@ func (w *world) record(id string, outcome Result, wasAborted bool) {
 			w.bills[id]++
 		}
 		if !slices.ContainsFunc(task.comments, func(row object) bool { return row["createdByRunId"] == id }) {
-			task.comments = append(task.comments, object{"createdByRunId": id, "body": gjson.GetBytes(outcome.ResultJSON, "finalResponse.text").Str})
+			task.comments = append(task.comments,
+				object{"createdByRunId": id, "body": gjson.GetBytes(outcome.ResultJSON, "finalResponse.text").Str})
 		}
 		w.isHeld = outcome.ErrorCode != "" && (!outcome.Repeatable || w.retry == 2)
 		switch {

@@ -43,10 +43,12 @@ func (d *delivery) yieldToOthers(ctx context.Context) (moved bool, err error) {
 	recent := d.fresh.After(d.run.HistoryCursor)
 	theirs, moved := recent.MoveByOthers(d.run.ID)
 	ours, wrote := recent.LastMoveBy(d.run.ID)
-	if last, _ := recent.LastMove(); !moved || !wrote || last != ours || theirs.Status == "" || theirs.Status == ours.Status {
+	if last, _ := recent.LastMove(); !moved || !wrote || last != ours || theirs.Status == "" ||
+		theirs.Status == ours.Status {
 		return moved, nil
 	}
-	return true, d.write(ctx, rules.Step{Status: theirs.Status, Reason: "A person blocked this task during its run."}, ours.Status)
+	return true,
+		d.write(ctx, rules.Step{Status: theirs.Status, Reason: "A person blocked this task during its run."}, ours.Status)
 }
 
 func (d *delivery) restoreMove(ctx context.Context) error {
@@ -173,8 +175,13 @@ func (d *delivery) ask(ctx context.Context, step rules.Step) (err error) {
 
 // billingTypes are the names that a result may use, and those of Paperclip's ledger.
 var billingTypes = map[string]string{
-	"api": "metered_api", "metered_api": "metered_api", "subscription": "subscription_included", "subscription_included": "subscription_included",
-	"subscription_overage": "subscription_overage", "credits": "credits", "fixed": "fixed",
+	"api":                   "metered_api",
+	"metered_api":           "metered_api",
+	"subscription":          "subscription_included",
+	"subscription_included": "subscription_included",
+	"subscription_overage":  "subscription_overage",
+	"credits":               "credits",
+	"fixed":                 "fixed",
 }
 
 // bill does what Paperclip does with a result that it records. A cost event has no key, so the ledger's total tells
@@ -203,9 +210,17 @@ func (d *delivery) bill(ctx context.Context) error {
 	d.save()
 	provider := cmp.Or(result.Provider, "unknown")
 	return d.task.AddCost(ctx, d.task.CompanyID, client.CostEvent{
-		AgentID: d.run.Agent.ID, RunID: d.run.ID, TaskID: d.run.TaskID, ProjectID: d.run.ProjectID, OccurredAt: time.Now().UTC(),
-		CostCents: cents, BillingType: billingType, Usage: usage,
-		Provider: provider, Biller: cmp.Or(result.Biller, provider), Model: cmp.Or(result.Model, "unknown"),
+		AgentID:     d.run.Agent.ID,
+		RunID:       d.run.ID,
+		TaskID:      d.run.TaskID,
+		ProjectID:   d.run.ProjectID,
+		OccurredAt:  time.Now().UTC(),
+		CostCents:   cents,
+		BillingType: billingType,
+		Usage:       usage,
+		Provider:    provider,
+		Biller:      cmp.Or(result.Biller, provider),
+		Model:       cmp.Or(result.Model, "unknown"),
 	})
 }
 

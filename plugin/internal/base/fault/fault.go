@@ -31,7 +31,8 @@ func New(code shared.ErrorCode, format string, args ...any) *Fault {
 
 // Cancelled ends the sentence with the cause of the context's end, if it has one.
 func Cancelled(ctx context.Context, sentence string) *Fault {
-	if cause := context.Cause(ctx); cause != nil && cause != context.Canceled { //nolint:errorlint // A wrapping error says more.
+	//nolint:errorlint // A wrapping error says more.
+	if cause := context.Cause(ctx); cause != nil && cause != context.Canceled {
 		return New(shared.CodeCancelled, "%s: %v.", sentence, cause)
 	}
 	return New(shared.CodeCancelled, "%s.", sentence)
@@ -92,7 +93,8 @@ func (f *Findings) LeaveOut(format string, args ...any) {
 
 // Add records the findings of a step.
 func (f *Findings) Add(more Findings) {
-	f.Faults, f.Warnings, f.LeftOut = append(f.Faults, more.Faults...), append(f.Warnings, more.Warnings...), append(f.LeftOut, more.LeftOut...)
+	f.Faults, f.Warnings, f.LeftOut = append(f.Faults, more.Faults...), append(f.Warnings, more.Warnings...),
+		append(f.LeftOut, more.LeftOut...)
 }
 
 // Failed reports whether there is a fault.

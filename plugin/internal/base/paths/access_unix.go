@@ -22,6 +22,7 @@ func may(path string, access uint32) bool {
 	return unix.Faccessat(unix.AT_FDCWD, path, access, unix.AT_EACCESS) == nil
 }
 
+// CheckOwn returns an error unless the path is a directory of this user's, and no link.
 func CheckOwn(dir string) error {
 	var stat unix.Stat_t
 	if err := unix.Lstat(dir, &stat); err != nil {

@@ -12,7 +12,8 @@ func OpenWithoutLinks(root int, path string, flags uint64) (fd int, err error) {
 	if root != unix.AT_FDCWD {
 		path = "." + path
 	}
-	return unix.Openat2(root, path, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC | flags, Resolve: unix.RESOLVE_NO_SYMLINKS})
+	return unix.Openat2(root, path,
+		&unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC | flags, Resolve: unix.RESOLVE_NO_SYMLINKS})
 }
 
 // hasNoLinks settles in one call what otherwise takes one for each part of a path. False means that it is not known.

@@ -57,8 +57,8 @@ func Within(path string, roots ...string) bool {
 	})
 }
 
-// Grant is Real, but refuses a path that leaves a writable directory by a link: an earlier run could have put the link there
-// to widen this one's sandbox.
+// Grant is Real, but refuses a path that leaves a writable directory by a link: an earlier run could have put the link
+// there to widen this one's sandbox.
 func Grant(path string, writable []string) (string, error) {
 	resolved, err := Real(path)
 	if err != nil {

@@ -24,7 +24,9 @@ type Walk struct {
 
 // Do visits name and all beneath it, a folder before what it holds. It visits only folders and regular files. skips is
 // told whether a name that was found in a folder begins with a dot.
-func (w *Walk) Do(root *os.Root, name string, skips func(name string, isHidden bool) bool, visit func(string, fs.FileInfo) error) error {
+func (w *Walk) Do(
+	root *os.Root, name string, skips func(name string, isHidden bool) bool, visit func(string, fs.FileInfo) error,
+) error {
 	if skips(name, false) {
 		return nil
 	}
@@ -51,7 +53,8 @@ func (w *Walk) Do(root *os.Root, name string, skips func(name string, isHidden b
 	}
 	entries, err := fs.ReadDir(root.FS(), name)
 	for _, entry := range entries {
-		if below := path.Join(name, entry.Name()); err == nil && !(entry.Name()[0] == '.' && skips(below, true)) {
+		below := path.Join(name, entry.Name())
+		if isSkipped := entry.Name()[0] == '.' && skips(below, true); err == nil && !isSkipped {
 			err = w.Do(root, below, skips, visit)
 		}
 	}

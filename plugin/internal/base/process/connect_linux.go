@@ -82,7 +82,12 @@ func (d *ConnectProxy) receive() (m connectMessage, socket int, err error) {
 // Receive is for the supervisor.
 func (d *ConnectProxy) Receive() (ConnectRequest, error) {
 	m, _, err := d.receive()
-	return ConnectRequest{To: netip.AddrPortFrom(netip.AddrFrom16(m.Address).Unmap(), m.Port), IsIPv6: m.IsIPv6, FoundNobody: m.FoundNobody, id: m.ID}, err
+	return ConnectRequest{
+		To:          netip.AddrPortFrom(netip.AddrFrom16(m.Address).Unmap(), m.Port),
+		IsIPv6:      m.IsIPv6,
+		FoundNobody: m.FoundNobody,
+		id:          m.ID,
+	}, err
 }
 
 // Reply takes over the socket, unless that is -1.
@@ -109,7 +114,13 @@ func (d *ConnectProxy) Ask(request ConnectRequest) (socket int, errno unix.Errno
 		d.waiting[id] = answer
 	}
 	d.mu.Unlock()
-	m := connectMessage{ID: id, Address: request.To.Addr().As16(), Port: request.To.Port(), IsIPv6: request.IsIPv6, FoundNobody: request.FoundNobody}
+	m := connectMessage{
+		ID:          id,
+		Address:     request.To.Addr().As16(),
+		Port:        request.To.Port(),
+		IsIPv6:      request.IsIPv6,
+		FoundNobody: request.FoundNobody,
+	}
 	if !isOpen || d.send(m, nil) != nil {
 		return -1, unix.ENETDOWN
 	}

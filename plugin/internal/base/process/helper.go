@@ -47,7 +47,8 @@ func NewLogger(name string) hclog.Logger {
 	return hclog.New(&hclog.LoggerOptions{Name: name, Level: hclog.Info, Output: Stderr, JSONFormat: true})
 }
 
-// The connect proxy is how a sandbox's init process asks its supervisor for a socket outside. It has no rules of its own.
+// The connect proxy is how a sandbox's init process asks its supervisor for a socket outside. It has no rules of its
+// own.
 
 // ConnectRequest is one connect of the command's.
 type ConnectRequest struct {

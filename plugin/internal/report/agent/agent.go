@@ -88,11 +88,12 @@ func NewReader(sessionParams []byte) *Reader {
 	return &Reader{resumed: ReadSession(sessionParams), started: time.Now()}
 }
 
-// marks are ends of keys, of which every event and reply has one. Each starts with a rare letter, which is found quickly.
+// marks are ends of keys, of which every event and reply has one. Each starts with a rare letter, which is found
+// quickly.
 var marks = [][]byte{[]byte(`ype"`), []byte(`bject"`), []byte(`kens"`)}
 
-// Take takes the next object of stdout. An event starts its line, follows a reply that ended without a line break, or is
-// in the array that Claude Code prints. Only a tool's output is ever too large to hold.
+// Take takes the next object of stdout. An event starts its line, follows a reply that ended without a line break, or
+// is in the array that Claude Code prints. Only a tool's output is ever too large to hold.
 func (r *Reader) Take(o scan.Object) {
 	isPlaced := o.Place == scan.InArrayLine || o.Place != scan.MidLine && !o.IsElement
 	hasMark := func(mark []byte) bool { return bytes.Contains(o.Text, mark) }
@@ -111,7 +112,8 @@ func (r *Reader) IsActive() bool { return r.CLI != "" || r.Provider != "" || r.B
 func (r *Reader) Claims(object gjson.Result) bool {
 	kind := object.Get("type").Str
 	// A wrapper may add keys of its own to a result. Claude Code has many kinds of event, and adds more.
-	return r.IsActive() && kind != "" && kind != "result" && (r.CLI == claudeCode && object.Get("session_id").Exists() || isClaudeEvent(kind, object) || isCodexEvent(kind, object) || r.isGeminiEvent(kind, object) || isOpenCodeEvent(object))
+	return r.IsActive() && kind != "" && kind != "result" &&
+		(r.CLI == claudeCode && object.Get("session_id").Exists() || isClaudeEvent(kind, object) || isCodexEvent(kind, object) || r.isGeminiEvent(kind, object) || isOpenCodeEvent(object))
 }
 
 func (r *Reader) read(object gjson.Result) {
@@ -168,7 +170,9 @@ func (r *Reader) Finish(end End) *Reading {
 		r.findSandboxFailures(end)
 	}
 	r.IsSubscription = r.CLI == claudeCode && r.claude.isLogin(end.Variable)
-	if total, known := r.billedSoFar(r.Session); r.CLI == claudeCode && known || r.CLI == codex && (known || r.Session != r.resumed.ID) {
+	if total, known := r.billedSoFar(
+		r.Session); r.CLI == claudeCode && known ||
+		r.CLI == codex && (known || r.Session != r.resumed.ID) {
 		r.Totals = &Totals{Session: r.Session, Tally: total}
 	}
 	return &r.Reading

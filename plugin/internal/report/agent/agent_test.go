@@ -33,7 +33,8 @@ func describe(pieces ...[]byte) string {
 		return ""
 	}
 	bill := got.Bill.Total()
-	return fmt.Sprintf("%s %s | %s | %s | %d %d %d $%.3f", got.Provider, got.Model, got.Answer, got.Failure.Message, bill.Input, bill.Cached, bill.Output, bill.CostUSD)
+	return fmt.Sprintf("%s %s | %s | %s | %d %d %d $%.3f", got.Provider, got.Model, got.Answer, got.Failure.Message,
+		bill.Input, bill.Cached, bill.Output, bill.CostUSD)
 }
 
 func TestRecordings(t *testing.T) {
@@ -81,30 +82,60 @@ func TestReplies(t *testing.T) {
 
 func TestPiecesAndLogsChangeNothing(t *testing.T) {
 	files, _ := filepath.Glob("testdata/*.out")
-	noise := rapid.SliceOfN(rapid.SampledFrom([]string{"plain\n", "{\n", "{oops\n", "a {\"type\":1}\n", "50%\r", "[{\n", "}\n", `{"level":"info","type":"x"}` + "\r\n"}), 0, 5)
+	noise := rapid.SliceOfN(
+		rapid.SampledFrom(
+			[]string{
+				"plain\n",
+				"{\n",
+				"{oops\n",
+				"a {\"type\":1}\n",
+				"50%\r",
+				"[{\n",
+				"}\n",
+				`{"level":"info","type":"x"}` + "\r\n",
+			},
+		),
+		0,
+		5,
+	)
 	rapid.Check(t, func(t *rapid.T) {
 		whole, _ := os.ReadFile(rapid.SampledFrom(files).Draw(t, "file"))
-		stdout := slices.Concat([]byte(strings.Join(noise.Draw(t, "before"), "")), whole, []byte("\n"+strings.Join(noise.Draw(t, "after"), "")))
+		stdout := slices.Concat([]byte(strings.Join(noise.Draw(t, "before"), "")), whole,
+			[]byte("\n"+strings.Join(noise.Draw(t, "after"), "")))
 		if rapid.Bool().Draw(t, "crlf") {
 			stdout = bytes.ReplaceAll(stdout, []byte("\n"), []byte("\r\n"))
 		}
-		if got, want := describe(slices.Collect(slices.Chunk(stdout, rapid.IntRange(1, 300).Draw(t, "size")))...), describe(whole); got != want {
+		if got, want := describe(
+			slices.Collect(slices.Chunk(stdout, rapid.IntRange(1, 300).Draw(t, "size")))...), describe(
+			whole,
+		); got != want {
 			t.Fatalf("got %q, want %q", got, want)
 		}
 	})
 }
 
 func TestALongStreamLosesNothing(t *testing.T) {
-	long := slices.Collect(slices.Chunk([]byte(`{"type":"x","output":"`+strings.Repeat("a", (16<<20)+1<<20)+"\"}\n"), 1<<20))
+	long := slices.Collect(
+		slices.Chunk([]byte(`{"type":"x","output":"`+strings.Repeat("a", (16<<20)+1<<20)+"\"}\n"), 1<<20))
 	for _, name := range []string{"codex-task", "gemini-task"} {
 		first, rest, _ := bytes.Cut(recording(name), []byte("\n"))
-		if got, want := describe(slices.Concat([][]byte{first, {'\n'}}, long, [][]byte{rest})...), describe(recording(name)); got != want {
+		if got, want := describe(
+			slices.Concat([][]byte{first, {'\n'}}, long, [][]byte{rest})...), describe(
+			recording(name),
+		); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}
 	events := bytes.Join(bytes.Split(bytes.TrimSpace(recording("claude-task")), []byte("\n")), []byte(","))
-	array := "[" + strings.Repeat(`{"session_id":"","output":"`+strings.Repeat("a", 1<<20)+`"},`, 17) + string(events) + "]\n"
-	if got, want := describe(slices.Collect(slices.Chunk([]byte(array), 1<<16))...), describe(recording("claude-task")); got != want {
+	array := "[" + strings.Repeat(
+		`{"session_id":"","output":"`+strings.Repeat("a", 1<<20)+`"},`,
+		17,
+	) + string(
+		events) + "]\n"
+	if got, want := describe(
+		slices.Collect(slices.Chunk([]byte(array), 1<<16))...), describe(
+		recording("claude-task"),
+	); got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

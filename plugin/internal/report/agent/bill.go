@@ -80,11 +80,20 @@ func (r *Reader) share(total Tally) Tally {
 	if total.tokens() < before.tokens() { // The CLI has begun to count anew.
 		return total
 	}
-	return Tally{max(total.Input-before.Input, 0), max(total.Cached-before.Cached, 0), max(total.Output-before.Output, 0), max(total.CostUSD-before.CostUSD, 0)}
+	return Tally{
+		max(total.Input-before.Input, 0),
+		max(total.Cached-before.Cached, 0),
+		max(total.Output-before.Output, 0),
+		max(total.CostUSD-before.CostUSD, 0),
+	}
 }
 
 func (r *Reader) warnOfLackingTotals(consequence string) {
-	r.Warnings = append(r.Warnings, fmt.Sprintf("%s counts a whole session, and the previous run left no sessionTotals in its sessionParams, so %s.", r.CLI, consequence))
+	r.Warnings = append(
+		r.Warnings,
+		fmt.Sprintf("%s counts a whole session, and the previous run left no sessionTotals in its sessionParams, so %s.",
+			r.CLI, consequence),
+	)
 }
 
 // The members of sessionParams that are the adapter's.
@@ -109,9 +118,15 @@ func ReadSession(params []byte) (s Session) {
 	}
 	s.ID = gjson.GetBytes(params, idKey).Str
 	if totals := gjson.GetBytes(params, totalsKey); totals.IsObject() {
-		s.Totals = &Totals{totals.Get(idKey).Str, Tally{
-			count(totals, "inputTokens"), count(totals, "cachedInputTokens"), count(totals, "outputTokens"), dollars(totals.Get("costUsd")),
-		}}
+		s.Totals = &Totals{
+			totals.Get(idKey).Str,
+			Tally{
+				count(totals, "inputTokens"),
+				count(totals, "cachedInputTokens"),
+				count(totals, "outputTokens"),
+				dollars(totals.Get("costUsd")),
+			},
+		}
 	}
 	return s
 }

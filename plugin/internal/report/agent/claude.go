@@ -15,7 +15,8 @@ const claudeCode = "Claude Code"
 
 // claude is what is remembered between Claude Code's events.
 type claude struct {
-	// messages are those since the last result, which will count them if it comes. Each is printed once for each of its parts.
+	// messages are those since the last result, which will count them if it comes. Each is printed once for each of its
+	// parts.
 	messages map[string]Tally
 	earlier  Tally
 	// keySource is empty if no event named it.
@@ -60,7 +61,8 @@ func (r *Reader) readClaudeMessage(event gjson.Result) {
 		c.earlier, c.messages = c.unreported(), map[string]Tally{}
 	}
 	c.messages[strings.Clone(cut(message.Get("id").Str, 256))] = anthropicTokens(message.Get("usage"))
-	if text := joined(message.Get(`content.#(type=="text")#.text`), ""); text != "" && event.Get("parent_tool_use_id").Str == "" {
+	if text := joined(message.Get(`content.#(type=="text")#.text`), ""); text != "" &&
+		event.Get("parent_tool_use_id").Str == "" {
 		r.Answer = cut(text, maxAnswerBytes)
 	}
 }
@@ -87,7 +89,12 @@ func (r *Reader) endClaudeStretch() {
 func (r *Reader) sumClaudeModels(models gjson.Result) (total Tally) {
 	most := int64(-1)
 	for name, model := range models.ForEach {
-		one := Tally{count(model, "inputTokens", "cacheCreationInputTokens"), count(model, "cacheReadInputTokens"), count(model, "outputTokens"), dollars(model.Get("costUSD"))}
+		one := Tally{
+			count(model, "inputTokens", "cacheCreationInputTokens"),
+			count(model, "cacheReadInputTokens"),
+			count(model, "outputTokens"),
+			dollars(model.Get("costUSD")),
+		}
 		total = total.plus(one)
 		if one.Output > most {
 			r.Model, most = name.Str, one.Output
@@ -99,7 +106,8 @@ func (r *Reader) sumClaudeModels(models gjson.Result) (total Tally) {
 
 func (r *Reader) billClaude(result gjson.Result) {
 	r.claude.messages, r.claude.earlier = nil, Tally{}
-	total, stretch, cost := r.sumClaudeModels(result.Get("modelUsage")), anthropicTokens(result.Get("usage")), result.Get("total_cost_usd")
+	total, stretch, cost := r.sumClaudeModels(result.Get("modelUsage")), anthropicTokens(result.Get("usage")),
+		result.Get("total_cost_usd")
 	total.CostUSD = dollars(cost)
 	switch recent := result.Get("model_usage_since_last_result"); {
 	case recent.IsObject():
@@ -145,7 +153,12 @@ func (r *Reader) concludeClaude(result gjson.Result) {
 }
 
 // otherCredentials are those for which Claude Code names no key either, and that are paid for by the token.
-var otherCredentials = []string{"ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"}
+var otherCredentials = []string{
+	"ANTHROPIC_AUTH_TOKEN",
+	"CLAUDE_CODE_USE_BEDROCK",
+	"CLAUDE_CODE_USE_VERTEX",
+	"CLAUDE_CODE_USE_FOUNDRY",
+}
 
 // isLogin recognises a subscription, whose runs Claude Code prices all the same.
 func (c *claude) isLogin(variable func(string) string) bool {
@@ -157,6 +170,7 @@ func (c *claude) isLogin(variable func(string) string) bool {
 	case variable("ANTHROPIC_API_KEY") != "":
 		return false
 	}
-	_, err := os.Stat(filepath.Join(cmp.Or(variable("CLAUDE_CONFIG_DIR"), filepath.Join(variable("HOME"), ".claude")), ".credentials.json"))
+	_, err := os.Stat(
+		filepath.Join(cmp.Or(variable("CLAUDE_CONFIG_DIR"), filepath.Join(variable("HOME"), ".claude")), ".credentials.json"))
 	return err == nil || variable("CLAUDE_CODE_OAUTH_TOKEN") != ""
 }

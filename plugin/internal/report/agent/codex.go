@@ -47,8 +47,13 @@ func (r *Reader) readCodex(kind string, event gjson.Result) {
 		r.Bill.add(r.share(openAITokens(event.Get("usage"))), false)
 	case "turn.failed":
 		message := cmp.Or(event.Get("error.message").Str, "The agent reported an error.")
-		r.Failure = Failure{Message: message, Status: statusIn(message), IsQuota: strings.Contains(message, "hit your usage limit")}
-		if strings.Contains(message, "high demand") || strings.Contains(message, "at capacity") { // Its words for a 500 and a 503.
+		r.Failure = Failure{
+			Message: message,
+			Status:  statusIn(message),
+			IsQuota: strings.Contains(message, "hit your usage limit"),
+		}
+		// Its words for a 500 and a 503.
+		if strings.Contains(message, "high demand") || strings.Contains(message, "at capacity") {
 			r.Failure.Status = 500
 		}
 		r.Failure.RetryAt = clockTimeIn(message, time.Now())
@@ -72,7 +77,8 @@ func (r *Reader) readCodexItem(item gjson.Result) {
 	}
 }
 
-// findSandboxFailures looks in Codex's own record of the session. Its stream leaves out a command whose sandbox did not start.
+// findSandboxFailures looks in Codex's own record of the session. Its stream leaves out a command whose sandbox did not
+// start.
 func (r *Reader) findSandboxFailures(end End) {
 	const searchedBytes = 1 << 20
 	home := end.Locate(cmp.Or(end.Variable("CODEX_HOME"), filepath.Join(end.Variable("HOME"), ".codex")))
@@ -91,9 +97,12 @@ func (r *Reader) findSandboxFailures(end End) {
 	}
 	defer file.Close()
 	size, _ := file.Seek(0, io.SeekEnd)
-	text, _ := io.ReadAll(io.NewSectionReader(file, max(size-searchedBytes, 0), searchedBytes)) // A pipe has nothing at an offset.
+	// A pipe has nothing at an offset.
+	text, _ := io.ReadAll(io.NewSectionReader(file, max(size-searchedBytes, 0), searchedBytes))
 	for line := range bytes.Lines(text) {
-		if bytes.Contains(line, []byte("bwrap: ")) && strings.HasSuffix(gjson.GetBytes(line, "payload.type").Str, "_call_output") && gjson.GetBytes(line, "timestamp").Time().After(r.started) {
+		if bytes.Contains(line, []byte("bwrap: ")) &&
+			strings.HasSuffix(gjson.GetBytes(line, "payload.type").Str, "_call_output") &&
+			gjson.GetBytes(line, "timestamp").Time().After(r.started) {
 			r.Tools.refuse("its shell", nestedSandboxRemedy)
 		}
 	}
@@ -103,13 +112,15 @@ var resetPattern = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`ry again at (?:(\w{3} \d+)\w\w(, \d{4} ))?(\d+:\d\d [AP]M)`)
 })
 
-// clockTimeIn reads when a spent plan resets. Codex names the minute, in the machine's zone, and the day unless it is today.
+// clockTimeIn reads when a spent plan resets. Codex names the minute, in the machine's zone, and the day unless it is
+// today.
 func clockTimeIn(message string, now time.Time) time.Time {
 	found := resetPattern().FindStringSubmatch(message)
 	if found == nil {
 		return time.Time{}
 	}
-	at, err := time.ParseInLocation("Jan 2, 2006 3:04 PM", cmp.Or(found[1]+found[2], now.Format("Jan 2, 2006 "))+found[3], now.Location())
+	at, err := time.ParseInLocation("Jan 2, 2006 3:04 PM", cmp.Or(found[1]+found[2], now.Format("Jan 2, 2006 "))+found[3],
+		now.Location())
 	if err != nil {
 		return time.Time{}
 	}

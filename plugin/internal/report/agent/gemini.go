@@ -20,7 +20,8 @@ func (r *Reader) isGeminiEvent(kind string, event gjson.Result) bool {
 	case "result":
 		return event.Get("stats.total_tokens").Exists()
 	default:
-		return r.CLI == geminiCLI && event.Get("timestamp").Exists() && slices.Contains([]string{"message", "tool_use", "tool_result", "error"}, kind)
+		return r.CLI == geminiCLI && event.Get("timestamp").Exists() &&
+			slices.Contains([]string{"message", "tool_use", "tool_result", "error"}, kind)
 	}
 }
 
@@ -48,7 +49,14 @@ func (r *Reader) readGemini(kind string, event gjson.Result) {
 		stats := event.Get("stats")
 		input, cached := count(stats, "input_tokens"), count(stats, "cached")
 		// Only the total has the thoughts.
-		r.Bill.add(Tally{Input: max(input-cached, 0), Cached: cached, Output: max(count(stats, "output_tokens"), count(stats, "total_tokens")-input)}, false)
+		r.Bill.add(
+			Tally{
+				Input:  max(input-cached, 0),
+				Cached: cached,
+				Output: max(count(stats, "output_tokens"), count(stats, "total_tokens")-input),
+			},
+			false,
+		)
 		r.Model = cmp.Or(busiest(stats.Get("models"), "output_tokens"), r.Model)
 		r.Failure = Failure{Message: event.Get("error.message").Str}
 		if event.Get("status").Str == "error" {
@@ -79,7 +87,14 @@ func (r *Reader) readGeminiReport(report gjson.Result) {
 	for _, model := range models.ForEach {
 		tokens := model.Get("tokens")
 		cached := count(tokens, "cached")
-		r.Bill.add(Tally{Input: max(count(tokens, "prompt", "tool")-cached, 0), Cached: cached, Output: count(tokens, "candidates", "thoughts")}, false)
+		r.Bill.add(
+			Tally{
+				Input:  max(count(tokens, "prompt", "tool")-cached, 0),
+				Cached: cached,
+				Output: count(tokens, "candidates", "thoughts"),
+			},
+			false,
+		)
 	}
 	for name, tool := range report.Get("stats.tools.byName").ForEach {
 		// A tool that it did not offer fails without a decision.
@@ -97,7 +112,8 @@ var dumpedStatus = sync.OnceValue(func() *regexp.Regexp { return regexp.MustComp
 
 // readGeminiStderr takes the report of a failed run, and the status that a stream leaves out.
 func (r *Reader) readGeminiStderr(stderr string) {
-	if start := strings.LastIndex(stderr, "{\n  \"session_id\""); start >= 0 && isGeminiReport(gjson.Parse(stderr[start:])) {
+	if start := strings.LastIndex(stderr, "{\n  \"session_id\""); start >= 0 &&
+		isGeminiReport(gjson.Parse(stderr[start:])) {
 		r.readGeminiReport(gjson.Parse(stderr[start:]))
 	}
 	if r.CLI != geminiCLI || r.Failure.Message == "" {

@@ -11,7 +11,13 @@ import (
 )
 
 // The statuses that go with the types and codes of both makers' errors, where a second try may help.
-var errorStatus = map[string]int{"rate_limit_error": 429, "rate_limit_exceeded": 429, "api_error": 500, "server_error": 500, "overloaded_error": 529}
+var errorStatus = map[string]int{
+	"rate_limit_error":    429,
+	"rate_limit_exceeded": 429,
+	"api_error":           500,
+	"server_error":        500,
+	"overloaded_error":    529,
+}
 
 // readReply takes a model API's reply or error, and ignores anything else.
 func (r *Reader) readReply(reply gjson.Result) {
@@ -41,7 +47,10 @@ func (r *Reader) readReply(reply gjson.Result) {
 	if r.CLI == "" {
 		problem := reply.Get("error")
 		r.Provider, r.Model, r.Answer = provider, cmp.Or(reply.Get("model").Str, r.Model), cut(answer, maxAnswerBytes)
-		r.Failure = Failure{Message: problem.Get("message").Str, Status: cmp.Or(errorStatus[problem.Get("type").Str], errorStatus[problem.Get("code").Str])}
+		r.Failure = Failure{
+			Message: problem.Get("message").Str,
+			Status:  cmp.Or(errorStatus[problem.Get("type").Str], errorStatus[problem.Get("code").Str]),
+		}
 	}
 }
 
@@ -61,13 +70,19 @@ func (r *Reader) isNew(id string, tokens Tally) bool {
 
 // openAITokens takes the cached ones out of the input, which has them.
 func openAITokens(usage gjson.Result) Tally {
-	cached := count(usage, "cached_input_tokens", "prompt_tokens_details.cached_tokens", "input_tokens_details.cached_tokens")
-	input, output := cmp.Or(count(usage, "input_tokens"), count(usage, "prompt_tokens")), cmp.Or(count(usage, "output_tokens"), count(usage, "completion_tokens"))
+	cached := count(usage, "cached_input_tokens", "prompt_tokens_details.cached_tokens",
+		"input_tokens_details.cached_tokens")
+	input, output := cmp.Or(count(usage, "input_tokens"), count(usage, "prompt_tokens")),
+		cmp.Or(count(usage, "output_tokens"), count(usage, "completion_tokens"))
 	return Tally{Input: max(input-cached, 0), Cached: cached, Output: output}
 }
 
 func anthropicTokens(usage gjson.Result) Tally {
-	return Tally{Input: count(usage, "input_tokens", "cache_creation_input_tokens"), Cached: count(usage, "cache_read_input_tokens"), Output: count(usage, "output_tokens")}
+	return Tally{
+		Input:  count(usage, "input_tokens", "cache_creation_input_tokens"),
+		Cached: count(usage, "cache_read_input_tokens"),
+		Output: count(usage, "output_tokens"),
+	}
 }
 
 func joined(list gjson.Result, separator string) string {

@@ -316,7 +316,8 @@ func (s *JSON) pass(c candidate, isElement, isLast bool) {
 		o.Text, o.before = s.text[c.start:c.end], s.text[:c.start]
 	} else {
 		s.extendOutline(&c, c.end)
-		o.Text, o.IsOutline = append(c.outline, '}'), true
+		c.outline = append(c.outline, '}')
+		o.Text, o.IsOutline = c.outline, true
 	}
 	s.Take(o)
 }

@@ -31,7 +31,8 @@ func appendWithoutSequences(text, output []byte) []byte {
 	return text
 }
 
-// unfinishedSequence returns the length of a control sequence at the end of output that the next bytes may continue, or 0.
+// unfinishedSequence returns the length of a control sequence at the end of output that the next bytes may continue, or
+// 0.
 func unfinishedSequence(output []byte) int {
 	const longest = 4 << 10
 	end := output[max(0, len(output)-longest):]
@@ -82,7 +83,8 @@ func goesToFirstColumn(sequence []byte) bool {
 	return len(sequence) >= len("[100D") && sequence[0] == '[' && string(bytes.TrimLeft(sequence[1:], "0123456789")) == "D"
 }
 
-// PlainText removes control sequences and what a backspace erases. Of each line, it keeps only the last frame that "\r" drew.
+// PlainText removes control sequences and what a backspace erases. Of each line, it keeps only the last frame that "\r"
+// drew.
 func PlainText(output string) string {
 	text := appendWithoutSequences(nil, []byte(output))
 	if !bytes.ContainsAny(text, "\b\r") {

@@ -36,7 +36,8 @@ func readSituation(f Facts) situation {
 	if s.found == client.Backlog && move.IsOurs && !move.Creates {
 		s.found = cmp.Or(f.State.DeferredStatus, s.found)
 	}
-	isHeldByOthers := moved && move.IsByOthers() && !move.IsOrder() && (s.found == client.Blocked || s.found == client.InReview)
+	isHeldByOthers := moved && move.IsByOthers() && !move.IsOrder() &&
+		(s.found == client.Blocked || s.found == client.InReview)
 	s.isPaused = s.isSetAside() || isHeldByOthers
 
 	isFirst := f.State.LastRun == ""
@@ -85,7 +86,8 @@ func (s situation) endsOwnQuestion() bool {
 }
 
 func (s situation) acceptsResult() bool {
-	return s.endsOwnQuestion() && s.Reply.Answer.Outcome == shared.OutcomeAccepted && s.State.Asked.About == client.InReview
+	return s.endsOwnQuestion() && s.Reply.Answer.Outcome == shared.OutcomeAccepted &&
+		s.State.Asked.About == client.InReview
 }
 
 // Sub-tasks.
@@ -142,7 +144,8 @@ func (s situation) canRetry() bool {
 }
 
 func (s situation) wakesUnstarted() bool {
-	return s.lastRunWas(store.Unstarted) && (s.Wake.Kind == agentconfig.WakeComment || s.Wake.Kind == agentconfig.WakeManual)
+	return s.lastRunWas(store.Unstarted) &&
+		(s.Wake.Kind == agentconfig.WakeComment || s.Wake.Kind == agentconfig.WakeManual)
 }
 
 // Wakes of a task on which no work is pending.

@@ -12,9 +12,9 @@ import (
 
 const askKey = "ask"
 
-// mostStartedSingly leaves room within the 20 writes to other tasks that Paperclip allows a run. A larger set is created
-// ready to start, and each of its runs waits until the set is whole. One blocker for all would not do: Paperclip
-// deadlocks when that wakes ten tasks at once.
+// mostStartedSingly leaves room within the 20 writes to other tasks that Paperclip allows a run. A larger set is
+// created ready to start, and each of its runs waits until the set is whole. One blocker for all would not do:
+// Paperclip deadlocks when that wakes ten tasks at once.
 const mostStartedSingly = 15
 
 const waitsForPerson, waitsForSubtasks = "Waiting for a person's reply.", "Waiting for its sub-tasks."
@@ -53,16 +53,19 @@ func (p *planner) close() {
 	p.TaskState.LastRun, p.TaskState.Asked, p.TaskState.Subtasks = store.Done, store.Asked{}, nil
 	p.setStatus(client.Done, "")
 	if p.run.IsSubtask && p.view.ParentWaits && len(p.After) == 0 {
-		p.Steps = append(p.Steps, Step{Kind: WakeParent, Key: "wake-parent", Purpose: "wake the parent task", IsOptional: true})
+		p.Steps = append(p.Steps,
+			Step{Kind: WakeParent, Key: "wake-parent", Purpose: "wake the parent task", IsOptional: true})
 	}
 }
 
 func (p *planner) closeIfNothingIsPending() {
 	view, setting := p.view, p.run.CloseOnSuccess
 	closes := setting != nil && *setting || setting == nil && !view.Commented && !view.Changed
-	// An answer does not take the task out of the status in which it waited, and Paperclip blocks that of a run that it lost.
+	// An answer does not take the task out of the status in which it waited, and Paperclip blocks that of a run that it
+	// lost.
 	isUnderWay := view.Status == client.InProgress || view.Status == client.Todo || view.IsReviewer ||
-		!client.HasEnded(view.Status) && (p.run.Late || p.TaskState.Inputs.Answer.Outcome != "" || len(p.TaskState.Inputs.Subtasks) > 0)
+		!client.HasEnded(view.Status) &&
+			(p.run.Late || p.TaskState.Inputs.Answer.Outcome != "" || len(p.TaskState.Inputs.Subtasks) > 0)
 	switch {
 	case len(p.TaskState.Subtasks) > 0:
 		p.keepWaiting(client.Blocked, waitsForSubtasks)
@@ -155,7 +158,8 @@ func (p *planner) createSubtasks() (starts []Step) {
 		}
 		if !isHeld {
 			create.Status = client.Backlog
-			starts = append(starts, Step{Kind: MoveMade, Key: "start-" + key, Purpose: "start " + name, Of: key, Status: client.Todo})
+			starts = append(starts,
+				Step{Kind: MoveMade, Key: "start-" + key, Purpose: "start " + name, Of: key, Status: client.Todo})
 		}
 		p.Steps, p.TaskState.Subtasks = append(p.Steps, create), append(p.TaskState.Subtasks, p.run.Made[key])
 	}
@@ -184,10 +188,12 @@ func AsksForRetry(result shared.Result) string {
 
 func (p *planner) fail() {
 	result, view := p.result, p.view
-	if result.ErrorCode != shared.CodeDeliveryFailed && (result.Question != nil || len(result.Subtasks) > 0 || result.TaskStatus != "") {
+	if result.ErrorCode != shared.CodeDeliveryFailed &&
+		(result.Question != nil || len(result.Subtasks) > 0 || result.TaskStatus != "") {
 		p.note("The run failed, so its question, subtasks and taskStatus were not acted on.")
 	}
-	p.TaskState.LastRun, p.TaskState.Cause, p.TaskState.RetryAt = failedState(result), result.ErrorMessage, retryTime(result.RetryNotBefore)
+	p.TaskState.LastRun, p.TaskState.Cause, p.TaskState.RetryAt = failedState(result), result.ErrorMessage,
+		retryTime(result.RetryNotBefore)
 	mayRetry := !p.run.Late && !p.run.IsLastTry && p.TaskState.Retries < MaxRetries && (p.run.View == nil || p.isFree())
 	if AsksForRetry(result) != "" && (p.run.SafeToRepeat || result.NotStarted) && mayRetry {
 		p.TaskState.LastRun, p.Retries = store.Retry, true
@@ -228,7 +234,12 @@ func (p *planner) cancelSubtasks() {
 	for i := range p.result.Subtasks {
 		if key := subtaskKey(i); p.run.Made[key] != "" {
 			p.Steps = append(p.Steps, Step{
-				Kind: MoveMade, Key: "cancel-" + key, Purpose: fmt.Sprint("cancel sub-task ", i+1), Of: key, Status: client.Cancelled, IsOptional: true,
+				Kind:       MoveMade,
+				Key:        "cancel-" + key,
+				Purpose:    fmt.Sprint("cancel sub-task ", i+1),
+				Of:         key,
+				Status:     client.Cancelled,
+				IsOptional: true,
 			})
 		}
 	}

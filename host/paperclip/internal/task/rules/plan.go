@@ -100,7 +100,8 @@ func PlanFor(run *store.RunRecord) Plan {
 	}
 	mayMissJoin := len(p.TaskState.Subtasks) > 0 && (run.Skip == nil || !run.Skip.SawAllEnded)
 	if mayMissJoin && p.result.ErrorCode == "" && !run.Late && p.isFree() {
-		p.After = append(p.After, Step{Kind: WakeForJoin, Key: "wake-for-join", Purpose: "look whether the sub-tasks have ended", IsOptional: true})
+		p.After = append(p.After,
+			Step{Kind: WakeForJoin, Key: "wake-for-join", Purpose: "look whether the sub-tasks have ended", IsOptional: true})
 	}
 	p.Comment = p.comment()
 	onTask := p.withComment(p.Steps)
@@ -112,11 +113,19 @@ func PlanFor(run *store.RunRecord) Plan {
 		p.Steps, p.After = append(p.Steps, Step{Kind: Look, Key: "look", Purpose: "read the task"}), nil
 	default:
 		if run.IsSubtask && run.Skip == nil {
-			p.Steps = append(p.Steps, Step{Kind: KeepOutcome, Key: "outcome-" + string(p.result.ErrorCode), Purpose: "keep the result for the parent task"})
+			p.Steps = append(
+				p.Steps,
+				Step{
+					Kind:    KeepOutcome,
+					Key:     "outcome-" + string(p.result.ErrorCode),
+					Purpose: "keep the result for the parent task",
+				},
+			)
 		}
 		p.Steps = append(p.Steps, onTask...)
 		if run.Late && p.view.Moved && p.view.IsOurs {
-			p.Steps = append(p.Steps, Step{Kind: RestoreMove, Key: "restore", Purpose: "put the task back where a person had moved it", IsOptional: true})
+			p.Steps = append(p.Steps,
+				Step{Kind: RestoreMove, Key: "restore", Purpose: "put the task back where a person had moved it", IsOptional: true})
 		}
 	}
 	return p.Plan
@@ -138,7 +147,8 @@ func (p *planner) withComment(steps []Step) []Step {
 	mustPost := p.run.Late || p.view.Commented || p.result.ErrorCode == shared.CodeDeliveryFailed
 	for i, step := range steps {
 		// A reviewer must give one. A parent is woken at once, with its children's last comments.
-		if step.Kind == SetStatus && step.Status == client.Done && (p.view.IsReviewer || len(p.view.Ancestors) > 0 && !mustPost) {
+		if step.Kind == SetStatus && step.Status == client.Done &&
+			(p.view.IsReviewer || len(p.view.Ancestors) > 0 && !mustPost) {
 			steps[i].Text = p.Comment
 			return steps
 		}
@@ -146,7 +156,13 @@ func (p *planner) withComment(steps []Step) []Step {
 	if !mustPost {
 		return steps
 	}
-	comment := Step{Kind: Comment, Key: "comment-" + string(p.result.ErrorCode), Purpose: "post the summary", Text: p.Comment, IsOptional: !p.isFree()}
+	comment := Step{
+		Kind:       Comment,
+		Key:        "comment-" + string(p.result.ErrorCode),
+		Purpose:    "post the summary",
+		Text:       p.Comment,
+		IsOptional: !p.isFree(),
+	}
 	return append([]Step{comment}, steps...)
 }
 
@@ -158,7 +174,13 @@ func (p *planner) note(format string, args ...any) {
 }
 
 func statusStep(status client.Status, reason string) Step {
-	return Step{Kind: SetStatus, Key: "status-" + string(status), Purpose: fmt.Sprintf("set the task's status to %s", status), Status: status, Reason: reason}
+	return Step{
+		Kind:    SetStatus,
+		Key:     "status-" + string(status),
+		Purpose: fmt.Sprintf("set the task's status to %s", status),
+		Status:  status,
+		Reason:  reason,
+	}
 }
 
 // setStatus takes the reason that a blocked task is to show.
@@ -199,17 +221,20 @@ func retryTime(text string) time.Time {
 
 const maxSummaryBytes, mostListed = 20 << 10, 30
 
-// comment is what the task is told. Left to itself, Paperclip drops a summary that opens like narration, says nothing of
-// a failure's cause, and runs a job again that said nothing.
+// comment is what the task is told. Left to itself, Paperclip drops a summary that opens like narration, says nothing
+// of a failure's cause, and runs a job again that said nothing.
 func (p *planner) comment() string {
 	text := strings.TrimSpace(p.result.Summary)
 	if !strings.Contains(text, p.result.ErrorMessage) {
 		text = strings.TrimSpace(p.result.ErrorMessage + "\n\n" + text)
 	}
-	parts := []string{cmp.Or(strings.ToValidUTF8(text[:min(len(text), maxSummaryBytes)], ""), "The run succeeded, with no summary.")}
+	parts := []string{
+		cmp.Or(strings.ToValidUTF8(text[:min(len(text), maxSummaryBytes)], ""), "The run succeeded, with no summary."),
+	}
 	if leftOut := p.result.LeftOut; len(leftOut) > 0 {
 		if len(leftOut) > mostListed {
-			leftOut = append(leftOut[:mostListed:mostListed], fmt.Sprintf("And %d more, which the run's log names.", len(leftOut)-mostListed))
+			leftOut = append(leftOut[:mostListed:mostListed],
+				fmt.Sprintf("And %d more, which the run's log names.", len(leftOut)-mostListed))
 		}
 		parts = append(parts, "Left out:\n\n- "+strings.Join(leftOut, "\n- "))
 	}
@@ -222,5 +247,8 @@ func (p *planner) comment() string {
 
 // LateNote ends the comment of a run that Paperclip did not record.
 func LateNote(runID string) string {
-	return fmt.Sprintf("Paperclip or its adapter was restarted during run %s, so its log here may be incomplete. If this task is open and has a hold, nothing wakes its agent until you lift that.", runID)
+	return fmt.Sprintf(
+		"Paperclip or its adapter was restarted during run %s, so its log here may be incomplete. If this task is open and has a hold, nothing wakes its agent until you lift that.",
+		runID,
+	)
 }

@@ -34,8 +34,13 @@ var rules = []rule{
 		"A person withdrew the question. Nothing runs, and the task is blocked."},
 	{"result accepted", situation.wasAccepted, settle(client.Done), says("The result was accepted."),
 		"A person accepted a result that was in review. Nothing runs, and the task is done."},
-	{"person replied", situation.hasReply, situation.runWithAnswer, nil,
-		"A person answered, rejected a result, or confirmed that a blocked task can go on. The command runs with that reply."},
+	{
+		"person replied",
+		situation.hasReply,
+		situation.runWithAnswer,
+		nil,
+		"A person answered, rejected a result, or confirmed that a blocked task can go on. The command runs with that reply.",
+	},
 	{"join", situation.canJoin, situation.join, nil,
 		"The sub-tasks are done, or under `continue` have all ended. The command runs with their results."},
 	{"requested after a failure", situation.isRequestedAfterFailure, repeat, nil,
@@ -52,8 +57,13 @@ var rules = []rule{
 		"A person woke the agent of a failed task, and `runOn` has `manual`. The failed run is repeated."},
 	{"woken by hand", situation.isManual, situation.run, nil,
 		"A person woke the agent, and `runOn` has `manual`. The command runs."},
-	{"comment during sub-tasks", situation.isCommentDuringSubtasks, situation.run, nil,
-		"A person commented while the task waits for sub-tasks, and the config's own `runOn` names `comment`. The command runs."},
+	{
+		"comment during sub-tasks",
+		situation.isCommentDuringSubtasks,
+		situation.run,
+		nil,
+		"A person commented while the task waits for sub-tasks, and the config's own `runOn` names `comment`. The command runs.",
+	},
 	{"comment or timer", situation.isCommentOrTimer, situation.run, nil,
 		"Someone commented or the heartbeat came, and `runOn` has that wake. The command runs."},
 	{"wait ended", situation.endsOtherWait, situation.run, nil,
@@ -65,8 +75,13 @@ var rules = []rule{
 		"The task is another agent's. Nothing runs, and nothing changes."},
 	{"set aside", situation.isSetAside, putBack(""), situation.whyNotRun,
 		"The task was done, cancelled or in the backlog. Nothing runs, and it is put back there."},
-	{"a sub-task is blocked", situation.hasBlockedSubtask, situation.lookAgainLater, situation.aboutSubtasks,
-		"Under `continue`, a sub-task is blocked and others are open. Nothing runs, and the task is in review until it is looked at again."},
+	{
+		"a sub-task is blocked",
+		situation.hasBlockedSubtask,
+		situation.lookAgainLater,
+		situation.aboutSubtasks,
+		"Under `continue`, a sub-task is blocked and others are open. Nothing runs, and the task is in review until it is looked at again.",
+	},
 	{"waits for sub-tasks", situation.hasSubtasks, putBack(client.Blocked), situation.aboutSubtasks,
 		"Some sub-tasks are not done. Nothing runs, and a comment names those that are blocked or cancelled."},
 	{"failure stands", situation.hasFailed, putBack(client.Blocked), situation.aboutFailure,
@@ -95,7 +110,8 @@ type Facts struct {
 	RanBefore bool
 	// Reply is the interaction that the task waits for, or else the wake's.
 	Reply client.Interaction
-	// Subtasks are those that the task waits for. Failed counts those that a failure has blocked, once the others have ended.
+	// Subtasks are those that the task waits for. Failed counts those that a failure has blocked, once the others have
+	// ended.
 	Subtasks []client.Summary
 	Failed   int
 
@@ -263,7 +279,8 @@ func (s situation) whyNotRun() string {
 }
 
 func (s situation) aboutRunOn() string {
-	return fmt.Sprintf("Nothing was run: the agent's runOn is %v, so being given a task does not start it.", s.Settings.RunOn)
+	return fmt.Sprintf("Nothing was run: the agent's runOn is %v, so being given a task does not start it.",
+		s.Settings.RunOn)
 }
 
 func (s situation) aboutFailure() string {
@@ -285,6 +302,8 @@ func (s situation) aboutSubtasks() string {
 	if s.State.Continues {
 		until = "each is done, has failed or is cancelled"
 	}
-	return strings.TrimSpace(fmt.Sprintf("Nothing was run: %d of this task's %d sub-tasks are not done. It goes on when %s.\n\n%s",
-		len(s.Subtasks)-s.countSubtasks(client.Done), len(s.Subtasks), until, strings.Join(stuck, "\n")))
+	return strings.TrimSpace(
+		fmt.Sprintf("Nothing was run: %d of this task's %d sub-tasks are not done. It goes on when %s.\n\n%s",
+			len(s.Subtasks)-s.countSubtasks(client.Done), len(s.Subtasks), until, strings.Join(stuck, "\n")),
+	)
 }

@@ -32,7 +32,8 @@ func TestEachRule(t *testing.T) {
 	}
 	runOn := func(wakes ...agentconfig.Wake) agentconfig.Task { return agentconfig.Task{RunOn: wakes} }
 	asked := state{LastRun: store.Waiting, Asked: store.Asked{ID: "i", About: client.InReview}}
-	waiting, failed, open := state{LastRun: store.Waiting}, state{LastRun: store.Failed, Cause: "No rows."}, state{LastRun: store.Open}
+	waiting, failed, open := state{LastRun: store.Waiting}, state{LastRun: store.Failed, Cause: "No rows."},
+		state{LastRun: store.Open}
 
 	cases := map[string]struct {
 		reason string
@@ -40,36 +41,75 @@ func TestEachRule(t *testing.T) {
 		// want is the command's reason and attempt, or else the new status and a part of the message.
 		want string
 	}{
-		"question withdrawn":            {reasonCommented, Facts{State: asked, Reply: reply("")}, "blocked: withdrawn"},
-		"result accepted":               {reasonCommented, Facts{State: asked, Reply: reply("accepted")}, "done: accepted"},
-		"person replied":                {"heartbeat_timer", Facts{State: asked, Reply: reply("rejected")}, "issue_commented 1"},
-		"join":                          {reasonCommented, Facts{State: waiting, Subtasks: subtasks("done")}, ReasonJoin + " 1"},
-		"requested after a failure":     {reasonMoved, Facts{State: failed, History: movedTo("todo")}, "before 2"},
-		"requested":                     {reasonCommented, Facts{History: movedTo("todo")}, "issue_assigned 1"},
-		"retry is not due":              {reasonCommented, Facts{State: state{LastRun: store.Retry, RetryAt: now.Add(time.Hour)}}, ": waits until"},
+		"question withdrawn": {reasonCommented, Facts{State: asked, Reply: reply("")}, "blocked: withdrawn"},
+		"result accepted":    {reasonCommented, Facts{State: asked, Reply: reply("accepted")}, "done: accepted"},
+		"person replied": {
+			"heartbeat_timer",
+			Facts{State: asked, Reply: reply("rejected")},
+			"issue_commented 1",
+		},
+		"join": {
+			reasonCommented,
+			Facts{State: waiting, Subtasks: subtasks("done")},
+			ReasonJoin + " 1",
+		},
+		"requested after a failure": {reasonMoved, Facts{State: failed, History: movedTo("todo")}, "before 2"},
+		"requested":                 {reasonCommented, Facts{History: movedTo("todo")}, "issue_assigned 1"},
+		"retry is not due": {
+			reasonCommented,
+			Facts{State: state{LastRun: store.Retry, RetryAt: now.Add(time.Hour)}},
+			": waits until",
+		},
 		"retry":                         {reasonRetry, Facts{State: state{LastRun: store.Retry}}, "before 2"},
 		"never started":                 {reasonCommented, Facts{State: state{LastRun: store.Unstarted}}, "before 2"},
 		"woken by hand after a failure": {"go", Facts{State: failed}, "before 2"},
 		"woken by hand":                 {"go", Facts{State: open}, "go 1"},
-		"comment during sub-tasks": {reasonCommented,
-			Facts{State: waiting, Subtasks: subtasks("todo"), History: commented, Settings: runOn("comment")}, "issue_commented 1"},
+		"comment during sub-tasks": {
+			reasonCommented,
+			Facts{
+				State:    waiting,
+				Subtasks: subtasks("todo"),
+				History:  commented,
+				Settings: runOn("comment"),
+			},
+			"issue_commented 1",
+		},
 		"comment or timer": {"heartbeat_timer", Facts{State: open}, "heartbeat_timer 1"},
 		"wait ended":       {"approval_approved", Facts{State: waiting}, "approval_approved 1"},
 		"reminder":         {"missing_issue_comment", Facts{State: open}, "missing_issue_comment 1"},
 		"not ours":         {reasonCommented, Facts{State: open, Settings: runOn("task")}, ": a comment wake"},
-		"set aside":        {reasonCommented, Facts{State: open, History: movedTo("done"), Settings: runOn("task")}, "done: a comment wake"},
-		"a sub-task is blocked": {reasonCommented,
-			Facts{State: state{LastRun: store.Waiting, Continues: true}, Subtasks: subtasks("blocked", "todo")}, "in_review: T-2 () is blocked"},
-		"waits for sub-tasks":      {ReasonJoin, Facts{State: waiting, Subtasks: subtasks("done", "cancelled")}, "blocked: 1 of this task's 2"},
-		"failure stands":           {"missing_issue_comment", Facts{State: failed}, "blocked: No rows."},
-		"waits for a reply":        {ReasonJoin, Facts{State: state{LastRun: store.Waiting, Rounds: 1}, Reply: client.Interaction{ID: "i", IsOpen: true}}, "in_review: reply"},
+		"set aside": {
+			reasonCommented,
+			Facts{State: open, History: movedTo("done"), Settings: runOn("task")},
+			"done: a comment wake",
+		},
+		"a sub-task is blocked": {
+			reasonCommented,
+			Facts{
+				State:    state{LastRun: store.Waiting, Continues: true},
+				Subtasks: subtasks("blocked", "todo"),
+			},
+			"in_review: T-2 () is blocked",
+		},
+		"waits for sub-tasks": {
+			ReasonJoin,
+			Facts{State: waiting, Subtasks: subtasks("done", "cancelled")},
+			"blocked: 1 of this task's 2",
+		},
+		"failure stands": {"missing_issue_comment", Facts{State: failed}, "blocked: No rows."},
+		"waits for a reply": {
+			ReasonJoin,
+			Facts{State: state{LastRun: store.Waiting, Rounds: 1}, Reply: client.Interaction{ID: "i", IsOpen: true}},
+			"in_review: reply",
+		},
 		"does not run on tasks":    {reasonAssigned, Facts{Settings: runOn("manual")}, "blocked: runOn is [manual]"},
 		"waits for something else": {"missing_issue_comment", Facts{State: waiting}, "blocked: nobody has asked"},
 		"not asked":                {"heartbeat_timer", Facts{State: open, Settings: runOn("task")}, ": a timer wake"},
 	}
 	for _, r := range rules {
 		c, isTested := cases[r.name]
-		c.facts.Wake, c.facts.IsOurs, c.facts.Now = ReadWake(fmt.Appendf(nil, `{"wakeReason":%q}`, c.reason)), r.name != "not ours", now
+		c.facts.Wake, c.facts.IsOurs, c.facts.Now = ReadWake(fmt.Appendf(nil, `{"wakeReason":%q}`, c.reason)),
+			r.name != "not ours", now
 		c.facts.State.Inputs = store.Inputs{Reason: "before", Attempt: 1}
 		got := Decide(c.facts)
 		isRight := got.Skip == nil && fmt.Sprint(got.State.Inputs.Reason, " ", got.State.Inputs.Attempt) == c.want
@@ -87,7 +127,9 @@ func TestManualListsTheRules(t *testing.T) {
 	for _, r := range rules {
 		table += fmt.Sprintf("| %s | %s |\n", r.name, r.manual)
 	}
-	if page, err := os.ReadFile("../../../../../docs/tasks.md"); err != nil || !strings.Contains(string(page), table+"\n") {
+	if page, err := os.ReadFile(
+		"../../../../../docs/tasks.md"); err != nil ||
+		!strings.Contains(string(page), table+"\n") {
 		t.Errorf("docs/tasks.md (%v) must have this table:\n%s", err, table)
 	}
 }

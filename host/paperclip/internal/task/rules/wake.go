@@ -41,7 +41,12 @@ var (
 	}
 	// repeatReasons stand for an earlier wake, of any kind, that came to nothing.
 	repeatReasons = []string{
-		reasonRetry, "process_lost_retry", "provider_quota_recovery", "workspace_busy_retry", "ai_connection_busy_retry", "interaction_continuation_infra_retry",
+		reasonRetry,
+		"process_lost_retry",
+		"provider_quota_recovery",
+		"workspace_busy_retry",
+		"ai_connection_busy_retry",
+		"interaction_continuation_infra_retry",
 	}
 	reasonsByKind = map[agentconfig.Wake][]string{
 		agentconfig.WakeTask: slices.Concat(orderReasons, repeatReasons, []string{
@@ -51,10 +56,18 @@ var (
 		agentconfig.WakeTimer:   {"heartbeat_timer", reasonReminder},
 		wakeAwaited:             {ReasonJoin, "issue_blockers_resolved", "approval_approved"},
 		wakeFollowUp: {
-			"missing_issue_comment", "issue_continuation_needed", "run_liveness_continuation", "finish_successful_run_handoff", "issue_unblock_requested",
+			"missing_issue_comment",
+			"issue_continuation_needed",
+			"run_liveness_continuation",
+			"finish_successful_run_handoff",
+			"issue_unblock_requested",
 		},
 	}
-	kindsBySource = map[string]agentconfig.Wake{"timer": agentconfig.WakeTimer, "assignment": agentconfig.WakeTask, "automation": wakeFollowUp}
+	kindsBySource = map[string]agentconfig.Wake{
+		"timer":      agentconfig.WakeTimer,
+		"assignment": agentconfig.WakeTask,
+		"automation": wakeFollowUp,
+	}
 )
 
 // Wake is what a run's context says of its cause.
@@ -82,9 +95,13 @@ type Wake struct {
 func ReadWake(context []byte) Wake {
 	members := gjson.ParseBytes(context).Map()
 	w := Wake{
-		TaskID: cmp.Or(members["taskId"].Str, members["issueId"].Str), ProjectID: members["projectId"].Str,
-		reason: members["wakeReason"].Str, Source: members["source"].Str, reopenedFrom: client.Status(members["reopenedFrom"].Str),
-		IsCheckedOut: members["paperclipHarnessCheckedOut"].Bool(), hasComment: members["wakeCommentId"].Str != "",
+		TaskID:       cmp.Or(members["taskId"].Str, members["issueId"].Str),
+		ProjectID:    members["projectId"].Str,
+		reason:       members["wakeReason"].Str,
+		Source:       members["source"].Str,
+		reopenedFrom: client.Status(members["reopenedFrom"].Str),
+		IsCheckedOut: members["paperclipHarnessCheckedOut"].Bool(),
+		hasComment:   members["wakeCommentId"].Str != "",
 	}
 	for _, outcome := range members["executionContinuation"].Get("interactionOutcomes").ForEach {
 		if id := members["interactionId"].Str; id != "" && outcome.Get("id").Str == id {
@@ -101,7 +118,8 @@ func ReadWake(context []byte) Wake {
 			w.Kind = kind
 		}
 	}
-	w.isOrder = slices.Contains(orderReasons, w.reason) || w.Kind == agentconfig.WakeTask && members["wakeSource"].Str == "on_demand" && !w.isRepeat()
+	w.isOrder = slices.Contains(orderReasons, w.reason) ||
+		w.Kind == agentconfig.WakeTask && members["wakeSource"].Str == "on_demand" && !w.isRepeat()
 	return w
 }
 

@@ -161,8 +161,8 @@ type File struct {
 	SHA256      string `json:"sha256"`
 }
 
-// SubtaskResult is the result of a sub-task's last run. Paperclip wakes the parent before it has recorded that, never records
-// one that outlived a restart, and serves a large one without its own keys.
+// SubtaskResult is the result of a sub-task's last run. Paperclip wakes the parent before it has recorded that, never
+// records one that outlived a restart, and serves a large one without its own keys.
 type SubtaskResult struct {
 	AgentID      string          `json:"agentId"`
 	Ending       Ending          `json:"state"`

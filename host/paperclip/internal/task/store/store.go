@@ -238,7 +238,8 @@ func (c *Claim) Spool(run *RunRecord, attachment shared.Attachment) error {
 		return err
 	}
 	sum := sha256.Sum256(attachment.Data)
-	run.Files = append(run.Files, File{attachment.Name, attachment.ContentType, int64(len(attachment.Data)), hex.EncodeToString(sum[:])})
+	run.Files = append(run.Files,
+		File{attachment.Name, attachment.ContentType, int64(len(attachment.Data)), hex.EncodeToString(sum[:])})
 	return nil
 }
 
@@ -256,7 +257,8 @@ func (c *Claim) SyncFiles(run *RunRecord) (err error) {
 
 // Keep makes an attachment outlast the run by a week, and returns where it is.
 func (c *Claim) Keep(run *RunRecord, index int) (string, error) {
-	path := c.store.path("kept", url.QueryEscape(run.ID), fmt.Sprintf("%d-%.100s", index+1, url.QueryEscape(run.Files[index].Name)))
+	path := c.store.path("kept", url.QueryEscape(run.ID),
+		fmt.Sprintf("%d-%.100s", index+1, url.QueryEscape(run.Files[index].Name)))
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return "", err
 	}
