@@ -84,7 +84,7 @@ func call[T any](ctx context.Context, c Client, method, path string, body any) (
 }
 
 // exchange takes only an object or a list as an answer. A member of another type than expected stays empty.
-func (c *Client) exchange(ctx context.Context, r request, answer any) error {
+func (c Client) exchange(ctx context.Context, r request, answer any) error {
 	return c.do(ctx, r, func(response *http.Response) error {
 		data, err := io.ReadAll(io.LimitReader(response.Body, maxResponseBytes))
 		if err != nil {
