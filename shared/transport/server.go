@@ -5,7 +5,6 @@ import (
 	"runtime"
 	"runtime/debug"
 	"sync"
-	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"google.golang.org/grpc"
@@ -15,9 +14,6 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/transport/internal/pb"
 )
-
-// streamWorkers goroutines keep their grown stacks between calls; further calls get a goroutine of their own.
-const streamWorkers = 32
 
 const largeRequestBytes = 8 << 20
 
@@ -38,7 +34,6 @@ func (s *server) options() []grpc.ServerOption {
 		grpc.MaxRecvMsgSize(maxMessageBytes),
 		grpc.StaticStreamWindowSize(streamWindow),
 		grpc.StaticConnWindowSize(connectionWindow),
-		grpc.NumStreamWorkers(streamWorkers),
 	}
 }
 
@@ -140,17 +135,12 @@ func receive(stream pb.AdapterService_ExecuteServer, cancel func(), kill chan<- 
 	}
 }
 
-// holdTime is how long the invocation waits to be batched with the next message, which usually says that the command
-// has started. The host then deals with both while the command runs.
-const holdTime = 5 * time.Millisecond
-
 // outbox sends one run's messages in order.
 type outbox struct {
 	stream pb.AdapterService_ExecuteServer
 
-	mu     sync.Mutex
-	held   []*pb.ExecuteResponse
-	timer  *time.Timer
+	mu sync.Mutex
+
 	closed bool
 }
 
@@ -158,14 +148,9 @@ type outbox struct {
 func (o *outbox) send(message *pb.ExecuteResponse) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.closed {
-		return
-	}
-	o.held, o.closed = append(o.held, message), message.GetResult() != nil
-	if message.GetInvocation() == nil {
-		o.sendHeld()
-	} else if o.timer == nil {
-		o.timer = time.AfterFunc(holdTime, o.flush)
+	if !o.closed {
+		o.closed = message.GetResult() != nil
+		_ = o.stream.Send(message)
 	}
 }
 
@@ -174,23 +159,4 @@ func (o *outbox) close() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.closed = true
-	o.sendHeld()
-}
-
-func (o *outbox) flush() {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.sendHeld()
-}
-
-func (o *outbox) sendHeld() {
-	if o.timer != nil {
-		o.timer.Stop()
-		o.timer = nil
-	}
-	for _, message := range o.held {
-		_ = o.stream.Send(message)
-	}
-	clear(o.held)
-	o.held = o.held[:0]
 }

@@ -31,7 +31,7 @@ func ServeConn(adapter shared.Adapter, conn net.Conn) error {
 	}
 	service := &server{adapter: adapter, description: description, logger: hclog.Default(), inputParts: distantInputParts}
 	grpcServer := grpc.NewServer(append(service.options(),
-		grpc.NumStreamWorkers(0), grpc.StaticStreamWindowSize(distantWindow),
+		grpc.StaticStreamWindowSize(distantWindow),
 		grpc.ConnectionTimeout(never), grpc.KeepaliveParams(keepalive.ServerParameters{Time: never}))...)
 	pb.RegisterAdapterServiceServer(grpcServer, service)
 	// Its error only says that the connection has ended.

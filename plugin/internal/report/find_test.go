@@ -21,7 +21,7 @@ func (noAgent) Claims(gjson.Result) bool { return false }
 // searchOutput feeds stdout in pieces of the size.
 func searchOutput(stdout string, size int) found {
 	finder := finder{Agent: noAgent{}}
-	scanner := scan.JSON{Take: finder.Take, Keeps: isResultKey}
+	scanner := scan.JSON{Take: finder.Take, Keeps: isResultKey, Marks: keyParts}
 	for piece := range slices.Chunk([]byte(stdout), size) {
 		scanner.Write(piece)
 	}

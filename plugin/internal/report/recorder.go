@@ -79,7 +79,7 @@ func NewRecorder(req shared.Request, options Options, sink shared.Sink) *Recorde
 	if options.SearchesStdout {
 		r.agent = agent.NewReader(req.Session)
 		r.printed.Agent = r.agent
-		r.objects = &scan.JSON{Keeps: isResultKey, Take: func(o scan.Object) {
+		r.objects = &scan.JSON{Keeps: isResultKey, Marks: slices.Concat(keyParts, agent.Marks), Take: func(o scan.Object) {
 			r.agent.Take(o)
 			r.printed.Take(o)
 		}}

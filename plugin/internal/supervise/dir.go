@@ -60,11 +60,11 @@ func (d privateDir) populate() (stdin *os.File, err error) {
 			input = path
 		}
 	}
-	return openFile(input, os.O_RDONLY)
+	return os.Open(input)
 }
 
 func createFile(path string, parts [][]byte) error {
-	file, err := openFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL)
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
@@ -132,7 +132,7 @@ func (d privateDir) copy(c spec.Copy, goOn func() error) error {
 		return cmp.Or(err, fmt.Errorf("the input %s is not a regular file", c.From))
 	}
 	var to *os.File
-	denied := d.Owner.Do(func() { to, err = openFile(filepath.Join(d.Path, c.Name), os.O_WRONLY|os.O_CREATE|os.O_EXCL) })
+	denied := d.Owner.Do(func() { to, err = os.OpenFile(filepath.Join(d.Path, c.Name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600) })
 	if err = cmp.Or(denied, err); err != nil {
 		return err
 	}

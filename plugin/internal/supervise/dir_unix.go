@@ -36,26 +36,8 @@ func (d privateDir) openWithoutLinks(name string) (*os.File, error) {
 	return os.NewFile(uintptr(fd), name), nil
 }
 
-// openFile is os.OpenFile without the five system calls in which that finds out that a file cannot be polled.
-func openFile(path string, flag int) (*os.File, error) {
-	fd, err := unix.Open(path, flag|unix.O_CLOEXEC, 0o600)
-	if err != nil {
-		return nil, &os.PathError{Op: "open", Path: path, Err: err}
-	}
-	return os.NewFile(uintptr(fd), path), nil
-}
-
 func (d privateDir) open() (fd int, err error) {
 	return unix.Open(d.Path, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
-}
-
-// Pin holds the directory open. Removing it then leaves the slow part, freeing its disk block, until unpin.
-func (d privateDir) Pin() (unpin func()) {
-	fd, err := d.open()
-	if err != nil {
-		return func() {}
-	}
-	return func() { _ = unix.Close(fd) }
 }
 
 // removeKnownEntries removes a directory that holds only what is expected there, and reports whether it did.
@@ -64,7 +46,8 @@ func (d privateDir) removeKnownEntries() bool {
 	if err != nil {
 		return false
 	}
-	defer unix.Close(dir)
+	parent, _ := unix.Openat(dir, "..", unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0) // It is removed next.
+	defer time.AfterFunc(closeDelay, func() { _, _ = unix.Close(dir), unix.Close(parent) })
 	for _, file := range d.Files {
 		_ = unix.Unlinkat(dir, file.Name, 0)
 	}
@@ -81,11 +64,8 @@ func (d privateDir) removeKnownEntries() bool {
 	return unix.Rmdir(d.Path) == nil
 }
 
-const (
-	// maxEmptyDirs bounds the work that a verdict waits for.
-	maxEmptyDirs = 32
-	unpinDelay   = 5 * time.Millisecond
-)
+// maxEmptyDirs bounds the work that a verdict waits for.
+const maxEmptyDirs = 32
 
 // removeIfBare removes a tree that has only directories and the known links, as a sandbox's mount points and home leave
 // it.
@@ -104,7 +84,7 @@ func (d privateDir) removeIfBare(parent int, path string, budget *int) (removed 
 		return false
 	}
 	dir := os.NewFile(uintptr(fd), path)
-	defer time.AfterFunc(unpinDelay, func() { _ = dir.Close() }) // As with Pin.
+	defer time.AfterFunc(closeDelay, func() { _ = dir.Close() })
 	if unix.Unlinkat(parent, name, unix.AT_REMOVEDIR) == nil {
 		return true
 	}
@@ -113,3 +93,7 @@ func (d privateDir) removeIfBare(parent int, path string, budget *int) (removed 
 		func(entry string) bool { return !d.removeIfBare(fd, filepath.Join(path, entry), budget) }) &&
 		unix.Unlinkat(parent, name, unix.AT_REMOVEDIR) == nil
 }
+
+// closeDelay keeps a removed directory open until the result is on its way. Closing it frees its disk block, which can
+// wait for the disk.
+const closeDelay = 5 * time.Millisecond

@@ -58,7 +58,7 @@ func (r Request) spawned(pid, supervisor int) shared.Spawned {
 // Files that the command left in its private directory are there until cleanUp, which must be called. It waits only
 // briefly, so that a large directory does not hold up the verdict.
 func (p *Pool) Do(ctx context.Context, run Request) (outcome spec.Outcome, cleanUp func() error) {
-	out, err := newOutput(run.Job, p.pipes)
+	out, err := newOutput(run.Job)
 	if err == nil && run.Input != nil {
 		err = out.feed(io.MultiReader(run.Job.Dir.Stdin(), run.Input), run.InputFailed)
 	}

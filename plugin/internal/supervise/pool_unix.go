@@ -34,7 +34,7 @@ const (
 type Pool struct {
 	logger hclog.Logger
 	stderr stderrRelay
-	pipes  sparePipes
+
 	// handoff passes a freed supervisor to a waiting run; starting bounds how many start at once. Together they let a
 	// burst of short runs share a few supervisors.
 	handoff  chan *supervisorProcess
@@ -52,8 +52,8 @@ type Pool struct {
 // NewPool returns a pool whose first supervisor is on its way.
 func NewPool(logger hclog.Logger) *Pool {
 	p := &Pool{
-		logger:   logger,
-		pipes:    make(sparePipes, 1),
+		logger: logger,
+
 		handoff:  make(chan *supervisorProcess),
 		starting: make(chan struct{}, runtime.GOMAXPROCS(0)),
 	}
@@ -75,7 +75,7 @@ func (p *Pool) Close() {
 	p.mu.Unlock()
 	p.alive.Wait()
 	p.stderr.close()
-	p.pipes.close()
+
 }
 
 func (p *Pool) acquire(ctx context.Context) (*supervisorProcess, *spec.StartFailure) {

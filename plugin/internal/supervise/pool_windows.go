@@ -19,7 +19,6 @@ type Pool struct {
 	logger hclog.Logger
 	alive  sync.WaitGroup
 	// pipes has no room here.
-	pipes sparePipes
 }
 
 // NewPool returns a pool.

@@ -39,39 +39,6 @@ func closeFiles(files []*os.File) {
 	}
 }
 
-// sparePipes holds those of the next run, which are made while a command runs.
-type sparePipes chan pipes
-
-func (s sparePipes) take() (pipes, error) {
-	select {
-	case spare := <-s:
-		return spare, nil
-	default:
-		return openPipes(os.Pipe)
-	}
-}
-
-func (s sparePipes) refill() {
-	if len(s) == cap(s) {
-		return
-	}
-	if spare, err := openPipes(os.Pipe); err == nil { // Otherwise the next run says why not.
-		select {
-		case s <- spare:
-		default:
-			spare.close()
-		}
-	}
-}
-
-func (s sparePipes) close() {
-	select {
-	case spare := <-s:
-		spare.close()
-	default:
-	}
-}
-
 // feed makes the pipe that is the command's stdin, and fills it as the command reads.
 func (o *output) feed(input io.Reader, failed func(error)) error {
 	theirs, own, err := os.Pipe()
@@ -112,7 +79,6 @@ var readBuffers = sync.Pool{New: func() any { return new([readBytes]byte) }}
 // output carries a run's two streams to its observer. A blocked observer blocks the pipes, and so the command.
 type output struct {
 	pipes
-	spare sparePipes
 	limit int64
 	// overLimit gets a value when the limit is passed.
 	overLimit chan struct{}
@@ -134,16 +100,16 @@ type output struct {
 	total int64
 }
 
-func newOutput(j *spec.Job, spare sparePipes) (o *output, err error) {
+func newOutput(j *spec.Job) (o *output, err error) {
 	o = &output{
-		spare:     spare,
+
 		limit:     j.Limits.OutputBytes,
 		overLimit: make(chan struct{}, 1),
 		progress:  make(chan string, 1),
 		onOutput:  func() {},
 	}
 	if !j.Command.Terminal {
-		if o.pipes, err = spare.take(); err != nil {
+		if o.pipes, err = openPipes(os.Pipe); err != nil {
 			return nil, fmt.Errorf("creating the output pipes: %w", err)
 		}
 		return o, nil
@@ -170,7 +136,7 @@ func (o *output) start(spawned shared.Spawned, observer Observer) {
 			o.deliver(func() { observer.Spawned(spawned) })
 		}
 		o.pumps.Go(func() {
-			o.spare.refill()
+
 			for line := range o.progress {
 				observer.Progress(line)
 			}

@@ -175,7 +175,7 @@ func (s *supervisor) run(a assignment) spec.Outcome {
 // report sends the outcome with the result file, and returns whether this was the supervisor's last job. It removes the
 // directory only if that is quick and loses no file to attach.
 func (s *supervisor) report(j *spec.Job, outcome spec.Outcome) (last bool) {
-	defer privateDir{j.Dir}.Pin()()
+
 	outcome.Result, outcome.State = privateDir{j.Dir}.ReadResult(), privateDir{j.Dir}.ReadState()
 	s.dirLeft = nil
 	if !(privateDir{j.Dir}).RemoveIfUnused() {

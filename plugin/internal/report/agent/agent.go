@@ -88,16 +88,16 @@ func NewReader(sessionParams []byte) *Reader {
 	return &Reader{resumed: ReadSession(sessionParams), started: time.Now()}
 }
 
-// marks are ends of keys, of which every event and reply has one. Each starts with a rare letter, which is found
+// Marks are ends of keys, of which every event and reply has one. Each starts with a rare letter, which is found
 // quickly.
-var marks = [][]byte{[]byte(`ype"`), []byte(`bject"`), []byte(`kens"`)}
+var Marks = [][]byte{[]byte(`ype"`), []byte(`bject"`), []byte(`kens"`)}
 
 // Take takes the next object of stdout. An event starts its line, follows a reply that ended without a line break, or
 // is in the array that Claude Code prints. Only a tool's output is ever too large to hold.
 func (r *Reader) Take(o scan.Object) {
 	isPlaced := o.Place == scan.InArrayLine || o.Place != scan.MidLine && !o.IsElement
 	hasMark := func(mark []byte) bool { return bytes.Contains(o.Text, mark) }
-	if !isPlaced || o.IsBroken || o.IsOutline || !slices.ContainsFunc(marks, hasMark) || !json.Valid(o.Text) {
+	if !isPlaced || o.IsBroken || o.IsOutline || !slices.ContainsFunc(Marks, hasMark) || !json.Valid(o.Text) {
 		return
 	}
 	if object := gjson.ParseBytes(o.Text); o.Place != scan.InArrayLine || object.Get("session_id").Exists() {

@@ -23,7 +23,7 @@ func recording(name string) []byte {
 
 func describe(pieces ...[]byte) string {
 	r := NewReader(nil)
-	scanner := scan.JSON{Take: r.Take, Keeps: func(string) bool { return false }}
+	scanner := scan.JSON{Take: r.Take, Marks: Marks, Keeps: func(string) bool { return false }}
 	for _, piece := range pieces {
 		scanner.Write(piece)
 	}

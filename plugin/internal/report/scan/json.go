@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -64,6 +65,10 @@ type JSON struct {
 	Take func(Object)
 	// Keeps reports whether an outline must have the member with that key.
 	Keeps func(key string) bool
+	// Marks, unless nil, promises that Take ignores an object which has none of them. JSON logs are then passed over.
+	Marks [][]byte
+	// nextMarks has the next position of each mark in text, as far as it has been searched for.
+	nextMarks []int
 
 	// text is the end of the stream without control sequences, and at how much of that has been scanned.
 	text         []byte
@@ -108,13 +113,14 @@ func (s *JSON) Write(data []byte) {
 	}
 	whole := len(data) - unfinishedSequence(data)
 	s.text, s.unfinished = appendWithoutSequences(s.text, data[:whole]), bytes.Clone(data[whole:])
+	s.nextMarks = s.nextMarks[:0]
 	s.scan()
 	s.trim()
 }
 
 // Close ends the stream.
 func (s *JSON) Close() {
-	s.text = appendWithoutSequences(s.text, s.unfinished)
+	s.text, s.nextMarks = appendWithoutSequences(s.text, s.unfinished), s.nextMarks[:0]
 	s.finish(maxNesting)
 }
 
@@ -165,9 +171,40 @@ func (s *JSON) seek() {
 		return
 	}
 	s.at += found
+	s.skipUnmarkedLines()
 	s.depth, s.inString, s.isEscaped, s.isBroken, s.hasLooseObject = 1, false, false, false, false
 	s.begin()
 	s.at++
+}
+
+// skipUnmarkedLines passes over lines from "{" to "}" that have no mark and are followed by another "{". Whether such a
+// line is a whole object or a torn one, nothing that began in it goes on into the next.
+func (s *JSON) skipUnmarkedLines() {
+	if s.Marks == nil || !s.startsLine(s.at) {
+		return
+	}
+	unmarked := s.text[:s.nextMark()]
+	for {
+		line, rest, _ := bytes.Cut(unmarked[s.at:], []byte("\n"))
+		if !bytes.HasPrefix(rest, []byte("{")) || !bytes.HasSuffix(bytes.TrimSuffix(line, []byte("\r")), []byte("}")) {
+			return
+		}
+		s.at += len(line) + 1
+	}
+}
+
+// nextMark returns the position of the first mark from here on, or the end of the text.
+func (s *JSON) nextMark() int {
+	for i, mark := range s.Marks {
+		if i == len(s.nextMarks) {
+			s.nextMarks = append(s.nextMarks, -1)
+		}
+		if s.nextMarks[i] < s.at {
+			before, _, _ := bytes.Cut(s.text[s.at:], mark)
+			s.nextMarks[i] = s.at + len(before)
+		}
+	}
+	return slices.Min(s.nextMarks)
 }
 
 func isLineBreak(b byte) bool { return b == '\n' || b == '\r' || b == '\b' }
