@@ -82,10 +82,7 @@ func TestAnotherHostSeesFollowsAndStopsARun(t *testing.T) {
 	if past := k.logsOf(other, "nightly-1"); followed != "up ***\ncleaned\n" || past != followed {
 		t.Errorf("the output was %q when followed, and is %q now", followed, past)
 	}
-	if live, all := k.runsOf(
-		other,
-		false,
-	), k.runsOf(other, true); len(live) != 0 || len(all) != 1 ||
+	if live, all := k.runsOf(other, false), k.runsOf(other, true); len(live) != 0 || len(all) != 1 ||
 		all[0].ErrorCode != shared.CodeCancelled {
 		t.Errorf("the runs are %+v, and with the recent ones %+v", live, all)
 	}
@@ -145,10 +142,7 @@ func TestARunOfAKilledHostIsLost(t *testing.T) {
 	testbed.Until(t, "the run", func() bool { runs := k.runsOf(k.Host, false); return len(runs) == 1 && runs[0].PID != 0 })
 	pid := k.runsOf(k.Host, false)[0].PID
 	_, _ = cli.Process.Kill(), cli.Wait()
-	if live, all := k.runsOf(
-		k.Host,
-		false,
-	), k.runsOf(k.Host, true); len(live) != 0 || len(all) != 1 ||
+	if live, all := k.runsOf(k.Host, false), k.runsOf(k.Host, true); len(live) != 0 || len(all) != 1 ||
 		all[0].State != "lost" {
 		t.Errorf("the runs are %+v, and with the recent ones %+v", live, all)
 	}

@@ -113,10 +113,7 @@ func TestAnAgentsFailures(t *testing.T) {
 		fails(
 			"gemini-json-429",
 			nil,
-		).ErrorFamily+" "+fails(
-			"claude-quota",
-			nil,
-		).ErrorFamily+" "+fails("codex-quota", nil).ErrorFamily,
+		).ErrorFamily+" "+fails("claude-quota", nil).ErrorFamily+" "+fails("codex-quota", nil).ErrorFamily,
 		"transient_upstream provider_quota provider_quota",
 	)
 	equal(t, "another program's session",

@@ -184,7 +184,7 @@ type SubtaskResult struct {
 	ID     string          `json:"id"`
 	Title  string          `json:"title"`
 	Params json.RawMessage `json:"params"`
-	// Status is "done", "failed" or "cancelled".
+	// Status is "done", "failed" or "cancelled". It is "skipped" for one that was closed without a successful run.
 	Status       string          `json:"status"`
 	Summary      string          `json:"summary"`
 	ResultJSON   json.RawMessage `json:"resultJson"`

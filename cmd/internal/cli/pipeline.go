@@ -98,9 +98,10 @@ func readSubtasks(path string) (subtasks []shared.SubtaskResult, err error) {
 	}
 	for i, entry := range entries {
 		entry.ID, entry.Status = cmp.Or(entry.ID, fmt.Sprint("subtask-", i+1)), cmp.Or(strings.ToLower(entry.Status), "done")
-		if !slices.Contains([]string{"done", "failed", "cancelled"}, entry.Status) {
+		if !slices.Contains([]string{"done", "failed", "cancelled", "skipped"}, entry.Status) {
 			return nil,
-				fmt.Errorf("%s: entry %d has the status %q, but must have done, failed or cancelled", path, i+1, entry.Status)
+				fmt.Errorf("%s: entry %d has the status %q, but must have done, failed, cancelled or skipped", path, i+1,
+					entry.Status)
 		}
 		if dir := entry.InputsDir; dir != "" {
 			if !filepath.IsAbs(dir) {

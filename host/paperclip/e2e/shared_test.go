@@ -61,6 +61,7 @@ func TestSharedServer(t *testing.T) {
 		"a fan-out side by side": server.fansOutSideBySide,
 	}
 	maps.Copy(tests, taskTests)
+	maps.Copy(tests, watcherTests)
 	for name, test := range map[string]func(server){
 		"the backfill":             func(s server) { s.backfills(binaries) },
 		"parameters":               server.passesParamsExactly,

@@ -101,7 +101,12 @@ func (s server) settles(agent, issue, status string, runs int) {
 		all = s.api("GET /companies/:company/heartbeat-runs?agentId="+agent, nil)
 		return now == status && !busy && int(all.Get("#").Int()) >= runs && !slices.ContainsFunc(all.Array(), isUnderWay)
 	})
-	if count := int(all.Get("#").Int()); count != runs {
+	// Paperclip's own sweep may queue a second run for a slow reviewer, and cancels that unstarted.
+	isSwept := func(run gjson.Result) bool {
+		return run.Get("contextSnapshot.wakeReason").Str == "execution_review_participant_recovery" &&
+			run.Get("startedAt").Str == ""
+	}
+	if count := len(slices.DeleteFunc(all.Array(), isSwept)); count != runs {
 		s.Errorf("the agent had %d runs, want %d", count, runs)
 	}
 }

@@ -75,8 +75,7 @@ func TestSchemasTakeTheExamplesAndCatchMistakes(t *testing.T) {
 func TestFilesMayNameTheirSchema(t *testing.T) {
 	dir := t.TempDir()
 	if err := errors.Join(
-		os.Chmod(dir, 0o755),
-		os.WriteFile(dir+"/policy.json", []byte(`{"$schema": "x", "maxConcurrentRuns": 2}`), 0o644),
+		os.Chmod(dir, 0o755), os.WriteFile(dir+"/policy.json", []byte(`{"$schema": "x", "maxConcurrentRuns": 2}`), 0o644),
 		os.WriteFile(dir+"/targets.json", []byte(`{"$schema": "x", "a": {"ssh": {"destination": "b"}}}`), 0o644),
 	); err != nil {
 		t.Fatal(err)

@@ -100,10 +100,8 @@ func (w *kubeDialer) job() []byte {
 			"ttlSecondsAfterFinished": 300,
 			"template":                template,
 			"activeDeadlineSeconds": wholeSeconds(
-				min(
-					cmp.Or(w.Timeout, longestRun),
-					12*longestRun,
-				) + w.Grace + w.Target.Disconnect + max(k.Start, startTimeout) + time.Hour,
+				min(cmp.Or(w.Timeout, longestRun),
+					12*longestRun) + w.Grace + w.Target.Disconnect + max(k.Start, startTimeout) + time.Hour,
 			),
 		},
 	})

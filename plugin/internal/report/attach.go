@@ -1,6 +1,7 @@
 package report
 
 import (
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -90,6 +91,21 @@ type Reach struct {
 	Private string
 	// kept is where its files go that are left out.
 	kept string
+	// missing are the files that were left out.
+	missing []shared.LeftOutFile
+}
+
+// noteMissing takes an empty path for files that cannot be listed.
+func (r *Reach) noteMissing(path string, why error) {
+	const mostListed = 100
+	if len(r.missing) > mostListed {
+		return
+	}
+	var file shared.LeftOutFile
+	if path != "" && len(r.missing) < mostListed {
+		file = shared.LeftOutFile{Name: filepath.Base(path), IsEmpty: errors.Is(why, errEmpty)}
+	}
+	r.missing = append(r.missing, file)
 }
 
 func (r *Reach) covers(resolved string) bool {
@@ -119,11 +135,13 @@ type Selection struct {
 	Files []attachment
 	// LeftOut has a sentence for each file that is not among them, and Unmatched for each configured glob that found none.
 	LeftOut, Unmatched []string
+	reach              *Reach
 }
 
 // selectFiles opens the files that the patterns name. The caller must call Close.
 func selectFiles(wanted wanted, reach *Reach) (s Selection) {
 	_ = reach.User.Do(func() { s = reach.choose(wanted) }) // The run has shown that this works.
+	s.reach = reach
 	tellApart(s.Files)
 	return s
 }
@@ -142,6 +160,7 @@ func (r *Reach) choose(wanted wanted) (s Selection) {
 	if wanted.OutputDir != "" {
 		matches, err := r.allIn(wanted.OutputDir)
 		if err != nil {
+			r.noteMissing("", err)
 			s.LeftOut = append(s.LeftOut, r.leaveOut(wanted.OutputDir, err))
 		}
 		take(matches)
@@ -157,6 +176,7 @@ func (r *Reach) choose(wanted wanted) (s Selection) {
 		}
 		switch {
 		case err != nil:
+			r.noteMissing("", err)
 			s.LeftOut = append(s.LeftOut, fmt.Sprintf("Not attaching %s: %v.", pattern, err))
 		case len(matches) > 0:
 			take(matches)

@@ -19,6 +19,7 @@ import (
 )
 
 var (
+	errEmpty    = errors.New("it is empty")
 	errOutside  = errors.New("it is outside the sandbox")
 	errTooLarge = errors.New("it is over the limit of 10 MiB")
 	errChanged  = errors.New("it changed after the run had ended")
@@ -61,7 +62,7 @@ func checkKind(info fs.FileInfo, err error) error {
 	case !info.Mode().IsRegular():
 		return errors.New("it is not a regular file")
 	case info.Size() == 0: // So are the files of /proc, which would describe the plugin and not the command.
-		return errors.New("it is empty")
+		return errEmpty
 	case info.Size() > shared.MaxAttachmentBytes:
 		return errTooLarge
 	default:
@@ -75,6 +76,7 @@ func (s *Selection) Freeze(since time.Time) {
 	var frozen []attachment
 	for _, file := range s.Files {
 		if err := file.freeze(since); err != nil {
+			s.reach.noteMissing(file.Path, err)
 			s.LeftOut = append(s.LeftOut, fmt.Sprintf("Not attaching %s: %v.", file.Path, err))
 			file.close()
 		} else {
@@ -169,6 +171,7 @@ const (
 
 // leaveOut says why a file is not attached, and saves one that would end with the run.
 func (r *Reach) leaveOut(path string, why error) string {
+	r.noteMissing(path, why)
 	sentence := fmt.Sprintf("Not attaching %s: %v.", r.spell(path), fault.Cause(why))
 	if kept := r.keep(path); kept != "" {
 		sentence += fmt.Sprintf(" It is kept for a week as %s.", kept)

@@ -193,10 +193,8 @@ func TestLogsAroundAResultChangeNothing(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		want := rapid.SampledFrom([]string{"", result, "{\n \"errorMessage\": \"3 rejected\",\n \"rows\": 5\n}"}).
 			Draw(t, "result")
-		stdout := strings.Join(
-			rapid.SliceOf(log).Draw(t, "before"),
-			"",
-		) + want + "\n" + strings.Join(rapid.SliceOf(log).Draw(t, "after"), "")
+		stdout := strings.Join(rapid.SliceOf(log).Draw(t, "before"),
+			"") + want + "\n" + strings.Join(rapid.SliceOf(log).Draw(t, "after"), "")
 		if found := searchOutput(stdout, rapid.IntRange(1, 300).Draw(t, "size")); string(found.Document) != want ||
 			found.Problem != "" {
 			t.Fatalf("found %q, with the warning %q, in:\n%s", found.Document, found.Problem, stdout)

@@ -120,6 +120,13 @@ func (r *Recorder) details(
 		signal = int(outcome.Status.Signal)
 	}
 	setIf(signal != 0, "signalNumber", signal)
+	var missing []shared.LeftOutFile
+	if r.files.reach != nil {
+		for _, file := range r.files.reach.missing {
+			missing = append(missing, shared.LeftOutFile{Name: r.masker.Text(file.Name), IsEmpty: file.IsEmpty})
+		}
+	}
+	setIf(missing != nil, shared.FilesLeftOutKey, missing)
 	if box != nil {
 		details["sandbox"] = box.Name()
 	}

@@ -132,7 +132,8 @@ func (d privateDir) copy(c spec.Copy, goOn func() error) error {
 		return cmp.Or(err, fmt.Errorf("the input %s is not a regular file", c.From))
 	}
 	var to *os.File
-	denied := d.Owner.Do(func() { to, err = os.OpenFile(filepath.Join(d.Path, c.Name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600) })
+	denied := d.Owner.Do(
+		func() { to, err = os.OpenFile(filepath.Join(d.Path, c.Name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600) })
 	if err = cmp.Or(denied, err); err != nil {
 		return err
 	}

@@ -157,3 +157,15 @@ func (h History) LastComment() Event {
 
 // IsByPerson is false for an agent's deed, and for Paperclip's.
 func (e Event) IsByPerson() bool { return e.Actor == byPerson }
+
+// HasWaited reports whether an agent has ever left the task waiting.
+func (h History) HasWaited() bool {
+	return slices.ContainsFunc(h,
+		func(e Event) bool { return e.Actor == byAgent && (e.Status == Blocked || e.Status == InReview) })
+}
+
+// LastMoveByAgent returns the zero value if there is none.
+func (h History) LastMoveByAgent() Event {
+	event, _ := h.last(func(e Event) bool { return e.isMove() && e.Actor == byAgent })
+	return event
+}

@@ -98,8 +98,8 @@ func (c Client) Wake(ctx context.Context, agentID, taskID, reason, key string) e
 
 // HeartbeatRun is Paperclip's record of a run.
 type HeartbeatRun struct {
-	Status, ErrorCode, Error string
-	ResultJSON               json.RawMessage
+	ID, Status, ErrorCode, Error string
+	ResultJSON                   json.RawMessage
 	// UsageJSON is nil until the run has been billed.
 	UsageJSON *struct{}
 }

@@ -67,6 +67,12 @@ type Summary struct {
 	AssigneeAgentID string
 	// OriginRunID is the run that created it, or the trigger of its routine.
 	OriginRunID string
+	// IssueNumber grows with each task of the company.
+	IssueNumber int
+	// BlockedTransitionAt is when it last became blocked.
+	BlockedTransitionAt time.Time
+	// ActiveRecoveryAction is set while Paperclip wants a person to look at the task.
+	ActiveRecoveryAction *struct{}
 }
 
 // Details is all that is used of a task.
@@ -79,6 +85,11 @@ type Details struct {
 	ExecutionRunID  string
 	ExecutionPolicy map[string]any
 	ExecutionState  struct{ Status string }
+	// ExecutionBlocker is set while Paperclip holds the task.
+	ExecutionBlocker  *struct{}
+	UnblockDescriptor Unblock
+	// ConversationAgentID is set for a chat.
+	ConversationAgentID string
 	// Ancestors start with the parent.
 	Ancestors, BlockedBy []Summary
 }
@@ -148,7 +159,13 @@ func (t Task) CreateSubtask(ctx context.Context, subtask NewSubtask) (string, er
 }
 
 func (t Task) create(ctx context.Context, path string, body any) (id string, err error) {
-	made, err := call[struct{ ID string }](ctx, t.Client, http.MethodPost, path, body)
+	made, err := call[struct {
+		ID             string
+		ParentAdjusted any
+	}](ctx, t.Client, http.MethodPost, path, body)
+	if made.ParentAdjusted != nil && made.ParentAdjusted != false {
+		return "", errors.New("it was put under another parent, where this task would never hear of its end")
+	}
 	if err == nil && made.ID == "" {
 		err = fmt.Errorf("the answer to POST %s %w: it has no id", path, ErrUnexpected)
 	}
@@ -290,6 +307,8 @@ type View struct {
 	HasApproval bool        `json:"hasApproval,omitempty"`
 	// Ancestors are ids, the parent's first.
 	Ancestors []string `json:"ancestors,omitempty"`
+	// IsChat is true for a conversation, whose status is Paperclip's alone.
+	IsChat bool `json:"isChat,omitempty"`
 	// ParentWaits is true when the parent is open, and its agent made this task.
 	ParentWaits bool `json:"parentWaits,omitempty"`
 	// Creator is the agent that made this task, if one did.
@@ -317,6 +336,7 @@ func (t Task) Look(ctx context.Context, cursor time.Time) (View, History, error)
 		HasBlockers: slices.ContainsFunc(task.BlockedBy, func(blocker Summary) bool { return blocker.Status != Done }),
 		ProjectID:   task.ProjectID, GoalID: task.GoalID, Creator: task.CreatedByAgentID,
 	}
+	view.IsChat = task.ConversationAgentID != ""
 	_, view.Moved = history.After(cursor).MoveByOthers(t.RunID)
 	for i, ancestor := range task.Ancestors {
 		view.Ancestors = append(view.Ancestors, ancestor.ID)

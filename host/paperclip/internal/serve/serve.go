@@ -73,6 +73,7 @@ func Serve(ctx context.Context, adapter shared.Adapter, registry *runs.Registry,
 	}
 	defer s.quiet.Stop()
 	s.tasks.Resume()
+	s.tasks.Watch()
 	// Never touched, this takes no memory. It makes the collector wait for more than a few runs' garbage.
 	defer runtime.KeepAlive(make([]byte, 8<<20))
 	ended := make(chan error, 1)

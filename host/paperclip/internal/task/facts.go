@@ -1,7 +1,6 @@
 package task
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -47,7 +46,10 @@ func (w *wake) refuse(why string, err error) *shared.Result {
 func (w *wake) decide(ctx context.Context, claim *store.Claim, run *store.RunRecord) (madeBy string) {
 	task := w.taskOf(run)
 	facts := rules.Facts{Wake: w.Wake, Settings: w.settings, State: run.TaskState, Now: time.Now()}
-	if err := read(ctx, 0, func(ctx context.Context) error { return fetchFacts(ctx, task, claim, &facts) }); err != nil {
+	details := &lazyDetails{task: task}
+	if err := read(
+		ctx, 0, func(ctx context.Context) error { return fetchFacts(ctx, details, claim, &facts) },
+	); err != nil {
 		run.Skip, run.Result = &store.Skip{}, w.refuse("its task could not be read", err)
 		return ""
 	}
@@ -56,7 +58,7 @@ func (w *wake) decide(ctx context.Context, claim *store.Claim, run *store.RunRec
 	mayBeRoutines := !facts.History.WasCreatedByCall() && w.Source != "issue.create"
 	if decision.Result == nil && (run.IsSubtask || mayBeRoutines) {
 		err := read(ctx, 0, func(ctx context.Context) (err error) {
-			w.req.Params, err = fetchParams(ctx, task)
+			w.req.Params, err = fetchParams(ctx, details)
 			return err
 		})
 		if err != nil {
@@ -85,19 +87,42 @@ func (w *wake) adopt(decision rules.Decision, run *store.RunRecord) {
 	}
 }
 
+// lazyDetails reads a task at most once, and only if that is needed.
+type lazyDetails struct {
+	task    client.Task
+	details client.Details
+}
+
+func (l *lazyDetails) get(ctx context.Context) (_ client.Details, err error) {
+	if l.details.Status == "" {
+		l.details, err = l.task.Read(ctx)
+	}
+	return l.details, err
+}
+
 // fetchFacts completes facts that have the wake and the stored state. It makes only the calls that can matter.
-func fetchFacts(ctx context.Context, task client.Task, claim *store.Claim, f *rules.Facts) (err error) {
+func fetchFacts(ctx context.Context, lazy *lazyDetails, claim *store.Claim, f *rules.Facts) (err error) {
+	task := lazy.task
 	if f.History, err = task.History(ctx); err != nil {
 		return err
 	}
 	isAssignment := f.Wake.Kind == agentconfig.WakeTask
 	f.IsOurs = f.Wake.IsCheckedOut || isAssignment
-	if !f.IsOurs {
-		details, err := task.Read(ctx)
+	isNewSubtask := rules.IsUnstarted(f.State) && f.History.WasCreatedByRun()
+	if !f.IsOurs || isNewSubtask {
+		details, err := lazy.get(ctx)
 		if err != nil {
 			return err
 		}
-		f.IsOurs = details.AssigneeAgentID == task.AgentID
+		f.IsOurs = f.IsOurs || details.AssigneeAgentID == task.AgentID
+		if isNewSubtask {
+			f.CancelledAncestor = cancelledAncestor(claim.Store, details.Ancestors)
+		}
+	}
+	if f.State.LastRun == "" && f.IsOurs && f.History.HasWaited() {
+		if err = recoverWait(ctx, task, f); err != nil {
+			return err
+		}
 	}
 	if f.State.LastRun == "" && !isAssignment {
 		if f.RanBefore, err = ranSinceLastMove(ctx, task, f.History); err != nil {
@@ -107,10 +132,10 @@ func fetchFacts(ctx context.Context, task client.Task, claim *store.Claim, f *ru
 	if f.Reply, err = fetchReply(ctx, task, f.Wake.Reply, f.State); err != nil {
 		return err
 	}
-	if f.Subtasks, err = fetchSubtasks(ctx, task, f.State.Subtasks); err != nil || !f.State.Continues {
+	if f.Subtasks, err = fetchSubtasks(ctx, task, claim.Store, f.State.Subtasks); err != nil {
 		return err
 	}
-	f.Failed, err = countFailed(ctx, task, claim, f.Subtasks)
+	f.Failed, err = explainStuck(ctx, task, claim, f)
 	return err
 }
 
@@ -140,102 +165,10 @@ func fetchReply(
 	return client.Interaction{ID: state.Asked.ID}, err
 }
 
-func fetchSubtasks(ctx context.Context, task client.Task, ids []string) (awaited []client.Summary, err error) {
-	if len(ids) == 0 {
-		return nil, nil
-	}
-	all, err := task.Subtasks(ctx)
-	byID := map[string]client.Summary{}
-	for _, subtask := range all {
-		byID[subtask.ID] = subtask
-	}
-	for _, id := range ids {
-		gone := client.Summary{
-			ID:         id,
-			Identifier: "A sub-task",
-			Title:      "deleted or moved elsewhere",
-			Status:     client.Cancelled,
-		}
-		awaited = append(awaited, cmp.Or(byID[id], gone))
-	}
-	return awaited, err
-}
-
-// countFailed tells a sub-task that has failed for good from one that is blocked while it waits.
-func countFailed(
-	ctx context.Context, task client.Task, claim *store.Claim, subtasks []client.Summary,
-) (failed int, err error) {
-	isUnderWay := func(subtask client.Summary) bool {
-		return !client.HasEnded(subtask.Status) && subtask.Status != client.Blocked
-	}
-	if slices.ContainsFunc(subtasks, isUnderWay) {
-		return 0, nil
-	}
-	for _, subtask := range subtasks {
-		if subtask.Status != client.Blocked {
-			continue
-		}
-		result, err := resultOf(ctx, task, claim, subtask)
-		if err != nil || !result.Ending.IsFailure() {
-			return failed, err
-		}
-		failed++
-	}
-	return failed, nil
-}
-
-// errStillRunning comes with all that is known so far.
-var errStillRunning = client.Transient(errors.New("a sub-task's run has not ended"))
-
-// resultOf asks Paperclip about a sub-task of another adapter's, and about one whose last run was cut short.
-func resultOf(
-	ctx context.Context, parent client.Task, claim *store.Claim, subtask client.Summary,
-) (found store.SubtaskResult, err error) {
-	isAssignees := func(agentID string) bool { return subtask.AssigneeAgentID == "" || subtask.AssigneeAgentID == agentID }
-	kept, err := claim.ResultOf(subtask.ID)
-	if err != nil {
-		return found, err
-	}
-	if kept != nil && isAssignees(kept.AgentID) {
-		explainsBlock := kept.Ending == store.Waiting || kept.Ending.IsFailure() && kept.Ending != store.Retry
-		if subtask.Status != client.Blocked || explainsBlock {
-			return *kept, nil
-		}
-	}
-	task := parent.Other(subtask.ID)
-	all, err := task.Runs(ctx)
-	at := slices.IndexFunc(all,
-		func(run client.TaskRun) bool { return run.ContextIssueID == task.ID && isAssignees(run.AgentID) })
-	if err != nil || at < 0 {
-		return found, err
-	}
-	run, err := task.HeartbeatRun(ctx, all[at].RunID)
-	if err != nil {
-		return found, err
-	}
-	found = store.SubtaskResult{
-		Ending:       store.Open,
-		ResultJSON:   store.WithoutOutput(run.ResultJSON),
-		ErrorMessage: run.Error,
-	}
-	if slices.Contains([]string{"failed", "timed_out", "cancelled", "interrupted"}, run.Status) {
-		found.Ending = store.Failed
-	}
-	comments, err := task.Comments(ctx)
-	if own := slices.IndexFunc(
-		comments, func(c client.Comment) bool { return c.CreatedByRunID == all[at].RunID },
-	); own >= 0 {
-		found.Summary = comments[own].Body
-	}
-	if err == nil && run.Status == "running" && subtask.Status == client.Done {
-		err = errStillRunning
-	}
-	return found, err
-}
-
 // fetchParams returns the payload of the routine's trigger, or a sub-task's parameters in that form, or nil.
-func fetchParams(ctx context.Context, task client.Task) (json.RawMessage, error) {
-	details, err := task.Read(ctx)
+func fetchParams(ctx context.Context, lazy *lazyDetails) (json.RawMessage, error) {
+	task := lazy.task
+	details, err := lazy.get(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -3,6 +3,7 @@ package task
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -16,6 +17,7 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task/store"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/agentconfig"
+	"github.com/tidwall/gjson"
 	"golang.org/x/sync/errgroup"
 )
 
@@ -110,8 +112,41 @@ func (f *fetcher) subtask(
 	if f.resultBytes.Add(int64(len(result.Params)+len(result.Summary)+len(result.ResultJSON))) > shared.MaxRequestBytes {
 		return result, nil, errors.New("together they are over the limit of 32 MiB; have the sub-tasks attach files")
 	}
-	files, err = f.list(ctx, task)
+	if files, err = f.list(ctx, task); err != nil || details.Status != client.Done {
+		return result, files, err
+	}
+	// One that was made for a person has no run.
+	if isAgents := details.AssigneeAgentID != "" || last.Ending != ""; isAgents && !last.HasSucceeded() {
+		result.Status, result.Summary, result.ResultJSON = "skipped", "", nil
+		return result, slices.DeleteFunc(files, func(file client.Attachment) bool { return file.CreatedByAgentID != "" }), nil
+	}
+	files, err = f.withLeftOut(files, details.Identifier, last.ResultJSON)
 	return result, files, err
+}
+
+// withLeftOut adds the empty files that a sub-task could not attach. For any other that the join takes, it fails.
+func (f *fetcher) withLeftOut(
+	files []client.Attachment, subtask string, resultJSON []byte,
+) ([]client.Attachment, error) {
+	var leftOut []shared.LeftOutFile
+	_ = json.Unmarshal([]byte(gjson.GetBytes(resultJSON, shared.FilesLeftOutKey).Raw), &leftOut) // Most results have none.
+	for _, missing := range leftOut {
+		isReplaced := slices.ContainsFunc(files, func(file client.Attachment) bool {
+			return file.OriginalFilename == missing.Name && file.CreatedByAgentID == ""
+		})
+		switch {
+		case f.settings.Inputs == nil, isReplaced, missing.Name != "" && !f.settings.TakesInput(missing.Name):
+		case missing.IsEmpty:
+			files = append(files, client.Attachment{OriginalFilename: missing.Name})
+		default:
+			return nil, fmt.Errorf(
+				"%s could not attach %.200s, which inputs takes; its page says why. Run that sub-task again, or attach the file to it",
+				subtask,
+				cmp.Or(missing.Name, "some files"),
+			)
+		}
+	}
+	return files, nil
 }
 
 // list returns a task's matching files, newest first. A file that an agent has attached again is there once.
@@ -154,6 +189,9 @@ func (f *fetcher) downloadAll(ctx context.Context, lists [][]client.Attachment) 
 			to, err := os.OpenFile(path(i), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 			if err != nil {
 				return err
+			}
+			if all[i].ID == "" { // It is empty, and Paperclip takes no such file.
+				return to.Close()
 			}
 			return errors.Join(f.task.Download(ctx, to, all[i]), to.Close())
 		})

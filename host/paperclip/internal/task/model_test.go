@@ -39,6 +39,7 @@ type model struct {
 type modelTask struct {
 	id, title, status, assignee, parent, madeBy, descriptor string
 	activity, comments, files, interactions                 []object
+	isHidden                                                bool
 	// more has further members of its row.
 	more object
 }
@@ -138,6 +139,9 @@ func (m *model) serve(r *http.Request) (int, any) {
 	}
 	data, _ := io.ReadAll(cmp.Or[io.Reader](r.Body, http.NoBody))
 	body := gjson.ParseBytes(data)
+	if path[0] == "issues" && task == nil {
+		return 404, nil
+	}
 	switch route {
 	case "GET issues/":
 		row := object{"id": task.id, "status": task.status, "assigneeAgentId": task.assignee, "identifier": "T-1"}
@@ -181,6 +185,9 @@ func (m *model) serve(r *http.Request) (int, any) {
 			statuses = strings.Split(r.URL.Query().Get("status"), ",")
 		}
 		for _, child := range m.childrenOf(r.URL.Query().Get("parentId"), statuses) {
+			if child.isHidden {
+				continue
+			}
 			rows = append(
 				rows,
 				object{
@@ -214,6 +221,9 @@ func (m *model) serve(r *http.Request) (int, any) {
 	case "POST companies/issues":
 		if body.Get("title").Str == "Refused" {
 			return 422, nil
+		}
+		if body.Get("title").Str == "Adjusted" {
+			return 201, object{"id": "elsewhere", "parentAdjusted": true}
 		}
 		return 201, m.once(body.Get("idempotencyKey").Str, func() object {
 			made := &modelTask{

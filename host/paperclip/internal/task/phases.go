@@ -124,10 +124,9 @@ type delivery struct {
 	warn func(string)
 
 	// wake is nil for a run that another host has left. madeBy is the run whose set of sub-tasks this one waits for.
-	wake   *wake
-	madeBy string
-	// endTurn gives up the agent's state.
-	endTurn func()
+	wake        *wake
+	madeBy      string
+	unlockState func()
 	// isCut is true when the delivery was cancelled or stopped. isClosing is true once closing has been tried.
 	isCut, isClosing bool
 	// isReleased is true when the loop has ended.
@@ -140,12 +139,12 @@ func (t *Runner) newDelivery(claim *store.Claim, run *store.RunRecord) *delivery
 	never := context.Background()
 	stopped, stop := context.WithCancel(never)
 	return &delivery{
-		runner:  t,
-		run:     run,
-		claim:   claim,
-		task:    t.taskOf(run),
-		stop:    stop,
-		endTurn: func() {},
+		runner:      t,
+		run:         run,
+		claim:       claim,
+		task:        t.taskOf(run),
+		stop:        stop,
+		unlockState: func() {},
 		causes: map[event]context.Context{
 			hostStopping:  t.Alive,
 			paperclipGone: never,
@@ -261,7 +260,7 @@ func (d *delivery) handle(e event) {
 	d.run.Phase = t.next
 	switch t.next {
 	case store.Delivering:
-		d.endTurn()
+		d.unlockState()
 		d.save()
 	case store.Late:
 		d.run.Late = true
@@ -324,7 +323,7 @@ func (d *delivery) prepare(ctx context.Context) event {
 	}
 	d.run.Result = w.fetchInputs(ctx, d.claim, d.run)
 	if d.run.Result == nil {
-		d.endTurn, d.run.Result = w.takeState(ctx)
+		d.unlockState = w.takeState(ctx, d.run)
 	}
 	if ctx.Err() != nil {
 		return interrupted
@@ -430,12 +429,16 @@ func (d *delivery) deliverLate(ctx context.Context) event {
 // no wake acts on the old state.
 func (d *delivery) close(ctx context.Context) event {
 	if d.isClosing {
-		poll(ctx, diskRetryInterval, func() bool { return true })
+		pause(ctx, diskRetryInterval)
 	}
 	d.settleState()
-	err := errors.Join(d.claim.EndSet(d.run.ID, d.run.Result.ErrorCode == ""),
-		d.claim.Finish(rules.PlanFor(d.run).TaskState, d.run.ID))
+	state := rules.PlanFor(d.run).TaskState
+	err := errors.Join(d.claim.EndSet(d.run.ID, d.run.Result.ErrorCode == ""), d.updateWatch(state),
+		d.claim.Finish(state, d.run.ID))
 	if err == nil {
+		if d.run.HasState && d.run.Skip == nil {
+			d.runner.finishing.Go(func() { d.runner.passTurn(d.run.Agent.ID) })
+		}
 		return stepDone
 	}
 	if !d.isClosing {
@@ -472,7 +475,7 @@ func givesUp(cause error) func(*delivery) { return func(d *delivery) { d.giveUp(
 // Resume starts to finish the deliveries that dead hosts have left.
 func (t *Runner) Resume() {
 	records := t.storeIn(t.Runs.Dir())
-	t.finishing.Go(records.Prune)
+
 	for _, key := range records.Undelivered() {
 		t.finishing.Go(func() {
 			if _, err := t.Runs.PrivateDir(); err != nil {
@@ -485,7 +488,7 @@ func (t *Runner) Resume() {
 			ctx, cancel := context.WithCancel(t.Alive)
 			defer cancel()
 			if run, _ := claim.Run(); run != nil {
-				poll(ctx, recordingTime, func() bool { return true }) // The bridge has just told Paperclip of that host's end.
+				pause(ctx, recordingTime) // The bridge has just told Paperclip of that host's end.
 				if !run.Survives {
 					defer time.AfterFunc(resumeTimeout, cancel).Stop()
 				}

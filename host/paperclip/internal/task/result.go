@@ -44,6 +44,10 @@ func (w *wake) toPaperclipResult(ctx context.Context, run *store.RunRecord) Resu
 			details[key] = value
 		}
 	}
+	delete(details, delegatedKey)
+	if len(out.Subtasks) > 0 && out.ErrorCode == "" && len(planned.TaskState.Subtasks) > 0 {
+		details.set(delegatedKey, delegation{len(out.Subtasks), out.OnSubtaskFailure})
+	}
 	// The command's own final response may not hide what went wrong.
 	_, hasOwn := details["finalResponse"]
 	hasOwn = hasOwn && out.ErrorCode == "" && len(out.LeftOut) == 0

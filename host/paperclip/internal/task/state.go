@@ -1,10 +1,14 @@
 package task
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"net/http"
+	"slices"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/adapterdir"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/client"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task/rules"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task/store"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
@@ -14,37 +18,95 @@ func (t *Runner) stateOf(agent shared.Agent) adapterdir.AgentState {
 	return adapterdir.AgentState{Dir: t.Runs.Dir(), ID: agent.ID}
 }
 
-// takeState waits for the agent's turn, and puts its state into the request. It returns a result if the command must
-// not start. Call endTurn in any case.
-func (w *wake) takeState(ctx context.Context) (endTurn func(), refusal *shared.Result) {
-	endTurn = func() {}
+// takeState waits until no other run has the agent's state, and puts it into the request. If the command must not
+// start, it gives the run a result. Call unlock in any case.
+func (w *wake) takeState(ctx context.Context, run *store.RunRecord) (unlock func()) {
 	if !w.settings.HasState {
-		return endTurn, nil
+		return func() {}
 	}
 	state := w.stateOf(w.req.Agent)
-	var release func()
+	var holder string
 	_, err := w.Runs.PrivateDir()
 	if err == nil {
 		w.await(ctx, "Waiting for the agent's other run, which has its state", func() bool {
-			release, err = w.tryTurn(ctx, state)
-			return release != nil || err != nil
+			unlock, err = w.tryLock(ctx, state)
+			return unlock != nil || err != nil
 		})
 	}
-	if release != nil {
-		endTurn = release
+	if unlock != nil {
+		holder, err = w.takeTurn(ctx, run)
+	}
+	switch {
+	case err == nil && unlock == nil:
+		run.Result = notStarted(ctx.Err())
+	case err == nil && holder != "":
+		run.Result = rules.Skipped(fmt.Sprintf("Nothing was run: %s has this agent's state until it ends or fails.", holder))
+		run.Skip = &store.Skip{}
+		if run.TaskID != "" {
+			run.Result.Summary += " This task waits for its turn, and then runs."
+			run.Skip.Status, run.TaskState.LastRun = client.Blocked, store.Queued
+		}
+	case err == nil:
 		w.req.State, err = state.Read()
-	} else if err == nil {
-		return endTurn, notStarted(ctx.Err())
 	}
 	if err != nil {
-		message := fmt.Sprintf("The command was not started, because the agent's state cannot be used: %v.", err)
-		return endTurn, new(shared.Refusal(shared.CodeSpawnFailed, message))
+		run.Result = w.refuse("the agent's state cannot be used", err)
 	}
-	return endTurn, nil
+	if unlock == nil {
+		return func() {}
+	}
+	return unlock
 }
 
-// tryTurn returns nil while another run has the turn, or has staged a state and is not delivered yet.
-func (w *wake) tryTurn(ctx context.Context, state adapterdir.AgentState) (release func(), err error) {
+// takeTurn returns the name of the task that keeps the agent's turn, or nothing if this run may have the state. A task
+// runs within the turn of its own ancestor.
+func (w *wake) takeTurn(ctx context.Context, run *store.RunRecord) (holder string, err error) {
+	records, task := w.storeIn(w.Runs.Dir()), w.taskOf(run)
+	turn, err := records.Turn(run.Agent.ID)
+	if err != nil || run.Token == "" || turn.TaskID == run.TaskID {
+		return "", err
+	}
+	var isWithin bool
+	err = read(ctx, 0, func(ctx context.Context) (err error) {
+		if holder, err = keepsTurn(ctx, records, task.Other(turn.TaskID)); holder == "" || run.TaskID == "" {
+			return err
+		}
+		own, err := task.Read(ctx)
+		isWithin = slices.ContainsFunc(own.Ancestors, func(above client.Summary) bool { return above.ID == turn.TaskID })
+		return err
+	})
+	switch {
+	case err != nil || isWithin:
+		return "", err
+	case holder != "":
+		return holder, nil
+	default:
+		return "", records.GiveTurn(run.Agent.ID, run.TaskID)
+	}
+}
+
+// keepsTurn returns the task's name if it has not finished with the agent's state, and otherwise nothing.
+func keepsTurn(ctx context.Context, records store.Store, task client.Task) (name string, err error) {
+	state, _ := records.TaskStateOf(task.AgentID, task.ID) // A task whose record is lost keeps none.
+	if task.ID == "" || state == nil || state.LastRun != store.Waiting && state.LastRun != store.Retry {
+		return "", nil
+	}
+	details, err := task.Read(ctx)
+	if client.StatusOf(err) == http.StatusNotFound {
+		return "", nil
+	} else if err != nil || !isActive(details.Summary, task.AgentID) {
+		return "", err
+	}
+	return cmp.Or(details.Identifier, "another task"), nil
+}
+
+// isActive reports whether the agent is still to work on the task.
+func isActive(task client.Summary, agentID string) bool {
+	return task.AssigneeAgentID == agentID && task.Status != client.Backlog && !client.HasEnded(task.Status)
+}
+
+// tryLock returns nil while another run has the state, or has had it and is not delivered yet.
+func (w *wake) tryLock(ctx context.Context, state adapterdir.AgentState) (release func(), err error) {
 	if release, err = state.TryTurn(); release == nil {
 		return nil, err
 	}
@@ -58,10 +120,10 @@ func (w *wake) tryTurn(ctx context.Context, state adapterdir.AgentState) (releas
 // settleEarlier finishes the delivery of the run that had the turn before, if its host has died.
 func (w *wake) settleEarlier(ctx context.Context, state adapterdir.AgentState) (isSettled bool, err error) {
 	next, err := state.Pending()
-	if next == nil {
-		return err == nil, err
-	}
 	records := w.storeIn(state.Dir)
+	if next == nil {
+		return err == nil && w.settleHolder(ctx, records), err
+	}
 	for _, key := range []string{store.Key(state.ID, next.Task), store.Key(state.ID, "run-"+next.Run)} {
 		if run, err := records.Run(key); err != nil {
 			return false, err
@@ -76,6 +138,20 @@ func (w *wake) settleEarlier(ctx context.Context, state adapterdir.AgentState) (
 	}
 	err = state.Settle(next.Run, false) // Nobody has heard of that run's success.
 	return err == nil, err
+}
+
+// settleHolder returns false until it is known whether the run that had the state last leaves its task waiting.
+func (w *wake) settleHolder(ctx context.Context, records store.Store) (isSettled bool) {
+	turn, _ := records.Turn(w.req.Agent.ID) // takeTurn says what is wrong.
+	key := store.Key(w.req.Agent.ID, turn.TaskID)
+	run, _ := records.Run(key)
+	if turn.TaskID == "" || turn.TaskID == w.TaskID || run == nil || run.Phase == store.Preparing || run.Skip != nil {
+		return true
+	}
+	if claim, _ := records.TryClaim(key); claim != nil {
+		w.resume(ctx, claim)
+	}
+	return false
 }
 
 // stageState takes the new state out of a result. Staged, it holds the agent's other runs back until it is settled.
@@ -101,7 +177,7 @@ func (d *delivery) settleState() {
 	if !d.run.HasState {
 		return
 	}
-	keeps := d.run.Result.ErrorCode == "" && rules.PlanFor(d.run).SavesState
+	keeps := d.run.Result.ErrorCode == "" && rules.PlanFor(d.run).SavesState || d.run.MayHaveClosed
 	if err := d.runner.stateOf(d.run.Agent).Settle(d.run.ID, keeps); err != nil {
 		d.fail(fmt.Sprintf("Could not save the state: %v.", err), false)
 	}

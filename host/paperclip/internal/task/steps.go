@@ -197,6 +197,9 @@ func (d *delivery) failStep(step rules.Step, err error) {
 			sentence += fmt.Sprintf(" It is kept for a week as %s.", path)
 		}
 	}
+	// Paperclip may have closed the task and failed to say so. Its work would then be done again without the new state.
+	isClosing := step.Kind == rules.SetStatus && step.Status == client.Done && d.wroteStatus
+	d.run.MayHaveClosed = d.run.MayHaveClosed || isClosing && client.StatusOf(err)/100 != 4
 	d.fail(sentence, step.IsOptional)
 	d.save()
 }

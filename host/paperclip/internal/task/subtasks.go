@@ -137,8 +137,7 @@ func (d *delivery) wakeForJoin(ctx context.Context) error {
 	}
 	now, err := d.task.Read(ctx)
 	hasNextRun := now.ExecutionRunID != "" && now.ExecutionRunID != d.run.ID
-	isActive := now.AssigneeAgentID == d.task.AgentID && now.Status != client.Backlog && !client.HasEnded(now.Status)
-	if err != nil || hasNextRun || !isActive {
+	if err != nil || hasNextRun || !isActive(now.Summary, d.task.AgentID) {
 		return err
 	}
 	return d.task.Wake(ctx, d.task.AgentID, d.task.ID, rules.ReasonJoin, "join:"+d.run.ID)

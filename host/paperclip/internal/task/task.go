@@ -39,6 +39,8 @@ type Runner struct {
 	// finishing counts the deliveries that go on after their calls.
 	finishing sync.WaitGroup
 	fallback  fallback
+	// lastWoken has, for the key of each watched task, what the watcher last woke it for.
+	lastWoken sync.Map
 }
 
 // Result is a run's result, with what Paperclip is to make of it.
@@ -141,10 +143,8 @@ func (w *wake) runWithoutDelivery(ctx context.Context) Result {
 	if w.settings.Inputs != nil && w.TaskID != "" {
 		w.warn("No input file is fetched: the run has no API token.")
 	}
-	endTurn, refusal := w.takeState(ctx)
-	defer endTurn()
-	run.Result = refusal
-	if refusal == nil {
+	defer w.takeState(ctx, run)()
+	if run.Result == nil {
 		run.Result = new(w.execute(ctx, run, w.cannotAttach))
 		w.warnOfUnheard(*run.Result)
 	}
@@ -260,16 +260,18 @@ func (w *wake) await(ctx context.Context, progress string, attempt func() (isLas
 	}
 }
 
-// poll makes an attempt after each pause, until one is the last or ctx ends.
-func poll(ctx context.Context, pause time.Duration, attempt func() (isLast bool)) {
-	for {
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return
-		}
-		if attempt() {
-			return
-		}
+// poll makes an attempt after each interval, until one is the last or ctx ends.
+func poll(ctx context.Context, interval time.Duration, attempt func() (isLast bool)) {
+	for pause(ctx, interval) && !attempt() { //nolint:revive // The attempt is the work.
+	}
+}
+
+// pause returns false if ctx ends first.
+func pause(ctx context.Context, duration time.Duration) bool {
+	select {
+	case <-time.After(duration):
+		return true
+	case <-ctx.Done():
+		return false
 	}
 }

@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -37,6 +38,9 @@ var endings = map[string]shared.Result{
 	"tempfail":     {ErrorCode: shared.CodeExitNonzero, ExitCode: new(75)},
 }
 
+// rareEndings are left out of the generated tests.
+var rareEndings = map[string]shared.Result{"adjusted": {Subtasks: []shared.Subtask{{Title: "Adjusted"}}}}
+
 // job is one start of the command.
 type job struct {
 	run, ending, reason string
@@ -50,7 +54,7 @@ type world struct {
 	shared.Adapter
 	mu sync.Mutex
 	*model
-	config, dir            string
+	config, dir, token     string
 	ending, retryNotBefore string
 	// troubles come one at each call, and at the command's start.
 	troubles []string
@@ -60,6 +64,7 @@ type world struct {
 	moved string
 
 	isDead bool
+	calls  int
 	// diskFaults counts the writes that are still to fail. hadDiskFault is true once one of this wake's has.
 	diskFaults        int
 	hadDiskFault      bool
@@ -92,7 +97,10 @@ func (w *world) Execute(ctx context.Context, req shared.Request, sink shared.Sin
 	for _, name := range map[string][]string{"files": {"a.csv", "b.csv"}, "refused file": {"a.exe", "b.csv"}}[w.ending] {
 		sink.Send(shared.Event{Attachment: &shared.Attachment{Name: req.RunID + name, Data: []byte("same")}})
 	}
-	result := endings[w.ending]
+	result, isCommon := endings[w.ending]
+	if !isCommon {
+		result = rareEndings[w.ending]
+	}
 	if req.State != nil {
 		result.State = append(slices.Clone(req.State), req.RunID...)
 	}
@@ -116,6 +124,7 @@ var errReset = errors.New("connection reset")
 func (w *world) RoundTrip(r *http.Request) (*http.Response, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	w.calls++
 	trouble := w.nextTrouble()
 	w.befall(trouble)
 	switch {
@@ -265,7 +274,7 @@ func (w *world) step(ending string, troubles []string) bool {
 		RunID:     id,
 		Agent:     shared.Agent{ID: "a", CompanyID: "c"},
 		APIURL:    "http://paperclip.test",
-		AuthToken: "made-up-token",
+		AuthToken: cmp.Or(w.token, "made-up-token"),
 		Config:    []byte(w.config),
 		Context:   w.context(),
 	}, nil)

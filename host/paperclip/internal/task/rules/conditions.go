@@ -119,7 +119,22 @@ func (s situation) hasBlockedSubtask() bool {
 	return s.State.Continues && !s.isPaused && s.countSubtasks(client.Blocked) > 0
 }
 
+func (s situation) hasLostSubtasks() bool { return s.isActive() && s.LostSubtasks > 0 }
+
+// isOrphaned is true for a sub-task that has not started, under a cancelled task, unless a person has asked for it.
+func (s situation) isOrphaned() bool {
+	return s.isActive() && IsUnstarted(s.State) && !s.RanBefore && s.CancelledAncestor != "" && !s.move.IsByPerson()
+}
+
+// IsUnstarted reports whether a task's first run is still to come, and no person has revived it.
+func IsUnstarted(state store.TaskState) bool {
+	return state.LastRun == "" ||
+		state.LastRun == store.Queued && state.Inputs.Reason == reasonAssigned && !state.IsRevived
+}
+
 // Requests and retries.
+
+func (s situation) isQueued() bool { return s.lastRunWas(store.Queued) }
 
 func (s situation) isRequested() bool {
 	return s.isActive() && s.isOrdered && s.runsOn(agentconfig.WakeTask) && s.allSubtasksEnded()

@@ -185,6 +185,9 @@ func statusStep(status client.Status, reason string) Step {
 
 // setStatus takes the reason that a blocked task is to show.
 func (p *planner) setStatus(status client.Status, reason string) {
+	if p.view.IsChat {
+		return
+	}
 	if status == client.InReview && p.view.HasReviewers { // That would pass the task on, unfinished.
 		status = client.Blocked
 	}
@@ -206,7 +209,7 @@ func (p *planner) putBack() {
 	if skip.Settles {
 		p.TaskState.Asked = store.Asked{}
 	}
-	if !skip.RemindAt.IsZero() && !client.HasEnded(now) {
+	if !skip.RemindAt.IsZero() && !client.HasEnded(now) && !p.view.IsChat {
 		p.setStatus(skip.Status, p.result.Summary)
 		p.Steps[len(p.Steps)-1].RemindAt = skip.RemindAt
 	} else if now != skip.Status && (now == client.InProgress || now == client.Todo || skip.Settles && !client.HasEnded(now)) {

@@ -8,13 +8,13 @@ package rules
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/client"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task/store"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/agentconfig"
+	"github.com/tidwall/gjson"
 )
 
 // rule is one thing that a wake can do. The first whose condition holds is applied.
@@ -41,8 +41,19 @@ var rules = []rule{
 		nil,
 		"A person answered, rejected a result, or confirmed that a blocked task can go on. The command runs with that reply.",
 	},
+	{
+		"parent cancelled",
+		situation.isOrphaned,
+		cancelUnstarted,
+		situation.aboutAncestor,
+		"The task is a sub-task that has not started, and a task above it is cancelled. Nothing runs, and it is cancelled too.",
+	},
+	{"sub-tasks are lost", situation.hasLostSubtasks, situation.failForLostSubtasks, situation.aboutLostSubtasks,
+		"The task's record is lost, and Paperclip no longer lists all its sub-tasks. Nothing runs, and the task is blocked."},
 	{"join", situation.canJoin, situation.join, nil,
 		"The sub-tasks are done, or under `continue` have all ended. The command runs with their results."},
+	{"waited for its turn", situation.isQueued, situation.takeTurn, nil,
+		"The task has waited for the agent's state. The command runs, unless another task still has the turn."},
 	{"requested after a failure", situation.isRequestedAfterFailure, repeat, nil,
 		"A task that failed was moved to Todo. The failed run is repeated with the same inputs."},
 	{"requested", situation.isRequested, situation.runOnRequest, nil,
@@ -83,7 +94,7 @@ var rules = []rule{
 		"Under `continue`, a sub-task is blocked and others are open. Nothing runs, and the task is in review until it is looked at again.",
 	},
 	{"waits for sub-tasks", situation.hasSubtasks, putBack(client.Blocked), situation.aboutSubtasks,
-		"Some sub-tasks are not done. Nothing runs, and a comment names those that are blocked or cancelled."},
+		"Some sub-tasks are not done. Nothing runs, and a comment names them, with the cause of each that cannot go on."},
 	{"failure stands", situation.hasFailed, putBack(client.Blocked), situation.aboutFailure,
 		"The last run failed. Nothing runs, and the task stays blocked."},
 	{"waits for a reply", situation.awaitsReply, situation.keepAwaitingReply,
@@ -112,8 +123,12 @@ type Facts struct {
 	Reply client.Interaction
 	// Subtasks are those that the task waits for. Failed counts those that a failure has blocked, once the others have
 	// ended.
-	Subtasks []client.Summary
+	Subtasks []Subtask
 	Failed   int
+	// LostSubtasks counts those that a task without a record made, and that Paperclip no longer lists.
+	LostSubtasks int
+	// CancelledAncestor names a task above this one that is cancelled. It is looked for only before the first run.
+	CancelledAncestor string
 
 	// isOffline is true when Paperclip cannot be asked, so that the wake is all that is known.
 	isOffline bool
@@ -144,7 +159,12 @@ func Decide(f Facts) Decision {
 	if s.move.Creates {
 		decision.MadeBy = s.move.RunID
 	}
+	decision.State.Seen = News(f.Subtasks, f.State.Continues)
+	if decision.Skip != nil && decision.State.LastRun == store.Queued { // It gives up its place.
+		decision.State.LastRun, decision.State.Cause = store.Unstarted, "It was moved while it waited for its turn."
+	}
 	if decision.Skip == nil {
+		decision.State.Seen, decision.State.IsRevived = nil, f.State.IsRevived || f.CancelledAncestor != ""
 		decision.State.HistoryCursor, decision.State.DeferredStatus = f.History.Cursor(), ""
 	}
 	return decision
@@ -165,6 +185,11 @@ func Skipped(why string) *shared.Result {
 	return &shared.Result{ExitCode: new(0), Summary: why, ResultJSON: []byte(`{"stdout":"","stderr":"","skipped":true}`)}
 }
 
+// WasSkipped recognises the resultJson of such a wake. A command's own has the adapter's version.
+func WasSkipped(resultJSON []byte) bool {
+	return gjson.GetBytes(resultJSON, "skipped").Bool() && !gjson.GetBytes(resultJSON, "adapterVersion").Exists()
+}
+
 // The actions that run the command.
 
 func (s situation) run() Decision { return s.start(store.Inputs{Reason: s.reason}) }
@@ -182,6 +207,9 @@ func repeat(s situation) Decision {
 	state.Retries = 0
 	return Decision{State: state}
 }
+
+// takeTurn gives the run the inputs that it was due with.
+func (s situation) takeTurn() Decision { return Decision{State: s.State} }
 
 func (s situation) retry() Decision {
 	next := repeat(s)
@@ -228,6 +256,19 @@ func (s situation) skip(skip store.Skip) Decision {
 }
 
 func keepAsItIs(s situation) Decision { return s.skip(store.Skip{}) }
+
+func cancelUnstarted(s situation) Decision { return s.skip(store.Skip{Status: client.Cancelled}) }
+
+// failForLostSubtasks leaves it to a person whether the sub-tasks are made again.
+func (s situation) failForLostSubtasks() Decision {
+	s.State = store.TaskState{
+		LastRun:       store.Failed,
+		Cause:         s.aboutLostSubtasks(),
+		HistoryCursor: s.History.Cursor(),
+		Inputs:        store.Inputs{Reason: reasonAssigned},
+	}
+	return s.skip(store.Skip{Status: client.Blocked})
+}
 
 // settle ends the wait for a person with a new status.
 func settle(status client.Status) func(situation) Decision {
@@ -287,23 +328,14 @@ func (s situation) aboutFailure() string {
 	return "Nothing was run, so the last run's failure stands. Move the task to Todo to run it again.\n\n" + s.State.Cause
 }
 
-func (s situation) aboutSubtasks() string {
-	const mostNamed = 20
-	var stuck []string
-	for _, subtask := range s.Subtasks {
-		if subtask.Status == client.Cancelled || subtask.Status == client.Blocked {
-			stuck = append(stuck, fmt.Sprintf("- %s (%.100s) is %s.", subtask.Identifier, subtask.Title, subtask.Status))
-		}
-	}
-	if len(stuck) > mostNamed {
-		stuck = append(stuck[:mostNamed], fmt.Sprintf("- So are %d more.", len(stuck)-mostNamed))
-	}
-	until := "they are; to go on without one, mark that done"
-	if s.State.Continues {
-		until = "each is done, has failed or is cancelled"
-	}
-	return strings.TrimSpace(
-		fmt.Sprintf("Nothing was run: %d of this task's %d sub-tasks are not done. It goes on when %s.\n\n%s",
-			len(s.Subtasks)-s.countSubtasks(client.Done), len(s.Subtasks), until, strings.Join(stuck, "\n")),
-	)
+func (s situation) aboutAncestor() string { return AboutCancelledAncestor(s.CancelledAncestor) }
+
+// AboutCancelledAncestor is the comment with which a sub-task is cancelled.
+func AboutCancelledAncestor(name string) string {
+	return fmt.Sprintf("Nothing was run, because %s is cancelled. Move this task to Todo to run it all the same.", name)
+}
+
+func (s situation) aboutLostSubtasks() string {
+	return fmt.Sprintf("This task cannot join its sub-tasks: its record is lost, and %d of them are hidden or deleted. "+
+		"Move it to Todo to start over, which makes them all again.", s.LostSubtasks)
 }

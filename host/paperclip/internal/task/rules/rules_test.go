@@ -21,9 +21,10 @@ func TestEachRule(t *testing.T) {
 	now := time.Date(2030, 1, 8, 0, 0, 0, 0, time.UTC)
 	movedTo := func(status client.Status) history { return history{{At: now, Actor: "user", Status: status}} }
 	commented := history{{At: now, Actor: "user", Action: "issue.comment_added"}}
-	subtasks := func(statuses ...client.Status) (all []client.Summary) {
+	subtasks := func(statuses ...client.Status) (all []Subtask) {
 		for _, status := range statuses {
-			all = append(all, client.Summary{Identifier: "T-2", Status: status})
+			all = append(all,
+				Subtask{Summary: client.Summary{Identifier: "T-2", Status: status}, IsStuck: status == client.Blocked})
 		}
 		return all
 	}
@@ -53,6 +54,9 @@ func TestEachRule(t *testing.T) {
 			Facts{State: waiting, Subtasks: subtasks("done")},
 			ReasonJoin + " 1",
 		},
+		"parent cancelled":          {reasonAssigned, Facts{CancelledAncestor: "T-0"}, "cancelled: T-0 is cancelled"},
+		"sub-tasks are lost":        {reasonAssigned, Facts{State: waiting, LostSubtasks: 1}, "blocked: hidden or deleted"},
+		"waited for its turn":       {ReasonWatch, Facts{State: state{LastRun: store.Queued}}, "before 1"},
 		"requested after a failure": {reasonMoved, Facts{State: failed, History: movedTo("todo")}, "before 2"},
 		"requested":                 {reasonCommented, Facts{History: movedTo("todo")}, "issue_assigned 1"},
 		"retry is not due": {

@@ -16,6 +16,7 @@ const (
 	wakeAwaited agentconfig.Wake = "awaited"
 	// wakeFollowUp is Paperclip's reminder of a task that a run left open.
 	wakeFollowUp agentconfig.Wake = "follow-up"
+	wakeWatch    agentconfig.Wake = "watch"
 )
 
 const (
@@ -29,6 +30,9 @@ const (
 
 // ReasonJoin is that of the wake at the end of a task's sub-tasks.
 const ReasonJoin = "issue_children_completed"
+
+// ReasonWatch is that of a wake which the watcher asks for. It runs the command only for work that is pending.
+const ReasonWatch = "adapter_watch"
 
 // MaxRetries is how often Paperclip retries a run.
 const MaxRetries = 2
@@ -55,6 +59,7 @@ var (
 		agentconfig.WakeComment: {reasonCommented, "issue_reopened_via_comment", "issue_comment_mentioned"},
 		agentconfig.WakeTimer:   {"heartbeat_timer", reasonReminder},
 		wakeAwaited:             {ReasonJoin, "issue_blockers_resolved", "approval_approved"},
+		wakeWatch:               {ReasonWatch},
 		wakeFollowUp: {
 			"missing_issue_comment",
 			"issue_continuation_needed",

@@ -1,12 +1,14 @@
 package store
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io/fs"
 	"net/url"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/client"
@@ -23,6 +25,8 @@ const (
 	Open    Ending = "open"
 	Done    Ending = "done"
 	Waiting Ending = "waiting"
+	// Queued is a run that was due, and waits for the agent's turn.
+	Queued Ending = "queued"
 	// Retry is a failure that is to be tried again.
 	Retry  Ending = "retry"
 	Failed Ending = "failed"
@@ -55,6 +59,10 @@ type TaskState struct {
 	Subtasks []string `json:"subtasks,omitempty"`
 	// Continues is true when the sub-tasks are joined however they end.
 	Continues bool `json:"continues,omitempty"`
+	// Seen is what the last wake found to tell about the sub-tasks. The watcher wakes the task only for more than that.
+	Seen []string `json:"seen,omitempty"`
+	// IsRevived is true when a person has had the task run although an ancestor is cancelled.
+	IsRevived bool `json:"isRevived,omitempty"`
 	// DeferredStatus is the status that the task is to get, if a run has left it in the backlog on the way there.
 	DeferredStatus client.Status `json:"parked,omitempty"`
 	// Delivered is the last run whose delivery has ended.
@@ -131,6 +139,8 @@ type RunRecord struct {
 	// Late is true once Paperclip is known not to record the result.
 	Late bool `json:"late,omitempty"`
 
+	// MayHaveClosed is true when the task was sent "done", and Paperclip neither confirmed nor refused that.
+	MayHaveClosed bool `json:"mayHaveClosed,omitempty"`
 	// View is nil until the delivery has looked at the task.
 	View *client.View `json:"view,omitempty"`
 	// Made has the ids of what steps have created, by their keys.
@@ -169,6 +179,13 @@ type SubtaskResult struct {
 	Summary      string          `json:"summary,omitempty"`
 	ResultJSON   json.RawMessage `json:"resultJson,omitempty"`
 	ErrorMessage string          `json:"errorMessage,omitempty"`
+	// IsUnfinished is true when the run succeeded by asking a question or by making sub-tasks.
+	IsUnfinished bool `json:"isUnfinished,omitempty"`
+}
+
+// HasSucceeded reports whether a run has done the sub-task's work.
+func (r SubtaskResult) HasSucceeded() bool {
+	return r.Ending != "" && !r.Ending.IsFailure() && !r.IsUnfinished
 }
 
 func (s Store) outcomePath(taskID string) string {
@@ -178,18 +195,21 @@ func (s Store) outcomePath(taskID string) string {
 // KeepResult stores a run's for the task's parent.
 func (c *Claim) KeepResult(run *RunRecord, ending Ending) error {
 	result := run.Result
-	kept := SubtaskResult{run.Agent.ID, ending, result.Summary, WithoutOutput(result.ResultJSON), result.ErrorMessage}
-	return write(c.store, c.store.outcomePath(run.TaskID), &kept)
+	kept := SubtaskResult{
+		AgentID: run.Agent.ID, Ending: ending, Summary: result.Summary, ResultJSON: WithoutOutput(result.ResultJSON),
+		ErrorMessage: result.ErrorMessage, IsUnfinished: result.Question != nil || len(result.Subtasks) > 0,
+	}
+	return write(c.Store, c.outcomePath(run.TaskID), &kept)
 }
 
 // ResultOf returns nil for a task that has not run under this adapters directory.
 func (c *Claim) ResultOf(taskID string) (*SubtaskResult, error) {
-	return read[SubtaskResult](c.store.outcomePath(taskID))
+	return read[SubtaskResult](c.outcomePath(taskID))
 }
 
-// TaskStateOf returns another task's, or nil.
-func (c *Claim) TaskStateOf(agentID, taskID string) (*TaskState, error) {
-	return read[TaskState](c.store.path("tasks", Key(agentID, taskID)+".json"))
+// TaskStateOf returns any task's, or nil.
+func (s Store) TaskStateOf(agentID, taskID string) (*TaskState, error) {
+	return read[TaskState](s.path("tasks", Key(agentID, taskID)+".json"))
 }
 
 // WithoutOutput takes from a resultJson what repeats the run's log and its summary.
@@ -213,20 +233,88 @@ type Set struct {
 func (s Store) setPath(runID string) string { return s.path("sets", url.QueryEscape(runID)+".json") }
 
 // BeginSet holds back the runs of the sub-tasks that a run is about to create.
-func (c *Claim) BeginSet(runID string) error { return write(c.store, c.store.setPath(runID), &Set{}) }
+func (c *Claim) BeginSet(runID string) error { return write(c.Store, c.setPath(runID), &Set{}) }
 
 // EndSet lets them start, or tells them that they will not. A run without a set is left as it is.
 func (c *Claim) EndSet(runID string, isWhole bool) error {
-	path := c.store.setPath(runID)
+	path := c.setPath(runID)
 	switch _, err := os.Lstat(path); {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil
 	case isWhole:
 		return os.Remove(path)
 	default:
-		return write(c.store, path, &Set{IsAbandoned: true})
+		return write(c.Store, path, &Set{IsAbandoned: true})
 	}
 }
 
 // Set returns nil if nothing holds back the sub-tasks of that run.
-func (c *Claim) Set(runID string) (*Set, error) { return read[Set](c.store.setPath(runID)) }
+func (c *Claim) Set(runID string) (*Set, error) { return read[Set](c.setPath(runID)) }
+
+// Watch is a task that waits for its sub-tasks or for its turn, with what is needed to look at it between runs.
+type Watch struct {
+	Agent  shared.Agent `json:"agent"`
+	TaskID string       `json:"taskId"`
+	APIURL string       `json:"apiUrl"`
+	// RunID and Token are those of the task's last run, which ended at RenewedAt.
+	RunID     string    `json:"runId"`
+	Token     string    `json:"token"`
+	RenewedAt time.Time `json:"renewedAt"`
+	// Since is when the wait began.
+	Since time.Time `json:"since"`
+}
+
+// Watched lists the keys of the tasks that have a Watch.
+func (s Store) Watched() (keys []string) {
+	entries, _ := os.ReadDir(s.path("watches")) // There may have been none yet.
+	for _, entry := range entries {
+		if key, isWatch := strings.CutSuffix(entry.Name(), ".json"); isWatch {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
+// Watch returns nil for a task that has none.
+func (s Store) Watch(key string) (*Watch, error) { return read[Watch](s.path("watches", key+".json")) }
+
+// BeginWatch has the run's task watched, with the run's token.
+func (c *Claim) BeginWatch(run *RunRecord) error {
+	now := time.Now()
+	watch := Watch{
+		Agent:     run.Agent,
+		TaskID:    run.TaskID,
+		APIURL:    run.APIURL,
+		RunID:     run.ID,
+		Token:     run.Token,
+		RenewedAt: now,
+		Since:     now,
+	}
+	if earlier, _ := c.Watch(c.key); earlier != nil { // One that cannot be read is replaced.
+		watch.Since = earlier.Since
+	}
+	return write(c.Store, c.path("watches", c.key+".json"), &watch)
+}
+
+// EndWatch does nothing for a task that has none. A watch that it fails to remove ends at its next look.
+func (c *Claim) EndWatch() { _ = os.Remove(c.path("watches", c.key+".json")) }
+
+// Turn names the task that was the last to be given an agent's state.
+type Turn struct {
+	TaskID string `json:"taskId"`
+}
+
+func (s Store) turnPath(agentID string) string {
+	return s.path("turns", url.QueryEscape(agentID)+".json")
+}
+
+// Turn returns the zero value if no task has had one.
+func (s Store) Turn(agentID string) (Turn, error) {
+	turn, err := read[Turn](s.turnPath(agentID))
+	return *cmp.Or(turn, &Turn{}), err
+}
+
+// GiveTurn is for whoever has locked the agent's state.
+func (s Store) GiveTurn(agentID, taskID string) error {
+	return write(s, s.turnPath(agentID), &Turn{taskID})
+}

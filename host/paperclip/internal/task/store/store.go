@@ -6,6 +6,8 @@
 //	deliveries/KEY/run.json   a RunRecord, with its attachments beside it
 //	outcomes/TASK.json        a SubtaskResult
 //	sets/RUN.json             a Set
+//	watches/KEY.json          a Watch
+//	turns/AGENT.json          a Turn
 //	kept/RUN/                 attachments that Paperclip did not take
 //
 // KEY is the ids of the agent and the task. Each JSON file has a version, is replaced in one step, and is synced.
@@ -65,7 +67,12 @@ func (s Store) TryClaim(key string) (*Claim, error) {
 	if locked, err := lock.TryLock(); !locked {
 		return nil, err
 	}
-	return &Claim{store: s, key: key, lock: lock}, nil
+	// Prune may have removed the file between its opening and the lock, and another claim would then lock a new one.
+	locked, lockedErr := lock.Stat()
+	if now, err := os.Stat(lock.Path()); cmp.Or(lockedErr, err) != nil || !os.SameFile(locked, now) {
+		return nil, errors.Join(lockedErr, lock.Unlock())
+	}
+	return &Claim{Store: s, key: key, lock: lock}, nil
 }
 
 // Run returns the task's run that is under way or undelivered, or nil.
@@ -125,7 +132,9 @@ func (s Store) Prune() {
 		}
 		if claim, _ := s.TryClaim(key); claim != nil {
 			state, err := claim.TaskState()
-			if err == nil && (idle > pendingLifetime || !state.LastRun.IsFailure() && state.LastRun != Waiting) {
+			if err == nil &&
+				(idle > pendingLifetime || !state.LastRun.IsFailure() && state.LastRun != Waiting && state.LastRun != Queued) {
+				claim.EndWatch()
 				_, _ = os.Remove(claim.statePath()), os.Remove(claim.lock.Path())
 			}
 			claim.Release()
@@ -139,6 +148,8 @@ type document[T any] struct {
 	Value   *T  `json:"value"`
 }
 
+var errDamaged = errors.New("is damaged")
+
 func read[T any](path string) (*T, error) {
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -151,8 +162,10 @@ func read[T any](path string) (*T, error) {
 	switch {
 	case stored.Version > formatVersion:
 		return nil, fmt.Errorf("%s has format %d, of a later release; go back to that one", path, stored.Version)
+	case errors.As(err, new(*fs.PathError)):
+		return nil, err
 	case err != nil:
-		return nil, fmt.Errorf("%s cannot be read (%w); remove it", path, err)
+		return nil, fmt.Errorf("%s %w (%w); remove it", path, errDamaged, err)
 	default:
 		return stored.Value, nil
 	}
@@ -171,24 +184,27 @@ func write[T any](s Store, path string, value *T) error {
 
 // Claim is the sole right to run and deliver for a task. It ends with Release, or with the process.
 type Claim struct {
-	store Store
-	key   string
-	lock  *flock.Flock
+	Store
+	key  string
+	lock *flock.Flock
 }
 
 // Release leaves a run that was not finished to whoever claims the task next.
 func (c *Claim) Release() { _ = c.lock.Unlock() }
 
-func (c *Claim) statePath() string { return c.store.path("tasks", c.key+".json") }
+func (c *Claim) statePath() string { return c.path("tasks", c.key+".json") }
 
-// TaskState returns the zero value for a task that has none.
+// TaskState returns the zero value for a task that has none, or a damaged one. Paperclip then tells how it stands.
 func (c *Claim) TaskState() (TaskState, error) {
 	state, err := read[TaskState](c.statePath())
+	if errors.Is(err, errDamaged) {
+		err = nil
+	}
 	return *cmp.Or(state, &TaskState{}), err
 }
 
 // Run returns what an earlier claim left unfinished, or nil.
-func (c *Claim) Run() (*RunRecord, error) { return c.store.Run(c.key) }
+func (c *Claim) Run() (*RunRecord, error) { return c.Store.Run(c.key) }
 
 // Save stores the run, without its output.
 func (c *Claim) Save(run *RunRecord) error {
@@ -201,14 +217,14 @@ func (c *Claim) Save(run *RunRecord) error {
 		}
 		stored.Result = &result
 	}
-	return write(c.store, c.store.path("deliveries", c.key, "run.json"), &stored)
+	return write(c.Store, c.path("deliveries", c.key, "run.json"), &stored)
 }
 
 // Finish stores the task's new state, and with it that the run is delivered. If that fails, it removes the run all the
 // same, so that no other host takes it for one that was interrupted.
 func (c *Claim) Finish(state TaskState, runID string) error {
 	state.Delivered = runID
-	err := write(c.store, c.statePath(), &state)
+	err := write(c.Store, c.statePath(), &state)
 	c.RemoveRun()
 	return err
 }
@@ -216,16 +232,16 @@ func (c *Claim) Finish(state TaskState, runID string) error {
 // RemoveRun removes the run first and then its files, so that no run is left without them. What it fails to remove, the
 // next claim does.
 func (c *Claim) RemoveRun() {
-	_, _ = os.Remove(c.store.path("deliveries", c.key, "run.json")), os.RemoveAll(c.store.path("deliveries", c.key))
+	_, _ = os.Remove(c.path("deliveries", c.key, "run.json")), os.RemoveAll(c.path("deliveries", c.key))
 }
 
 // FilePath is where the run's attachment of that index is.
 func (c *Claim) FilePath(index int) string {
-	return c.store.path("deliveries", c.key, strconv.Itoa(index))
+	return c.path("deliveries", c.key, strconv.Itoa(index))
 }
 
 // InputsDir is where a run's input files wait for its command.
-func (c *Claim) InputsDir() string { return c.store.path("deliveries", c.key, "inputs") }
+func (c *Claim) InputsDir() string { return c.path("deliveries", c.key, "inputs") }
 
 // Spool adds an attachment to a run that has been saved before.
 func (c *Claim) Spool(run *RunRecord, attachment shared.Attachment) error {
@@ -257,7 +273,7 @@ func (c *Claim) SyncFiles(run *RunRecord) (err error) {
 
 // Keep makes an attachment outlast the run by a week, and returns where it is.
 func (c *Claim) Keep(run *RunRecord, index int) (string, error) {
-	path := c.store.path("kept", url.QueryEscape(run.ID),
+	path := c.path("kept", url.QueryEscape(run.ID),
 		fmt.Sprintf("%d-%.100s", index+1, url.QueryEscape(run.Files[index].Name)))
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return "", err

@@ -38,12 +38,14 @@ func TestFormat1OpensWhole(t *testing.T) {
 	}
 }
 
-func TestUnreadableRecordIsNotTakenForNone(t *testing.T) {
-	for stored, want := range map[string]string{`{"v":2,"value":{"state":7}}`: "of a later release", `{"v":1,"val`: "remove it"} {
-		claim, _ := claimWith(t, stored)
-		if _, err := claim.TaskState(); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%s gave %v", stored, err)
-		}
+func TestRecordOfALaterReleaseIsRefusedAndADamagedOneCountsAsLost(t *testing.T) {
+	later, _ := claimWith(t, `{"v":2,"value":{"state":7}}`)
+	if _, err := later.TaskState(); err == nil || !strings.Contains(err.Error(), "of a later release") {
+		t.Errorf("a later one gave %v", err)
+	}
+	damaged, _ := claimWith(t, `{"v":1,"value":{"state":"waiting","subtasks":7}}`)
+	if state, err := damaged.TaskState(); err != nil || state.LastRun != "" {
+		t.Errorf("a damaged one gave %+v, %v", state, err)
 	}
 }
 
@@ -54,7 +56,7 @@ func TestPhaseOfAStoredRun(t *testing.T) {
 	} {
 		claim, _ := claimWith(t, `{"v":1,"value":{"delivered":"r-1"}}`)
 		document := strings.NewReader(`{"v":1,"value":{` + stored + `}}`)
-		if err := adapterdir.WriteFile(claim.store.path("deliveries", claim.key, "run.json"), document, 0o600); err != nil {
+		if err := adapterdir.WriteFile(claim.Store.path("deliveries", claim.key, "run.json"), document, 0o600); err != nil {
 			t.Fatal(err)
 		}
 		if run, err := claim.Run(); err != nil || run.Phase != want {

@@ -1,0 +1,229 @@
+//go:build e2e && linux
+
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/testbed"
+	"github.com/tidwall/gjson"
+)
+
+// watcherTests are about what Paperclip sends no wake for, and about joins that must not get false data.
+var watcherTests = map[string]func(server){
+	"sub-tasks that cannot go on":       server.namesStuckSubtasks,
+	"a cancelled run under continue":    server.continuesPastACancelledRun,
+	"a file that was left out":          server.joinsOnlyWithAllFiles,
+	"a cancelled parent":                server.cancelsUnstartedSubtasks,
+	"a waiting parent loses its record": server.joinsWithoutItsOwnRecord,
+	"a delegation cycle":                server.refusesADelegationCycle,
+	"a chat":                            server.repliesInAChat,
+	"a second firing":                   server.keepsTheTurnThroughSubtasks,
+}
+
+func (s server) child(issue, title string) string {
+	s.Helper()
+	var id string
+	testbed.Until(s, "the sub-task "+title, func() bool {
+		id = s.children(issue).Get(`#(title=="` + title + `").id`).Str
+		return id != ""
+	})
+	return id
+}
+
+func (s server) move(issue, status string) { s.api("PATCH /issues/"+issue, object{"status": status}) }
+
+func (s server) awaitFile(path string) {
+	s.Helper()
+	testbed.Until(s, path, func() bool {
+		_, err := os.Stat(path)
+		return err == nil
+	})
+}
+
+func (s server) awaitIdle(agent string) {
+	s.Helper()
+	testbed.Until(s, "the agent's runs to end", func() bool {
+		return !slices.ContainsFunc(s.api("GET /companies/:company/heartbeat-runs?agentId="+agent, nil).Array(), isUnderWay)
+	})
+}
+
+// untilGo is a command that notes its start, and ends once the file "go" exists.
+func untilGo(dir string) object {
+	return shell(`touch "started-$PAPERCLIP_TASK_TITLE"; until [ -e go ]; do sleep 0.2; done`, object{"cwd": dir})
+}
+
+var oneAtATime = object{"heartbeat": object{"maxConcurrentRuns": 1}}
+
+func (s server) namesStuckSubtasks() {
+	dir := s.mkdir("jobs/stuck")
+	paused, picky := s.hireAs("Paused", untilGo(dir), oneAtATime),
+		s.hire(shell("true", object{"runOn": []string{"manual"}}))
+	failing := s.hire(
+		shell(`echo 1 > "$PAPERCLIP_OUTPUT_DIR/half.csv"; echo '{"summary":"Half.","resultJson":{"rows":1}}'; exit 3`))
+	parent := s.hire(delegates(object{"subtasks": []object{
+		{"title": "Running", "assigneeAgentId": paused}, {"title": "Queued", "assigneeAgentId": paused},
+		{"title": "Picky", "assigneeAgentId": picky}, {"title": "Failing", "assigneeAgentId": failing},
+		{"title": "Hidden"}, {"title": "Cancelled"},
+	}}, object{"cwd": dir, "inputs": "*.csv"}))
+	issue := s.assign(parent, "Wait for all")
+	hidden, cancelled := s.child(issue, "Hidden"), s.child(issue, "Cancelled")
+	s.awaitFile(dir + "/started-Running")
+	s.reaches(cancelled, "todo")
+	s.api("POST /agents/"+paused+"/pause", nil)
+	s.api("POST /agents/"+paused+"/resume", nil)
+	s.api("PATCH /issues/"+hidden, object{"status": "done", "hiddenAt": time.Now().UTC().Format(time.RFC3339)})
+	s.move(cancelled, "cancelled")
+	s.comments(issue, "(Running) is blocked", "lift the hold",
+		"(Picky) is blocked: Nothing was run: the agent's runOn is [manual]", "(Cancelled) is cancelled")
+
+	s.must(os.WriteFile(dir+"/go", nil, 0o644))
+	s.move(s.child(issue, "Queued"), "todo")
+	for _, title := range []string{"Running", "Picky", "Failing"} {
+		s.move(s.child(issue, title), "done")
+	}
+	s.reaches(s.child(issue, "Queued"), "done")
+	s.awaitIdle(parent)
+	s.move(cancelled, "done") // Paperclip sends no wake for this.
+	s.reaches(issue, "done")
+	joined := gjson.Parse(s.read(dir + "/joined"))
+	s.want(joined,
+		members{"#.status": `["skipped","done","skipped","skipped","done","done"]`, "3.summary": "", "3.resultJson.rows": ""})
+}
+
+func (s server) continuesPastACancelledRun() {
+	dir := s.mkdir("jobs/cancelled-run")
+	worker := s.hire(untilGo(dir))
+	subtasks := []object{{"title": "Cut", "assigneeAgentId": worker}, {"title": "Deleted"}}
+	issue := s.assign(s.hire(delegates(object{"onSubtaskFailure": "continue", "subtasks": subtasks}, object{"cwd": dir})),
+		"Go on")
+	s.awaitFile(dir + "/started-Cut")
+	s.reaches(s.child(issue, "Deleted"), "todo")
+	s.api("POST /heartbeat-runs/"+s.runsOf(worker)[0]+"/cancel", nil)
+	s.api("DELETE /issues/"+s.child(issue, "Deleted"), nil)
+	s.reaches(issue, "done")
+	s.want(gjson.Parse(s.read(dir+"/joined")), members{"#.status": `["failed","cancelled"]`})
+}
+
+func (s server) joinsOnlyWithAllFiles() {
+	worker := s.hire(shell(`cd "$PAPERCLIP_OUTPUT_DIR"; touch empty.csv; truncate -s 11M "$PAPERCLIP_TASK_TITLE"`))
+	joins := func(file string) (issue string) {
+		return s.assign(
+			s.hire(shell(
+				`[ "$PAPERCLIP_SUBTASKS_FILE" ] || exec cat; cd "$PAPERCLIP_INPUTS_DIR"; echo "Joined" $(wc -c */*)`,
+				object{
+					"inputs": "*.csv",
+					"stdin":  encoded(object{"subtasks": []object{{"title": file, "assigneeAgentId": worker}}}),
+				},
+			)),
+			"Join "+file,
+		)
+	}
+	whole, lacking := joins("large.log"), joins("large.csv")
+	s.comments(whole, "Joined 0 subtask-001/empty.csv")
+	s.comments(lacking, "The command was not started", "could not attach large.csv")
+	s.reaches(lacking, "blocked")
+}
+
+func (s server) cancelsUnstartedSubtasks() {
+	dir := s.mkdir("jobs/orphans")
+	worker := s.hireAs("Leaf", untilGo(dir), oneAtATime)
+	middle := s.hire(delegates(object{"subtasks": []object{
+		{"title": "First", "assigneeAgentId": worker}, {"title": "Second", "assigneeAgentId": worker}, {"title": "By hand"},
+	}}))
+	issue := s.assign(s.hire(delegates(object{"subtasks": []object{{"title": "Middle", "assigneeAgentId": middle}}})),
+		"Top")
+	above := s.child(issue, "Middle")
+	second, byHand := s.child(above, "Second"), s.child(above, "By hand")
+	s.awaitFile(dir + "/started-First")
+	s.reaches(byHand, "todo")
+	s.move(issue, "cancelled")
+	s.must(os.WriteFile(dir+"/go", nil, 0o644))
+	s.reaches(s.child(above, "First"), "done")
+	for _, unstarted := range []string{second, byHand} {
+		s.reaches(unstarted, "cancelled")
+		s.comments(unstarted, "is cancelled. Move this task to Todo")
+	}
+	if _, err := os.Stat(dir + "/started-Second"); err == nil {
+		s.Error("a sub-task started after its ancestor was cancelled")
+	}
+	s.awaitIdle(worker)
+	s.move(second, "todo")
+	s.reaches(second, "done")
+}
+
+func (s server) joinsWithoutItsOwnRecord() {
+	for name, disturb := range map[string]func(issue, record string, config object){
+		"lost":    func(_, record string, _ object) { s.must(os.Remove(record)) },
+		"damaged": func(_, record string, _ object) { s.must(os.WriteFile(record, []byte(`{"v":1,"val`), 0o600)) },
+		"reassigned": func(issue, _ string, config object) {
+			next := s.hire(config)
+			s.api("PATCH /issues/"+issue, object{"assigneeAgentId": next, "status": "todo"})
+			s.nthRun(next, 1)
+		},
+	} {
+		dir := s.mkdir("jobs/record-" + name)
+		config := delegates(object{"onSubtaskFailure": "continue", "subtasks": []object{{"title": "A"}, {"title": "B"}}},
+			object{"cwd": dir})
+		parent := s.hire(config)
+		issue := s.assign(parent, "Record "+name)
+		record := s.path("external-adapters/runs/tasks/" + parent + "_" + issue + ".json")
+		s.awaitFile(record)
+		disturb(issue, record, config)
+		s.move(s.child(issue, "A"), "cancelled")
+		s.move(s.child(issue, "B"), "done")
+		s.reaches(issue, "done")
+		s.want(gjson.Parse(s.read(dir+"/joined")), members{"#.[title,status]": `[["A","cancelled"],["B","done"]]`})
+		s.want(s.children(issue), members{"#": "2"})
+	}
+}
+
+func (s server) keepsTheTurnThroughSubtasks() {
+	// Each firing hands out the next number, once to itself and once to a person. Its join moves the cursor.
+	agent := s.hireAs("Counter", shell(`read n < "$PAPERCLIP_STATE_FILE"; n=$((n + 1))
+case $PAPERCLIP_TASK_TITLE in Own*) exit ;; esac
+[ "$PAPERCLIP_SUBTASKS_FILE" ] && echo $n > "$PAPERCLIP_STATE_FILE" && exit
+echo '{"subtasks":[{"title":"Own '$n'","assignee":"Counter"},{"title":"Batch '$n'"}]}'`, object{"state": true}), nil)
+	routine := s.routine(agent, "Count {{label}}", "label", "")
+	fire := func(label string) string {
+		run := s.api("POST /routines/"+routine+"/run", object{"source": "api", "variables": object{"label": label}})
+		return run.Get("linkedIssueId").Str
+	}
+	first := fire("first")
+	s.reaches(s.child(first, "Own 1"), "done")
+	s.awaitIdle(agent)
+	second := fire("second")
+	s.comments(second, "has this agent's state until it ends or fails")
+	s.reaches(second, "blocked")
+	s.awaitIdle(agent)
+	s.move(s.child(first, "Batch 1"), "done")
+	s.reaches(first, "done")
+	s.reaches(s.child(second, "Own 2"), "done")
+	s.move(s.child(second, "Batch 2"), "done")
+	s.reaches(second, "done")
+}
+
+func (s server) repliesInAChat() {
+	s.api("PATCH /instance/settings/experimental", object{"enableAgentChat": true})
+	agent := s.hire(shell(`echo "You said $(grep -o 'number [0-9]' "$PAPERCLIP_TASK_FILE" | tail -1)."`))
+	chat := s.api("POST /companies/:company/chats/"+agent, object{}).Get("id").Str
+	for i := 1; i <= 2; i++ {
+		s.api("POST /issues/"+chat+"/comments",
+			object{"body": fmt.Sprint("Take number ", i), "clientRequestId": fmt.Sprintf("00000000-0000-4000-8000-%012d", i)})
+		s.comments(chat, fmt.Sprint("You said number ", i))
+		s.want(s.nthRun(agent, i), members{"status": "succeeded"})
+	}
+}
+
+// refusesADelegationCycle has an agent split its own work twice, and delegate to a paused agent.
+func (s server) refusesADelegationCycle() {
+	splitter := s.hireAs("Splitter", reports(`{"subtasks":[{"title":"Half","assignee":"Splitter"}]}`), nil)
+	s.comments(s.child(s.assign(splitter, "Whole"), "Half"), "Could not create sub-task 1", "409")
+	paused := s.hire(shell("true"))
+	s.api("POST /agents/"+paused+"/pause", nil)
+	planner := s.hire(reports(encoded(object{"subtasks": []object{{"title": "Later", "assigneeAgentId": paused}}})))
+	s.comments(s.assign(planner, "Give it to a paused agent"), "Could not create sub-task 1", "paused")
+}

@@ -1,0 +1,109 @@
+package task
+
+import (
+	"encoding/base64"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+)
+
+// watch lets the watcher work for a time, and returns how many calls it made.
+func (w *world) watch(duration time.Duration) (calls int) {
+	runner, before := w.newRunner(), w.calls
+	w.troubles = nil
+	runner.Watch()
+	time.Sleep(duration) // The clock is the test's own.
+	w.kill()
+	runner.Wait()
+	return w.calls - before
+}
+
+func TestLookThatFindsNothingCostsTwoCallsAndNoRun(t *testing.T) {
+	inWorld(t, "{}", func(t *testing.T, w *world) {
+		w.step("subtasks", nil)
+		if calls := w.watch(10 * watchInterval); calls < 10 || calls > 20 || w.wake != "" {
+			t.Errorf("ten looks made %d calls, and the wake %q", calls, w.wake)
+		}
+	})
+}
+
+func TestWatcherTellsOnceOfASubtaskThatCannotGoOn(t *testing.T) {
+	for want, change := range map[string]func(*world){
+		"k1 (One) is blocked":   func(w *world) { w.tasks["k1"].status = "blocked" },
+		"k1 (One) is cancelled": func(w *world) { w.tasks["k1"].status = "cancelled" },
+		"One was deleted":       func(w *world) { delete(w.tasks, "k1") },
+	} {
+		inWorld(t, "{}", func(t *testing.T, w *world) {
+			w.step("subtasks", nil)
+			change(w)
+			for range 3 {
+				w.watch(time.Minute)
+				w.step("success", nil)
+			}
+			if len(w.jobs) != 1 || strings.Count(w.page(), want) != 1 || !strings.Contains(w.page(), "under way: k2") {
+				t.Errorf("%s: the jobs are %v, and the page is %s", want, w.jobs, w.page())
+			}
+		})
+	}
+}
+
+func TestWatcherJoinsWhenTheLastSubtaskEndsWithoutAWake(t *testing.T) {
+	inWorld(t, "{}", func(t *testing.T, w *world) {
+		w.step("subtasks", nil)
+		w.tasks["k1"].status, w.tasks["k1"].isHidden, w.tasks["k2"].status = "done", true, "done"
+		w.watch(time.Minute)
+		w.settle(t)
+		if len(w.jobs) != 2 || len(w.jobs[1].req.Subtasks) != 2 || w.watch(time.Hour) != 0 {
+			t.Errorf("the jobs are %v", w.jobs)
+		}
+	})
+}
+
+func TestWatcherHasTheTokenRenewedBeforeItExpires(t *testing.T) {
+	inWorld(t, "{}", func(t *testing.T, w *world) {
+		claims := fmt.Appendf(nil, `{"exp":%d}`, time.Now().Add(time.Hour).Unix())
+		w.token = "made-up." + base64.RawURLEncoding.EncodeToString(claims) + ".token"
+		w.step("subtasks", nil)
+		w.watch(25 * time.Minute)
+		early := w.wake
+		w.watch(10 * time.Minute)
+		if early != "" || !w.step("success", nil) || len(w.jobs) != 1 {
+			t.Errorf("the early wake is %q, and the jobs are %v", early, w.jobs)
+		}
+	})
+}
+
+func TestCancelledParentsUnstartedSubtasksAreCancelledUnlessAPersonMovedThem(t *testing.T) {
+	inWorld(t, "{}", func(t *testing.T, w *world) {
+		w.step("subtasks", nil)
+		w.befall("cancelled")
+		w.move(w.tasks["k2"], "", "backlog")
+		w.watch(time.Minute)
+		if w.tasks["k1"].status != "cancelled" || w.tasks["k2"].status != "backlog" || w.watch(time.Hour) != 0 {
+			t.Errorf("the sub-tasks are %s and %s", w.tasks["k1"].status, w.tasks["k2"].status)
+		}
+	})
+}
+
+func TestSubtaskUnderAnotherParentFailsTheFanOut(t *testing.T) {
+	inWorld(t, "{}", func(t *testing.T, w *world) {
+		w.step("adjusted", nil)
+		if w.task().status != "blocked" || !strings.Contains(w.page(), "put under another parent") {
+			t.Errorf("the task is %s, and the page is %s", w.task().status, w.page())
+		}
+	})
+}
+
+func TestStateIsSavedWhenNoAnswerToDoneEverComes(t *testing.T) {
+	for call, isMet := 0, false; !isMet; call++ {
+		inWorld(t, `{"state":true}`, func(t *testing.T, w *world) {
+			w.step("success", slices.Concat(make([]string, call), []string{"then reset"}, slices.Repeat([]string{"502"}, 200)))
+			isMet = w.task().status == "done"
+			if broken := w.wronglyKept(); broken != "" {
+				t.Error(broken)
+			}
+		})
+	}
+}
