@@ -110,10 +110,8 @@ func TestAnAgentsFailures(t *testing.T) {
 	equal(
 		t,
 		"the families",
-		fails(
-			"gemini-json-429",
-			nil,
-		).ErrorFamily+" "+fails("claude-quota", nil).ErrorFamily+" "+fails("codex-quota", nil).ErrorFamily,
+		fails("gemini-json-429",
+			nil).ErrorFamily+" "+fails("claude-quota", nil).ErrorFamily+" "+fails("codex-quota", nil).ErrorFamily,
 		"transient_upstream provider_quota provider_quota",
 	)
 	equal(t, "another program's session",

@@ -60,8 +60,17 @@ func (r *Registry) Close() {
 
 // Begin adds a run. stop is to cancel it, or to kill it. The caller must call End.
 func (r *Registry) Begin(adapterType string, req shared.Request, stop func(kill bool)) *Entry {
-	e := &Entry{stop: stop, record: record{Run: describe(adapterType, req)}}
-	r.add(e, req.RunID)
+	r.mu.Lock()
+	ticket := r.tickets[req.RunID]
+	r.mu.Unlock()
+	var e *Entry
+	if ticket != nil {
+		e = ticket.begin(stop)
+	}
+	if e == nil {
+		e = &Entry{stop: stop, record: record{Run: describe(adapterType, req)}}
+		r.add(e, req.RunID)
+	}
 	r.logger.Info("run started", "run", e.ID, "type", adapterType, "agent", e.AgentID, "task", e.TaskID)
 	return e
 }

@@ -18,6 +18,56 @@ type Ticket struct {
 	mu       sync.Mutex
 	entry    *Entry
 	detached bool
+	// stopRun is for a run that was listed while it waited. It ends the wait, and later the command.
+	stopRun func(kill bool)
+	// isWaiting is true from Wait until the run begins. wasStopped is true once an operator has stopped the run.
+	isWaiting, wasStopped bool
+}
+
+// Wait lists the run before it begins, with what it waits for. cancel is called if an operator stops it meanwhile.
+// Call EndWait if the run then never begins.
+func (t *Ticket) Wait(adapterType string, req shared.Request, progress string, cancel func()) {
+	t.mu.Lock()
+	isListed := t.isWaiting
+	t.isWaiting, t.stopRun = true, func(bool) { cancel() }
+	t.mu.Unlock()
+	if !isListed {
+		t.registry.add(&Entry{stop: t.stopListed, record: record{Run: describe(adapterType, req)}}, t.runID)
+		t.registry.mu.Lock()
+		t.registry.tickets[t.runID] = t
+		t.registry.mu.Unlock()
+	}
+	t.update(func(e *Entry) { e.Progress = progress })
+}
+
+func (t *Ticket) stopListed(kill bool) {
+	t.mu.Lock()
+	t.wasStopped = true
+	stop := t.stopRun
+	t.mu.Unlock()
+	stop(kill)
+}
+
+// begin hands the entry of a waiting run over to the run itself. It returns nil if the run is not listed.
+func (t *Ticket) begin(stop func(kill bool)) *Entry {
+	t.mu.Lock()
+	wasWaiting, wasStopped := t.isWaiting, t.wasStopped
+	t.isWaiting, t.stopRun = false, stop
+	t.mu.Unlock()
+	if !wasWaiting {
+		return nil
+	}
+	if wasStopped {
+		stop(false)
+	}
+	return t.update(func(e *Entry) { e.Progress = "" })
+}
+
+// EndWait gives a run that never began its result. It does nothing for any other.
+func (t *Ticket) EndWait(result shared.Result) {
+	if e := t.begin(func(bool) {}); e != nil {
+		e.End(result)
+	}
 }
 
 // Follow returns a ticket for the next run of that id, and calls stop when an operator stops it. The caller must call

@@ -35,13 +35,15 @@ func TestSharedServer(t *testing.T) {
 
 	// These change what all companies share.
 	for name, test := range map[string]func(server){
-		"a remote environment":    server.refusesRemoteEnvironment,
-		"the manual":              func(s server) { s.followsTheManual(binaries) },
-		"a sandbox in a worktree": server.commitsInWorktree,
-		"policy":                  server.appliesPolicy,
-		"status":                  func(s server) { s.showsAPausedOverride(binaries) },
-		"reload during a run":     server.reloadsDuringRun,
-		"a host dies":             func(s server) { between.failsFor(s).finishesForADeadHost(between) },
+		"a remote environment":        server.refusesRemoteEnvironment,
+		"the manual":                  func(s server) { s.followsTheManual(binaries) },
+		"a sandbox in a worktree":     server.commitsInWorktree,
+		"policy":                      server.appliesPolicy,
+		"status":                      func(s server) { s.showsAPausedOverride(binaries) },
+		"reload during a run":         server.reloadsDuringRun,
+		"runs that wait":              func(s server) { s.waitsVisibly(binaries) },
+		"a reassignment crosses done": func(s server) { s.yieldsToAReassignmentThatCrossesDone(between) },
+		"a host dies":                 func(s server) { between.failsFor(s).finishesForADeadHost(between) },
 	} {
 		t.Run(name, func(t *testing.T) { test(s.in(t).withCompany()) })
 	}

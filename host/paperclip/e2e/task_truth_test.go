@@ -173,6 +173,8 @@ func (s server) failsAfterItsLastRetry() {
 	}
 	s.settles(agent, issue, "blocked", 3)
 	s.comments(issue, "Attempt 3 is down.")
+	s.move(issue, "todo") // A hold would keep this from waking the agent.
+	s.comments(issue, "Attempt 4 is down.")
 }
 
 // finishesForADeadHost holds a delivery at its first upload, and kills the host there.

@@ -4,9 +4,16 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"slices"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
 	"time"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/client"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/testbed"
 	"github.com/tidwall/gjson"
@@ -20,6 +27,7 @@ var watcherTests = map[string]func(server){
 	"a cancelled parent":                server.cancelsUnstartedSubtasks,
 	"a waiting parent loses its record": server.joinsWithoutItsOwnRecord,
 	"a delegation cycle":                server.refusesADelegationCycle,
+	"a cost is found by its time":       server.findsACostByItsTime,
 	"a chat":                            server.repliesInAChat,
 	"a second firing":                   server.keepsTheTurnThroughSubtasks,
 }
@@ -226,4 +234,98 @@ func (s server) refusesADelegationCycle() {
 	s.api("POST /agents/"+paused+"/pause", nil)
 	planner := s.hire(reports(encoded(object{"subtasks": []object{{"title": "Later", "assigneeAgentId": paused}}})))
 	s.comments(s.assign(planner, "Give it to a paused agent"), "Could not create sub-task 1", "paused")
+}
+
+// waitsVisibly has two runs wait for a third's state. An operator stops one, and the host is killed under the other.
+func (s server) waitsVisibly(binaries string) {
+	dir := s.mkdir("jobs/waiting")
+	config := untilGo(dir)
+	config["state"], config["safeToRepeat"] = true, true
+	agent := s.hire(config)
+	first := s.assign(agent, "First")
+	s.awaitFile(dir + "/started-First")
+	stopped, lost := s.assign(agent, "Stopped"), s.assign(agent, "Lost")
+	var listed gjson.Result
+	testbed.Until(s, "both to be listed", func() bool {
+		text, _ := s.cli(binaries, "ps", "--json")
+		listed = gjson.Parse(text)
+		return listed.Get(`#(progress%"Waiting for the agent*")#|#`).Int() == 2
+	})
+	s.manage(binaries, "stop", listed.Get(`#(taskId=="`+stopped+`").id`).Str)
+	s.comments(stopped, "Cancelled before the run started: an operator stopped it")
+	s.reaches(stopped, "blocked")
+
+	for _, pid := range s.helpers("serve") {
+		_ = syscall.Kill(pid, syscall.SIGKILL)
+	}
+	s.want(s.ended(listed.Get(`#(taskId=="`+lost+`").id`).Str), members{"errorCode": "spawn_failed"})
+	s.reaches(first, "blocked")
+	s.must(os.WriteFile(dir+"/go", nil, 0o644))
+	s.reaches(lost, "done")
+}
+
+func (s server) yieldsToAReassignmentThatCrossesDone(between *proxy) {
+	agent := s.hire(shell("echo Finished."))
+	issue := s.api("POST /companies/:company/issues", object{"title": "Crossed", "status": "backlog", "assigneeAgentId": agent}).
+		Get("id").
+		Str
+	var hasCrossed atomic.Bool
+	between.onCall.Store(new(func(r *http.Request) {
+		if r.Method == http.MethodPatch && strings.HasSuffix(r.URL.Path, issue) && r.Header.Get("X-Paperclip-Run-Id") != "" &&
+			!hasCrossed.Swap(true) {
+			_, _ = s.try("PATCH /issues/"+issue, object{"assigneeAgentId": nil, "assigneeUserId": s.user})
+		}
+	}))
+	defer between.onCall.Store(nil)
+	s.move(issue, "todo")
+	testbed.Until(s, "the task to be closed, and then opened again", func() bool {
+		moves := s.api("GET /issues/"+issue+"/activity", nil).Get(`#(actorType=="agent")#.details.changes.status.to`)
+		return moves.Raw == `["todo","done"]`
+	})
+	s.want(s.api("GET /issues/"+issue, nil), members{"status": "todo", "assigneeUserId": s.user})
+}
+
+// findsACostByItsTime is what a late bill relies on, to be sent only once.
+func (s server) findsACostByItsTime() {
+	agent, at := s.hire(shell("true")), time.Now().UTC().Truncate(time.Second).Add(-879*time.Millisecond)
+	api := client.Client{URL: s.url, Key: s.key}
+	s.api("POST /companies/:company/cost-events",
+		object{"agentId": agent, "provider": "p", "model": "m", "costCents": 0, "occurredAt": at})
+	for offset, want := range map[time.Duration]bool{0: true, time.Millisecond: false, -time.Millisecond: false} {
+		if found, err := api.HasCost(s.Context(), s.company, agent, at.Add(offset)); err != nil || found != want {
+			s.Errorf("%v from its time, found is %v: %v", offset, found, err)
+		}
+	}
+}
+
+func TestShortTokens(t *testing.T) {
+	testbed.Slow(t)
+	t.Parallel()
+	s := newServer(t, "authenticated", func(s server) { s.env = append(s.env, "PAPERCLIP_AGENT_JWT_TTL_SECONDS=100") })
+	s.signUp()
+	s.manage(testbed.Binaries(t, "1.0.0"), "paperclip", "install")
+	s = s.withCompany()
+	dir := s.mkdir("jobs/long")
+	long := s.hire(shell(`echo started >> starts
+while curl -fsS -o /dev/null -H "Authorization: Bearer $PAPERCLIP_API_KEY" "$PAPERCLIP_API_URL/api/agents/me"; do sleep 1; done
+echo 1 > "$PAPERCLIP_OUTPUT_DIR/rows.csv"; echo '{"summary":"Outlasted it.","costUsd":0.07}'`, object{"cwd": dir, "state": true}))
+	issue := s.assign(
+		s.hire(
+			delegates(object{"subtasks": []object{{"title": "Long", "assigneeAgentId": long}, {"title": "Last"}}},
+				object{"cwd": dir}),
+		),
+		"Outlast a token",
+	)
+	child, last := s.child(issue, "Long"), s.child(issue, "Last")
+	s.move(last, "cancelled")
+	s.reaches(child, "done")
+	s.comments(child, "token has expired", "Outlasted it.")
+	s.want(s.api("GET /issues/"+child+"/attachments", nil), members{"#": "1"})
+	s.want(s.api("GET /agents/"+long, nil), members{"spentMonthlyCents": "7"})
+	if starts := s.read(dir + "/starts"); starts != "started\n" {
+		t.Errorf("the starts are %q", starts)
+	}
+	// The parent's first token has expired too, and only the watcher can notice this.
+	s.move(last, "done")
+	s.reaches(issue, "done")
 }

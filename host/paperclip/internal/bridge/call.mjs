@@ -23,6 +23,8 @@ export class Call {
   #finish;
   /** The end of each stream, for the result of a run whose child dies. */
   #recent = { stdout: ["", ""], stderr: ["", ""] };
+  /** True while the command is certain not to have started. */
+  isPreparing = false;
 
   /**
    * @param {Context} ctx
@@ -43,6 +45,7 @@ export class Call {
       const [older = "", newer = ""] = this.#recent[kind];
       this.#recent[kind] = newer.length < KEPT_OUTPUT_CHARS ? [older, newer + text] : [newer, text];
     }
+    if (kind === "preparing") return void (this.isPreparing = text === "true");
     if (kind === "progress" || isLast(message)) clearInterval(this.#progressRepeat);
     if (kind === "progress") return this.#showProgress(JSON.parse(text));
     const last = this.#queue.at(-1);

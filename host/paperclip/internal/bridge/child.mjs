@@ -2,7 +2,7 @@
 import { spawn } from "node:child_process";
 import { fileURLToPath } from "node:url";
 import { Call } from "./call.mjs";
-import { LostError, messageOf, StartError } from "./failure.mjs";
+import { LostError, messageOf, PreparingError, StartError } from "./failure.mjs";
 import { frameReader, isLast } from "./frames.mjs";
 
 /** @import { Message } from "./frames.mjs" */
@@ -66,7 +66,9 @@ export class Child {
     const last = await call.finished;
     ctx.signal?.removeEventListener("abort", cancel);
     if (last.kind === "result") return JSON.parse(last.text);
-    throw last.kind === "unstarted" ? new StartError(last.text) : Object.assign(new LostError(last.text), { output: call.recentOutput() });
+    if (last.kind === "unstarted") throw new StartError(last.text);
+    if (call.isPreparing) throw new PreparingError(last.text);
+    throw Object.assign(new LostError(last.text), { output: call.recentOutput() });
   }
 
   /** Lets the child end once its calls have. */

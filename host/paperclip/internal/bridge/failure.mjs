@@ -3,6 +3,9 @@
 /** The call never began, so neither did any command. */
 export class StartError extends Error {}
 
+/** The child died while the run waited for its command. The next child tells the task, and has it tried again. */
+export class PreparingError extends Error {}
+
 /** The child gave no answer to a call that it may have begun. */
 export class LostError extends Error {
   output = { stdout: "", stderr: "" };
@@ -21,7 +24,7 @@ export const messageOf = (error) => storable(error instanceof Error ? error.mess
 export function failure(error) {
   const { stdout, stderr } = error instanceof LostError ? error.output : { stdout: "", stderr: "" };
   const result = { exitCode: null, signal: null, timedOut: false, resultJson: { stdout: storable(stdout), stderr: storable(stderr) } };
-  if (error instanceof StartError) {
+  if (error instanceof StartError || error instanceof PreparingError) {
     const errorMessage = `The run could not start: ${messageOf(error)}`;
     return { ...result, errorCode: "spawn_failed", errorMessage, executionRecovery: { kind: "bootstrap", providerWorkStarted: false } };
   }

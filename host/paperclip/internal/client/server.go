@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
+	"slices"
 	"strconv"
 	"time"
 
@@ -127,6 +129,19 @@ type CostEvent struct {
 // AddCost bills a run that Paperclip has not recorded.
 func (c Client) AddCost(ctx context.Context, companyID string, event CostEvent) error {
 	return c.write(ctx, http.MethodPost, route("companies", companyID, "cost-events"), event)
+}
+
+// HasCost reports whether the ledger has an event of the agent's that occurred at exactly that time.
+func (c Client) HasCost(ctx context.Context, companyID, agentID string, at time.Time) (bool, error) {
+	moment := at.UTC().Format(time.RFC3339Nano)
+	path := route(
+		"companies", companyID, "costs", "by-agent",
+	) + "?" + url.Values{
+		"from": {moment},
+		"to":   {moment},
+	}.Encode()
+	rows, err := get[[]struct{ AgentID string }](ctx, c, path)
+	return slices.Contains(rows, struct{ AgentID string }{agentID}), err
 }
 
 // TriggerPayload returns the payload of one of a routine's newest triggers, and whether it is among them. It reads the

@@ -128,13 +128,21 @@ func (t Task) BlockedFor(reason string) *Unblock {
 	return unblock
 }
 
-// Update returns the status that it replaced, or nothing if that was the same. No write is conditional.
-func (t Task) Update(ctx context.Context, update Update) (replaced Status, err error) {
+// Updated is what an update met.
+type Updated struct {
+	// Replaced is the status before, or empty if that was the same.
+	Replaced        Status
+	AssigneeAgentID string
+}
+
+// Update changes the task however it stands, because no write is conditional.
+func (t Task) Update(ctx context.Context, update Update) (Updated, error) {
 	update.Comment = escape(update.Comment)
 	answer, err := call[struct {
-		Changes struct{ Status struct{ From Status } }
+		AssigneeAgentID string
+		Changes         struct{ Status struct{ From Status } }
 	}](ctx, t.Client, http.MethodPatch, t.route(), update)
-	return answer.Changes.Status.From, err
+	return Updated{answer.Changes.Status.From, answer.AssigneeAgentID}, err
 }
 
 // NewSubtask is a sub-task to create. Of several with one key, only the first is created.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"strconv"
 	"strings"
 	"time"
 
@@ -37,11 +38,16 @@ func (c *call) execute(ctx context.Context, f frame) (executionResult, error) {
 		log.warn("The task's text is too large for a request, so the run gets only the start of it, and none of the thread.")
 	}
 	c.lasts = task.SurvivesRestart(in.Config) && c.outlive()
-	outcome := c.tasks.Execute(ctx, c.watched, in.Request, log.take)
+	outcome := c.tasks.Execute(ctx, c.watched, in.Request, task.Observer{Events: log.take, Preparing: c.tellPreparing})
 	if outcome.Outlived {
 		return executionResult{}, errors.New("the run outlived its bridge, and reports through the API")
 	}
 	return forPaperclip(ctx, outcome), nil
+}
+
+// tellPreparing lets the bridge know, should this process die, whether the command can have started.
+func (c *call) tellPreparing(isPreparing bool) {
+	c.out.write("preparing", c.id, strconv.AppendBool(nil, isPreparing))
 }
 
 // forPaperclip spells an outcome as Paperclip wants it, and bounds what it would choke on.
@@ -67,7 +73,8 @@ func forPaperclip(ctx context.Context, outcome task.Result) executionResult {
 		out.Summary = strings.ToValidUTF8(summary[:maxSummaryBytes], "")
 	}
 	// After losing the plugin, nobody can vouch that the command has stopped.
-	if errors.Is(context.Cause(ctx), errAborted) && out.ErrorCode != shared.CodePluginLost {
+	cause := context.Cause(ctx)
+	if (errors.Is(cause, errAborted) || errors.Is(cause, errLetGo)) && out.ErrorCode != shared.CodePluginLost {
 		var details map[string]json.RawMessage
 		_ = json.Unmarshal(out.ResultJSON, &details) // Package task has made it an object.
 		details["executionCancellation"], _ = json.Marshal(

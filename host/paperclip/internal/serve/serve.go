@@ -30,6 +30,7 @@ const leaseLost = "lease lost"
 
 var (
 	errAborted  = errors.New("Paperclip asked for it") //nolint:staticcheck // It starts with a name.
+	errLetGo    = errors.New("the server is shutting down, or has lost the run")
 	errShutdown = errors.New("adapter-host was told to stop")
 )
 
@@ -120,7 +121,7 @@ func (s *server) dispatch(ctx context.Context, f frame) {
 	c := s.calls[f.id]
 	switch {
 	case f.kind == "cancel" && c != nil && bytes.HasSuffix(f.payload, []byte(leaseLost)):
-		c.letGo(errAborted)
+		c.letGo(errLetGo)
 	case f.kind == "cancel" && c != nil:
 		c.cancel(errAborted)
 	case f.kind == "ack" && c != nil:

@@ -36,7 +36,7 @@ func TestAnotherAdapterGetsOnlyItsOwnKeys(t *testing.T) {
 		adapter := &foreign{doc: doc}
 		runner := newWorld(t.TempDir(), config).newRunner()
 		runner.Adapter = adapter
-		outcome := runner.Execute(t.Context(), t.Context(), shared.Request{Config: []byte(config)}, nil)
+		outcome := runner.Execute(t.Context(), t.Context(), shared.Request{Config: []byte(config)}, Observer{})
 		if got := fmt.Sprintf(
 			"%s %v %s", adapter.requests[0].Config, adapter.requests[0].RunEnv, outcome.ErrorCode,
 		); got != want {

@@ -18,8 +18,8 @@ const (
 	claimPollInterval = 25 * time.Millisecond
 	// claimTimeout is how long a wake waits for the task's previous run to be delivered.
 	claimTimeout = 5 * time.Minute
-	// survivorTimeout is shorter, because Paperclip refuses a late delivery while the wake that waits for it has the task.
-	survivorTimeout = 5 * time.Second
+	// survivorTimeout is shorter, because a run that has outlived a restart can take long to deliver.
+	survivorTimeout = 30 * time.Second
 )
 
 // fallback is the store of a host that cannot write to the adapters directory.
@@ -87,11 +87,21 @@ func (w *wake) claim(ctx context.Context) (claim *store.Claim, instead *shared.R
 		errors.New("an earlier run of this task has not been delivered yet"))
 	defer cancel()
 	records, key, began := w.storeIn(dir), store.Key(w.req.Agent.ID, w.TaskID), time.Now()
+	var withdraw func()
+	defer func() {
+		if withdraw != nil {
+			withdraw()
+		}
+	}()
 	attempt := func() bool {
+		// Paperclip refuses a late delivery while this wake has the task.
+		other, _ := records.Run(key)
+		if other != nil && other.Phase != store.AwaitingToken && withdraw == nil && w.TaskID != "" {
+			withdraw = records.LendToken(key, store.LentToken{RunID: w.req.RunID, Token: w.req.AuthToken})
+		}
 		if claim, err = w.tryClaim(ctx, records, key); claim != nil || err != nil {
 			return true
 		}
-		other, _ := records.Run(key)
 		if other != nil && other.Late && other.Survives && (other.Result == nil || time.Since(began) > survivorTimeout) {
 			instead = rules.Skipped(
 				fmt.Sprintf("Nothing was run: run %s has outlived a restart of Paperclip, and will report here when it ends.",
@@ -118,7 +128,7 @@ func (w *wake) tryClaim(ctx context.Context, records store.Store, key string) (*
 		return nil, err
 	}
 	previous, err := claim.Run()
-	if previous == nil && err == nil {
+	if previous == nil && err == nil || previous != nil && previous.Phase == store.AwaitingToken {
 		return claim, nil
 	}
 	w.resume(ctx, claim)

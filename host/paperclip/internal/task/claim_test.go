@@ -63,7 +63,7 @@ func TestRecordsKeptElsewhereAreHiddenFromARunThatBeganBefore(t *testing.T) {
 	w := newWorld(os.DevNull+"/adapters", "{}")
 	runner := w.newRunner()
 	defer runner.Wait()
-	runner.Execute(t.Context(), t.Context(), shared.Request{Config: []byte("{}")}, nil)
+	runner.Execute(t.Context(), t.Context(), shared.Request{Config: []byte("{}")}, Observer{})
 	later, err := runner.fallback.open()
 	if hidden := w.jobs[0].req.Protected.Hidden; err != nil || len(hidden) != 1 || hidden[0] != later {
 		t.Errorf("%q is hidden, and records go to %s (%v)", hidden, later, err)

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net/http"
 	"slices"
+	"time"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/client"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task/rules"
@@ -56,10 +57,17 @@ func isStuck(records store.Store, subtask client.Summary) bool {
 	// A run that is being delivered has blocked it, and its record will say why.
 	key := store.Key(subtask.AssigneeAgentID, subtask.ID)
 	if run, _ := records.Run(key); run != nil && run.Result != nil && !run.Late && run.Phase != store.Delivered {
-		return rules.PlanFor(run).TaskState.LastRun != store.Waiting
+		ending := rules.PlanFor(run).TaskState.LastRun
+		return ending != store.Waiting && ending != store.Retry
 	}
 	state, _ := records.TaskStateOf(subtask.AssigneeAgentID, subtask.ID) // Without one, Paperclip's word counts.
-	return state == nil || state.LastRun != store.Waiting || subtask.ActiveRecoveryAction != nil
+	if state == nil || subtask.ActiveRecoveryAction != nil {
+		return true
+	}
+	if state.LastRun == store.Retry { // One that is overdue has met a hold, or a paused agent.
+		return time.Since(state.RetryAt) > retryTimeout && time.Since(subtask.BlockedTransitionAt) > retryTimeout
+	}
+	return state.LastRun != store.Waiting
 }
 
 // explainStuck gives the first few sub-tasks that are stuck their causes. It returns how many a failure has blocked,

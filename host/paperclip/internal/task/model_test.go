@@ -33,7 +33,10 @@ type model struct {
 	triggers []object
 	runs     map[string]string
 	bills    map[string]int
-	clock    int64
+	billedAt []string
+	// onlyWriter, unless empty, is the run that has the task, so that no other may change it.
+	onlyWriter string
+	clock      int64
 }
 
 type modelTask struct {
@@ -80,7 +83,7 @@ func (m *model) move(task *modelTask, run, status string) object {
 		!slices.Contains([]string{"backlog", "done", "cancelled"}, m.task().status) {
 		m.wake = "issue_children_completed"
 	}
-	return object{"changes": changes}
+	return object{"changes": changes, "assigneeAgentId": task.assignee}
 }
 
 func (m *model) children(statuses ...string) (found []*modelTask) {
@@ -200,7 +203,13 @@ func (m *model) serve(r *http.Request) (int, any) {
 			)
 		}
 		return 200, rows
+	case "GET companies/costs/by-agent":
+		if slices.Contains(m.billedAt, r.URL.Query().Get("from")) {
+			return 200, []object{{"agentId": "a"}}
+		}
+		return 200, []object{}
 	case "POST companies/cost-events":
+		m.billedAt = append(m.billedAt, body.Get("occurredAt").Str)
 		m.bills[run]++
 		return 201, nil
 	case "POST issues/comments":
@@ -247,6 +256,8 @@ func (m *model) serve(r *http.Request) (int, any) {
 func (m *model) patch(task *modelTask, run string, body gjson.Result) (int, any) {
 	status, descriptor := body.Get("status").Str, body.Get("unblockDescriptor.action").Str
 	switch {
+	case m.onlyWriter != "" && run != m.onlyWriter:
+		return 409, nil
 	case task.id == "t" && task.assignee != "a":
 		return 403, nil
 	case status == "in_review" && m.pending() == nil, status == "blocked" && descriptor == "":

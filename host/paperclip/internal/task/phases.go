@@ -64,11 +64,17 @@ var transitions = map[store.Phase]map[event]transition{
 	},
 	store.Delivering: {
 		stepDone:      {nil, store.Recording},
+		tokenExpired:  {(*delivery).noteEnd, store.AwaitingToken},
 		cancelled:     {(*delivery).interrupt, store.Recording},
 		operatorStop:  {(*delivery).stopAndTell, store.Recording},
 		paperclipGone: {nil, store.Late},
 		hostStopping:  {nil, store.Late},
 		hostDied:      {nil, store.Late},
+	},
+	// No loop is in this phase. The task's next run takes the result to Delivering.
+	store.AwaitingToken: {
+		stepDone: {nil, store.Delivering},
+		hostDied: {nil, store.Late},
 	},
 	store.Recording: {
 		stepDone:      {nil, store.Closing},
@@ -99,6 +105,9 @@ const (
 	recordingTime = 2 * time.Second
 	// resumeTimeout is how long a host stays for another's delivery, if its run did not ask to survive.
 	resumeTimeout = 5 * time.Minute
+	// A token that expires within tokenMargin is not used for a delivery. A result that waits for another token keeps
+	// the agent's state from other tasks for at most tokenWaitTimeout.
+	tokenMargin, tokenWaitTimeout = 10 * time.Second, 15 * time.Minute
 	// tokenLifetime is for a token that does not say.
 	tokenLifetime = 48 * time.Hour
 
@@ -171,9 +180,12 @@ func (d *delivery) answer(ctx context.Context, w *wake, madeBy string) (result R
 	if d.run.Phase == store.Recording && w.watched.Err() != nil {
 		d.handle(paperclipGone)
 	}
-	if d.run.Phase == store.Late {
+	switch d.run.Phase {
+	case store.Late:
 		result = w.toLateResult(ctx, d.run)
-	} else {
+	case store.AwaitingToken:
+		result = w.toUndeliveredResult(ctx, d.run)
+	default:
 		d.settleState()
 		result = w.toPaperclipResult(ctx, d.run)
 		result.Repeatable = result.Repeatable && !d.wasStopped.Load()
@@ -261,11 +273,15 @@ func (d *delivery) handle(e event) {
 	switch t.next {
 	case store.Delivering:
 		d.unlockState()
+		d.ticket.EndWait(*d.run.Result)
 		d.save()
 	case store.Late:
 		d.run.Late = true
 		d.ticket.Detach()
 		d.save()
+	case store.AwaitingToken:
+		d.save()
+		d.release("")
 	case store.Delivered:
 		d.release(strings.Join(d.failures, " "))
 	}
@@ -316,6 +332,15 @@ func (d *delivery) whileSurviving(ctx context.Context, work func(context.Context
 // prepare waits for the task's siblings and for the agent's state, and fetches the inputs.
 func (d *delivery) prepare(ctx context.Context) event {
 	w := d.wake
+	// An operator can stop the run while it waits.
+	paperclips := ctx
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	w.preparing(true)
+	w.onWait = func(progress string) {
+		own, _ := w.Adapter.Describe(ctx) // It is only shown.
+		d.ticket.Wait(own.Type, w.req, progress, stop)
+	}
 	if !w.awaitSiblings(ctx, d.claim, d.madeBy) {
 		d.run.Skip = &store.Skip{Status: client.Cancelled}
 		d.run.Result = rules.Skipped("Nothing was run: the other sub-tasks of this task's parent could not all be created.")
@@ -325,8 +350,12 @@ func (d *delivery) prepare(ctx context.Context) event {
 	if d.run.Result == nil {
 		d.unlockState = w.takeState(ctx, d.run)
 	}
-	if ctx.Err() != nil {
+	if paperclips.Err() != nil {
 		return interrupted
+	}
+	if ctx.Err() != nil {
+		d.run.Result = new(
+			shared.Refusal(shared.CodeCancelled, fmt.Sprintf("Cancelled before the run started: %v.", runs.ErrStopped)))
 	}
 	if d.run.Result != nil {
 		return refused
@@ -338,6 +367,7 @@ func (d *delivery) prepare(ctx context.Context) event {
 		d.run.Result = notStarted(err)
 		return refused
 	}
+	w.preparing(false)
 	return stepDone
 }
 
@@ -379,6 +409,11 @@ func (d *delivery) runCommand(ctx context.Context) event {
 }
 
 func (d *delivery) deliver(ctx context.Context) event {
+	// After a success that leaves its task in progress, Paperclip wakes the agent again.
+	isOwnSuccess := d.run.Result.ErrorCode == "" && d.run.Skip == nil && d.run.RanAs == "" && d.run.TaskID != ""
+	if isOwnSuccess && ctx.Err() == nil && time.Until(tokenExpiry(d.run.Token)) < tokenMargin {
+		return tokenExpired
+	}
 	if ctx.Err() != nil || d.doInTime(ctx) != nil {
 		return interrupted
 	}
@@ -387,7 +422,10 @@ func (d *delivery) deliver(ctx context.Context) event {
 
 // awaitsRecord reports whether anything depends on Paperclip's record of the result.
 func (d *delivery) awaitsRecord() bool {
-	return !d.isCut && (d.run.Survives || len(rules.PlanFor(d.run).After) > 0)
+	if d.isCut {
+		return d.wroteStatus
+	}
+	return d.run.Survives || len(rules.PlanFor(d.run).After) > 0
 }
 
 // awaitRecord waits to see whether Paperclip took the result, or was shutting down and dropped it.
@@ -402,6 +440,10 @@ func (d *delivery) awaitRecord(ctx context.Context) event {
 		isRunning := err == nil && (run.Status == "" || run.Status == "running")
 		return !isRunning && !client.IsTransient(err)
 	})
+	if d.isCut { // A write that was given up can land after the cancel, on top of a person's change.
+		d.yieldAgain(waiting)
+		return stepDone
+	}
 	if ctx.Err() == nil && (waiting.Err() != nil || run.Status == "interrupted" || run.ErrorCode == "process_lost") {
 		return paperclipGone
 	}
@@ -451,10 +493,13 @@ func (d *delivery) close(ctx context.Context) event {
 	return diskFailed
 }
 
+func (d *delivery) noteEnd() { d.run.EndedAt = time.Now() }
+
 func (d *delivery) cancelUnstarted() { d.run.Result = notStarted(context.Canceled) }
 
 func (d *delivery) loseUnstarted() {
 	d.run.Result = new(shared.Refusal(shared.CodeSpawnFailed, "The adapter's host died before the command started."))
+	d.run.Result.ErrorFamily = "transient_upstream"
 }
 
 func (d *delivery) loseCommand() {
@@ -505,7 +550,9 @@ func (t *Runner) resume(ctx context.Context, claim *store.Claim) {
 	if run != nil && run.Phase == store.Delivered {
 		claim.RemoveRun()
 	}
-	if run == nil || run.Phase == store.Delivered {
+	awaitsWake := run != nil && run.Phase == store.AwaitingToken &&
+		(!run.HasState || time.Since(run.EndedAt) < tokenWaitTimeout)
+	if run == nil || run.Phase == store.Delivered || awaitsWake {
 		claim.Release()
 		return
 	}

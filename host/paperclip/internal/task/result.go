@@ -26,6 +26,14 @@ func (w *wake) toLateResult(ctx context.Context, run *store.RunRecord) Result {
 	return out
 }
 
+// toUndeliveredResult is for a success whose token has expired. Paperclip gets its cost and its session now.
+func (w *wake) toUndeliveredResult(ctx context.Context, run *store.RunRecord) Result {
+	result := *run.Result
+	result.Subtasks, result.Question, result.LeftOut = nil, nil, nil
+	result.Summary = "The job succeeded, but this run's token has expired. The task's next run delivers the result, and runs nothing."
+	return w.toPaperclipResult(ctx, &store.RunRecord{TaskID: run.TaskID, Result: &result})
+}
+
 // toPaperclipResult makes the result that Paperclip records. It leaves it to this package alone to steer Paperclip.
 func (w *wake) toPaperclipResult(ctx context.Context, run *store.RunRecord) Result {
 	planned := rules.PlanFor(run)

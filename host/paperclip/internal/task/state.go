@@ -127,7 +127,7 @@ func (w *wake) settleEarlier(ctx context.Context, state adapterdir.AgentState) (
 	for _, key := range []string{store.Key(state.ID, next.Task), store.Key(state.ID, "run-"+next.Run)} {
 		if run, err := records.Run(key); err != nil {
 			return false, err
-		} else if run == nil || run.ID != next.Run {
+		} else if run == nil || run.CommandRun() != next.Run {
 			continue
 		}
 		claim, err := records.TryClaim(key)
@@ -178,7 +178,7 @@ func (d *delivery) settleState() {
 		return
 	}
 	keeps := d.run.Result.ErrorCode == "" && rules.PlanFor(d.run).SavesState || d.run.MayHaveClosed
-	if err := d.runner.stateOf(d.run.Agent).Settle(d.run.ID, keeps); err != nil {
+	if err := d.runner.stateOf(d.run.Agent).Settle(d.run.CommandRun(), keeps); err != nil {
 		d.fail(fmt.Sprintf("Could not save the state: %v.", err), false)
 	}
 }

@@ -109,17 +109,24 @@ func (d *delivery) interrupt() {
 	if d.run.Result.ErrorCode == "" && isEarly {
 		d.giveUp(errors.New("the run was cancelled"))
 	}
-	d.fresh = nil
-	if d.wroteStatus {
-		_ = client.Retry(ctx, 0, func() error {
-			_, err := d.yieldToOthers(ctx)
-			return err
-		})
-	}
+	d.yieldAgain(ctx)
 	for _, step := range d.remaining() {
 		if step.Kind == rules.MoveMade {
 			_ = d.retry(ctx, step) // The run's token may be good no more.
 		}
+	}
+}
+
+// yieldAgain puts back a person's change that a write of this run has replaced.
+func (d *delivery) yieldAgain(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, closingTime)
+	defer cancel()
+	if d.wroteStatus {
+		_ = client.Retry(ctx, 0, func() error { // The run's token may be good no more.
+			d.fresh = nil
+			_, err := d.yieldToOthers(ctx)
+			return err
+		})
 	}
 }
 
@@ -148,11 +155,26 @@ func (d *delivery) retry(ctx context.Context, step rules.Step) error {
 		mayHaveHappened := d.tried[step.Key] || d.run.Late
 		d.tried[step.Key] = true
 		err := d.attempt(ctx, step, mayHaveHappened)
+		if client.StatusOf(err) == http.StatusConflict && d.run.Late {
+			err = d.attemptAsNewerRun(ctx, step, err)
+		}
 		if step.Kind != rules.Look && step.Kind != rules.KeepOutcome || err != nil {
 			d.fresh = nil
 		}
 		return err
 	})
+}
+
+// attemptAsNewerRun repeats a step that Paperclip has refused because a newer run has the task. That run waits for this
+// delivery, and has left its token for the purpose. Without one, it returns the conflict.
+func (d *delivery) attemptAsNewerRun(ctx context.Context, step rules.Step, conflict error) error {
+	lent, _ := d.claim.LentToken() // The step is tried again.
+	if lent == nil {
+		return conflict
+	}
+	defer func(own client.Client) { d.task.Client = own }(d.task.Client)
+	d.task.RunID, d.task.Key, d.fresh = lent.RunID, lent.Token, nil
+	return d.attempt(ctx, step, true)
 }
 
 func (d *delivery) attempt(ctx context.Context, step rules.Step, mayHaveHappened bool) error {

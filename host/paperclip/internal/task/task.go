@@ -52,6 +52,15 @@ type Result struct {
 	Outlived bool
 }
 
+// Observer follows a run.
+type Observer struct {
+	// Events gets every event but the attachments.
+	Events shared.Sink
+	// Preparing, unless nil, is called with true while the command is certain not to have started, if that can take long.
+	// It is called with false before the command starts.
+	Preparing func(bool)
+}
+
 // wake is one call of Paperclip's.
 type wake struct {
 	rules.Wake
@@ -59,17 +68,24 @@ type wake struct {
 	req      shared.Request
 	settings agentconfig.Task
 	// invalid is what is wrong with the settings.
-	invalid  error
-	sink     shared.Sink
-	warnings []string
+	invalid   error
+	sink      shared.Sink
+	warnings  []string
+	preparing func(bool)
+	// onWait is told what a run waits for before its command.
+	onWait func(progress string)
 	// watched ends when Paperclip has died, or has let go of the run.
 	watched context.Context
 }
 
-// Execute does one run. It passes on every event but the attachments. ctx ends when Paperclip cancels the run, and
+// Execute does one run.  ctx ends when Paperclip cancels the run, and
 // watched when Paperclip has died or has let go of it.
-func (t *Runner) Execute(ctx, watched context.Context, req shared.Request, sink shared.Sink) Result {
-	w := &wake{Wake: rules.ReadWake(req.Context), Runner: t, req: req, sink: sink, watched: watched}
+func (t *Runner) Execute(ctx, watched context.Context, req shared.Request, observer Observer) Result {
+	w := &wake{Wake: rules.ReadWake(req.Context), Runner: t, req: req, sink: observer.Events, watched: watched}
+	w.preparing, w.onWait = observer.Preparing, func(string) {}
+	if w.preparing == nil {
+		w.preparing = func(bool) {}
+	}
 	w.settings, w.invalid = agentconfig.ReadTask(req.Config)
 	if w.isUndelivered() {
 		return w.runWithoutDelivery(ctx)
@@ -100,6 +116,9 @@ func (w *wake) isUndelivered() bool {
 
 // runClaimed releases the claim, perhaps after it has returned.
 func (w *wake) runClaimed(ctx context.Context, claim *store.Claim) Result {
+	if previous, _ := claim.Run(); previous != nil { // claim has read it.
+		return w.deliverEarlier(ctx, claim, previous)
+	}
 	run, madeBy := w.newRun(), ""
 	var err error
 	if run.TaskState, err = claim.TaskState(); err == nil && w.TaskID == "" {
@@ -120,6 +139,18 @@ func (w *wake) runClaimed(ctx context.Context, claim *store.Claim) Result {
 		run.Skip, run.Result = &store.Skip{}, notStarted(err)
 	}
 	return w.toPaperclipResult(ctx, run)
+}
+
+// deliverEarlier delivers, with this run's token, the result of a run whose own had expired. Paperclip has its bill.
+func (w *wake) deliverEarlier(ctx context.Context, claim *store.Claim, run *store.RunRecord) Result {
+	run.RanAs, run.Phase = run.CommandRun(), store.Delivering
+	run.ID, run.Token, run.APIURL = w.req.RunID, w.req.AuthToken, w.req.APIURL
+	run.Result.Usage, run.Result.CostUSD, run.Result.CacheAdjustedCostUSD, run.Result.ClearSession = nil, nil, nil, false
+	run.Notes = append(run.Notes, fmt.Sprintf("Nothing was run again: this is the result of run %s.", run.RanAs))
+	d := w.newDelivery(claim, run)
+	d.warn = w.warn
+	d.save()
+	return d.answer(ctx, w, "")
 }
 
 // firstPhase spares a run that has nothing to prepare a write to the disk.
@@ -153,17 +184,18 @@ func (w *wake) runWithoutDelivery(ctx context.Context) Result {
 
 func (w *wake) newRun() *store.RunRecord {
 	return &store.RunRecord{
-		ID:             w.req.RunID,
-		Agent:          w.req.Agent,
-		TaskID:         w.TaskID,
-		ProjectID:      w.ProjectID,
-		APIURL:         w.req.APIURL,
-		Token:          w.req.AuthToken,
-		CloseOnSuccess: w.settings.CloseOnSuccess,
-		SafeToRepeat:   w.settings.SafeToRepeat,
-		Survives:       w.settings.SurviveRestart,
-		HasState:       w.settings.HasState,
-		IsLastTry:      w.Retry >= rules.MaxRetries,
+		ID:                w.req.RunID,
+		Agent:             w.req.Agent,
+		TaskID:            w.TaskID,
+		ProjectID:         w.ProjectID,
+		APIURL:            w.req.APIURL,
+		Token:             w.req.AuthToken,
+		CloseOnSuccess:    w.settings.CloseOnSuccess,
+		SafeToRepeat:      w.settings.SafeToRepeat,
+		Survives:          w.settings.SurviveRestart,
+		HasState:          w.settings.HasState,
+		IsLastTry:         w.Retry >= rules.MaxRetries,
+		IsLastWithoutHold: w.Retry == rules.MaxRetries-1,
 	}
 }
 
@@ -255,6 +287,7 @@ func (w *wake) warn(warning string) {
 // await tries until an attempt is the last, or ctx ends. If the first is not the last, it shows the progress line.
 func (w *wake) await(ctx context.Context, progress string, attempt func() (isLast bool)) {
 	if !attempt() {
+		w.onWait(progress)
 		w.sink.Send(shared.Event{Progress: progress})
 		poll(ctx, 250*time.Millisecond, attempt)
 	}

@@ -24,6 +24,8 @@ const (
 	watchInterval = 40 * time.Second
 	// rewakeInterval is the least time between two wakes for the same news. Paperclip drops the wakes of a paused agent.
 	rewakeInterval = 90 * time.Second
+	// retryDelay is the least time before an attempt that the watcher starts. After retryTimeout, one is overdue.
+	retryDelay, retryTimeout = 20 * time.Second, 2 * time.Minute
 	// A task whose sub-tasks are all at work is itself read only in every so many rounds.
 	roundsPerRead = 10
 )
@@ -90,9 +92,9 @@ func nextInTurn(records store.Store, agentID string) (next string) {
 	return next
 }
 
-// updateWatch has a task watched for as long as it waits for its sub-tasks or for its turn.
+// updateWatch has a task watched for as long as it waits for its sub-tasks, its turn or a retry.
 func (d *delivery) updateWatch(state store.TaskState) error {
-	if d.run.TaskID != "" && (len(state.Subtasks) > 0 || state.LastRun == store.Queued) {
+	if d.run.TaskID != "" && (len(state.Subtasks) > 0 || state.LastRun == store.Queued || state.WatcherRetries) {
 		return d.claim.BeginWatch(d.run)
 	}
 	d.claim.EndWatch()
@@ -145,6 +147,10 @@ func (l look) compare(ctx context.Context, readsTask bool) error {
 	switch {
 	case state == nil: // A wake rebuilds it from Paperclip.
 		news = []string{"its record is lost"}
+	case state.WatcherRetries:
+		if time.Since(l.watch.RenewedAt) > retryDelay && time.Now().After(state.RetryAt) {
+			news = []string{"its retry is due"}
+		}
 	case state.LastRun == store.Queued:
 		news, err = l.newsOfTurn(ctx)
 		readsTask = readsTask || nextInTurn(l.records, l.task.AgentID) == l.key

@@ -7,6 +7,9 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task/store"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
 // watch lets the watcher work for a time, and returns how many calls it made.
@@ -63,8 +66,7 @@ func TestWatcherJoinsWhenTheLastSubtaskEndsWithoutAWake(t *testing.T) {
 
 func TestWatcherHasTheTokenRenewedBeforeItExpires(t *testing.T) {
 	inWorld(t, "{}", func(t *testing.T, w *world) {
-		claims := fmt.Appendf(nil, `{"exp":%d}`, time.Now().Add(time.Hour).Unix())
-		w.token = "made-up." + base64.RawURLEncoding.EncodeToString(claims) + ".token"
+		w.token = tokenFor(time.Hour)
 		w.step("subtasks", nil)
 		w.watch(25 * time.Minute)
 		early := w.wake
@@ -106,4 +108,66 @@ func TestStateIsSavedWhenNoAnswerToDoneEverComes(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestLastAttemptLeavesNoHold(t *testing.T) {
+	inWorld(t, `{"safeToRepeat":true}`, func(t *testing.T, w *world) {
+		for range 5 {
+			w.step("tempfail", nil)
+			w.watch(2 * time.Minute)
+		}
+		if len(w.jobs) != 3 || w.jobs[2].req.Attempt != 3 || w.isHeld || w.task().status != "blocked" {
+			t.Errorf("the jobs are %v, and the task is %s; held: %v", w.jobs, w.task().status, w.isHeld)
+		}
+	})
+}
+
+func TestLateBillIsSentOnceWhateverElseIsBilled(t *testing.T) {
+	for _, trouble := range []string{"another cost", "then another cost"} {
+		for call := range 6 {
+			inWorld(t, `{"surviveRestart":true,"timeoutSec":60}`, func(t *testing.T, w *world) {
+				w.step("success", slices.Concat([]string{"", "", "restart"}, make([]string, call), []string{trouble}))
+				if w.bills["r0-"] != 1 {
+					t.Errorf("with %s at call %d, the bills are %v after %v", trouble, call, w.bills, w.task().story())
+				}
+			})
+		}
+	}
+}
+
+func tokenFor(lifetime time.Duration) string {
+	claims := fmt.Appendf(nil, `{"exp":%d}`, time.Now().Add(lifetime).Unix())
+	return "made-up." + base64.RawURLEncoding.EncodeToString(claims) + ".token"
+}
+
+func TestNextRunDeliversForOneWhoseTokenHasExpired(t *testing.T) {
+	inWorld(t, `{"state":true}`, func(t *testing.T, w *world) {
+		w.token = tokenFor(0)
+		w.step("files", nil)
+		w.token = ""
+		w.settle(t)
+		if len(w.jobs) != 1 || w.task().status != "done" || len(w.runs) != 2 || w.bills["r1-"] != 0 {
+			t.Errorf("the jobs are %v, and the task is %s", w.jobs, w.task().status)
+		}
+	})
+}
+
+func TestLateDeliveryUsesTheTokenOfTheRunThatWaitsForIt(t *testing.T) {
+	inWorld(t, `{"runOn":["task"]}`, func(t *testing.T, w *world) {
+		dir, _ := w.newRunner().Runs.PrivateDir()
+		claim, _ := store.Store{Dir: dir}.TryClaim(store.Key("a", "t"))
+		if err := claim.Save(&store.RunRecord{
+			Phase: store.Delivering, ID: "dead", Agent: shared.Agent{ID: "a", CompanyID: "c"}, TaskID: "t",
+			APIURL: "http://paperclip.test", Token: "made-up-token", Result: &shared.Result{Summary: "Loaded."},
+		}); err != nil {
+			t.Fatal(err)
+		}
+		claim.Release()
+		began := time.Now()
+		w.onlyWriter = "r0-"
+		w.step("success", nil)
+		if w.task().status != "done" || len(w.jobs) != 0 || time.Since(began) > time.Minute {
+			t.Errorf("after %v, the task is %s and the jobs are %v", time.Since(began), w.task().status, w.jobs)
+		}
+	})
 }

@@ -132,6 +132,8 @@ func (w *world) RoundTrip(r *http.Request) (*http.Response, error) {
 		return nil, errReset
 	case trouble == "502":
 		return respond(502, nil), nil
+	case trouble == "another cost":
+		return respond(503, nil), nil
 	case trouble == "429":
 		return respond(429, nil), nil
 	}
@@ -188,6 +190,8 @@ func (w *world) befall(what string) {
 		if open := w.children("todo"); len(open) > 0 {
 			w.move(open[0], "", map[string]string{"finish child": "done", "cancel child": "cancelled"}[what])
 		}
+	case "another cost":
+		w.bills["another run"]++
 	case "restart":
 		if w.isLive {
 			w.lose()
@@ -277,7 +281,7 @@ func (w *world) step(ending string, troubles []string) bool {
 		AuthToken: cmp.Or(w.token, "made-up-token"),
 		Config:    []byte(w.config),
 		Context:   w.context(),
-	}, nil)
+	}, Observer{})
 	w.mu.Lock()
 	w.record(id, outcome, aborted.Err() != nil)
 	w.mu.Unlock()

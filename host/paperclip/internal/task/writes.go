@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 	"math"
+	"math/rand/v2"
 	"net/http"
 	"os"
 	"slices"
@@ -43,6 +44,9 @@ func (d *delivery) yieldToOthers(ctx context.Context) (moved bool, err error) {
 	recent := d.fresh.After(d.run.HistoryCursor)
 	theirs, moved := recent.MoveByOthers(d.run.ID)
 	ours, wrote := recent.LastMoveBy(d.run.ID)
+	if theirs.Reassigns && theirs.Status == "" && ours.Status == client.Done { // It is the new assignee's to do.
+		theirs.Status = client.Todo
+	}
 	if last, _ := recent.LastMove(); !moved || !wrote || last != ours || theirs.Status == "" ||
 		theirs.Status == ours.Status {
 		return moved, nil
@@ -63,8 +67,10 @@ func (d *delivery) restoreMove(ctx context.Context) error {
 // write fails if the task turns out to have been in a status other than those expected.
 func (d *delivery) write(ctx context.Context, step rules.Step, expected ...client.Status) error {
 	d.wroteStatus, d.fresh = true, nil
-	replaced, err := d.patch(ctx, step)
-	if replaced != "" && !slices.Contains(expected, replaced) {
+	met, err := d.patch(ctx, step)
+	isReviewed := d.run.View != nil && (d.run.View.HasReviewers || d.run.View.IsReviewer)
+	closedOthers := err == nil && step.Status == client.Done && met.AssigneeAgentID != d.task.AgentID && !isReviewed
+	if closedOthers || met.Replaced != "" && !slices.Contains(expected, met.Replaced) {
 		return errChangedMeanwhile
 	}
 	return err
@@ -82,8 +88,7 @@ func (d *delivery) setStatus(ctx context.Context, step rules.Step, mayHaveHappen
 	return d.write(ctx, step, client.InProgress, d.run.View.Status, ours.Status)
 }
 
-// patch returns the status that it replaced, if that was another.
-func (d *delivery) patch(ctx context.Context, step rules.Step) (replaced client.Status, err error) {
+func (d *delivery) patch(ctx context.Context, step rules.Step) (met client.Updated, err error) {
 	update := client.Update{Status: step.Status, Comment: step.Text}
 	if step.Status == client.Blocked {
 		update.Unblock = d.task.BlockedFor(step.Reason)
@@ -91,19 +96,19 @@ func (d *delivery) patch(ctx context.Context, step rules.Step) (replaced client.
 	if step.Status == client.InReview && !step.RemindAt.IsZero() {
 		details, err := d.task.Read(ctx)
 		if err != nil {
-			return "", err
+			return met, err
 		}
 		update.Policy = map[string]any{}
 		maps.Copy(update.Policy, details.ExecutionPolicy)
 		update.Policy["monitor"] = map[string]any{"nextCheckAt": step.RemindAt.UTC(), "notes": "Waiting for its sub-tasks."}
 	}
-	replaced, err = d.task.Update(ctx, update)
+	met, err = d.task.Update(ctx, update)
 	// Paperclip takes in_review only with something to wait for, and that may have been answered already.
 	if step.Status == client.InReview && client.StatusOf(err) == http.StatusUnprocessableEntity {
 		step.Status = client.Blocked
 		return d.patch(ctx, step)
 	}
-	return replaced, err
+	return met, err
 }
 
 func (d *delivery) upload(ctx context.Context, index int, mayHaveHappened bool) error {
@@ -184,8 +189,7 @@ var billingTypes = map[string]string{
 	"fixed":                 "fixed",
 }
 
-// bill does what Paperclip does with a result that it records. A cost event has no key, so the ledger's total tells
-// whether it has been sent.
+// bill does what Paperclip does with a result that it records. A cost event has no key, so its time serves as one.
 func (d *delivery) bill(ctx context.Context) error {
 	result := d.run.Result
 	usage, billingType := *cmp.Or(result.Usage, &shared.Usage{}), cmp.Or(billingTypes[result.BillingType], "unknown")
@@ -202,19 +206,16 @@ func (d *delivery) bill(ctx context.Context) error {
 	if run, err := d.task.HeartbeatRun(ctx, d.run.ID); err != nil || run.UsageJSON != nil {
 		return err
 	}
-	spent, err := d.spent(ctx)
-	if err != nil || d.run.SpentBefore != nil && spent != *d.run.SpentBefore {
+	if isSent, err := d.isBilled(ctx); isSent || err != nil {
 		return err
 	}
-	d.run.SpentBefore = &spent
-	d.save()
 	provider := cmp.Or(result.Provider, "unknown")
 	return d.task.AddCost(ctx, d.task.CompanyID, client.CostEvent{
 		AgentID:     d.run.Agent.ID,
 		RunID:       d.run.ID,
 		TaskID:      d.run.TaskID,
 		ProjectID:   d.run.ProjectID,
-		OccurredAt:  time.Now().UTC(),
+		OccurredAt:  d.run.BilledAt,
 		CostCents:   cents,
 		BillingType: billingType,
 		Usage:       usage,
@@ -224,12 +225,23 @@ func (d *delivery) bill(ctx context.Context) error {
 	})
 }
 
-// spent is a number that grows with each bill of the task, or of the agent where there is no task.
-func (d *delivery) spent(ctx context.Context) (total int64, err error) {
-	if d.task.ID == "" {
-		agent, err := d.task.Agent(ctx, d.task.AgentID)
-		return agent.SpentMonthlyCents, err
+// isBilled looks for the run's cost event. If none has been sent yet, it chooses a time for one that no other has.
+func (d *delivery) isBilled(ctx context.Context) (bool, error) {
+	if before := d.run.SpentBefore; before != nil && d.run.BilledAt.IsZero() && d.task.ID != "" {
+		costs, err := d.task.Costs(ctx)
+		if err != nil || costs.CostCents+costs.InputTokens+costs.OutputTokens+costs.CachedInputTokens != *before {
+			return true, err
+		}
 	}
-	costs, err := d.task.Costs(ctx)
-	return costs.CostCents + costs.InputTokens + costs.OutputTokens + costs.CachedInputTokens, err
+	if !d.run.BilledAt.IsZero() {
+		return d.task.HasCost(ctx, d.task.CompanyID, d.task.AgentID, d.run.BilledAt)
+	}
+	// The runs that a new host resumes all come here at the same moment.
+	at := time.Now().UTC().Add(-rand.N(10 * time.Second)).Truncate(time.Millisecond)
+	if isTaken, err := d.task.HasCost(ctx, d.task.CompanyID, d.task.AgentID, at); isTaken || err != nil {
+		return false, cmp.Or(err, client.Transient(errors.New("another cost has the same time")))
+	}
+	d.run.BilledAt = at
+	d.save()
+	return false, nil
 }

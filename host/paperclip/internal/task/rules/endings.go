@@ -194,9 +194,9 @@ func (p *planner) fail() {
 	}
 	p.TaskState.LastRun, p.TaskState.Cause, p.TaskState.RetryAt = failedState(result), result.ErrorMessage,
 		retryTime(result.RetryNotBefore)
-	mayRetry := !p.run.Late && !p.run.IsLastTry && p.TaskState.Retries < MaxRetries && (p.run.View == nil || p.isFree())
-	if AsksForRetry(result) != "" && (p.run.SafeToRepeat || result.NotStarted) && mayRetry {
-		p.TaskState.LastRun, p.Retries = store.Retry, true
+	mayRetry := p.TaskState.Retries < MaxRetries && (p.run.View == nil || p.isFree())
+	if AsksForRetry(result) != "" && (p.run.SafeToRepeat || result.NotStarted) && mayRetry && p.retry() {
+		p.TaskState.LastRun = store.Retry
 		p.note("This was attempt %d. The run will be tried again.", p.TaskState.Inputs.Attempt)
 		return
 	}
@@ -212,6 +212,24 @@ func (p *planner) fail() {
 			Kind: TellParent, Key: "parent", Purpose: "tell the parent task", IsOptional: true,
 			Text: fmt.Sprintf("The sub-task %s failed.\n\n%s", view.Name, result.ErrorMessage),
 		})
+	}
+}
+
+// retry arranges the next attempt, and reports whether it could. Paperclip holds a task whose second retry fails,
+// however safe that is to repeat. So that attempt is left to the watcher, as is one for a run that Paperclip has not
+// recorded.
+func (p *planner) retry() bool {
+	canWait := p.run.View != nil && !p.view.IsReviewer && !p.view.IsChat
+	switch {
+	case p.run.Late && !p.result.NotStarted, p.run.IsLastTry:
+		return false
+	case canWait && (p.run.Late || p.run.IsLastWithoutHold):
+		p.TaskState.WatcherRetries = true
+		p.setStatus(client.Blocked, "Waiting for its next attempt.")
+		return true
+	default:
+		p.Retries = !p.run.Late
+		return p.Retries
 	}
 }
 

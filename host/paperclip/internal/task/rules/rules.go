@@ -160,10 +160,14 @@ func Decide(f Facts) Decision {
 		decision.MadeBy = s.move.RunID
 	}
 	decision.State.Seen = News(f.Subtasks, f.State.Continues)
+	if decision.Skip != nil && decision.Skip.Status != "" { // A person has paused it, so no retry is due.
+		decision.State.WatcherRetries = false
+	}
 	if decision.Skip != nil && decision.State.LastRun == store.Queued { // It gives up its place.
 		decision.State.LastRun, decision.State.Cause = store.Unstarted, "It was moved while it waited for its turn."
 	}
 	if decision.Skip == nil {
+		decision.State.WatcherRetries = false
 		decision.State.Seen, decision.State.IsRevived = nil, f.State.IsRevived || f.CancelledAncestor != ""
 		decision.State.HistoryCursor, decision.State.DeferredStatus = f.History.Cursor(), ""
 	}

@@ -54,6 +54,8 @@ type TaskState struct {
 	Rounds  int       `json:"rounds,omitempty"`
 	RetryAt time.Time `json:"retryAt,omitzero"`
 
+	// WatcherRetries is true when the retry is for the watcher to start, and not for Paperclip.
+	WatcherRetries bool `json:"watcherRetries,omitempty"`
 	// Asked and Subtasks are what the task waits for.
 	Asked    Asked    `json:"asked,omitzero"`
 	Subtasks []string `json:"subtasks,omitempty"`
@@ -97,6 +99,8 @@ const (
 	Running   Phase = "running"
 	// Delivering is carrying out the result, while Paperclip waits for it.
 	Delivering Phase = "delivering"
+	// AwaitingToken is the rest of a success whose token has expired. The task's next run delivers it.
+	AwaitingToken Phase = "awaiting token"
 	// Recording is waiting until Paperclip has recorded the result.
 	Recording Phase = "recording"
 	// Late is carrying out a result that Paperclip will not record.
@@ -121,6 +125,8 @@ type RunRecord struct {
 	Survives       bool  `json:"survives,omitempty"`
 	// IsLastTry is true when Paperclip would not retry a failure.
 	IsLastTry bool `json:"isLastTry,omitempty"`
+	// IsLastWithoutHold is true when Paperclip would hold the task if its own next retry failed too.
+	IsLastWithoutHold bool `json:"isLastWithoutHold,omitempty"`
 	// IsSubtask is true when a run made the task, so that a join may want its result.
 	IsSubtask bool `json:"isSubtask,omitempty"`
 	// HasState is true when the run may have staged a state.
@@ -139,17 +145,26 @@ type RunRecord struct {
 	// Late is true once Paperclip is known not to record the result.
 	Late bool `json:"late,omitempty"`
 
+	// RanAs is the run whose command left the result, if its token expired and a later run delivers it. EndedAt is when.
+	RanAs   string    `json:"ranAs,omitempty"`
+	EndedAt time.Time `json:"endedAt,omitzero"`
 	// MayHaveClosed is true when the task was sent "done", and Paperclip neither confirmed nor refused that.
 	MayHaveClosed bool `json:"mayHaveClosed,omitempty"`
 	// View is nil until the delivery has looked at the task.
 	View *client.View `json:"view,omitempty"`
 	// Made has the ids of what steps have created, by their keys.
 	Made map[string]string `json:"made,omitempty"`
-	// SpentBefore is the ledger's total before the bill was first sent.
+	// BilledAt is the time of the run's cost event, by which that is found again. It is set before the event is first
+	// sent.
+	BilledAt time.Time `json:"billedAt,omitzero"`
+	// SpentBefore is the total of the task's tree before release 0.3.0 first sent that event.
 	SpentBefore *int64 `json:"spentBefore,omitempty"`
 	// Notes are sentences for the task's page.
 	Notes []string `json:"notes,omitempty"`
 }
+
+// CommandRun returns the id of the run in which the command ran.
+func (r *RunRecord) CommandRun() string { return cmp.Or(r.RanAs, r.ID) }
 
 // Skip says what a wake that runs nothing does with its task.
 type Skip struct {
@@ -251,7 +266,7 @@ func (c *Claim) EndSet(runID string, isWhole bool) error {
 // Set returns nil if nothing holds back the sub-tasks of that run.
 func (c *Claim) Set(runID string) (*Set, error) { return read[Set](c.setPath(runID)) }
 
-// Watch is a task that waits for its sub-tasks or for its turn, with what is needed to look at it between runs.
+// Watch is a task that waits for its sub-tasks, its turn or a retry, with what is needed to look at it between runs.
 type Watch struct {
 	Agent  shared.Agent `json:"agent"`
 	TaskID string       `json:"taskId"`

@@ -235,6 +235,24 @@ func (c *Claim) RemoveRun() {
 	_, _ = os.Remove(c.path("deliveries", c.key, "run.json")), os.RemoveAll(c.path("deliveries", c.key))
 }
 
+// LentToken is that of a run which has the task in Paperclip, and waits for an earlier run's late delivery.
+type LentToken struct {
+	RunID string `json:"runId"`
+	Token string `json:"token"`
+}
+
+// LendToken leaves a token for whoever has the claim, until withdraw is called.
+func (s Store) LendToken(key string, token LentToken) (withdraw func()) {
+	path := s.path("deliveries", key, "lent.json")
+	_ = write(s, path, &token) // Without it, the delivery waits until that run has ended.
+	return func() { _, _ = os.Remove(path), os.Remove(filepath.Dir(path)) }
+}
+
+// LentToken returns nil if no run has left one.
+func (c *Claim) LentToken() (*LentToken, error) {
+	return read[LentToken](c.path("deliveries", c.key, "lent.json"))
+}
+
 // FilePath is where the run's attachment of that index is.
 func (c *Claim) FilePath(index int) string {
 	return c.path("deliveries", c.key, strconv.Itoa(index))
