@@ -93,7 +93,7 @@ func TestReleasedAndCurrentProgramsMix(t *testing.T) {
 
 func TestReleasedFlagsAreKept(t *testing.T) {
 	k := newKit(t, host.Options{})
-	for _, command := range []string{"run", "check", "list", "install", "use", "remove", "ps", "logs", "stop", "serve", "paperclip status", "paperclip install", "paperclip uninstall", "paperclip pack"} {
+	for _, command := range []string{"run", "check", "list", "install", "use", "remove", "ps", "logs", "stop", "serve", "paperclip status", "paperclip install", "paperclip uninstall", "paperclip pack", "state show", "state set", "state clear", "targets"} {
 		args := append(strings.Fields(command), "--help")
 		released, current := k.cli(testbed.Last.Host(t), args...), k.cli(testbed.Host(t), args...)
 		k.mentions(released, "adapter-host "+command)

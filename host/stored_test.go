@@ -14,7 +14,7 @@ import (
 )
 
 func TestStoredDirectoriesOpenWhole(t *testing.T) {
-	for _, release := range []testbed.Release{testbed.First, testbed.Last} {
+	for _, release := range []testbed.Release{testbed.First, testbed.Second, testbed.Last} {
 		t.Run(release.Version, func(t *testing.T) { directoryOpensWhole(t, release) })
 	}
 }
@@ -61,8 +61,8 @@ func TestStoredConfigOpensWhole(t *testing.T) {
 
 func TestStoredJournalOpensWhole(t *testing.T) {
 	k := newKit(t, host.Options{})
-	k.cli(testbed.Last.Host(t), "run", "--run-id", "old-run", "--task", "T-1", "--", "sh", "-c", "echo kept; exit 3")
-	released := gjson.Get(k.cli(testbed.Last.Host(t), "ps", "--all", "--json"), "0")
+	k.cli(testbed.Second.Host(t), "run", "--run-id", "old-run", "--task", "T-1", "--", "sh", "-c", "echo kept; exit 3")
+	released := gjson.Get(k.cli(testbed.Second.Host(t), "ps", "--all", "--json"), "0")
 	k.mentions(released.Raw, "old-run", "exit_nonzero")
 	k.keeps("ps", released, gjson.Get(k.cli(testbed.Host(t), "ps", "--all", "--json"), "0"))
 	k.mentions(k.cli(testbed.Host(t), "logs", "old-run"), "kept")

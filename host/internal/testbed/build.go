@@ -170,8 +170,11 @@ func Slow(t testing.TB) {
 type Release struct{ Commit, Version string }
 
 var (
-	// Last is the release whose documented interface must keep working. It brought format 1 of the run journal.
-	Last = Release{"5cc12d0", "0.2.0-dev"}
+	// Last is the release whose documented interface must keep working. It brought format 1 of task records, agent
+	// state and targets.json.
+	Last = Release{"a17e205", "0.3.0-dev"}
+	// Second brought format 1 of the run journal.
+	Second = Release{"5cc12d0", "0.2.0-dev"}
 	// First brought format 1 of agent configs, the adapters directory and policy.json.
 	First = Release{"73b2f67", "0.1.0-dev"}
 )

@@ -4,7 +4,9 @@ package e2e
 
 import (
 	"fmt"
+	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -108,5 +110,52 @@ func BenchmarkFanOutOf500(b *testing.B) {
 				fmt.Sprint("planner-run-", i+1, "-s"))
 		}
 	}
+	s.reportPeaks(b)
+}
+
+// BenchmarkFiftyTasksBesideAThousandWaiting copies one real parent's records. Each copy has a task and a sub-task of
+// its own in the database, so that the watcher's looks are real. Making them by runs would take an hour.
+func BenchmarkFiftyTasksBesideAThousandWaiting(b *testing.B) {
+	s := newServer(b, "local_trusted").withCompany()
+	s.manage(testbed.ShippedBinaries(b, "1.0.0"), "paperclip", "install")
+	planner := s.hire(reports(`{"subtasks":[{"title":"By hand"}]}`))
+	parent := s.assign(planner, "Wait")
+	child, runs := s.child(parent, "By hand"), s.path("external-adapters/runs/")
+	s.awaitFile(runs + "/watches/" + planner + "_" + parent + ".json")
+	const count, idFormat = 1000, "00000000-0000-4000-800%d-%012d"
+	s.sql(fmt.Sprintf(`insert into issues (id, company_id, title, status, assignee_agent_id, parent_id, unblock_descriptor)
+select ('00000000-0000-4000-800' || level || '-' || lpad(n::text, 12, '0'))::uuid, company_id, title, status,
+  assignee_agent_id, case level when 1 then ('00000000-0000-4000-8000-' || lpad(n::text, 12, '0'))::uuid end,
+  unblock_descriptor
+from generate_series(1, %d) n, (values (0, '%s'::uuid), (1, '%s')) originals (level, id) join issues using (id); analyze`,
+		count, parent, child))
+	setWaiting := func(areWaiting bool) {
+		for _, dir := range []string{"/tasks/", "/watches/"} {
+			original := s.read(runs + dir + planner + "_" + parent + ".json")
+			for n := 1; n <= count; n++ {
+				id := fmt.Sprintf(idFormat, 0, n)
+				path := runs + dir + planner + "_" + id + ".json"
+				if !areWaiting {
+					s.must(os.Remove(path))
+					continue
+				}
+				copied := strings.NewReplacer(parent, id, child, fmt.Sprintf(idFormat, 1, n)).Replace(original)
+				s.must(os.WriteFile(path, []byte(copied), 0o644))
+			}
+		}
+		time.Sleep(45 * time.Second) // The watcher's next round.
+	}
+	fifty := func() float64 { return s.finishTasks("process", shell("echo Loaded."), 50).Seconds() }
+	s.finishTasks("process", shell("echo Loaded."), 10)
+	var alone, beside float64
+	for b.Loop() {
+		alone += fifty()
+		setWaiting(true)
+		beside += fifty() + fifty()
+		setWaiting(false)
+		alone += fifty()
+	}
+	b.ReportMetric(alone/float64(2*b.N), "alone-s")
+	b.ReportMetric(beside/float64(2*b.N), "beside-s")
 	s.reportPeaks(b)
 }

@@ -29,22 +29,36 @@ type play struct {
 const (
 	awaitGo = `until [ -e go ]; do sleep 0.2; done`
 	playJob = `[ "$PAPERCLIP_TASK_TITLE" = Busy ] && { until [ -e free ]; do sleep 0.2; done; exit; }
-		echo "$PAPERCLIP_WAKE_REASON/$PAPERCLIP_ATTEMPT/$PAPERCLIP_OUTCOME" >> starts; ` + awaitGo + `
+		[ "$PAPERCLIP_TASK_TITLE" = Again ] && exec echo again >> starts
+echo "$PAPERCLIP_WAKE_REASON/$PAPERCLIP_ATTEMPT/$PAPERCLIP_OUTCOME" >> starts; ` + awaitGo + `
 		if mkdir first 2> /dev/null; then echo rows > report.txt; cat; else echo Again.; fi`
 )
 
 func newPlay(s server, c scenario, number int, between *proxy) *play {
-	p := &play{server: s, scenario: c, proxy: between, dir: s.mkdir(fmt.Sprint("jobs/", number))}
+	p := &play{
+		server:   s,
+		scenario: c,
+		proxy:    between,
+		dir:      s.mkdir(fmt.Sprint("jobs/", number, "-", strings.ReplaceAll(c.moment, " ", "-"))),
+	}
 	if c.delegates() {
 		p.helper = s.hire(
-			shell(`until [ -e help ]; do sleep 0.2; done; echo Helped.; exit ${PAPERCLIP_PARAM_STATUS-0}`, object{"cwd": p.dir}))
+			shell(
+				`touch "$PAPERCLIP_TASK_TITLE"; until [ -e help ]; do sleep 0.2; done; echo Helped.; exit ${PAPERCLIP_PARAM_STATUS-0}`,
+				object{"cwd": p.dir},
+			),
+		)
 	}
 	result := `{"summary":"First.","costUsd":0.05,"attachments":["report.txt"]` + strings.ReplaceAll(endings[c.ending],
 		"HELPER", p.helper) + "}"
+	if c.moment == "full disk" { // A file that cannot be stored fails the run, and the harder case is a success.
+		result = strings.Replace(result, `"report.txt"`, "", 1)
+	}
 	config := shell(playJob, object{"cwd": p.dir, "stdin": result, "safeToRepeat": c.hasKeys || c.ending == "tempfail"})
 	if c.hasKeys {
 		maps.Copy(config, once)
 	}
+	config["state"] = c.action == "fire again"
 	if c.moment == "restart" {
 		config["surviveRestart"], config["timeoutSec"] = true, 1200
 	}
@@ -70,7 +84,8 @@ func (p *play) create(title string) string {
 		Str
 }
 
-func (p *play) perform(restart func()) {
+// perform calls awaitMoment for a moment that befalls the whole server.
+func (p *play) perform(awaitMoment func()) {
 	if p.moment == "queued" {
 		p.create("Busy")
 		p.until("the agent to be busy", func() bool { return strings.Contains(p.runs().Raw, `"running"`) })
@@ -81,8 +96,8 @@ func (p *play) perform(restart func()) {
 		p.until("the job to start", func() bool { return len(p.starts()) > 0 })
 	}
 	switch p.moment {
-	case "restart":
-		restart()
+	case "restart", "full disk":
+		awaitMoment()
 	case "delivering":
 		isHeld, isDone := make(chan struct{}), make(chan struct{})
 		p.proxy.holds.Store(p.task, func(*http.Request) {
@@ -110,6 +125,10 @@ func (p *play) perform(restart func()) {
 }
 
 func (p *play) act() {
+	if disturbances[p.action] != nil {
+		p.disturb()
+		return
+	}
 	task := "/issues/" + p.task
 	switch p.action {
 	case "comment":
@@ -131,6 +150,48 @@ func (p *play) act() {
 				object{"reason": "The totals are off."})
 		}
 	}
+}
+
+// disturb acts on the task's own run while that runs, and otherwise on its sub-task One.
+func (p *play) disturb() {
+	agent, task := p.agent, p.task
+	if p.moment == "waiting" && p.delegates() {
+		agent, task = p.helper, p.child(p.task, "One")
+		p.awaitFile(p.dir + "/One")
+		p.awaitFile(p.dir + "/Two")
+	}
+	record := p.path("external-adapters/runs/tasks/" + p.agent + "_" + p.task + ".json")
+	switch p.action {
+	case "pause":
+		p.api("POST /agents/"+agent+"/pause", nil)
+		p.api("POST /agents/"+agent+"/resume", nil)
+	case "cancel run":
+		p.api("POST /heartbeat-runs/"+p.api("GET /issues/"+task, nil).Get("executionRunId").Str+"/cancel", nil)
+	case "fire again":
+		p.create("Again")
+	case "hide":
+		p.api("PATCH /issues/"+task, object{"hiddenAt": time.Now().UTC().Format(time.RFC3339)})
+	case "delete":
+		p.api("DELETE /issues/"+task, nil)
+	case "lose record":
+		p.must(os.Remove(record))
+	case "damage record":
+		p.must(os.WriteFile(record, []byte(`{"v":1,"val`), 0o600))
+	}
+}
+
+// obstacle returns what the parent must say of a sub-task that keeps it from joining, or nothing.
+func (p *play) obstacle() string {
+	if p.ending != "subtasks" || p.moment != "waiting" {
+		return ""
+	}
+	return map[string]string{"pause": "(One) is blocked", "cancel run": "(One) is blocked", "delete": "was deleted"}[p.action]
+}
+
+// isCutShort is true when Paperclip cancels the task's first run.
+func (p *play) isCutShort() bool {
+	return slices.Contains([]string{"cancel", "reassign", "pause", "cancel run"}, p.action) &&
+		(p.moment == "running" || p.moment == "delivering")
 }
 
 // until looks seldom, because many scenarios share the server.
@@ -183,6 +244,10 @@ func (p *play) expected() (status string, starts []string) {
 		second = "issue_commented/1/rejected"
 	case p.moment == "restart" && second != "": // Paperclip holds the task of a run that it lost.
 		status, second = "blocked", ""
+	case p.obstacle() != "", p.isCutShort() && !interferes:
+		status, second = "blocked", ""
+	case p.action == "fire again" && status != "in_review": // The second firing waits until the first ends or fails.
+		second += " again"
 	}
 	if interferes && p.moment != "finished" {
 		second = ""
@@ -221,9 +286,14 @@ func (p *play) deliveries() []string {
 
 func (p *play) check() {
 	p.touch("go", "free", "help")
+	status, starts := p.expected()
+	if disturbances[p.action] != nil { // Only the watcher may be at work.
+		p.until("the starts and the comment", func() bool {
+			return len(p.starts()) >= len(starts) && strings.Contains(p.comments(), p.obstacle())
+		})
+	}
 	p.rests()
 	task, comments := p.api("GET /issues/"+p.task, nil), p.comments()
-	status, starts := p.expected()
 	got := task.Get("status").Str
 	switch {
 	case p.action == "reassign":
@@ -242,10 +312,7 @@ func (p *play) check() {
 	if !slices.Equal(p.starts(), starts) {
 		p.Errorf("the command was started as %q, want %q", p.starts(), starts)
 	}
-	// Paperclip cancels the run of a task that is cancelled or reassigned.
-	if wasCut := (p.action == "cancel" || p.action == "reassign") &&
-		(p.moment == "running" || p.moment == "delivering"); wasCut ||
-		starts == nil {
+	if p.isCutShort() || starts == nil {
 		return
 	}
 	p.mentions(comments,
@@ -256,13 +323,27 @@ func (p *play) check() {
 	if files := p.api("GET /issues/"+p.task+"/attachments", nil).
 		Get("#").
 		Int(); files != 1 &&
-		(files > 1 || !strings.Contains(comments, "Could not attach")) {
+		(files > 1 || !strings.Contains(comments, "Could not attach") && p.moment != "full disk") {
 		p.Errorf("the task has %d files", files)
 	}
 	p.want(p.api("GET /agents/"+p.agent, nil), members{"spentMonthlyCents": "5"})
-	if children := p.api("GET /companies/:company/issues?parentId="+p.task, nil).Get("#.status").Raw; children != "[]" &&
-		(strings.Count(children, ",") != 1 || strings.Count(children, "done")+strings.Count(children, "blocked") != 2 || strings.Contains(children, "blocked") != (p.ending == "continue")) {
-		p.Errorf("the sub-tasks are %s", children)
+	p.checkSubtasks()
+}
+
+// checkSubtasks shows that none was made twice, and that those which nobody disturbed have ended as they should.
+func (p *play) checkSubtasks() {
+	children := p.api("GET /companies/:company/issues?parentId="+p.task, nil)
+	want := map[string]string{"One": "done", "Two": "done"}
+	if p.ending == "continue" {
+		want["One"] = "blocked"
+	}
+	wasDisturbed := slices.Contains([]string{"pause", "cancel run", "cancel"}, p.action)
+	for _, child := range children.Array() {
+		title, status := child.Get("title").Str, child.Get("status").Str
+		if want[title] == "" || status != want[title] && (!wasDisturbed || status != "blocked" && status != "cancelled") {
+			p.Errorf("the sub-tasks are %s", children.Get("#.[title,status]"))
+		}
+		delete(want, title)
 	}
 }
 

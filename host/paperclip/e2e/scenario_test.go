@@ -7,11 +7,15 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"regexp"
 	"slices"
-	"strings"
 	"sync"
 	"syscall"
 	"testing"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/testbed"
 )
@@ -19,7 +23,7 @@ import (
 var (
 	scenarioCount = flag.Int("scenarios", 24, "how many scenarios to run")
 	scenarioSeed  = flag.Uint64("scenarios.seed", 1, "which ones, and which calls fail")
-	scenarioOnly  = flag.String("scenarios.only", "", `what their names must contain, such as "reassign delivering"`)
+	scenarioOnly  = flag.String("scenarios.only", "", `a pattern for their names, such as "reassign delivering"`)
 )
 
 // scenario is a job's ending, and what a person does at what moment.
@@ -48,9 +52,21 @@ func (c scenario) String() string {
 
 func (c scenario) delegates() bool { return c.ending == "subtasks" || c.ending == "continue" }
 
+// disturbances are the actions for which Paperclip sends no wake, or a wrong one, each with the moments that it has.
+var disturbances = map[string][]string{
+	"pause": {"running", "waiting"}, "cancel run": {"running", "waiting"}, "fire again": {"running", "waiting"},
+	"hide": {"waiting"}, "delete": {"waiting"}, "lose record": {"waiting"}, "damage record": {"waiting"},
+	"nothing": {"full disk"},
+}
+
 func (c scenario) isPossible() bool {
 	asks := c.ending == "question" || c.ending == "text" || c.ending == "review"
 	switch {
+	case disturbances[c.action] != nil:
+		return slices.Contains(disturbances[c.action], c.moment) &&
+			(c.moment != "waiting" || c.delegates() || asks && c.action == "fire again")
+	case c.moment == "full disk":
+		return false
 	case c.action == "accept", c.action == "reject":
 		return c.moment == "waiting" && asks && (c.action == "accept" || c.ending == "review")
 	case c.action == "comment" && !c.hasKeys: // Then a comment is a person's word to run.
@@ -65,15 +81,18 @@ func (c scenario) isPossible() bool {
 }
 
 func allScenarios() (all []scenario) {
+	actions := append([]string{"comment", "cancel", "reassign", "move", "accept", "reject"},
+		slices.Sorted(maps.Keys(disturbances))...)
+	moments := []string{"queued", "running", "delivering", "retry", "waiting", "finished", "restart", "full disk"}
 	for _, ending := range slices.Sorted(maps.Keys(endings)) {
-		for _, action := range []string{"comment", "cancel", "reassign", "move", "accept", "reject"} {
-			for _, moment := range []string{"queued", "running", "delivering", "retry", "waiting", "finished", "restart"} {
+		for _, action := range actions {
+			for _, moment := range moments {
 				all = append(all, scenario{ending, action, moment, true}, scenario{ending, action, moment, false})
 			}
 		}
 	}
-	return slices.DeleteFunc(all,
-		func(c scenario) bool { return !c.isPossible() || !strings.Contains(c.String(), *scenarioOnly) })
+	only := regexp.MustCompile(*scenarioOnly)
+	return slices.DeleteFunc(all, func(c scenario) bool { return !c.isPossible() || !only.MatchString(c.String()) })
 }
 
 func TestScenarios(t *testing.T) {
@@ -84,43 +103,63 @@ func TestScenarios(t *testing.T) {
 	s := between.failsFor(ownServer(t, "authenticated", between.install))
 	s.manage(testbed.Binaries(t, "1.0.0"), "paperclip", "install")
 
-	const atOnce = 12
-	var plain, restarted, started sync.WaitGroup
-	turns, isBack := make(chan struct{}, atOnce), make(chan struct{})
-	var later []func()
-	for i := range *scenarioCount {
-		c := all[i%len(all)]
-		name := fmt.Sprint(i, " ", c)
-		play := func(restart func()) {
-			t.Run(name, func(t *testing.T) {
-				turns <- struct{}{}
-				defer func() { <-turns }()
-				newPlay(s.in(t), c, i, between).perform(restart)
+	turns := make(chan struct{}, 12)
+	// together plays the scenarios of a moment that befalls the whole server. It comes when all their jobs run.
+	together := func(moment string, befall func()) {
+		var started, ended sync.WaitGroup
+		hasBefallen := make(chan struct{})
+		for i := range *scenarioCount {
+			c := all[i%len(all)]
+			if c.moment != moment && (moment != "" || c.moment == "restart" || c.moment == "full disk") {
+				continue
+			}
+			started.Add(1)
+			ended.Go(func() {
+				isRunning := sync.OnceFunc(started.Done)
+				defer isRunning()
+				t.Run(fmt.Sprint(i, " ", c), func(t *testing.T) {
+					turns <- struct{}{}
+					defer func() { <-turns }()
+					newPlay(s.in(t), c, i, between).perform(func() {
+						<-turns
+						isRunning()
+						<-hasBefallen
+						turns <- struct{}{}
+					})
+				})
 			})
 		}
-		if c.moment != "restart" {
-			plain.Go(func() { play(nil) })
-			continue
+		started.Wait()
+		befall()
+		close(hasBefallen)
+		ended.Wait()
+	}
+	together("", func() {})
+	together("full disk", s.endJobsOnAFullDisk)
+	together("restart", func() {
+		s.stop(syscall.SIGTERM)
+		s.start("authenticated")
+	})
+}
+
+// endJobsOnAFullDisk lets the jobs that run now end while the host can write no byte to any file.
+func (s server) endJobsOnAFullDisk() {
+	var running []string
+	for _, run := range s.api("GET /companies/:company/live-runs", nil).Array() {
+		running = append(running, run.Get("id").Str)
+	}
+	limit := func(bytes uint64) {
+		for _, pid := range s.helpers(" serve") {
+			s.must(unix.Prlimit(pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: bytes, Max: unix.RLIM_INFINITY}, nil))
 		}
-		later = append(later, func() {
-			isRunning := sync.OnceFunc(started.Done)
-			defer isRunning()
-			play(func() {
-				<-turns
-				isRunning()
-				<-isBack
-				turns <- struct{}{}
-			})
-		})
 	}
-	plain.Wait()
-	started.Add(len(later))
-	for _, play := range later {
-		restarted.Go(play)
+	limit(0)
+	defer limit(unix.RLIM_INFINITY)
+	dirs, _ := filepath.Glob(s.path("jobs/*-full-disk"))
+	for _, dir := range dirs {
+		s.must(os.WriteFile(dir+"/go", nil, 0o644))
 	}
-	started.Wait()
-	s.stop(syscall.SIGTERM)
-	s.start("authenticated")
-	close(isBack)
-	restarted.Wait()
+	for _, run := range running {
+		s.ended(run)
+	}
 }

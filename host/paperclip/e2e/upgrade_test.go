@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/testbed"
 )
 
@@ -16,7 +18,9 @@ func TestUpgradeFromTheLastRelease(t *testing.T) {
 	s.manage(released, "paperclip", "install")
 	jobs := []survivor{s.startSurvivor("surviving"), s.startSurvivor("plain", object{"surviveRestart": false})}
 
+	finishPipeline := s.startPipeline()
 	s.manage(binaries, "paperclip", "install")
+	defer finishPipeline()
 	s.want(s.run(shell("echo new")), members{"status": "succeeded", "resultJson.adapterVersion": "1.0.0"})
 	for _, job := range jobs {
 		s.want(s.listed(binaries, job.run), members{"state": "running"})
@@ -33,5 +37,32 @@ func TestUpgradeFromTheLastRelease(t *testing.T) {
 		"a sandboxed ETL": func(s server) { s.runsETL(object{"sandbox": true}) }, "a timeout": server.timesOut, "a cancel": server.cancels, "parameters": server.passesParamsExactly,
 	} {
 		t.Run(name, func(t *testing.T) { test(s.in(t)) })
+	}
+}
+
+// startPipeline leaves a cursor stored, a question open and a fan-out half done. finish takes each to its end.
+func (s server) startPipeline() (finish func()) {
+	counter := s.hire(shell(`read n < "$PAPERCLIP_STATE_FILE"; echo $((n + 1)) | tee "$PAPERCLIP_STATE_FILE"`,
+		object{"state": true}))
+	s.reaches(s.assign(counter, "Count once"), "done")
+
+	asker := s.hire(shell(`[ "$PAPERCLIP_ANSWER" ] && exec echo "Told $PAPERCLIP_ANSWER."
+echo '{"question":{"prompt":"Go on?","choices":[{"key":"yes"}]}}'`))
+	asked := s.assign(asker, "Ask first")
+	s.reaches(asked, "in_review")
+
+	dir, worker := s.mkdir("jobs/half"), s.hire(shell(`echo '{"summary":"Early.","resultJson":{"rows":3}}'`))
+	subtasks := []object{{"title": "Early", "assigneeAgentId": worker}, {"title": "Late"}}
+	planner := s.hire(delegates(object{"subtasks": subtasks}, object{"cwd": dir}))
+	parent := s.assign(planner, "Half done")
+	s.reaches(s.child(parent, "Early"), "done")
+	s.awaitIdle(planner)
+	return func() {
+		s.move(s.child(parent, "Late"), "done")
+		s.answer(asked, "yes")
+		s.comments(s.assign(counter, "Count twice"), "2")
+		s.comments(asked, "Told yes.")
+		s.reaches(parent, "done")
+		s.want(gjson.Parse(s.read(dir+"/joined")), members{"#.status": `["done","done"]`, "0.resultJson.rows": "3"})
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -15,8 +16,9 @@ import (
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/client"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/testbed"
 	"github.com/tidwall/gjson"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/testbed"
 )
 
 // watcherTests are about what Paperclip sends no wake for, and about joins that must not get false data.
@@ -28,6 +30,7 @@ var watcherTests = map[string]func(server){
 	"a waiting parent loses its record": server.joinsWithoutItsOwnRecord,
 	"a delegation cycle":                server.refusesADelegationCycle,
 	"a cost is found by its time":       server.findsACostByItsTime,
+	"a cancelled run's cost is lost":    server.billsALostCost,
 	"a chat":                            server.repliesInAChat,
 	"a second firing":                   server.keepsTheTurnThroughSubtasks,
 }
@@ -278,7 +281,14 @@ func (s server) yieldsToAReassignmentThatCrossesDone(between *proxy) {
 	}))
 	defer between.onCall.Store(nil)
 	s.move(issue, "todo")
+	defer func() {
+		s.Log(s.api("GET /issues/"+issue+"/activity", nil).Get("#.[createdAt,actorType,action,details]"))
+	}()
+	n := 0
 	testbed.Until(s, "the task to be closed, and then opened again", func() bool {
+		if n++; n > 150 {
+			s.Fatal("no")
+		}
 		moves := s.api("GET /issues/"+issue+"/activity", nil).Get(`#(actorType=="agent")#.details.changes.status.to`)
 		return moves.Raw == `["todo","done"]`
 	})
@@ -328,4 +338,33 @@ echo 1 > "$PAPERCLIP_OUTPUT_DIR/rows.csv"; echo '{"summary":"Outlasted it.","cos
 	// The parent's first token has expired too, and only the watcher can notice this.
 	s.move(last, "done")
 	s.reaches(issue, "done")
+}
+
+// sql runs statements in the server's database.
+func (s server) sql(statements string) {
+	s.Helper()
+	address := fmt.Sprintf("postgres://paperclip:paperclip@127.0.0.1:%d/paperclip", s.databasePort)
+	if output, err := exec.Command("psql", address, "-v", "ON_ERROR_STOP=1", "-c", statements).
+		CombinedOutput(); err != nil {
+		s.Fatalf("%v: %s", err, output)
+	}
+}
+
+// billsALostCost has the database refuse a cancelled run's cost once, as it does in a deadlock.
+func (s server) billsALostCost() {
+	dir := s.mkdir("jobs/lost-cost")
+	agent := s.hire(shell(`echo '{"costUsd":0.07}'; touch started; sleep 999`, object{"cwd": dir}))
+	s.sql(fmt.Sprintf(`create sequence lost_costs;
+create function lose_cost() returns trigger language plpgsql as
+  $$ begin if nextval('lost_costs') = 1 then raise deadlock_detected; end if; return new; end $$;
+create trigger lose_cost before insert on cost_events for each row when (new.agent_id = '%s') execute function lose_cost()`,
+		agent))
+	s.assign(agent, "Spend")
+	s.awaitFile(dir + "/started")
+	s.api("POST /heartbeat-runs/"+s.runsOf(agent)[0]+"/cancel", nil)
+	testbed.Until(
+		s,
+		"the bill",
+		func() bool { return s.api("GET /agents/"+agent, nil).Get("spentMonthlyCents").Int() == 7 },
+	)
 }

@@ -11,7 +11,7 @@ import { frameReader, isLast } from "./frames.mjs";
 /** @typedef {{ type: string, plugin?: string, adaptersDir?: string, configDoc: string, broken?: string }} Settings */
 
 const HOST = fileURLToPath(new URL(`bin/adapter-host${process.platform === "win32" ? ".exe" : ""}`, import.meta.url));
-// Paperclip never tells a removed module so, and its child must not stay for ever.
+// Paperclip never tells a removed module so, and a child that has nothing to watch must not stay for ever.
 const IDLE_MS = 30 * 60_000;
 
 /** One `adapter-host serve` process. It keeps Node alive only while a call is in flight. */
@@ -20,24 +20,29 @@ export class Child {
   #calls = new Map();
   #nextId = 1;
   #retired = false;
+  #hasRun = false;
+  #isUnneeded = false;
   #process;
   #idle;
   /** Whether it takes new calls. */
   usable = true;
 
-  /** @param {Settings} settings */
-  constructor(settings) {
+  /**
+   * @param {Settings} settings
+   * @param {(hasRun: boolean) => void} onLeftWork Called when it has ended, and may have left a task or a delivery.
+   */
+  constructor(settings, onLeftWork) {
     const { adaptersDir, plugin, broken } = settings;
     if (broken) throw new Error(broken);
     const args = ["serve", ...(adaptersDir ? ["--dir", adaptersDir] : []), ...(plugin ? ["--type", plugin] : [])];
     // In its own session it outlives a signal to Paperclip's group, and cleans up when its input ends.
     const child = spawn(HOST, args, { detached: true, windowsHide: true });
     this.#process = child;
-    this.#idle = setTimeout(() => this.#calls.size || this.retire(), IDLE_MS).unref();
+    this.#idle = setTimeout(() => this.retireIfUnneeded(), IDLE_MS).unref();
     child.on("error", (error) => this.#end(child.pid ? "error" : "unstarted", `${HOST} could not be started: ${error.message}`));
     child.on("exit", () => (this.usable = false));
     child.on("close", (code, signal) => {
-      if (child.pid && (this.#calls.size > 0 || !this.#retired)) finishDeliveries(settings);
+      if (child.pid && !this.#isUnneeded) onLeftWork(this.#hasRun);
       // Before a clean exit it answers every call that it began.
       this.#end(code === 0 ? "unstarted" : "error", `adapter-host ended (${signal ?? `exit status ${code}`}). The server's log has what it printed.`);
     });
@@ -57,6 +62,7 @@ export class Child {
    */
   async call(kind, payload, ctx) {
     const id = this.#nextId++;
+    this.#hasRun ||= kind === "execute";
     const cancel = () => this.#send("cancel", id, messageOf(ctx.signal?.reason));
     ctx.signal?.addEventListener("abort", cancel);
     const call = new Call(ctx, (bytes) => this.#send("ack", id, String(bytes)));
@@ -69,6 +75,16 @@ export class Child {
     if (last.kind === "unstarted") throw new StartError(last.text);
     if (call.isPreparing) throw new PreparingError(last.text);
     throw Object.assign(new LostError(last.text), { output: call.recentOutput() });
+  }
+
+  /** Lets the child end, unless it has a call, a waiting task to watch or a run to deliver. */
+  async retireIfUnneeded() {
+    if (this.#calls.size > 0) return;
+    const nextId = this.#nextId + 1;
+    const hasWork = await this.call("pending", "", {}).catch(() => true);
+    if (hasWork || this.#nextId !== nextId) return;
+    this.#isUnneeded = true;
+    this.retire();
   }
 
   /** Lets the child end once its calls have. */
@@ -116,17 +132,5 @@ export class Child {
   #holdNode(how) {
     this.#process[how]();
     for (const pipe of this.#process.stdio ?? []) /** @type {import("node:net").Socket | null} */ (pipe)?.[how]();
-  }
-}
-
-/**
- * Starts a child that finishes what a dead one left undelivered, and then exits.
- * @param {Settings} settings
- */
-export function finishDeliveries(settings) {
-  try {
-    new Child(settings).retire();
-  } catch {
-    // The next call starts a child that does the same, or says what is wrong.
   }
 }

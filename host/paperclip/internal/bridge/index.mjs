@@ -3,7 +3,7 @@
 // A package has the modules of this folder joined into one file, because Paperclip's reload imports only the entry
 // again. So no two may declare or import the same name, and each import of a neighbour must stand on one line.
 import { readFileSync } from "node:fs";
-import { Child, finishDeliveries } from "./child.mjs";
+import { Child } from "./child.mjs";
 import { failure, messageOf, StartError } from "./failure.mjs";
 import { encode } from "./request.mjs";
 import { skillsOf } from "./skills.mjs";
@@ -12,6 +12,8 @@ import { skillsOf } from "./skills.mjs";
 /** @import { Context } from "./request.mjs" */
 
 const PACKED_TYPE = "process";
+// A child that dies before its first run would do so again at once.
+const RESTART_MS = 10_000;
 
 /** The calls of one loaded module. */
 class Bridge {
@@ -41,7 +43,7 @@ class Bridge {
     let payload;
     try {
       payload = encode(this.settings.type, ctx);
-      if (!this.#child?.usable) this.#child = new Child(this.settings);
+      if (!this.#child?.usable) this.#child = this.#startChild();
     } catch (error) {
       throw new StartError(messageOf(error));
     }
@@ -49,6 +51,25 @@ class Bridge {
     // Paperclip may still hold an older module for a run that it had begun to prepare.
     if (this.#superseded) this.#child.retire();
     return answer;
+  }
+
+  #startChild() {
+    return new Child(this.settings, (hasRun) => {
+      const resume = () => newest[NEWEST]?.get(this.settings.type)?.resume?.();
+      if (hasRun) resume();
+      else setTimeout(resume, RESTART_MS).unref();
+    });
+  }
+
+  /** Starts a child for the deliveries and the waiting tasks that others have left. It stays only if there are any. */
+  resume() {
+    try {
+      if (this.#child?.usable) return;
+      this.#child = this.#startChild();
+      void this.#child.retireIfUnneeded();
+    } catch {
+      // The next call starts a child that does the same, or says what is wrong.
+    }
   }
 
   supersede() {
@@ -82,7 +103,7 @@ export function createServerAdapter() {
   const bridges = (newest[NEWEST] ??= new Map());
   bridges.get(settings.type)?.supersede();
   bridges.set(settings.type, bridge);
-  finishDeliveries(settings);
+  bridge.resume();
 
   const adapter = {
     type: settings.type,

@@ -7,7 +7,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"slices"
 	"strconv"
 	"time"
 
@@ -133,15 +132,23 @@ func (c Client) AddCost(ctx context.Context, companyID string, event CostEvent) 
 
 // HasCost reports whether the ledger has an event of the agent's that occurred at exactly that time.
 func (c Client) HasCost(ctx context.Context, companyID, agentID string, at time.Time) (bool, error) {
-	moment := at.UTC().Format(time.RFC3339Nano)
-	path := route(
-		"companies", companyID, "costs", "by-agent",
-	) + "?" + url.Values{
-		"from": {moment},
-		"to":   {moment},
-	}.Encode()
-	rows, err := get[[]struct{ AgentID string }](ctx, c, path)
-	return slices.Contains(rows, struct{ AgentID string }{agentID}), err
+	costs, err := c.CostsBetween(ctx, companyID, agentID, at, at)
+	return costs != nil, err
+}
+
+// CostsBetween adds up the agent's events from one time to another. It returns nil if there are none.
+func (c Client) CostsBetween(ctx context.Context, companyID, agentID string, from, to time.Time) (*Costs, error) {
+	span := url.Values{"from": {from.UTC().Format(time.RFC3339Nano)}, "to": {to.UTC().Format(time.RFC3339Nano)}}
+	rows, err := get[[]struct {
+		AgentID string
+		Costs
+	}](ctx, c, route("companies", companyID, "costs", "by-agent")+"?"+span.Encode())
+	for _, row := range rows {
+		if row.AgentID == agentID {
+			return &row.Costs, err
+		}
+	}
+	return nil, err
 }
 
 // TriggerPayload returns the payload of one of a routine's newest triggers, and whether it is among them. It reads the

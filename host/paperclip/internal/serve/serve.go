@@ -154,6 +154,8 @@ func (c *call) perform(ctx context.Context, f frame) (answer any, err error) {
 		return c.execute(ctx, f)
 	case "test":
 		return c.testEnvironment(ctx, f), nil
+	case "pending":
+		return c.tasks.HasPendingWork(), nil
 	case "describe":
 		return describe(ctx, &c.tasks)
 	default:

@@ -11,13 +11,14 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/runs"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/client"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task/rules"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task/store"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/mask"
-	"github.com/tidwall/gjson"
 )
 
 // event is what ends the work of a phase.
@@ -423,7 +424,8 @@ func (d *delivery) deliver(ctx context.Context) event {
 // awaitsRecord reports whether anything depends on Paperclip's record of the result.
 func (d *delivery) awaitsRecord() bool {
 	if d.isCut {
-		return d.wroteStatus
+		_, hasCost := costOf(d.run)
+		return d.wroteStatus || hasCost
 	}
 	return d.run.Survives || len(rules.PlanFor(d.run).After) > 0
 }
@@ -442,6 +444,9 @@ func (d *delivery) awaitRecord(ctx context.Context) event {
 	})
 	if d.isCut { // A write that was given up can land after the cancel, on top of a person's change.
 		d.yieldAgain(waiting)
+		if run.Status == "cancelled" {
+			d.billIfLost(waiting)
+		}
 		return stepDone
 	}
 	if ctx.Err() == nil && (waiting.Err() != nil || run.Status == "interrupted" || run.ErrorCode == "process_lost") {
@@ -510,7 +515,7 @@ func (d *delivery) loseCommand() {
 }
 
 func (d *delivery) stopAndTell() {
-	d.isCut = true
+	d.isCut, d.run.EndedAt = true, time.Now()
 	d.giveUp(runs.ErrStopped)
 	d.tellOfFailure(d.causes[cancelled])
 }

@@ -99,7 +99,7 @@ func (d *delivery) giveUp(cause error) {
 
 // interrupt is for a run that Paperclip has cancelled. It only finishes what must not be left half done.
 func (d *delivery) interrupt() {
-	d.isCut = true
+	d.isCut, d.run.EndedAt = true, time.Now()
 	ctx, cancel := context.WithTimeout(context.Background(), closingTime)
 	defer cancel()
 	// Paperclip itself may cancel a run for the status that it sets.

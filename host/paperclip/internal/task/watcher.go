@@ -41,6 +41,21 @@ func (t *Runner) Watch() {
 	})
 }
 
+// HasPendingWork reports whether a task waits or a run is undelivered, so that some host must stay for it.
+func (t *Runner) HasPendingWork() bool {
+	records := t.watchedStore()
+	return len(records.Watched())+len(records.Undelivered()) > 0
+}
+
+// watchedStore is the fallback for a host that could not make the directory of runs.
+func (t *Runner) watchedStore() store.Store {
+	dir := t.Runs.Dir()
+	if _, err := os.Stat(dir); err != nil {
+		dir = cmp.Or(append(t.fallback.paths(), dir)...)
+	}
+	return t.storeIn(dir)
+}
+
 func (t *Runner) whileConnected() (context.Context, func()) {
 	ctx, cancel := context.WithCancel(t.Alive)
 	stop := context.AfterFunc(t.Connected, cancel)
@@ -52,11 +67,8 @@ func (t *Runner) whileConnected() (context.Context, func()) {
 
 // watchRound takes watchInterval, or longer if Paperclip is slow.
 func (t *Runner) watchRound(ctx context.Context, readsAll bool) {
-	began, records := time.Now(), t.storeIn(t.Runs.Dir())
+	began, records := time.Now(), t.watchedStore()
 	records.Prune()
-	if _, err := os.Stat(records.Dir); err != nil {
-		records.Dir = cmp.Or(append(t.fallback.paths(), records.Dir)...)
-	}
 	keys := records.Watched()
 	for i, key := range keys {
 		pause(ctx, time.Until(began.Add(watchInterval*time.Duration(i+1)/time.Duration(len(keys)+1))))

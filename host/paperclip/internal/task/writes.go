@@ -1,17 +1,13 @@
 package task
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"maps"
-	"math"
-	"math/rand/v2"
 	"net/http"
 	"os"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/client"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task/rules"
@@ -176,72 +172,4 @@ func (d *delivery) ask(ctx context.Context, step rules.Step) (err error) {
 		d.made(step.Key, id)
 	}
 	return err
-}
-
-// billingTypes are the names that a result may use, and those of Paperclip's ledger.
-var billingTypes = map[string]string{
-	"api":                   "metered_api",
-	"metered_api":           "metered_api",
-	"subscription":          "subscription_included",
-	"subscription_included": "subscription_included",
-	"subscription_overage":  "subscription_overage",
-	"credits":               "credits",
-	"fixed":                 "fixed",
-}
-
-// bill does what Paperclip does with a result that it records. A cost event has no key, so its time serves as one.
-func (d *delivery) bill(ctx context.Context) error {
-	result := d.run.Result
-	usage, billingType := *cmp.Or(result.Usage, &shared.Usage{}), cmp.Or(billingTypes[result.BillingType], "unknown")
-	cents := int64(math.Round(max(*cmp.Or(result.CacheAdjustedCostUSD, result.CostUSD, new(0.0)), 0) * 100))
-	if billingType == "subscription_included" {
-		cents = 0
-	}
-	if result.UsageBasis == "session_cumulative" {
-		usage = shared.Usage{} // Only Paperclip knows how much of it is this run's.
-	}
-	if cents == 0 && usage == (shared.Usage{}) {
-		return nil
-	}
-	if run, err := d.task.HeartbeatRun(ctx, d.run.ID); err != nil || run.UsageJSON != nil {
-		return err
-	}
-	if isSent, err := d.isBilled(ctx); isSent || err != nil {
-		return err
-	}
-	provider := cmp.Or(result.Provider, "unknown")
-	return d.task.AddCost(ctx, d.task.CompanyID, client.CostEvent{
-		AgentID:     d.run.Agent.ID,
-		RunID:       d.run.ID,
-		TaskID:      d.run.TaskID,
-		ProjectID:   d.run.ProjectID,
-		OccurredAt:  d.run.BilledAt,
-		CostCents:   cents,
-		BillingType: billingType,
-		Usage:       usage,
-		Provider:    provider,
-		Biller:      cmp.Or(result.Biller, provider),
-		Model:       cmp.Or(result.Model, "unknown"),
-	})
-}
-
-// isBilled looks for the run's cost event. If none has been sent yet, it chooses a time for one that no other has.
-func (d *delivery) isBilled(ctx context.Context) (bool, error) {
-	if before := d.run.SpentBefore; before != nil && d.run.BilledAt.IsZero() && d.task.ID != "" {
-		costs, err := d.task.Costs(ctx)
-		if err != nil || costs.CostCents+costs.InputTokens+costs.OutputTokens+costs.CachedInputTokens != *before {
-			return true, err
-		}
-	}
-	if !d.run.BilledAt.IsZero() {
-		return d.task.HasCost(ctx, d.task.CompanyID, d.task.AgentID, d.run.BilledAt)
-	}
-	// The runs that a new host resumes all come here at the same moment.
-	at := time.Now().UTC().Add(-rand.N(10 * time.Second)).Truncate(time.Millisecond)
-	if isTaken, err := d.task.HasCost(ctx, d.task.CompanyID, d.task.AgentID, at); isTaken || err != nil {
-		return false, cmp.Or(err, client.Transient(errors.New("another cost has the same time")))
-	}
-	d.run.BilledAt = at
-	d.save()
-	return false, nil
 }

@@ -11,9 +11,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/client"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
-	"github.com/tidwall/gjson"
 )
 
 // Ending is how the last run of a task ended. It is empty before the first.
@@ -145,7 +146,8 @@ type RunRecord struct {
 	// Late is true once Paperclip is known not to record the result.
 	Late bool `json:"late,omitempty"`
 
-	// RanAs is the run whose command left the result, if its token expired and a later run delivers it. EndedAt is when.
+	// RanAs is the run whose command left the result, if its token expired and a later run delivers it. EndedAt is when,
+	// or when the run was cancelled.
 	RanAs   string    `json:"ranAs,omitempty"`
 	EndedAt time.Time `json:"endedAt,omitzero"`
 	// MayHaveClosed is true when the task was sent "done", and Paperclip neither confirmed nor refused that.
