@@ -95,7 +95,8 @@ func TestAnAgentsFailures(t *testing.T) {
 			fails(shared.CodeExitNonzero)
 	}
 	for _, name := range []string{"claude", "codex", "gemini", "opencode"} {
-		for status, family := range map[string]string{"429": "transient_upstream", "500": "transient_upstream", "400": ""} {
+		for status, family := range map[string]string{"429": "transient_upstream", "500": "transient_upstream", "400": "",
+			"dropped": "transient_upstream"} {
 			r := fails(name+"-"+status, nil)
 			equal(t, name+" after "+status, fmt.Sprint(r.ErrorFamily, " ", r.RetryNotBefore != ""),
 				fmt.Sprint(family, " ", family != ""))
@@ -114,6 +115,7 @@ func TestAnAgentsFailures(t *testing.T) {
 			nil).ErrorFamily+" "+fails("claude-quota", nil).ErrorFamily+" "+fails("codex-quota", nil).ErrorFamily,
 		"transient_upstream provider_quota provider_quota",
 	)
+	equal(t, "the family without a connection", fails("claude-unreachable", nil).ErrorFamily, "transient_upstream")
 	equal(t, "another program's session",
 		k.replay("echo Error: Session not found >&2; exit 1", []byte(`{"sessionId":"db-7"}`)).ClearSession, false)
 
@@ -131,7 +133,21 @@ func TestASubscriptionIsRecognised(t *testing.T) {
 		"")
 	equal(t, "the config's", k.replay("cat claude-login.out", nil, object{"billingType": "api"}).BillingType, "api")
 	k.write("../.claude/.credentials.json", "{}")
-	equal(t, "a saved login's", k.replay("cat claude-json.out", nil).BillingType, "subscription")
+	equal(t, "that of a token, and in doubt", k.replay("cat claude-token.out", nil).BillingType+
+		k.replay("cat claude-json.out", nil).BillingType, "")
+	equal(t, "an overage's", k.replay(`sed 's/Overage":false/Overage":true/' claude-login.out`, nil).BillingType, "")
+}
+
+func TestAnAgentThatAnswersAndStaysIsSaidToHaveAnswered(t *testing.T) {
+	k := newKit(t)
+	for _, name := range []string{"claude", "codex", "gemini", "opencode"} {
+		r := k.replay("cat "+name+"-task.out; exec sleep 999", nil, object{"idleTimeoutSec": 0.3})
+		contains(t, name+"'s summary", r.fails(shared.CodeIdleTimeout, "had answered").Summary, "There are 8 orders.")
+		r = k.replay("cat "+name+"-cancelled.out; exec sleep 999", nil, object{"idleTimeoutSec": 0.3})
+		lacks(t, name+"'s message", r.ErrorMessage, "had answered")
+		equal(t, "whether the cost is called unknown", strings.Contains(fmt.Sprint(r.LeftOut), "cost is unknown"),
+			name == "codex" || name == "gemini")
+	}
 }
 
 func TestPrices(t *testing.T) {

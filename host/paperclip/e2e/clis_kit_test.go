@@ -33,9 +33,10 @@ func isCutOff(t *testing.T) bool {
 	if interfaces, _ := net.Interfaces(); os.Getenv(marker) != "" && len(interfaces) == 1 {
 		return true
 	}
-	args := []string{"--net", "sh", "-ec", `ip link set lo up; exec "$@"`, "sh"}
-	if os.Geteuid() != 0 {
-		args = append([]string{"--map-current-user", "--keep-caps"}, args...)
+	// The test is an ordinary user there, also if it is root here.
+	args := []string{
+		"--net", "--map-user=1000", "--map-group=1000", "--keep-caps",
+		"sh", "-ec", `ip link set lo up; exec setpriv --inh-caps=-all --ambient-caps=-all "$@"`, "sh",
 	}
 	_, subtests, _ := strings.Cut(flag.Lookup("test.run").Value.String(), "/")
 	cmd := exec.Command(

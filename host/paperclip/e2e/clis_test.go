@@ -30,7 +30,7 @@ func TestAgentCLIs(t *testing.T) {
 		return
 	}
 	for name, own := range map[string]map[string]func(*cli){
-		"claude":   {"json": (*cli).billsPlainJSON, "background": (*cli).billsABackgroundTask, "login": (*cli).recognisesALogin},
+		"claude":   {"json": (*cli).billsPlainJSON, "background": (*cli).billsABackgroundTask, "login": (*cli).recognisesALogin, "token": (*cli).billsATokenInItsSettings},
 		"codex":    {"plan": (*cli).waitsForThePlan},
 		"gemini":   {"json": (*cli).billsPlainJSON},
 		"opencode": {},
@@ -42,6 +42,7 @@ func TestAgentCLIs(t *testing.T) {
 				"cancel":  (*cli).isCancelled,
 				"limits":  (*cli).meetsLimits,
 				"refused": (*cli).hasToolsRefused,
+				"dropped": (*cli).losesItsConnection,
 			},
 		)
 		for what, test := range own {
@@ -95,13 +96,9 @@ func (c *cli) isCancelled() {
 	if result.SessionID == "" || strings.Contains(result.Summary, `{"`) {
 		c.Errorf("the session is %q, and the summary %q", result.SessionID, result.Summary)
 	}
-	switch c.name {
-	case "claude", "opencode":
-		c.billed(result, 2)
-	case "codex": // It has told nothing yet, so the session's next run makes up for it.
-		c.has(c.do(c.Context(), "after-cancel", answers), members{"usage.outputTokens": fmt.Sprint(3 * outputTokens)})
-	default:
-		c.has(result, members{"usage": ""})
+	c.billed(result, 2)
+	if c.name == "codex" { // It counts the whole session.
+		c.billed(c.do(c.Context(), "after-cancel", answers), 1)
 	}
 }
 
@@ -128,6 +125,30 @@ func (c *cli) meetsLimits() {
 			c.Errorf("after %d, retryNotBefore is %q", status, result.RetryNotBefore)
 		}
 	}
+}
+
+func (c *cli) losesItsConnection() {
+	c.retriesLittle()
+	c.has(c.do(c.Context(), "dropped", turn{drops: true}),
+		members{"errorCode": "exit_nonzero", "errorFamily": "transient_upstream"})
+	if c.name != "claude" { // The others go on trying for minutes.
+		return
+	}
+	// Without a sandbox, no broker turns a refusal into a 502. Nothing listens on that port.
+	c.session, c.env = nil, []string{"https_proxy=http://127.0.0.1:9"}
+	delete(c.config, "sandbox")
+	c.config["env"].(object)["HOME"] = c.dir + "/home"
+	c.has(c.do(c.Context(), "unreachable", answers), members{"errorCode": "exit_nonzero", "errorFamily": "transient_upstream"})
+}
+
+func (c *cli) billsATokenInItsSettings() {
+	delete(c.config["env"].(object), "ANTHROPIC_API_KEY")
+	c.config["env"].(object)["TOKEN"] = modelKey
+	c.config["sandbox"].(object)["secrets"] = "TOKEN https://api.anthropic.com"
+	c.edit("tools=Bash", `echo '{"env":{"ANTHROPIC_AUTH_TOKEN":"'$TOKEN'"}}' > "$HOME/.claude/settings.json"; tools=Bash`)
+	result := c.do(c.Context(), "token", answers)
+	c.has(result, members{"errorCode": "", "billingType": ""})
+	c.billed(result, 1)
 }
 
 func (c *cli) hasToolsRefused() {

@@ -40,6 +40,8 @@ type turn struct {
 	headers members
 	// hang is called in place of an answer.
 	hang func()
+	// drops is true when the connection ends in the middle of the first event.
+	drops bool
 }
 
 // model plays the APIs of Anthropic, OpenAI and Google under their real names, behind a proxy on loopback.
@@ -111,7 +113,7 @@ func (m *model) next(body []byte) (next turn, id string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	next, m.requests = m.turns[min(len(m.requests), len(m.turns)-1)], append(m.requests, string(body))
-	if next.status == 0 && next.hang == nil {
+	if next.status == 0 && next.hang == nil && !next.drops {
 		m.served++
 	}
 	return next, fmt.Sprintf("%d_%d", len(m.requests), len(body))
@@ -146,7 +148,13 @@ func (m *model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			if kind, isNamed := event["type"]; isNamed {
 				fmt.Fprintf(w, "event: %s\n", kind)
 			}
-			fmt.Fprintf(w, "data: %s\n\n", encoded(event))
+			if data := fmt.Sprintf("data: %s\n\n", encoded(event)); !next.drops {
+				fmt.Fprint(w, data)
+			} else {
+				fmt.Fprint(w, data[:len(data)/2])
+				w.(http.Flusher).Flush()
+				panic(http.ErrAbortHandler)
+			}
 		}
 	}
 }

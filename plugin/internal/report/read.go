@@ -126,7 +126,8 @@ func (r *Recorder) readAgent(plan spec.Resolved, outcome spec.Outcome) (out agen
 	}
 	if r.objects != nil {
 		r.objects.Close()
-		out.Reading = r.agent.Finish(end)
+		// The run has shown that the plugin can act as its user.
+		_ = plan.Job.Command.User.Do(func() { out.Reading = r.agent.Finish(end) })
 	}
 	return out
 }
@@ -134,6 +135,11 @@ func (r *Recorder) readAgent(plan spec.Resolved, outcome spec.Outcome) (out agen
 // addAgent fills in what the command's own result, if it has one, leaves open. It returns the agent's answer.
 func (r *Recorder) addAgent(own *shared.Result, hasOwn bool, reading *agent.Reading) (answer string) {
 	r.warnAll(reading.Warnings)
+	r.hasAnswered = reading.HasEnded && reading.Failure.Message == ""
+	if reading.IsCostUnknown && own.CostUSD == nil && own.Usage == nil {
+		r.LeaveOut(fmt.Sprintf("This run's cost is unknown: %s ended before it had counted its tokens, and its session "+
+			"file could not be read. In a sandbox, that needs sandbox.home.", reading.CLI))
+	}
 	failure, tools := reading.Failure, reading.Tools
 	if hasOwn && reading.CLI == "" && own.ErrorMessage == "" { // The script has dealt with its API's error.
 		failure = agent.Failure{}

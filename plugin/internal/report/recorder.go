@@ -47,6 +47,8 @@ type Recorder struct {
 	declared        *declaration
 	invalid         *fault.Fault
 	fallbackSummary string
+	// hasAnswered is true when an agent CLI has ended its turn without a failure.
+	hasAnswered bool
 	// session is the previous run's.
 	session []byte
 }

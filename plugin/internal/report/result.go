@@ -67,6 +67,10 @@ func (r *Recorder) Conclude(ctx context.Context, plan spec.Resolved, outcome spe
 	}
 	result.TimedOut = outcome.Reason == spec.TimedOut || outcome.Reason == spec.Idle
 	problem := explainEnd(ctx, plan, outcome, claimed, r.clues)
+	if result.TimedOut && r.hasAnswered {
+		problem.Remedy("The agent had answered, but did not exit. Its work may be done, so read its answer before you " +
+			"run it again. Something that it started, such as an MCP server, may have kept it alive.")
+	}
 	if invalid != nil {
 		result.Question, result.Subtasks, result.TaskStatus = nil, nil, ""
 		if problem == nil {

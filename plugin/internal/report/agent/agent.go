@@ -6,8 +6,10 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -32,6 +34,10 @@ type Reading struct {
 	Failure                  Failure
 	Bill                     Bill
 	IsSubscription           bool
+	// HasEnded is true when a CLI's last event was the end of its turn.
+	HasEnded bool
+	// IsCostUnknown is true when a CLI was stopped before it had counted its tokens, and left no record of them.
+	IsCostUnknown bool
 	// Totals is what the session has been billed in all, for a CLI that counts so. The next run needs it.
 	Totals   *Totals
 	Tools    Tools
@@ -90,7 +96,7 @@ func NewReader(sessionParams []byte) *Reader {
 
 // Marks are ends of keys, of which every event and reply has one. Each starts with a rare letter, which is found
 // quickly.
-var Marks = [][]byte{[]byte(`ype"`), []byte(`bject"`), []byte(`kens"`)}
+var Marks = [][]byte{[]byte(`ype"`), []byte(`bject"`), []byte(`kens"`), []byte(`done"`)}
 
 // Take takes the next object of stdout. An event starts its line, follows a reply that ended without a line break, or
 // is in the array that Claude Code prints. Only a tool's output is ever too large to hold.
@@ -139,6 +145,7 @@ func (r *Reader) read(object gjson.Result) {
 
 // speak makes a CLI the one that the reading is about.
 func (r *Reader) speak(cli, provider, session string) {
+	r.HasEnded = false
 	if r.CLI != cli || session != "" && session != r.Session {
 		r.CLI, r.Provider, r.Session = cli, provider, cut(session, 1024)
 		r.Model, r.Answer, r.Failure = "", "", Failure{}
@@ -169,10 +176,15 @@ func (r *Reader) Finish(end End) *Reading {
 	if r.CLI == codex && end.Locate != nil && !r.ranCommand && r.Tools.Remedy != nestedSandboxRemedy {
 		r.findSandboxFailures(end)
 	}
-	r.IsSubscription = r.CLI == claudeCode && r.claude.isLogin(end.Variable)
-	if total, known := r.billedSoFar(
-		r.Session); r.CLI == claudeCode && known ||
-		r.CLI == codex && (known || r.Session != r.resumed.ID) {
+	switch {
+	case r.CLI == codex && !r.HasEnded:
+		r.IsCostUnknown = !r.billCodexSession(end)
+	case r.CLI == geminiCLI && !r.HasEnded:
+		r.IsCostUnknown = !r.billGeminiSession(end)
+	}
+	r.IsSubscription = r.CLI == claudeCode && r.claude.isSubscription()
+	total, known := r.billedSoFar(r.Session)
+	if r.CLI == claudeCode && known || r.CLI == codex && (known || r.Session != r.resumed.ID) {
 		r.Totals = &Totals{Session: r.Session, Tally: total}
 	}
 	return &r.Reading
@@ -186,12 +198,19 @@ func (f Failure) Family(now time.Time) (family string, notBefore time.Time) {
 		return "", time.Time{}
 	case f.IsQuota:
 		return "provider_quota", cmp.Or(f.RetryAt, now.Add(quotaWait))
-	case f.Status == tooManyRequests, f.Status >= serverError:
+	case f.Status == tooManyRequests, f.Status >= serverError, f.Status == 0 && connectionError().MatchString(f.Message):
 		return "transient_upstream", cmp.Or(f.RetryAt, now.Add(usualWait))
 	default:
 		return "", time.Time{}
 	}
 }
+
+// connectionError matches the CLIs' words for a connection to the model that failed or broke.
+var connectionError = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?i)\bE(?:CONNRESET|CONNREFUSED|TIMEDOUT|AI_AGAIN|NOTFOUND|PIPE)\b|stream disconnected|` +
+		`connection (?:error|reset|refused|failed|lost|dropped|(?:was )?closed)|(?:cannot|unable to) connect|fetch failed|` +
+		`error sending request|socket hang up|request timed out|API Error: (?:TypeError: )?terminated`)
+})
 
 func cut(text string, n int) string { return text[:min(len(text), n)] }
 

@@ -66,6 +66,10 @@ func TestReplies(t *testing.T) {
 		`{"type":"error","error":{"type":"overloaded_error","message":"Overloaded"}}`:                                                                                                              "anthropic  |  | Overloaded | 0 0 0 $0.000",
 		`{"type":"result","subtype":"error_max_turns","is_error":false,"total_cost_usd":1.5}`:                                                                                                      "anthropic  |  | error_max_turns | 0 0 0 $1.500",
 
+		`{"model":"m","created_at":"t","response":"Done.","done":true,"prompt_eval_count":26,"eval_count":9}`: "ollama m | Done. |  | 26 0 9 $0.000",
+		`{"model":"m","created_at":"t","message":{"content":"Do"},"done":false}` + "\n" +
+			`{"model":"m","created_at":"t","message":{"content":"ne."},"done":true,"eval_count":9}`: "ollama m | Done. |  | 0 0 9 $0.000",
+		`{"model":"m","created_at":"t","done":true}`:                  "",
 		`{"error":{"type":"ValidationError","message":"Just data."}}`: "",
 		`{"type":"result","result":"Just data."}`:                     "",
 		`{"type":"error","message":"Just data."}`:                     "",

@@ -2,9 +2,6 @@ package agent
 
 import (
 	"cmp"
-	"os"
-	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
@@ -20,9 +17,10 @@ type claude struct {
 	messages map[string]Tally
 	earlier  Tally
 	// keySource is empty if no event named it.
-	keySource    string
-	isThirdParty bool
-	resetsAt     time.Time
+	keySource string
+	// hasPlan is true once it has reported a plan's limits, and isOverPlan once it has been billed beyond them.
+	isThirdParty, hasPlan, isOverPlan bool
+	resetsAt                          time.Time
 }
 
 func isClaudeEvent(kind string, event gjson.Result) bool {
@@ -46,12 +44,17 @@ func (r *Reader) readClaude(kind string, event gjson.Result) {
 	case kind == "result":
 		r.billClaude(event)
 		r.concludeClaude(event)
+		r.HasEnded = true
 	case kind == "assistant":
 		r.readClaudeMessage(event)
 	case kind == "system" && event.Get("subtype").Str == "init":
 		r.Model, r.claude.keySource = event.Get("model").Str, event.Get("apiKeySource").Str
-	case kind == "rate_limit_event" && event.Get("rate_limit_info.status").Str == "rejected" && event.Get("rate_limit_info.resetsAt").Int() > 0:
-		r.claude.resetsAt = time.Unix(event.Get("rate_limit_info.resetsAt").Int(), 0)
+	case kind == "rate_limit_event":
+		limit := event.Get("rate_limit_info")
+		r.claude.hasPlan, r.claude.isOverPlan = true, r.claude.isOverPlan || limit.Get("isUsingOverage").Bool()
+		if at := limit.Get("resetsAt").Int(); limit.Get("status").Str == "rejected" && at > 0 {
+			r.claude.resetsAt = time.Unix(at, 0)
+		}
 	}
 }
 
@@ -152,25 +155,8 @@ func (r *Reader) concludeClaude(result gjson.Result) {
 	}
 }
 
-// otherCredentials are those for which Claude Code names no key either, and that are paid for by the token.
-var otherCredentials = []string{
-	"ANTHROPIC_AUTH_TOKEN",
-	"CLAUDE_CODE_USE_BEDROCK",
-	"CLAUDE_CODE_USE_VERTEX",
-	"CLAUDE_CODE_USE_FOUNDRY",
-}
-
-// isLogin recognises a subscription, whose runs Claude Code prices all the same.
-func (c *claude) isLogin(variable func(string) string) bool {
-	switch {
-	case c.isThirdParty, slices.ContainsFunc(otherCredentials, func(name string) bool { return variable(name) != "" }):
-		return false
-	case c.keySource != "":
-		return c.keySource == "none"
-	case variable("ANTHROPIC_API_KEY") != "":
-		return false
-	}
-	_, err := os.Stat(
-		filepath.Join(cmp.Or(variable("CLAUDE_CONFIG_DIR"), filepath.Join(variable("HOME"), ".claude")), ".credentials.json"))
-	return err == nil || variable("CLAUDE_CODE_OAUTH_TOKEN") != ""
+// isSubscription recognises a plan, whose runs Claude Code prices all the same. That it names no key is not enough: it
+// names none for a token that is paid by use either, and that may be in its settings or come from a wrapper.
+func (c *claude) isSubscription() bool {
+	return c.keySource == "none" && c.hasPlan && !c.isOverPlan && !c.isThirdParty
 }

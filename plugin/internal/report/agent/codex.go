@@ -1,16 +1,10 @@
 package agent
 
 import (
-	"bytes"
 	"cmp"
-	"io"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -40,11 +34,8 @@ func (r *Reader) readCodex(kind string, event gjson.Result) {
 	case "item.completed":
 		r.readCodexItem(event.Get("item"))
 	case "turn.completed":
-		r.Failure = Failure{}
-		if r.lacksTotals() {
-			r.warnOfLackingTotals("this run is billed for all of it")
-		}
-		r.Bill.add(r.share(openAITokens(event.Get("usage"))), false)
+		r.Failure, r.HasEnded = Failure{}, true
+		r.billCodex(event.Get("usage"))
 	case "turn.failed":
 		message := cmp.Or(event.Get("error.message").Str, "The agent reported an error.")
 		r.Failure = Failure{
@@ -77,35 +68,12 @@ func (r *Reader) readCodexItem(item gjson.Result) {
 	}
 }
 
-// findSandboxFailures looks in Codex's own record of the session. Its stream leaves out a command whose sandbox did not
-// start.
-func (r *Reader) findSandboxFailures(end End) {
-	const searchedBytes = 1 << 20
-	home := end.Locate(cmp.Or(end.Variable("CODEX_HOME"), filepath.Join(end.Variable("HOME"), ".codex")))
-	root, err := os.OpenRoot(home)
-	if err != nil {
-		return
+// billCodex takes the total of the session.
+func (r *Reader) billCodex(usage gjson.Result) {
+	if r.lacksTotals() {
+		r.warnOfLackingTotals("this run is billed for all of it")
 	}
-	defer root.Close()
-	records, _ := fs.Glob(root.FS(), "sessions/*/*/*/rollout-*-"+r.Session+".jsonl")
-	if len(records) != 1 {
-		return
-	}
-	file, err := root.OpenFile(records[0], os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		return
-	}
-	defer file.Close()
-	size, _ := file.Seek(0, io.SeekEnd)
-	// A pipe has nothing at an offset.
-	text, _ := io.ReadAll(io.NewSectionReader(file, max(size-searchedBytes, 0), searchedBytes))
-	for line := range bytes.Lines(text) {
-		if bytes.Contains(line, []byte("bwrap: ")) &&
-			strings.HasSuffix(gjson.GetBytes(line, "payload.type").Str, "_call_output") &&
-			gjson.GetBytes(line, "timestamp").Time().After(r.started) {
-			r.Tools.refuse("its shell", nestedSandboxRemedy)
-		}
-	}
+	r.Bill.add(r.share(openAITokens(usage)), false)
 }
 
 var resetPattern = sync.OnceValue(func() *regexp.Regexp {

@@ -46,6 +46,7 @@ func (r *Reader) readGemini(kind string, event gjson.Result) {
 	case "error":
 		r.problem = event.Get("message").Str
 	case "result":
+		r.HasEnded = true
 		stats := event.Get("stats")
 		input, cached := count(stats, "input_tokens"), count(stats, "cached")
 		// Only the total has the thoughts.
@@ -83,6 +84,7 @@ func isGeminiReport(o gjson.Result) bool {
 // readGeminiReport takes the one object of --output-format json.
 func (r *Reader) readGeminiReport(report gjson.Result) {
 	r.speak(geminiCLI, "google", report.Get("session_id").Str)
+	r.HasEnded = true
 	models := report.Get("stats.models")
 	for _, model := range models.ForEach {
 		tokens := model.Get("tokens")

@@ -33,6 +33,7 @@ func (r *Reader) readOpenCode(kind string, event gjson.Result) {
 			r.Tools.Allowed++
 		}
 	case "step_finish":
+		r.HasEnded = part.Get("reason").Str == "stop"
 		tokens := part.Get("tokens")
 		step := Tally{
 			count(tokens, "input", "cache.write"),

@@ -33,6 +33,12 @@ func (r *Reader) readReply(reply gjson.Result) {
 	case kind == "message" && hasAny(reply, "stop_reason", "usage"):
 		provider, tokens = "anthropic", anthropicTokens(reply.Get("usage"))
 		answer = joined(reply.Get(`content.#(type=="text")#.text`), "")
+	case isOllamaReply(reply):
+		provider, tokens = "ollama", Tally{Input: count(reply, "prompt_eval_count"), Output: count(reply, "eval_count")}
+		if r.CLI == "" { // A stream has a reply for each piece of the answer.
+			r.append("", cmp.Or(reply.Get("message.content").Str, reply.Get("response").Str))
+			answer, r.isNewTurn = r.Answer, reply.Get("done").Bool()
+		}
 	case kind == "error" && strings.HasSuffix(reply.Get("error.type").Str, "_error"):
 		provider = "anthropic"
 	case len(reply.Get("error.[message,type,param,code]").Array()) == 4 && len(reply.Map()) == 1:
@@ -52,6 +58,11 @@ func (r *Reader) readReply(reply gjson.Result) {
 			Status:  cmp.Or(errorStatus[problem.Get("type").Str], errorStatus[problem.Get("code").Str]),
 		}
 	}
+}
+
+func isOllamaReply(reply gjson.Result) bool {
+	return reply.Get("done").IsBool() && len(reply.Get("[model,created_at]").Array()) == 2 &&
+		hasAny(reply, "message.content", "response", "eval_count")
 }
 
 // isNew is false for a reply that has been billed. One that is polled has no tokens until it is finished.
