@@ -73,7 +73,7 @@ bench: package $(PAPERCLIP) $(BUBBLEWRAP) $(SANDBOX_RUNTIME) $(SERVERS) $(KUBERN
 
 FUZZTIME ?= 3m
 fuzz:
-	for package in shared/mask plugin/internal/config plugin/internal/report plugin/internal/report/agent cmd/internal/cli; do \
+	for package in shared/mask plugin/internal/config plugin/internal/report plugin/internal/report/agent plugin/internal/gateway cmd/internal/cli; do \
 		for target in $$(go test -list ^Fuzz ./$$package | grep ^Fuzz); do go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 10x ./$$package || exit; done; done
 
 lint: $(GOLANGCI_LINT) $(BUF) .ci/node_modules examples/node-host/node_modules

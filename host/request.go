@@ -67,6 +67,9 @@ func (h *Host) fit(
 	if isProcess && (req.State != nil || len(allInputs(req)) > 0) {
 		req.Requires = append(req.Requires, shared.CapabilityPipelines)
 	}
+	if isProcess && req.BaseConfig != nil {
+		req.Requires = append(req.Requires, shared.CapabilityOverrides)
+	}
 	checked := req
 	for _, capability := range agentconfig.Confines(req.Config) {
 		if isProcess || !plugin.Documents(capability) {

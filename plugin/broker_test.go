@@ -4,6 +4,7 @@ package plugin
 
 import (
 	"bufio"
+	"bytes"
 	"compress/gzip"
 	"encoding/base64"
 	"encoding/pem"
@@ -16,7 +17,9 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
@@ -154,6 +157,65 @@ func TestAnEchoOfAKeyIsReplaced(t *testing.T) {
 	lacks(t, "the answers", seen, "7Hq2Zp9Lw4Xc", base64.StdEncoding.EncodeToString([]byte("me:" + modelKey))[4:20])
 	equal(t, "the answers with a body", strings.Count(seen, "echo "+k.read(k.work+"/standin")+" x"), 2)
 	contains(t, "the answers", seen, `packed as "br"`)
+}
+
+func TestNoRangeShowsAPieceOfAKey(t *testing.T) {
+	k := inNamespaces(t)
+	padding := strings.Repeat("-", 200)
+	api := k.site("", func(w http.ResponseWriter, r *http.Request) {
+		http.ServeContent(w, r, "", time.Time{}, strings.NewReader(padding+modelKey+padding))
+	})
+	k.sh(`for at in $(seq 195 3 228); do curl -fsS -r $at-$((at + 2)) "$URL"; done > pieces
+curl -fsS -r 200-204,205-230 "$URL" > several; curl -fsS -r -210 "$URL" > suffix; curl -fsS -r 210- "$URL" > rest
+printf %s "$K" > standin; curl -s -o /dev/null -w '%{http_code}' -r 430- "$URL"`, brokered(api.URL)).prints("416")
+	whole := padding + k.read(k.work+"/standin") + padding
+	for name, want := range map[string]string{
+		"pieces": whole[195:231], "several": whole, "suffix": whole[len(whole)-210:], "rest": whole[210:],
+	} {
+		equal(t, name, k.read(k.work+"/"+name), want)
+	}
+}
+
+func TestAPackedAnswerKeepsItsBytesUpToAnEcho(t *testing.T) {
+	k := inNamespaces(t)
+	pack := func(name, end string) []byte {
+		var packed bytes.Buffer
+		w := gzip.NewWriter(&packed)
+		w.Name = name
+		for i := range 100_000 {
+			fmt.Fprintln(w, "made", i*i)
+		}
+		fmt.Fprint(w, end)
+		_ = w.Close()
+		return packed.Bytes()
+	}
+	files := map[string][]byte{"/clean": pack("", ""), "/late": pack("", modelKey), "/named": pack(modelKey, "")}
+	api := k.site("", func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Encoding", "gzip")
+		http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(files[r.URL.Path]))
+	})
+	k.sh(`curl -fsS -o clean "$URL/clean"; curl -fsS -o named "$URL/named"; curl -fs -o late "$URL/late" || echo cut
+{ gzip -dc late; gzip -dc named; cat named; } > seen 2> /dev/null; curl -s -o /dev/null -w '%{http_code}' -r 5000-5010 "$URL/late"`,
+		brokered(api.URL)).prints("cut\n502")
+	equal(t, "whether the clean file is whole", k.read(k.work+"/clean") == string(files["/clean"]), true)
+	lacks(t, "the others", k.read(k.work+"/seen"), modelKey[5:])
+}
+
+func TestAStandInLooksLikeItsKey(t *testing.T) {
+	k := inNamespaces(t)
+	var path atomic.Value
+	api := k.site("", func(_ http.ResponseWriter, r *http.Request) { path.Store(r.URL.Path) })
+	for key, pattern := range map[string]string{"ghp_madeUp81HvT0pLw4Xc7RbN2yUe5s": "ghp_*", "reader:made-up/password": "??????:*"} {
+		config := brokered(api.URL)
+		config["env"].(object)["K"] = key
+		k.sh(`case $K in `+pattern+`) curl -fsS "$URL/bot$K/send" ;; *) exit 1 ;; esac`, config).succeeds()
+		equal(t, "the path", path.Load(), any("/bot"+key+"/send"))
+	}
+	config := brokered(api.URL)
+	config["env"].(object)["K"] = "reader:made-up/password"
+	k.sh(`curl -fsS -u "$K" "$URL"`, config).succeeds()
+	contains(t, "the requests", api.got(), "basic=made-up/password")
+	k.sh(`curl -fsS -d "secret=$K" "$URL"; exit 1`, config).fails(shared.CodeExitNonzero, "stand-in", "body")
 }
 
 func TestABrokeredReplyStreams(t *testing.T) {

@@ -52,6 +52,9 @@ const CapabilityStdin = "stdin"
 // CapabilityPipelines says that an adapter reads Request.Inputs, Subtasks and State.
 const CapabilityPipelines = "pipelines"
 
+// CapabilityOverrides says that an adapter checks a config against Request.BaseConfig.
+const CapabilityOverrides = "overrides"
+
 // Documents reports whether the adapter has a config key: in Fields, or in backticks in ConfigDoc.
 func (d Description) Documents(key string) bool {
 	return slices.ContainsFunc(d.Fields, func(f Field) bool { return f.Key == key }) ||
@@ -72,7 +75,7 @@ func (d Description) Refuses(req Request) (Result, bool) {
 		switch name {
 		case CapabilitySandbox, CapabilityLimits, CapabilityUser:
 			code = CodeSandboxUnavailable
-		case CapabilityPolicy:
+		case CapabilityPolicy, CapabilityOverrides:
 			code = CodePolicyDenied
 		}
 		return Refusal(code, fmt.Sprintf(

@@ -18,6 +18,9 @@ type Request struct {
 
 	// Config is the adapter's configuration, a JSON object.
 	Config json.RawMessage
+	// BaseConfig, unless nil, is the agent's own configuration, over which a task has laid overrides to make Config. The
+	// run is refused if those loosen its confinement.
+	BaseConfig json.RawMessage
 	// Context is Paperclip's run context (task, wake reason, workspace), a JSON object.
 	Context json.RawMessage
 	// Session is the SessionParams of the previous run.
@@ -114,33 +117,11 @@ type Agent struct {
 
 // Oversized returns the result for a request past MaxRequestBytes.
 func (r Request) Oversized() (Result, bool) {
-	size := len(
-		r.Config,
-	) + len(
-		r.Context,
-	) + len(
-		r.Session,
-	) + len(
-		r.Params,
-	) + len(
-		r.Answer.Text,
-	) + len(
-		r.AuthToken,
-	) + len(
-		r.Agent.Name,
-	) + len(
-		r.State)
+	size := len(r.Config) + len(r.BaseConfig) + len(r.Context) + len(r.Session) + len(r.Params) + len(r.State)
+	size += len(r.Answer.Text) + len(r.AuthToken) + len(r.Agent.Name)
 	for _, subtask := range r.Subtasks {
-		size += len(
-			subtask.Title,
-		) + len(
-			subtask.Params,
-		) + len(
-			subtask.Summary,
-		) + len(
-			subtask.ResultJSON,
-		) + len(
-			subtask.ErrorMessage)
+		size += len(subtask.Title) + len(subtask.Params) + len(subtask.ResultJSON)
+		size += len(subtask.Summary) + len(subtask.ErrorMessage)
 	}
 	for _, list := range [][]string{r.HostEnv, r.Secrets} {
 		for _, value := range list {

@@ -28,6 +28,17 @@ const (
 	WakeManual  Wake = "manual"
 )
 
+// Mode is a task's work mode, by which a person asks for the work itself or for less.
+type Mode string
+
+// The modes.
+const (
+	ModeStandard  Mode = "standard"
+	ModeAsk       Mode = "ask"
+	ModePlanning  Mode = "planning"
+	ModeSkillTest Mode = "skill_test"
+)
+
 // Task holds the keys that a Paperclip host carries out, whichever adapter the config is for.
 type Task struct {
 	// CloseOnSuccess is nil when the key is not set.
@@ -36,6 +47,8 @@ type Task struct {
 	RunOn                        []Wake
 	SafeToRepeat, SurviveRestart bool
 	Timeout                      time.Duration
+	// Modes is nil when workModes is not set.
+	Modes []Mode
 	// Inputs are patterns of attachments' names, or nil.
 	Inputs   []string
 	HasState bool
@@ -81,6 +94,13 @@ var taskKeys = []Key{
 			Hint:  "The wakes that start the command: any of `task`, `comment`, `timer` and `manual`. As text, with commas between.",
 		},
 		Accepts: "list of wakes", Default: "all", read: readWakes,
+	},
+	{
+		Field: shared.Field{
+			Key: "workModes", Label: "Work modes", Type: "text",
+			Hint: "The modes of a task in which the command runs: any of `standard`, `ask`, `planning` and `skill_test`. As text, with commas between.",
+		},
+		Accepts: "list of modes", Default: "`[\"standard\"]`", read: readModes,
 	},
 	{
 		Field: shared.Field{
@@ -175,22 +195,39 @@ func readTimeout(t *Task, value gjson.Result) (wanted string) {
 }
 
 func readWakes(t *Task, value gjson.Result) (wanted string) {
-	const list = "a list of task, comment, timer and manual"
+	t.RunOn, wanted = readNames(value, WakeTask, WakeComment, WakeTimer, WakeManual)
+	return wanted
+}
+
+func readModes(t *Task, value gjson.Result) (wanted string) {
+	t.Modes, wanted = readNames(value, ModeStandard, ModeAsk, ModePlanning, ModeSkillTest)
+	return wanted
+}
+
+// readNames takes a list, or text with commas, in any letter case. An empty list is not nil.
+func readNames[Name ~string](value gjson.Result, known ...Name) (names []Name, wanted string) {
+	last := len(known) - 1
+	wanted = fmt.Sprintf("a list of %s and %s", strings.ReplaceAll(strings.Trim(fmt.Sprint(known[:last]), "[]"), " ", ", "), known[last])
 	if value.IsArray() {
-		t.RunOn = []Wake{}
+		names = []Name{}
 	}
 	for _, item := range value.Array() {
 		if item.Str == "" {
-			return list
+			return names, wanted
 		}
 		for name := range strings.FieldsSeq(strings.ReplaceAll(strings.ToLower(item.Str), ",", " ")) {
-			if !slices.Contains([]Wake{WakeTask, WakeComment, WakeTimer, WakeManual}, Wake(name)) {
-				return list
+			if !slices.Contains(known, Name(name)) {
+				return names, wanted
 			}
-			t.RunOn = append(t.RunOn, Wake(name))
+			names = append(names, Name(name))
 		}
 	}
-	return ""
+	return names, ""
+}
+
+// RunsIn reports whether the command runs on a task of that mode.
+func (t Task) RunsIn(mode Mode) bool {
+	return t.Modes == nil && mode == ModeStandard || slices.Contains(t.Modes, mode)
 }
 
 func readInputs(t *Task, value gjson.Result) (wanted string) {

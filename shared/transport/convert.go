@@ -114,6 +114,7 @@ func encodeRequest(r shared.Request) *pb.Request {
 		ProtectedReadOnly: convertAll(r.Protected.ReadOnly, toBytes),
 		ProtectedHidden:   convertAll(r.Protected.Hidden, toBytes),
 		Offered:           convertAll(r.Offered, toBytes),
+		BaseConfigJson:    r.BaseConfig,
 		McpServers: convertAll(r.MCPServers, func(s shared.MCPServer) *pb.McpServer {
 			return &pb.McpServer{Name: text(s.Name), Url: text(s.URL), Token: text(s.Token)}
 		}),
@@ -146,9 +147,10 @@ func decodeRequest(r *pb.Request) shared.Request {
 			ReadOnly: convertAll(r.GetProtectedReadOnly(), toString),
 			Hidden:   convertAll(r.GetProtectedHidden(), toString),
 		},
-		Offered: convertAll(r.GetOffered(), toString),
-		State:   r.GetState(),
-		Inputs:  convertAll(r.GetInputs(), decodeInput),
+		Offered:    convertAll(r.GetOffered(), toString),
+		BaseConfig: r.GetBaseConfigJson(),
+		State:      r.GetState(),
+		Inputs:     convertAll(r.GetInputs(), decodeInput),
 		Subtasks: convertAll(r.GetSubtasks(), func(s *pb.SubtaskResult) shared.SubtaskResult {
 			return shared.SubtaskResult{
 				ID: s.GetId(), Title: s.GetTitle(), Params: s.GetParamsJson(), Status: s.GetStatus(), Summary: s.GetSummary(),

@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/testbed"
 )
 
@@ -158,4 +160,29 @@ from generate_series(1, %d) n, (values (0, '%s'::uuid), (1, '%s')) originals (le
 	b.ReportMetric(alone/float64(2*b.N), "alone-s")
 	b.ReportMetric(beside/float64(2*b.N), "beside-s")
 	s.reportPeaks(b)
+}
+
+// BenchmarkGateway times a comment on the run's own task and on another, and a read of a task, which is one round trip.
+func BenchmarkGateway(b *testing.B) {
+	s := newServer(b, "local_trusted").withCompany()
+	s.manage(testbed.ShippedBinaries(b, "1.0.0"), "paperclip", "install")
+	const script = `time() { for i in $(seq 15); do curl -fsS -o /dev/null -w '%{time_total}\n' -H "X-Paperclip-Run-Id: $PAPERCLIP_RUN_ID" \
+-H "Authorization: Bearer $PAPERCLIP_API_KEY" "$@"; done | sort -n | sed -n 8p; }; tasks=$PAPERCLIP_API_URL/api/issues
+time "$tasks/$1"; time --json '{"body":"b"}' "$tasks/$PAPERCLIP_TASK_ID/comments"; time --json '{"body":"b"}' "$tasks/$1/comments"`
+	times, round := map[string][]time.Duration{}, 0
+	for b.Loop() {
+		for i := range 8 {
+			round++
+			way, title := []string{"direct", "gateway"}[i%2], fmt.Sprint("Round ", round)
+			agent := s.hire(shell(script, object{"sandbox": i%2 == 1, "args": s.backlog("Beside "+title, nil), "closeIssueOnSuccess": true}))
+			s.assign(agent, title)
+			for j, seconds := range strings.Fields(s.nthRun(agent, 1).Get("resultJson.stdout").Str) {
+				name := way + "-" + []string{"read", "own", "other"}[j] + "-ms"
+				times[name] = append(times[name], time.Duration(gjson.Parse(seconds).Num*1e9))
+			}
+		}
+	}
+	for name, all := range times {
+		b.ReportMetric(testbed.MedianMS(all), name)
+	}
 }

@@ -64,6 +64,7 @@ func TestSharedServer(t *testing.T) {
 	}
 	maps.Copy(tests, taskTests)
 	maps.Copy(tests, watcherTests)
+	maps.Copy(tests, gatewayTests)
 	for name, test := range map[string]func(server){
 		"the backfill":             func(s server) { s.backfills(binaries) },
 		"parameters":               server.passesParamsExactly,

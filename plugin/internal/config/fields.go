@@ -134,6 +134,7 @@ func taskKeys() (all table[Config]) {
 		secondsType.accepts: secondsType.schema,
 		booleanType.accepts: booleanType.schema,
 		"list of globs":     textsSchema,
+		"list of modes":     eitherOf(listOf(enumOf("standard", "ask", "planning", "skill_test")), textSchema),
 		"list of wakes":     eitherOf(listOf(enumOf("task", "comment", "timer", "manual")), textSchema),
 	}
 	for _, k := range agentconfig.TaskKeys() {

@@ -19,6 +19,9 @@ type Network struct {
 	List []spec.Endpoint
 }
 
+// DefaultNetwork is TCP to any other machine.
+var DefaultNetwork = Network{List: []spec.Endpoint{spec.AnyEndpoint}}
+
 func (n Network) String() string {
 	switch {
 	case n.All:

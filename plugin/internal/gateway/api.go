@@ -17,16 +17,25 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 	"unicode/utf8"
+	"unsafe"
 
 	"github.com/tidwall/gjson"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/mask"
 )
 
-const maxBodyBytes = 10 << 20
+const (
+	maxBodyBytes, maxHeaderBytes = 10 << 20, 32 << 10
+	// A run may have so many calls under way. Their bodies wait until they fit in maxHeldBytes together.
+	maxCalls, maxHeldBytes = 256, 16 << 20
+	// A client has sendTimeout for a request, or uploadTimeout if its body is passed on as it comes.
+	sendTimeout, uploadTimeout = time.Minute, 30 * time.Minute
+)
 
 // passedHeaders leave out cookies, and all else by which a request could name another actor or method.
 var passedHeaders = []string{
@@ -47,7 +56,10 @@ type admitted struct {
 	spec.APIAccess
 	ctx context.Context
 	// masker keeps an answer from showing a real token.
-	masker *mask.Masker
+	masker           *mask.Masker
+	calls, heldBytes *semaphore.Weighted
+	// own is what counts of the run's task, once that has been read.
+	own atomic.Pointer[gjson.Result]
 }
 
 // API stands between confined commands and Paperclip's API, for all the runs of a plugin. A command holds only
@@ -58,6 +70,8 @@ type API struct {
 	port      uint16
 	transport *http.Transport
 	byStandIn sync.Map
+	// sendTimeout is set only by a test.
+	sendTimeout time.Duration
 }
 
 // Port returns where it listens on 127.0.0.1, or 0 before Listen.
@@ -81,10 +95,11 @@ func (g *API) Listen() error {
 	g.port = listener.Addr().(*net.TCPAddr).AddrPort().Port()
 	g.transport = &http.Transport{Proxy: proxyForOtherMachines, DisableCompression: true, IdleConnTimeout: 2 * time.Second}
 	g.server = &http.Server{
-		Handler:           g,
-		ReadHeaderTimeout: time.Minute,
-		IdleTimeout:       time.Minute,
-		ErrorLog:          log.New(io.Discard, "", 0),
+		Handler:        g,
+		ReadTimeout:    cmp.Or(g.sendTimeout, sendTimeout),
+		MaxHeaderBytes: maxHeaderBytes,
+		IdleTimeout:    time.Minute,
+		ErrorLog:       log.New(io.Discard, "", 0),
 	}
 	go func(server *http.Server) { _ = server.Serve(listener) }(g.server)
 	return nil
@@ -111,7 +126,10 @@ func (g *API) Close() {
 // Admit honours a pass until revoke is called.
 func (g *API) Admit(pass spec.APIAccess) (revoke func()) {
 	ctx, cancel := context.WithCancel(context.Background())
-	run := &admitted{pass, ctx, mask.New(slices.Collect(maps.Values(pass.Tokens))...).Declared()}
+	run := &admitted{
+		APIAccess: pass, ctx: ctx, masker: mask.New(slices.Collect(maps.Values(pass.Tokens))...).Declared(),
+		calls: semaphore.NewWeighted(maxCalls), heldBytes: semaphore.NewWeighted(maxHeldBytes),
+	}
 	for standIn := range pass.Tokens {
 		g.byStandIn.Store(standIn, run)
 	}
@@ -137,45 +155,111 @@ func (g *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		refuse(w, http.StatusUnauthorized, `A confined command must send "Authorization: Bearer $PAPERCLIP_API_KEY".`)
 		return
 	}
+	if !run.calls.TryAcquire(1) {
+		w.Header().Set("Connection", "close")
+		refuse(w, http.StatusTooManyRequests, "A confined command may have %d calls under way.", maxCalls)
+		return
+	}
+	defer run.calls.Release(1)
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
+	defer context.AfterFunc(run.ctx, cancel)()
+	r = r.WithContext(ctx)
+	if r.ContentLength != 0 && (run.IsFull || isUpload(r)) {
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(uploadTimeout))
+	}
 	if !run.IsFull {
-		if err := judge(r); err != nil {
+		release, err := g.judge(run, r)
+		defer release()
+		if err != nil {
 			refuse(w, http.StatusForbidden,
 				`A confined command may not make this request: %v. "apiAccess": "full" in the agent's config would let it.`, err)
 			return
 		}
 	}
-	ctx, cancel := context.WithCancel(r.Context())
-	defer cancel()
-	defer context.AfterFunc(run.ctx, cancel)()
 	proxy := httputil.ReverseProxy{
-		Transport: g.transport, ModifyResponse: run.hideTokens, ErrorLog: log.New(io.Discard, "", 0),
+		Transport: g.transport, ModifyResponse: run.filterAnswer, ErrorLog: log.New(io.Discard, "", 0),
 		Rewrite: func(p *httputil.ProxyRequest) { run.rewrite(p, run.Tokens[strings.TrimSpace(standIn)]) },
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
 			refuse(w, http.StatusBadGateway, "Paperclip did not answer: %v.", err)
 		},
 	}
-	proxy.ServeHTTP(w, r.WithContext(ctx))
+	proxy.ServeHTTP(w, r)
 }
 
-// judge leaves the request with a body that Paperclip can read only as it was judged.
-func judge(r *http.Request) error {
+// judge leaves the request with a body that Paperclip can read only as it was judged. Call release in any case, when
+// that body has been sent.
+func (g *API) judge(run *admitted, r *http.Request) (release func(), err error) {
+	release = func() {}
 	path, _, _ := strings.Cut(r.RequestURI, "?")
-	if err := judgeRoute(r.Method, path); err != nil {
-		return err
+	route, ids, err := findRoute(r.Method, path)
+	c := call{admitted: run, tasks: map[string]gjson.Result{}}
+	if err == nil && r.ContentLength != 0 && !isUpload(r) {
+		if c.body, release, err = run.holdBody(r); err == nil {
+			err = judgeBody(path, c.body)
+		}
 	}
-	if isUpload(r) && strings.HasPrefix(strings.ToLower(r.Header.Get("Content-Type")), "multipart/form-data") {
-		return nil
+	if err != nil || route.judge == nil {
+		return release, err
 	}
-	body, err := io.ReadAll(io.LimitReader(r.Body, maxBodyBytes+1))
-	r.Body, r.ContentLength, r.TransferEncoding = io.NopCloser(bytes.NewReader(body)), int64(len(body)), nil
-	switch {
-	case err != nil, len(body) == 0:
-		return err
-	case len(body) > maxBodyBytes || !utf8.Valid(body) || !json.Valid(body):
-		return errors.New("its body is not JSON in UTF-8, of at most 10 MiB")
+	c.get = func(path string) (gjson.Result, error) { return g.lookUp(r.Context(), run, path) }
+	return release, route.judge(&c, ids)
+}
+
+func isUpload(r *http.Request) bool {
+	return r.Method == http.MethodPost &&
+		strings.HasSuffix(strings.ToLower(strings.TrimSuffix(r.URL.Path, "/")), "/attachments") &&
+		strings.HasPrefix(strings.ToLower(r.Header.Get("Content-Type")), "multipart/form-data")
+}
+
+var errBadBody = errors.New("its body is not JSON in UTF-8, of at most 10 MiB")
+
+// holdBody reads a body into the run's share of memory.
+func (a *admitted) holdBody(r *http.Request) (body gjson.Result, release func(), err error) {
+	reserved := r.ContentLength
+	if reserved > maxBodyBytes {
+		return body, func() {}, errBadBody
+	} else if reserved < 0 {
+		reserved = maxBodyBytes
 	}
+	if err := a.heldBytes.Acquire(r.Context(), reserved); err != nil {
+		return body, func() {}, err
+	}
+	var buffer bytes.Buffer
+	buffer.Grow(int(max(r.ContentLength, 0)) + bytes.MinRead)
+	_, err = buffer.ReadFrom(io.LimitReader(r.Body, maxBodyBytes+1))
+	data := buffer.Bytes()
+	held := min(int64(len(data)), reserved)
+	a.heldBytes.Release(reserved - held)
+	if err == nil && len(data) > 0 && (len(data) > maxBodyBytes || !utf8.Valid(data) || !json.Valid(data)) {
+		err = errBadBody
+	}
+	r.Body, r.ContentLength, r.TransferEncoding = io.NopCloser(bytes.NewReader(data)), int64(len(data)), nil
 	r.Header.Set("Content-Type", "application/json")
-	return judgeBody(path, gjson.ParseBytes(body))
+	// ParseBytes would copy it. Nothing writes to it again.
+	return gjson.Parse(unsafe.String(unsafe.SliceData(data), len(data))), func() { a.heldBytes.Release(held) }, err
+}
+
+// lookUp reads from Paperclip with the run's own token.
+func (g *API) lookUp(ctx context.Context, run *admitted, path string) (gjson.Result, error) {
+	unknown := func(cause any) (gjson.Result, error) {
+		return gjson.Result{}, fmt.Errorf("the gateway could not read %.200s to judge it (%v)", path, cause)
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, run.API.String()+"/api"+path, nil)
+	if err != nil {
+		return unknown(err)
+	}
+	request.Header.Set("Authorization", "Bearer "+run.AuthToken)
+	response, err := g.transport.RoundTrip(request)
+	if err != nil {
+		return unknown(err)
+	}
+	defer response.Body.Close()
+	data, err := io.ReadAll(io.LimitReader(response.Body, maxBodyBytes))
+	if response.StatusCode != http.StatusOK || err != nil || !json.Valid(data) {
+		return unknown(cmp.Or(err, errors.New("Paperclip answered "+response.Status+", with no usable JSON"))) //nolint:staticcheck // It is a name.
+	}
+	return gjson.ParseBytes(data), nil
 }
 
 func (a *admitted) rewrite(p *httputil.ProxyRequest, token string) {
@@ -194,47 +278,4 @@ func (a *admitted) rewrite(p *httputil.ProxyRequest, token string) {
 	if p.In.Header.Get("X-Paperclip-Run-Id") != "" {
 		p.Out.Header.Set("X-Paperclip-Run-Id", cmp.Or(a.RunID, p.In.Header.Get("X-Paperclip-Run-Id")))
 	}
-}
-
-// hideTokens covers the answers that describe a run. A file's content passes as it is.
-func (a *admitted) hideTokens(response *http.Response) error {
-	if strings.Contains(response.Header.Get("Content-Type"), "json") && response.Header.Get("Content-Disposition") == "" &&
-		response.Request.Method != http.MethodHead {
-		stream := a.masker.Stream()
-		response.Body = filterBody(response.Body, func(piece []byte, isLast bool) []byte {
-			masked := bytes.Clone(stream.Next(piece))
-			if isLast {
-				masked = append(masked, stream.Flush()...)
-			}
-			return masked
-		})
-		response.ContentLength = -1
-		response.Header.Del("Content-Length")
-	}
-	return nil
-}
-
-// filterBody returns what next makes of the pieces of body. What next returns must stay valid until its next call.
-func filterBody(body io.ReadCloser, next func(piece []byte, isLast bool) []byte) io.ReadCloser {
-	return &filtered{ReadCloser: body, next: next}
-}
-
-type filtered struct {
-	io.ReadCloser
-	next   func(piece []byte, isLast bool) []byte
-	unread []byte
-	err    error
-}
-
-func (b *filtered) Read(p []byte) (n int, err error) {
-	for len(b.unread) == 0 && b.err == nil {
-		n, b.err = b.ReadCloser.Read(p)
-		b.unread = b.next(p[:n], b.err == io.EOF) //nolint:errorlint // A reader returns it bare.
-	}
-	if len(b.unread) == 0 {
-		return 0, b.err
-	}
-	n = copy(p, b.unread)
-	b.unread = b.unread[n:]
-	return n, nil
 }

@@ -21,7 +21,10 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/net/http/httpguts"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 )
@@ -31,14 +34,21 @@ import (
 
 // broker serves one run.
 type broker struct {
-	keys   *spec.Keyring
-	echoes echoes
-	roots  func() *x509.CertPool
+	keys *spec.Keyring
+	// echoes are the spellings of the keys, and standIns those of their stand-ins.
+	echoes, standIns echoes
+	roots            func() *x509.CertPool
+	// sawStandInInBody is true once a request's body has had one.
+	sawStandInInBody atomic.Bool
 }
 
 // newBroker takes a keys that is not nil.
 func newBroker(keys *spec.Keyring) *broker {
-	return &broker{keys: keys, echoes: echoesOf(keys.Keys), roots: sync.OnceValue(func() *x509.CertPool {
+	var standIns []spec.Key
+	for _, key := range keys.Keys {
+		standIns = append(standIns, spec.Key{Value: key.StandIn})
+	}
+	return &broker{keys: keys, echoes: echoesOf(keys.Keys), standIns: echoesOf(standIns), roots: sync.OnceValue(func() *x509.CertPool {
 		pool := x509.NewCertPool()
 		pool.AppendCertsFromPEM(keys.Roots)
 		return pool
@@ -56,7 +66,7 @@ type upstream struct {
 func (b *broker) Serve(ctx context.Context, listener net.Listener, origin spec.Origin, way upstream) {
 	transport := &http.Transport{
 		DialContext:     func(ctx context.Context, _, _ string) (net.Conn, error) { return way.Dial(ctx) },
-		TLSClientConfig: &tls.Config{RootCAs: b.roots()}, ForceAttemptHTTP2: true,
+		TLSClientConfig: &tls.Config{RootCAs: b.roots()}, ForceAttemptHTTP2: true, DisableCompression: true,
 	}
 	defer transport.CloseIdleConnections()
 	quiet := log.New(io.Discard, "", 0)
@@ -91,8 +101,21 @@ func (b *broker) rewrite(p *httputil.ProxyRequest, origin spec.Origin) {
 	to := origin.URL()
 	to.Path, to.RawPath, to.RawQuery = p.In.URL.Path, p.In.URL.RawPath, p.In.URL.RawQuery
 	p.Out.URL, p.Out.Host = to, to.Host
-	// An echo must stay readable. The transport asks for gzip by itself, and unpacks it.
-	p.Out.Header.Del("Accept-Encoding")
+	// An echo must stay readable.
+	p.Out.Header.Set("Accept-Encoding", "identity")
+	if httpguts.HeaderValuesContainsToken(p.In.Header["Accept-Encoding"], "gzip") {
+		p.Out.Header.Set("Accept-Encoding", "gzip")
+	}
+	p.Out = widenRange(p.Out, b.echoes.longest())
+	if p.Out.Body != nil {
+		sent := stream{echoes: b.standIns}
+		p.Out.Body = filterBody(p.Out.Body, func(piece []byte, isLast bool) []byte {
+			if sent.next(piece, isLast); sent.hasFound {
+				b.sawStandInInBody.Store(true)
+			}
+			return piece
+		})
+	}
 	p.Out.Header.Del("Sec-WebSocket-Extensions")
 	if !strings.EqualFold(p.Out.Header.Get("Upgrade"), "websocket") {
 		p.Out.Header.Del("Upgrade")
@@ -102,7 +125,11 @@ func (b *broker) rewrite(p *httputil.ProxyRequest, origin spec.Origin) {
 		if !slices.ContainsFunc(key.Origins, origin.Is) {
 			continue
 		}
-		to.RawQuery = strings.ReplaceAll(to.RawQuery, key.StandIn, url.QueryEscape(key.Value))
+		inURL := func(text, value string) string {
+			return strings.NewReplacer(key.StandIn, value, url.QueryEscape(key.StandIn), value).Replace(text)
+		}
+		to.RawPath, to.RawQuery = inURL(to.EscapedPath(), url.PathEscape(key.Value)), inURL(to.RawQuery, url.QueryEscape(key.Value))
+		to.Path, _ = url.PathUnescape(to.RawPath) // It has just been escaped.
 		for _, values := range p.Out.Header {
 			for i, value := range values {
 				values[i] = withKey(key, value)
@@ -128,13 +155,20 @@ func (b *broker) hideInBody(response *http.Response) error {
 		response.Body = newWebSocket(conn, b.echoes)
 		return nil
 	}
-	if encoding := response.Header.Get(
-		"Content-Encoding"); encoding != "" && encoding != "identity" && response.ContentLength != 0 &&
-		response.Request.Method != http.MethodHead {
-		return fmt.Errorf("its answer is packed as %.20q, in which an echo of the key could not be found", encoding)
+	encoding := strings.ToLower(strings.Join(response.Header.Values("Content-Encoding"), ","))
+	switch isPart := response.StatusCode == http.StatusPartialContent; {
+	case response.ContentLength == 0 || response.Request.Method == http.MethodHead ||
+		response.StatusCode == http.StatusNotModified:
+		return nil
+	case encoding == "" || encoding == "identity":
+		response.Body = filterBody(response.Body, (&stream{echoes: b.echoes}).next)
+		return narrowRange(response, b.echoes.longest())
+	case encoding == "gzip" && (!isPart || isWhole(response)):
+		return hideInGzip(response, b.echoes)
+	default:
+		return fmt.Errorf("its answer is packed as %.20q%s, in which an echo of the key could not be found", encoding,
+			map[bool]string{true: " and is only a part"}[isPart])
 	}
-	response.Body = filterBody(response.Body, (&stream{echoes: b.echoes}).next)
-	return nil
 }
 
 // hidingWriter covers the headers of every answer, interim ones too.

@@ -51,10 +51,10 @@ func echoesOf(keys []spec.Key) (all echoes) {
 	return all
 }
 
-// hide works in place.
-func (all echoes) hide(data []byte) []byte {
+// hide works in place, and reports whether there was an echo.
+func (all echoes) hide(data []byte) (hasFound bool) {
 	for _, e := range all {
-		for rest := data; ; {
+		for rest := data; ; hasFound = true {
 			at := bytes.Index(rest, e.spelling)
 			if at < 0 {
 				break
@@ -62,10 +62,17 @@ func (all echoes) hide(data []byte) []byte {
 			rest = rest[at+copy(rest[at:], e.replacement):]
 		}
 	}
-	return data
+	return hasFound
 }
 
-func (all echoes) text(text string) string { return string(all.hide([]byte(text))) }
+// longest returns the length of the longest spelling.
+func (all echoes) longest() int64 { return int64(len(all[0].spelling)) }
+
+func (all echoes) text(text string) string {
+	data := []byte(text)
+	all.hide(data)
+	return string(data)
+}
 
 func (all echoes) header(header http.Header) {
 	for _, values := range header {
@@ -89,14 +96,16 @@ func (all echoes) unfinished(data []byte) (longest int) {
 
 // stream hides echoes across pieces.
 type stream struct {
-	echoes echoes
-	buffer []byte
-	held   int
+	echoes   echoes
+	buffer   []byte
+	held     int
+	hasFound bool
 }
 
 // next returns what is safe to pass on, which is valid until the next call. With isLast it holds nothing back.
 func (s *stream) next(piece []byte, isLast bool) []byte {
-	s.buffer = s.echoes.hide(append(append(s.buffer[:0], s.buffer[len(s.buffer)-s.held:]...), piece...))
+	s.buffer = append(append(s.buffer[:0], s.buffer[len(s.buffer)-s.held:]...), piece...)
+	s.hasFound = s.echoes.hide(s.buffer) || s.hasFound
 	s.held = 0
 	if !isLast {
 		s.held = s.echoes.unfinished(s.buffer)

@@ -76,6 +76,7 @@ func (r *Relay) Close(flush time.Duration) spec.NetworkNotes {
 	r.cancel()
 	r.serving.Wait()
 	r.notes.Unsent = !inTime && flush > 0
+	r.notes.StandInInBody = r.broker != nil && r.broker.sawStandInInBody.Load()
 	return r.notes
 }
 

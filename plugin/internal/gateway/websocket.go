@@ -62,7 +62,7 @@ func (w *webSocket) nextFrame() error {
 		head, w.head = head&^finalBit, head&^opcodeBits
 	}
 	if head&controlBit != 0 { // It may come between the fragments of a message.
-		payload = w.echoes.hide(payload)
+		w.echoes.hide(payload)
 	} else {
 		payload = w.next(payload, head&finalBit != 0)
 	}

@@ -39,12 +39,8 @@ func lazily(pattern string) func() *regexp.Regexp {
 func refusalHint(plan spec.Resolved, network spec.NetworkNotes, stderr string) (hint string) {
 	words := strings.FieldsFunc(stderr,
 		func(r rune) bool { return r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r) })
-	if missed := slices.DeleteFunc(
-		slices.Clone(plan.Withheld),
-		func(name string) bool { return len(name) < 2 || !slices.Contains(words, name) },
-	); len(
-		missed,
-	) > 0 {
+	isUnmentioned := func(name string) bool { return len(name) < 2 || !slices.Contains(words, name) }
+	if missed := slices.DeleteFunc(slices.Clone(plan.Withheld), isUnmentioned); len(missed) > 0 {
 		hint = fmt.Sprintf(" A confined command does not inherit %s: add it to inheritEnv.", strings.Join(missed, ", "))
 	}
 	sandbox := plan.Job.Command.Sandbox
@@ -59,6 +55,10 @@ func refusalHint(plan spec.Resolved, network spec.NetworkNotes, stderr string) (
 	}
 	if len(network.Refused) > 0 {
 		hint += fmt.Sprintf(" The sandbox refused %s: add host:port to sandbox.network.", strings.Join(network.Refused, ", "))
+	}
+	if network.StandInInBody {
+		hint += " The stand-in for a key in sandbox.secrets went out in a request's body, where the key is never put." +
+			" Send it in a header or in the URL."
 	}
 	if len(network.Failed) > 0 {
 		hint += fmt.Sprintf(" An allowed host could not be reached: %s.", strings.Join(network.Failed, ", "))

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/rand"
 	"fmt"
+	"maps"
 	"net"
 	"net/netip"
 	"net/url"
@@ -14,6 +15,7 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/config"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/agentconfig"
 )
 
 const toolsPrefix = "PAPERCLIP_RUNTIME_TOOLS_"
@@ -48,7 +50,7 @@ type api struct {
 }
 
 // resolveAPI gives a confined command the gateway's address and stand-in tokens, in place of the real ones.
-func resolveAPI(in Input, access config.APIAccess, machine Machine, env environment) (api, environment) {
+func resolveAPI(in Input, context runContext, access config.APIAccess, machine Machine, env environment) (api, environment) {
 	env = env.clone()
 	for name, value := range env.values {
 		for token, standIn := range in.standIns() {
@@ -58,12 +60,18 @@ func resolveAPI(in Input, access config.APIAccess, machine Machine, env environm
 			}
 		}
 	}
+	maps.DeleteFunc(env.values, func(name, value string) bool {
+		return isPaperclipCredential(name) && in.Config.Env[name] == value
+	})
 	address := baseURL(in.APIURL)
 	if address == nil {
 		return api{}, env // There is no server to stand before.
 	}
 	a := api{
-		pass:   spec.APIAccess{API: address, RunID: in.RunID, Tokens: map[string]string{}, IsFull: access == config.APIFull},
+		pass: spec.APIAccess{
+			API: address, RunID: in.RunID, AgentID: in.Agent.ID, TaskID: context.taskID(), AuthToken: in.AuthToken,
+			Tokens: map[string]string{}, IsFull: access == config.APIFull,
+		},
 		public: address,
 	}
 	listenPort := in.hostVariable("PAPERCLIP_LISTEN_PORT")
@@ -89,6 +97,13 @@ func resolveAPI(in Input, access config.APIAccess, machine Machine, env environm
 		}
 	}
 	return a, env
+}
+
+// isPaperclipCredential recognises the tokens that Paperclip adds to a config's env, such as that of its GitHub broker.
+// The gateway honours none of them, so a confined command does not get them. The git variables follow inheritEnv.
+func isPaperclipCredential(name string) bool {
+	return strings.HasPrefix(name, "PAPERCLIP_") && !agentconfig.IsGitVariable(name) &&
+		(strings.HasSuffix(name, "_TOKEN") || strings.HasSuffix(name, "_PRIVATE_KEY") || strings.HasSuffix(name, "_SECRET"))
 }
 
 func (a api) gatewayOrigin() string { return fmt.Sprint("http://127.0.0.1:", a.gateway) }

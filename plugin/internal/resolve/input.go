@@ -60,6 +60,9 @@ func Parse(req shared.Request) Input {
 	in.Config, in.Findings = config.Parse(req.Config)
 	in.inherited = inheritedValues(req.HostEnv, in.Config)
 	in.Masker = maskerFor(req, in.Config, in.inherited)
+	if req.BaseConfig != nil && !in.Failed() {
+		in.Fail(config.CheckOverrides(req.BaseConfig, in.Config))
+	}
 	in.unusable = in.Failed()
 	if !in.unusable && strings.TrimSpace(in.Config.Command) == "" {
 		in.Config.Command = ""
@@ -95,6 +98,10 @@ func maskerFor(req shared.Request, cfg config.Config, inherited map[string]strin
 
 // runContext holds the top-level members of the request's context.
 type runContext map[string]gjson.Result
+
+func (c runContext) taskID() string {
+	return cmp.Or(strings.TrimSpace(c["taskId"].Str), strings.TrimSpace(c["issueId"].Str))
+}
 
 func (c runContext) instructions() string {
 	return c["connectionInstructions"].Get("text").Str

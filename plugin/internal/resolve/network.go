@@ -16,11 +16,8 @@ const dnsPort = 53
 
 var proxyVariables = []string{"http_proxy", "https_proxy", "all_proxy", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"}
 
-// defaultNetwork is TCP to any other machine.
-var defaultNetwork = config.Network{List: []spec.Endpoint{spec.AnyEndpoint}}
-
 func resolveNetwork(in sandboxInput, kernel spec.Kernel) (spec.Network, spec.NetworkRules) {
-	wanted := *cmp.Or(in.wanted.Network, &defaultNetwork)
+	wanted := *cmp.Or(in.wanted.Network, &config.DefaultNetwork)
 	switch {
 	case wanted.All:
 		return spec.NetworkAll, spec.NetworkRules{}

@@ -141,7 +141,7 @@ func resolveJob(plan Plan, in Input, machine Machine) Plan {
 
 	var api api
 	if cfg.IsConfined() {
-		api, env = resolveAPI(in, cfg.APIAccess, machine, env)
+		api, env = resolveAPI(in, context.members, cfg.APIAccess, machine, env)
 		plan.Pass = api.pass
 	}
 	var grants sandboxGrants
@@ -185,7 +185,7 @@ func resolveJob(plan Plan, in Input, machine Machine) Plan {
 	plan.GivenCwd, plan.Attachments, plan.Limits = plan.Cwd.Path, cfg.Attachments, cfg.Limits
 	plan.BillingType, plan.Prices = cfg.BillingType, cfg.Prices
 	if cfg.Sandbox != nil {
-		plan.Network, plan.HasDeny = cmp.Or(cfg.Sandbox.Network, &defaultNetwork).String(), len(cfg.Sandbox.Deny) > 0
+		plan.Network, plan.HasDeny = cmp.Or(cfg.Sandbox.Network, &config.DefaultNetwork).String(), len(cfg.Sandbox.Deny) > 0
 	}
 	plan.Job = spec.Job{
 		Dir:         dir,

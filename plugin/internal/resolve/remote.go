@@ -78,7 +78,7 @@ func ForTarget(in Input, machine Machine, target string) RemoteRequest {
 	d.Fail(d.placeFiles())
 
 	env := environment{values: maps.Clone(in.RunEnv), own: map[string]bool{}}
-	d.api, env = resolveAPI(in, d.Config.APIAccess, machine, env)
+	d.api, env = resolveAPI(in, docs.members, d.Config.APIAccess, machine, env)
 	d.Pass, d.Request = d.api.pass, in.Request
 	req, pairs := &d.Request, []string{}
 	req.MCPServers = slices.Clone(req.MCPServers)
@@ -102,6 +102,7 @@ func ForTarget(in Input, machine Machine, target string) RemoteRequest {
 	req.Params, findings = readParams(in.Params)
 	d.Add(findings)
 	req.HostEnv, req.BaseDir, req.Protected, req.Offered, req.Requires = nil, "", shared.Protected{}, nil, nil
+	req.BaseConfig = nil
 	if d.api.gateway != 0 {
 		d.Gateway = d.api.gatewayOrigin()
 	}
@@ -140,7 +141,7 @@ func configForTarget(in Input) string {
 					cmp.Or(in.hostVariable("XDG_CONFIG_HOME"), filepath.Join(in.hostVariable("HOME"), ".config")), "gh")
 		isServers := slices.ContainsFunc([]string{"PAPERCLIP_GITHUB_", "PAPERCLIP_GIT_METADATA_", "PAPERCLIP_RUNNER_"},
 			func(prefix string) bool { return strings.HasPrefix(name, prefix) })
-		return isCopy || isServers || scratch != "" && value == scratch || name == "PAPERCLIP_API_KEY"
+		return isCopy || isServers || isPaperclipCredential(name) || scratch != "" && value == scratch || name == "PAPERCLIP_API_KEY"
 	})
 	variables, _ := json.Marshal(env) // It holds only text.
 	members := []string{`"env":` + string(variables)}

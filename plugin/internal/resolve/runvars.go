@@ -75,7 +75,7 @@ func contextVariables(context runContext) map[string]string {
 	set := func(name, value string) { setIfUsable(variables, name, value) }
 	text := func(key string) string { return strings.TrimSpace(context[key].Str) }
 
-	set("PAPERCLIP_TASK_ID", cmp.Or(text("taskId"), text("issueId")))
+	set("PAPERCLIP_TASK_ID", context.taskID())
 	set("PAPERCLIP_WAKE_REASON", text("wakeReason"))
 	set("PAPERCLIP_WAKE_COMMENT_ID", cmp.Or(text("wakeCommentId"), text("commentId")))
 	set("PAPERCLIP_APPROVAL_ID", text("approvalId"))

@@ -5,8 +5,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"unicode"
 
 	"github.com/tidwall/gjson"
@@ -14,6 +16,7 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/fault"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/agentconfig"
 )
 
 const (
@@ -36,8 +39,7 @@ func resolveTask(in Input, context runContext) (t task, findings fault.Findings)
 	masker := in.Masker.Declared()
 	issue := context["paperclipIssue"]
 	title := masker.Text(issue.Get("title").Str)
-	t.markdown = masker.Text(
-		taskMarkdown(title, issue.Get("description").Str, context["paperclipWakeComment"].Get("body").Str, in.Answer))
+	t.markdown = masker.Text(taskMarkdown(title, context, in.Answer))
 	t.variables = map[string]string{}
 	setIfUsable(t.variables, "PAPERCLIP_TASK_TITLE", title)
 	setIfUsable(t.variables, "PAPERCLIP_ANSWER", in.Answer.Key)
@@ -66,7 +68,7 @@ func readParams(payload []byte) (params []byte, findings fault.Findings) {
 
 var verdicts = map[shared.Outcome]string{shared.OutcomeAccepted: "Accepted.", shared.OutcomeRejected: "Rejected."}
 
-func taskMarkdown(title, description, comment string, answer shared.Answer) string {
+func taskMarkdown(title string, context runContext, answer shared.Answer) string {
 	var parts []string
 	add := func(heading, text string) {
 		text = strings.TrimSpace(text)
@@ -75,10 +77,69 @@ func taskMarkdown(title, description, comment string, answer shared.Answer) stri
 		}
 	}
 	add("# ", title)
-	add("", description)
-	add("## Comment\n\n", comment)
+	add("## Work mode\n\n", modeDirective(context))
+	if description := context["paperclipIssue"].Get("description").Str; len(parts) > 1 {
+		add("## Description\n\n", description)
+	} else {
+		add("", description)
+	}
+	add("## Review\n\n", reviewRequest(context))
+	for _, comment := range commentsOf(context) {
+		add("## Comment\n\n", comment.Str)
+	}
 	add("## Answer\n\n", cmp.Or(answer.Key, verdicts[answer.Outcome])+"\n\n"+answer.Text)
 	return strings.Join(parts, "\n")
+}
+
+// commentsOf returns those since the task's last run, or under a host that does not fetch them, those of the wake.
+func commentsOf(context runContext) []gjson.Result {
+	if all := context["taskComments"].Array(); len(all) > 0 {
+		return all
+	}
+	ofWake, last := context["paperclipWake"].Get("comments.#.body").Array(), context["paperclipWakeComment"].Get("body")
+	// The list cuts a long comment short.
+	if n := len(ofWake); n > 0 && strings.HasPrefix(last.Str, ofWake[n-1].Str) {
+		ofWake = ofWake[:n-1]
+	}
+	return append(ofWake, last)
+}
+
+func reviewRequest(context runContext) string {
+	stage := context["executionStage"]
+	if !stage.Exists() {
+		stage = context["paperclipWake"].Get("executionStage")
+	}
+	switch role := stage.Get("wakeRole").Str; {
+	case role == "executor" && stage.Get("lastDecisionOutcome").Str == "changes_requested":
+		return "A reviewer has asked for changes. The comments say which."
+	case role == "reviewer", role == "approver":
+		return "You are this task's " + role + ".\n\n" + stage.Get("reviewRequest.instructions").Str
+	default:
+		return ""
+	}
+}
+
+// directive finds Paperclip's own words on a task's mode. They come before any text that others wrote.
+var directive = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?s)\A\n- Title: [^\n]*\n(?:- Work mode: [^\n]*\n)?` +
+		`\n((?:[A-Z][a-z ]+ mode|Accepted plan|Rejected plan review) directive:\n.*?)` +
+		`(?:\n\n(?:Issue description:|Task plan document|Authoritative parent|Follow-up directive:|Use this task context)|\z)`)
+})
+
+// modeDirective returns nothing for a standard task without a plan.
+func modeDirective(context runContext) string {
+	const searchedBytes = 32 << 10
+	text := context["paperclipTaskMarkdown"].Str
+	text = text[max(strings.Index(text, "\n- Title: "), 0):]
+	if text = text[:min(len(text), searchedBytes)]; strings.Contains(text, " directive:\n") {
+		if found := directive().FindStringSubmatch(text); found != nil {
+			return found[1]
+		}
+	}
+	if mode := context["paperclipIssue"].Get("workMode").Str; mode != "" && mode != string(agentconfig.ModeStandard) {
+		return "This task's mode is " + mode + ", so it is not to be carried out as a standard task is."
+	}
+	return ""
 }
 
 func paramVariables(params gjson.Result) (map[string]string, *fault.Fault) {

@@ -4,8 +4,10 @@ import (
 	"crypto/rand"
 	"net/netip"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/net/http/httpproxy"
 )
@@ -13,8 +15,11 @@ import (
 // APIAccess is one run's access.
 type APIAccess struct {
 	// API is the server's URL.
-	API   *url.URL
-	RunID string
+	API *url.URL
+	// TaskID is empty for a run without a task.
+	RunID, AgentID, TaskID string
+	// AuthToken is the run's own, with which the gateway reads what it must know.
+	AuthToken string
 	// Tokens has the real token for each stand-in.
 	Tokens map[string]string
 	// IsFull is true when every route passes.
@@ -45,6 +50,8 @@ type NetworkNotes struct {
 	Failed []string
 	// Unsent is true when a proxy had not taken all of the command's data when the run ended.
 	Unsent bool
+	// StandInInBody is true when a key's stand-in went out in a request's body, where it is not replaced.
+	StandInInBody bool
 }
 
 var (
@@ -92,12 +99,28 @@ func (s *Keyring) Origins() (origins []Origin) {
 // MinKeyBytes keeps an ordinary word from being taken for an echo.
 const MinKeyBytes = 8
 
-// NewStandIn is as long as the key where that leaves it unguessable, so that it can take an echo's place.
+// wellKnownPrefix matches the starts of keys that clients check, or by which they tell one kind of key from another.
+var wellKnownPrefix = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(?:sk-(?:ant-[a-z]{3,5}\d\d-|ant-|proj-|svcacct-|admin-|or-v1-)?|[spr]k_(?:live|test)_|` +
+		`gh[pousr]_|github_pat_|gl[a-z]{2,4}-|xox[a-z]-|xapp-|AIza|ya29\.|AKIA|ASIA|hf_|npm_|pypi-|gsk_|xai-|pplx-|r8_|` +
+		`dapi|shp[a-z]{2}_|SG\.|re_|lin_api_|ntn_|secret_|do[opr]_v1_|tskey-[a-z]{3,6}-|sntry[su]_|whsec_|pat-na1-)`)
+})
+
+// NewStandIn returns a made-up key that a client takes for one of the same kind: it has the key's well-known prefix,
+// and the colon of "user:password". It is as long as the key where that leaves it unguessable, so that it can take an
+// echo's place.
 func NewStandIn(value string) string {
-	const shortest = 20
-	length := max(len(value), shortest)
-	standIn := "standin_" + rand.Text()
-	return (standIn + strings.Repeat("0", length))[:length]
+	const shortest = 21
+	prefix := wellKnownPrefix().FindString(value)
+	length := max(len(value), len(prefix)+shortest)
+	standIn := prefix + "standin" + rand.Text() + strings.Repeat("0", length)
+	if colon := strings.IndexByte(value, ':'); colon >= 0 {
+		if colon == len(value)-1 { // The password is empty.
+			colon = length - 1
+		}
+		standIn = standIn[:colon] + ":" + standIn[colon:]
+	}
+	return standIn[:length]
 }
 
 // Certificate is a certificate for a run's origins, and its key, as DER.

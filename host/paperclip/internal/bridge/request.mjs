@@ -47,6 +47,7 @@ export function encode(adapterType, { runId, agent, runtime, config, context, ru
     aborted: signal?.aborted,
     contextCut: fitted.length < whole.length,
     ownEnvNames: Object.keys(agent?.adapterConfig?.env ?? {}),
+    ownConfig: agent?.adapterConfig && { ...agent.adapterConfig, env: undefined },
     env: process.env,
     nodeDir: dirname(process.execPath),
   });

@@ -155,6 +155,11 @@ func (h History) LastComment() Event {
 	return event
 }
 
+// HasCommentByOthers reports whether a person or another agent has commented.
+func (h History) HasCommentByOthers() bool {
+	return slices.ContainsFunc(h, func(e Event) bool { return e.Action == commented && e.IsByOthers() })
+}
+
 // IsByPerson is false for an agent's deed, and for Paperclip's.
 func (e Event) IsByPerson() bool { return e.Actor == byPerson }
 

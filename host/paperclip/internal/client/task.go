@@ -21,8 +21,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 	"github.com/tidwall/gjson"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
 // Status is a task's.
@@ -230,11 +231,20 @@ func (t Task) Costs(ctx context.Context) (Costs, error) {
 }
 
 // Comment is one on a task's page.
-type Comment struct{ Body, CreatedByRunID string }
+type Comment struct {
+	Body, CreatedByRunID, AuthorAgentID, AuthorUserID string
+	CreatedAt                                         time.Time
+	DeletedAt                                         *time.Time
+	// SourceTrust has the disposition "quarantined" for text that Paperclip keeps from agents.
+	SourceTrust struct{ Disposition string }
+}
 
-// Comments lists the newest 500.
+// MaxComments is the most that Paperclip lists.
+const MaxComments = 500
+
+// Comments lists the newest, newest first.
 func (t Task) Comments(ctx context.Context) ([]Comment, error) {
-	return get[[]Comment](ctx, t.Client, t.route("comments")+"?limit=500")
+	return get[[]Comment](ctx, t.Client, t.route("comments")+"?limit="+strconv.Itoa(MaxComments))
 }
 
 // AddComment posts one.
@@ -453,5 +463,6 @@ func (t Task) interact(ctx context.Context, kind string, payload object) (string
 	payload["version"], payload["supersedeOnUserComment"] = 1, false // Or any comment would withdraw it.
 	return t.create(ctx, t.route("interactions"), object{
 		"kind": kind, "continuationPolicy": "wake_assignee", "payload": payload, "idempotencyKey": kind + ":" + t.RunID,
+		"resolverPolicy": "human_only",
 	})
 }

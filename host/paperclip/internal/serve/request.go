@@ -13,6 +13,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/agentconfig"
 )
 
 // tokenHolders are the members of a context that carry bearer tokens.
@@ -66,6 +67,9 @@ func translate(f frame) (in invocation, refusal *shared.Result) {
 		},
 	}
 	in.readEnvironment(ctx["env"], ctx["nodeDir"].Str)
+	if isOverridden(ctx["ownConfig"], ctx["config"]) {
+		in.BaseConfig = json.RawMessage(ctx["ownConfig"].Raw)
+	}
 	in.readRuntimeTools(ctx["runtimeTools"])
 	in.readSession(ctx["runtime"])
 	in.readAgentFiles(ctx)
@@ -82,6 +86,23 @@ func translate(f frame) (in invocation, refusal *shared.Result) {
 		))
 	}
 	return in, nil
+}
+
+// isOverridden reports whether a task has changed the config of an agent that is confined.
+func isOverridden(own, config gjson.Result) bool {
+	if agentconfig.Confines([]byte(own.Raw)) == nil {
+		return false
+	}
+	stored, merged := own.Map(), config.Map()
+	for _, members := range []map[string]gjson.Result{stored, merged} {
+		for key := range members {
+			isAdded := key == "env" || agentconfig.IsPaperclipKey(key) && !strings.HasPrefix(key, "instructions")
+			if !isAdded && stored[key].Raw != merged[key].Raw {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func withoutTokens(context []byte, members map[string]gjson.Result) []byte {

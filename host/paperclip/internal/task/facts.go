@@ -65,6 +65,11 @@ func (w *wake) decide(ctx context.Context, claim *store.Claim, run *store.RunRec
 			decision.Result = w.refuse("its parameters could not be fetched", err)
 		}
 	}
+	if decision.Result == nil && facts.History.After(decision.State.Inputs.CommentsAfter).HasCommentByOthers() {
+		if err := read(ctx, 0, func(ctx context.Context) error { return w.addComments(ctx, task, &decision.State) }); err != nil {
+			decision.Result = w.refuse("its comments could not be fetched", err)
+		}
+	}
 	w.adopt(decision, run)
 	return decision.MadeBy
 }
@@ -189,4 +194,37 @@ func fetchParams(ctx context.Context, lazy *lazyDetails) (json.RawMessage, error
 	return nil,
 		fmt.Errorf("the trigger of this task is not among the routine's last %d, or their payloads are too large to list",
 			maxTriggers)
+}
+
+// addComments puts into the request what others have said since the task's last run. A wake has only the comments that
+// caused it, and cuts those short.
+func (w *wake) addComments(ctx context.Context, task client.Task, state *store.TaskState) error {
+	const maxBytes = 4 << 20
+	all, err := task.Comments(ctx)
+	if err != nil {
+		return err
+	}
+	after, size := state.Inputs.CommentsAfter, 0
+	var bodies []string
+	isCut := len(all) == client.MaxComments && all[len(all)-1].CreatedAt.After(after)
+	for _, c := range all {
+		isOthers := c.AuthorUserID != "" || c.AuthorAgentID != "" && c.AuthorAgentID != task.AgentID
+		if !isOthers || !c.CreatedAt.After(after) || c.DeletedAt != nil || c.SourceTrust.Disposition == "quarantined" {
+			continue
+		}
+		if c.CreatedAt.After(state.CommentCursor) {
+			state.CommentCursor = c.CreatedAt
+		}
+		if size += len(c.Body); size > maxBytes && bodies != nil {
+			isCut = true
+			break
+		}
+		bodies = append(bodies, c.Body)
+	}
+	if isCut {
+		bodies = append(bodies, "Earlier comments are left out here. The task's page has them.")
+	}
+	slices.Reverse(bodies)
+	w.req.Context = rules.WithComments(w.req.Context, bodies)
+	return nil
 }

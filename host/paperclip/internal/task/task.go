@@ -194,6 +194,7 @@ func (w *wake) newRun() *store.RunRecord {
 		SafeToRepeat:      w.settings.SafeToRepeat,
 		Survives:          w.settings.SurviveRestart,
 		HasState:          w.settings.HasState,
+		IsPlanning:        w.Mode == agentconfig.ModePlanning,
 		IsLastTry:         w.Retry >= rules.MaxRetries,
 		IsLastWithoutHold: w.Retry == rules.MaxRetries-1,
 	}

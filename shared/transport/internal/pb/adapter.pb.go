@@ -271,9 +271,11 @@ type Request struct {
 	// In a join: how the task's sub-tasks ended, in the order of their creation.
 	Subtasks []*SubtaskResult `protobuf:"bytes,25,rep,name=subtasks,proto3" json:"subtasks,omitempty"`
 	// What the agent's last success left. Absent if it keeps none.
-	State         []byte `protobuf:"bytes,26,opt,name=state,proto3,oneof" json:"state,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	State []byte `protobuf:"bytes,26,opt,name=state,proto3,oneof" json:"state,omitempty"`
+	// The agent's own config, if a task's overrides have changed it. For a plugin with the capability "overrides".
+	BaseConfigJson []byte `protobuf:"bytes,27,opt,name=base_config_json,json=baseConfigJson,proto3" json:"base_config_json,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Request) Reset() {
@@ -484,6 +486,13 @@ func (x *Request) GetSubtasks() []*SubtaskResult {
 func (x *Request) GetState() []byte {
 	if x != nil {
 		return x.State
+	}
+	return nil
+}
+
+func (x *Request) GetBaseConfigJson() []byte {
+	if x != nil {
+		return x.BaseConfigJson
 	}
 	return nil
 }
@@ -2048,7 +2057,7 @@ const file_adapter_proto_rawDesc = "" +
 	"\x05label\x18\x02 \x01(\tR\x05label\x12\x12\n" +
 	"\x04type\x18\x03 \x01(\tR\x04type\x12\x12\n" +
 	"\x04hint\x18\x04 \x01(\tR\x04hint\x12\x1a\n" +
-	"\brequired\x18\x05 \x01(\bR\brequired\"\x95\b\n" +
+	"\brequired\x18\x05 \x01(\bR\brequired\"\xbf\b\n" +
 	"\aRequest\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x121\n" +
 	"\x05agent\x18\x02 \x01(\v2\x1b.paperclip.adapter.v1.AgentR\x05agent\x12\x1f\n" +
@@ -2082,7 +2091,8 @@ const file_adapter_proto_rawDesc = "" +
 	"\aoffered\x18\x17 \x03(\fR\aoffered\x127\n" +
 	"\x06inputs\x18\x18 \x03(\v2\x1f.paperclip.adapter.v1.InputFileR\x06inputs\x12?\n" +
 	"\bsubtasks\x18\x19 \x03(\v2#.paperclip.adapter.v1.SubtaskResultR\bsubtasks\x12\x19\n" +
-	"\x05state\x18\x1a \x01(\fH\x00R\x05state\x88\x01\x01\x1a9\n" +
+	"\x05state\x18\x1a \x01(\fH\x00R\x05state\x88\x01\x01\x12(\n" +
+	"\x10base_config_json\x18\x1b \x01(\fR\x0ebaseConfigJson\x1a9\n" +
 	"\vRunEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01B\b\n" +

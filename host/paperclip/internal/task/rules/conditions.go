@@ -64,6 +64,8 @@ func (s situation) wasOrdered() bool { return s.isOrdered }
 func (s situation) hasFailed() bool  { return s.State.LastRun.IsFailure() }
 func (s situation) isWaiting() bool  { return s.State.LastRun == store.Waiting }
 
+func (s situation) isInOtherMode() bool { return !s.Settings.RunsIn(s.Wake.Mode) }
+
 // isActive is true for a task on which work can be pending.
 func (s situation) isActive() bool { return s.IsOurs && !s.isSetAside() }
 

@@ -50,6 +50,12 @@ func (p *planner) succeed() {
 }
 
 func (p *planner) close() {
+	if p.run.IsPlanning && !p.view.IsChat && !p.view.IsReviewer {
+		p.note("This task asks only for a plan, so it stays open. To have the plan carried out, set the task's mode to " +
+			"standard and move it to Todo.")
+		p.awaitConfirmation(client.InReview)
+		return
+	}
 	p.TaskState.LastRun, p.TaskState.Asked, p.TaskState.Subtasks = store.Done, store.Asked{}, nil
 	p.setStatus(client.Done, "")
 	if p.run.IsSubtask && p.view.ParentWaits && len(p.After) == 0 {
@@ -95,12 +101,18 @@ func (p *planner) keepWaiting(status client.Status, reason string) {
 	}
 }
 
-// confirm sets in_review or blocked. A task that has nothing to wait for gets a request for a person's confirmation.
+// confirm sets in_review or blocked. A task that has reviewers goes to them.
 func (p *planner) confirm(status client.Status) {
-	switch view := p.view; {
-	case status == client.InReview && view.HasReviewers:
+	if status == client.InReview && p.view.HasReviewers {
 		p.close()
-		return
+	} else {
+		p.awaitConfirmation(status)
+	}
+}
+
+// awaitConfirmation asks a person, unless the task has something else to wait for.
+func (p *planner) awaitConfirmation(status client.Status) {
+	switch view := p.view; {
 	case view.Pending.ID != "":
 		p.awaitPending()
 	case view.HasApproval, status == client.Blocked && (view.HasBlockers || len(p.TaskState.Subtasks) > 0):

@@ -6,15 +6,17 @@
 package rules
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/client"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task/store"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/agentconfig"
-	"github.com/tidwall/gjson"
 )
 
 // rule is one thing that a wake can do. The first whose condition holds is applied.
@@ -34,6 +36,8 @@ var rules = []rule{
 		"A person withdrew the question. Nothing runs, and the task is blocked."},
 	{"result accepted", situation.wasAccepted, settle(client.Done), says("The result was accepted."),
 		"A person accepted a result that was in review. Nothing runs, and the task is done."},
+	{"another work mode", situation.isInOtherMode, putBack(client.Blocked), situation.aboutMode,
+		"The task's mode is not in `workModes`. Nothing runs, and an open task is blocked."},
 	{
 		"person replied",
 		situation.hasReply,
@@ -200,6 +204,11 @@ func (s situation) run() Decision { return s.start(store.Inputs{Reason: s.reason
 
 func (s situation) start(inputs store.Inputs) Decision {
 	state := s.State
+	// A run that failed has not dealt with its comments. Release 0.3.0 stored no cursor for them.
+	inputs.CommentsAfter = cmp.Or(state.CommentCursor, state.HistoryCursor)
+	if s.hasFailed() {
+		inputs.CommentsAfter = state.Inputs.CommentsAfter
+	}
 	state.Inputs, state.Inputs.Attempt, state.Retries = inputs, 1, 0
 	return Decision{State: state}
 }
@@ -326,6 +335,11 @@ func (s situation) whyNotRun() string {
 func (s situation) aboutRunOn() string {
 	return fmt.Sprintf("Nothing was run: the agent's runOn is %v, so being given a task does not start it.",
 		s.Settings.RunOn)
+}
+
+func (s situation) aboutMode() string {
+	return fmt.Sprintf("Nothing was run: this task's mode is %.40s, which is not in the agent's workModes. "+
+		"To have it carried out, set its mode to standard and move it to Todo.", s.Wake.Mode)
 }
 
 func (s situation) aboutFailure() string {

@@ -54,6 +54,7 @@ func TestEachRule(t *testing.T) {
 			Facts{State: waiting, Subtasks: subtasks("done")},
 			ReasonJoin + " 1",
 		},
+		"another work mode":         {reasonAssigned, Facts{Settings: agentconfig.Task{Modes: []agentconfig.Mode{"ask"}}}, "blocked: mode is standard"},
 		"parent cancelled":          {reasonAssigned, Facts{CancelledAncestor: "T-0"}, "cancelled: T-0 is cancelled"},
 		"sub-tasks are lost":        {reasonAssigned, Facts{State: waiting, LostSubtasks: 1}, "blocked: hidden or deleted"},
 		"waited for its turn":       {ReasonWatch, Facts{State: state{LastRun: store.Queued}}, "before 1"},

@@ -1,13 +1,15 @@
 package rules
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"slices"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/client"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/agentconfig"
-	"github.com/tidwall/gjson"
 )
 
 // The kinds of wake that runOn has no name for.
@@ -82,6 +84,8 @@ type Wake struct {
 	Retry int
 
 	Kind agentconfig.Wake
+	// Mode is the task's work mode.
+	Mode agentconfig.Mode
 	// Source is the part of Paperclip that caused it.
 	Source string
 	// IsCheckedOut is true when Paperclip has put the task in progress for this run, so that it is the agent's.
@@ -102,6 +106,7 @@ func ReadWake(context []byte) Wake {
 	w := Wake{
 		TaskID:       cmp.Or(members["taskId"].Str, members["issueId"].Str),
 		ProjectID:    members["projectId"].Str,
+		Mode:         cmp.Or(agentconfig.Mode(members["paperclipIssue"].Get("workMode").Str), agentconfig.ModeStandard),
 		reason:       members["wakeReason"].Str,
 		Source:       members["source"].Str,
 		reopenedFrom: client.Status(members["reopenedFrom"].Str),
@@ -138,6 +143,16 @@ func WithReason(context []byte, reason string) []byte {
 	}
 	quoted, _ := json.Marshal(reason)
 	return slices.Concat(context[:old.Index], quoted, context[old.Index+len(old.Raw):])
+}
+
+// WithComments returns the context with the member taskComments, which has the texts, oldest first.
+func WithComments(context []byte, texts []string) []byte {
+	members, isObject := bytes.CutSuffix(bytes.TrimSpace(context), []byte("}"))
+	if len(texts) == 0 || !isObject {
+		return context
+	}
+	list, _ := json.Marshal(texts)
+	return slices.Concat(members, []byte(`,"taskComments":`), list, []byte("}")) // It has the task's id before.
 }
 
 // WithoutParams returns the context with the task's description as its parent wrote it.

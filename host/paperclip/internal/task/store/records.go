@@ -48,6 +48,8 @@ type TaskState struct {
 	HistoryCursor time.Time `json:"mark,omitzero"`
 	// Inputs are the last run's, which a retry gets again.
 	Inputs Inputs `json:"inputs,omitzero"`
+	// CommentCursor is the time of the last comment that a run has been given.
+	CommentCursor time.Time `json:"commentCursor,omitzero"`
 	// Cause is the last run's error message.
 	Cause string `json:"cause,omitempty"`
 	// Retries and Rounds count the retries and the sets of sub-tasks since a person's word.
@@ -80,6 +82,8 @@ type Inputs struct {
 	// Interaction is the id of what Answer replies to, and About the status that it was to confirm.
 	Interaction string        `json:"interaction,omitempty"`
 	About       client.Status `json:"about,omitempty"`
+	// CommentsAfter is the time after which the run is given all comments.
+	CommentsAfter time.Time `json:"commentsAfter,omitzero"`
 	// Subtasks are those that the run joins.
 	Subtasks []string `json:"subtasks,omitempty"`
 }
@@ -128,6 +132,8 @@ type RunRecord struct {
 	IsLastTry bool `json:"isLastTry,omitempty"`
 	// IsLastWithoutHold is true when Paperclip would hold the task if its own next retry failed too.
 	IsLastWithoutHold bool `json:"isLastWithoutHold,omitempty"`
+	// IsPlanning is true when the task's mode asks only for a plan.
+	IsPlanning bool `json:"isPlanning,omitempty"`
 	// IsSubtask is true when a run made the task, so that a join may want its result.
 	IsSubtask bool `json:"isSubtask,omitempty"`
 	// HasState is true when the run may have staged a state.
