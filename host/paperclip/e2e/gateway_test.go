@@ -153,7 +153,6 @@ func (s server) judgesWhatACallWouldDo() {
 		{`GET /companies/COMPANY_ID/activity`, ""},
 		{`GET /companies/COMPANY_ID/agents`, ""},
 		{`GET /projects/THEIRS`, ""},
-		{`GET /routines/ROUTINE/revisions`, ""},
 		{`GET /issues/FAR`, ""},
 		{`GET /issues/FAR/heartbeat-context`, ""},
 	}

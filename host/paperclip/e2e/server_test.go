@@ -15,6 +15,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -52,6 +53,17 @@ func (s server) in(t testing.TB) server { return server{t, s.state, s.company} }
 // withCompany returns the server with a new company, so that a test sees only its own agents and tasks.
 func (s server) withCompany() server {
 	s.company = s.api("POST /companies", object{"name": "Example Co"}).Get("id").Str
+	s.Cleanup(func() {
+		if s.Failed() {
+			runs, _ := s.try("GET /companies/:company/heartbeat-runs", nil)
+			s.Logf("runs: %.5000s", runs.Get("#.[createdAt,contextSnapshot.issueId,contextSnapshot.wakeReason,status,error]"))
+			tasks, _ := s.try("GET /companies/:company/issues?limit=10", nil)
+			for _, task := range tasks.Array() {
+				comments, _ := s.try("GET /issues/"+task.Get("id").Str+"/comments", nil)
+				s.Logf("%s: %.2000s", task.Get("[id,title,status,activeRecoveryAction.cause]"), comments.Get("#.[createdAt,body]"))
+			}
+		}
+	})
 	return s
 }
 
@@ -106,7 +118,8 @@ func newServer(t testing.TB, mode string, prepare ...func(server)) server {
 		s.stop(syscall.SIGTERM)
 		s.stopHosts()
 		if log, _ := os.ReadFile(s.path("server.log")); t.Failed() {
-			t.Logf("the end of the server's log:\n%s", log[max(0, len(log)-4000):])
+			log = regexp.MustCompile(`(?m)^.*GET \S+ 200.*\n`).ReplaceAll(log, nil)
+			t.Logf("the end of the server's log, without reads:\n%s", log[max(0, len(log)-8000):])
 		}
 		s.must(os.RemoveAll(home))
 	})

@@ -281,14 +281,7 @@ func (s server) yieldsToAReassignmentThatCrossesDone(between *proxy) {
 	}))
 	defer between.onCall.Store(nil)
 	s.move(issue, "todo")
-	defer func() {
-		s.Log(s.api("GET /issues/"+issue+"/activity", nil).Get("#.[createdAt,actorType,action,details]"))
-	}()
-	n := 0
 	testbed.Until(s, "the task to be closed, and then opened again", func() bool {
-		if n++; n > 150 {
-			s.Fatal("no")
-		}
 		moves := s.api("GET /issues/"+issue+"/activity", nil).Get(`#(actorType=="agent")#.details.changes.status.to`)
 		return moves.Raw == `["todo","done"]`
 	})

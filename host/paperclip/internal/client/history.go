@@ -33,6 +33,8 @@ type Event struct {
 	Creates, Reassigns bool
 	// AssignsUs is true when the task went to the agent.
 	AssignsUs bool
+	// AssignedPerson is the person to whom the task went, and CancelledRun the run that was cancelled for that.
+	AssignedPerson, CancelledRun string
 }
 
 // History is a task's activity, oldest first.
@@ -68,6 +70,7 @@ func readEvent(row activity, agentID string) Event {
 		event.Status = Status(changes.Get("status.to").Str)
 		event.Reassigns = changes.Get("assigneeAgentId").Exists() || changes.Get("assigneeUserId").Exists()
 		event.AssignsUs = changes.Get("assigneeAgentId.to").Str == agentID
+		event.AssignedPerson, event.CancelledRun = changes.Get("assigneeUserId.to").Str, details.Get("interruptedRunId").Str
 	default:
 		event.Status = Status(details.Get("status").Str)
 	}
@@ -138,6 +141,12 @@ func (h History) MoveByOthers(runID string) (Event, bool) {
 // LastMoveBy returns the last move that the run made.
 func (h History) LastMoveBy(runID string) (Event, bool) {
 	return h.last(func(e Event) bool { return e.isMove() && e.Actor == byAgent && e.RunID == runID })
+}
+
+// LastDeedBy returns the zero value if the run has done nothing.
+func (h History) LastDeedBy(runID string) Event {
+	event, _ := h.last(func(e Event) bool { return e.Actor == byAgent && e.RunID == runID })
+	return event
 }
 
 // IsByOthers is true for a person's deed or another agent's, and not for Paperclip's.

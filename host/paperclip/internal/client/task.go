@@ -146,6 +146,17 @@ func (t Task) Update(ctx context.Context, update Update) (Updated, error) {
 	return Updated{answer.Changes.Status.From, answer.AssigneeAgentID}, err
 }
 
+// ReopenFor moves a person's task from done to Todo. Paperclip lets an agent reopen only a task that an agent has, so it
+// takes the task for a moment.
+func (t Task) ReopenFor(ctx context.Context, personID string) error {
+	if err := t.write(ctx, http.MethodPatch, t.route(), object{"assigneeAgentId": t.AgentID, "assigneeUserId": nil}); err != nil {
+		return err
+	}
+	return Retry(ctx, 0, func() error {
+		return t.write(ctx, http.MethodPatch, t.route(), object{"status": Todo, "assigneeAgentId": nil, "assigneeUserId": personID})
+	})
+}
+
 // NewSubtask is a sub-task to create. Of several with one key, only the first is created.
 type NewSubtask struct {
 	Title           string `json:"title"`
@@ -337,7 +348,7 @@ type View struct {
 
 // Look takes the history's cursor at the wake. It also returns the history, which is never older than the view's
 // status.
-func (t Task) Look(ctx context.Context, cursor time.Time) (View, History, error) {
+func (t Task) Look(ctx context.Context, cursor, lentUntil time.Time) (View, History, error) {
 	task, err := t.Read(ctx)
 	if err != nil {
 		return View{}, nil, err
@@ -362,7 +373,8 @@ func (t Task) Look(ctx context.Context, cursor time.Time) (View, History, error)
 			view.ParentWaits = !HasEnded(ancestor.Status) && ancestor.Status != Backlog
 		}
 	}
-	for _, event := range history {
+	// Before the wake, an earlier run's late delivery may have written with this run's token.
+	for _, event := range history.After(lentUntil) {
 		if event.RunID == t.RunID && event.Actor == byAgent {
 			view.Commented = view.Commented || event.Action == commented
 			view.Changed = view.Changed || event.Action == updated

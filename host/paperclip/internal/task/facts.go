@@ -55,6 +55,7 @@ func (w *wake) decide(ctx context.Context, claim *store.Claim, run *store.RunRec
 	}
 	decision := rules.Decide(facts)
 	run.HistoryCursor, run.IsSubtask = facts.History.Cursor(), facts.History.WasCreatedByRun()
+	run.LentUntil = facts.History.LastDeedBy(run.ID).At
 	mayBeRoutines := !facts.History.WasCreatedByCall() && w.Source != "issue.create"
 	if decision.Result == nil && (run.IsSubtask || mayBeRoutines) {
 		err := read(ctx, 0, func(ctx context.Context) (err error) {

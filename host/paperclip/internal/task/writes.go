@@ -17,7 +17,7 @@ import (
 var errChangedMeanwhile = client.Transient(errors.New("its status changed meanwhile"))
 
 func (d *delivery) look(ctx context.Context) error {
-	view, history, err := d.task.Look(ctx, d.run.HistoryCursor)
+	view, history, err := d.task.Look(ctx, d.run.HistoryCursor, d.run.LentUntil)
 	if err != nil {
 		return err
 	}
@@ -40,19 +40,25 @@ func (d *delivery) yieldToOthers(ctx context.Context) (moved bool, err error) {
 	recent := d.fresh.After(d.run.HistoryCursor)
 	theirs, moved := recent.MoveByOthers(d.run.ID)
 	ours, wrote := recent.LastMoveBy(d.run.ID)
+	// For a reassignment, Paperclip first cancels the run, so the run's own write can land in between.
+	last, _ := recent.LastMove()
+	cameBefore := last == ours || last == theirs && theirs.CancelledRun == d.run.ID && theirs.Status == ""
 	if theirs.Reassigns && theirs.Status == "" && ours.Status == client.Done { // It is the new assignee's to do.
 		theirs.Status = client.Todo
 	}
-	if last, _ := recent.LastMove(); !moved || !wrote || last != ours || theirs.Status == "" ||
-		theirs.Status == ours.Status {
+	if !moved || !wrote || !cameBefore || theirs.Status == "" || theirs.Status == ours.Status {
 		return moved, nil
+	}
+	if theirs.AssignedPerson != "" && ours.Status == client.Done && theirs.Status == client.Todo {
+		d.fresh = nil
+		return true, d.task.ReopenFor(ctx, theirs.AssignedPerson)
 	}
 	return true,
 		d.write(ctx, rules.Step{Status: theirs.Status, Reason: "A person blocked this task during its run."}, ours.Status)
 }
 
 func (d *delivery) restoreMove(ctx context.Context) error {
-	view, history, err := d.task.Look(ctx, d.run.HistoryCursor)
+	view, history, err := d.task.Look(ctx, d.run.HistoryCursor, d.run.LentUntil)
 	theirs, moved := history.After(d.run.HistoryCursor).MoveByOthers(d.run.ID)
 	if err != nil || !moved || theirs.Status != client.Backlog || view.Status != client.Blocked {
 		return err

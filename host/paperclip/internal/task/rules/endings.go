@@ -67,11 +67,10 @@ func (p *planner) close() {
 func (p *planner) closeIfNothingIsPending() {
 	view, setting := p.view, p.run.CloseOnSuccess
 	closes := setting != nil && *setting || setting == nil && !view.Commented && !view.Changed
-	// An answer does not take the task out of the status in which it waited, and Paperclip blocks that of a run that it
-	// lost.
+	// An answer does not take the task out of the status in which it waited. Paperclip blocks that of a run that it lost, and so does that run's late delivery.
 	isUnderWay := view.Status == client.InProgress || view.Status == client.Todo || view.IsReviewer ||
 		!client.HasEnded(view.Status) &&
-			(p.run.Late || p.TaskState.Inputs.Answer.Outcome != "" || len(p.TaskState.Inputs.Subtasks) > 0)
+			(p.run.Late || !p.run.LentUntil.IsZero() || p.TaskState.Inputs.Answer.Outcome != "" || len(p.TaskState.Inputs.Subtasks) > 0)
 	switch {
 	case len(p.TaskState.Subtasks) > 0:
 		p.keepWaiting(client.Blocked, waitsForSubtasks)

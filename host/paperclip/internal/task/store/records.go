@@ -143,6 +143,8 @@ type RunRecord struct {
 	TaskState TaskState `json:"state"`
 	// HistoryCursor is where the task's history stood at the wake.
 	HistoryCursor time.Time `json:"mark,omitzero"`
+	// LentUntil is the time of the last write that an earlier run's late delivery made with this run's token.
+	LentUntil time.Time `json:"lentUntil,omitzero"`
 	// Skip is set for a wake that runs nothing.
 	Skip *Skip `json:"skip,omitempty"`
 
