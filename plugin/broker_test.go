@@ -84,7 +84,7 @@ func brokered(origin string, more ...object) object {
 }
 
 func TestAKeyIsAddedOnTheWayOut(t *testing.T) {
-	k := inNamespaces(t)
+	k := inBestSandbox(t)
 	api := k.site("trusted", nil)
 	k.sh(`{ env; cat; echo "$1"; cat /proc/*/environ /proc/*/cmdline "$(dirname "$PAPERCLIP_CONTEXT_FILE")"/*; } > seen 2>&1; printf %s "$K" > standin
 		curl -fsS --http2 -H "X-Key: a $K" -H "Host: other.test" -u "me:$K" -d "$K" "$URL/?key=$K"
@@ -107,7 +107,7 @@ func TestAKeyIsAddedOnTheWayOut(t *testing.T) {
 }
 
 func TestAKeyGoesToNoOtherServer(t *testing.T) {
-	k := inNamespaces(t)
+	k := inBestSandbox(t)
 	other, second := k.site("", nil), k.site("", nil)
 	api := k.site("", func(w http.ResponseWriter, r *http.Request) {
 		http.Redirect(w, r, other.URL+"/?key="+url.QueryEscape(r.Header.Get("X-Key")), http.StatusFound)
@@ -132,7 +132,7 @@ func TestAKeyGoesToNoOtherServer(t *testing.T) {
 }
 
 func TestAnEchoOfAKeyIsReplaced(t *testing.T) {
-	k := inNamespaces(t)
+	k := inBestSandbox(t)
 	api := k.site("trusted", func(w http.ResponseWriter, r *http.Request) {
 		key := r.Header.Get("X-Key")
 		w.Header().Set("Link", key)
@@ -160,7 +160,7 @@ func TestAnEchoOfAKeyIsReplaced(t *testing.T) {
 }
 
 func TestNoRangeShowsAPieceOfAKey(t *testing.T) {
-	k := inNamespaces(t)
+	k := inBestSandbox(t)
 	padding := strings.Repeat("-", 200)
 	api := k.site("", func(w http.ResponseWriter, r *http.Request) {
 		http.ServeContent(w, r, "", time.Time{}, strings.NewReader(padding+modelKey+padding))
@@ -177,7 +177,7 @@ printf %s "$K" > standin; curl -s -o /dev/null -w '%{http_code}' -r 430- "$URL"`
 }
 
 func TestAPackedAnswerKeepsItsBytesUpToAnEcho(t *testing.T) {
-	k := inNamespaces(t)
+	k := inBestSandbox(t)
 	pack := func(name, end string) []byte {
 		var packed bytes.Buffer
 		w := gzip.NewWriter(&packed)
@@ -202,7 +202,7 @@ func TestAPackedAnswerKeepsItsBytesUpToAnEcho(t *testing.T) {
 }
 
 func TestAStandInLooksLikeItsKey(t *testing.T) {
-	k := inNamespaces(t)
+	k := inBestSandbox(t)
 	var path atomic.Value
 	api := k.site("", func(_ http.ResponseWriter, r *http.Request) { path.Store(r.URL.Path) })
 	for key, pattern := range map[string]string{"ghp_madeUp81HvT0pLw4Xc7RbN2yUe5s": "ghp_*", "reader:made-up/password": "??????:*"} {
@@ -219,7 +219,7 @@ func TestAStandInLooksLikeItsKey(t *testing.T) {
 }
 
 func TestABrokeredReplyStreams(t *testing.T) {
-	k := inNamespaces(t)
+	k := inBestSandbox(t)
 	wasRead := make(chan struct{})
 	api := k.site("trusted", func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprint(w, "first\n")
@@ -242,7 +242,7 @@ func TestABrokeredReplyStreams(t *testing.T) {
 }
 
 func TestAWebSocketIsBrokered(t *testing.T) {
-	k := inNamespaces(t)
+	k := inBestSandbox(t)
 	api := k.site("", func(w http.ResponseWriter, r *http.Request) {
 		conn, _, _ := http.NewResponseController(w).Hijack()
 		defer conn.Close()
@@ -273,12 +273,7 @@ print(message().decode().replace(os.environ["K"], "STAND-IN")); s.sendall(b"than
 
 func TestKeysThatCannotBeKeptRefuseTheRun(t *testing.T) {
 	const origin = "https://api.example.test"
-	newBox(
-		t,
-		newestABI,
-		false,
-	).refuses(shell("true", brokered(origin)), shared.CodeSandboxUnavailable, "sandbox.secrets needs user namespaces")
-	k := inNamespaces(t)
+	k := inBestSandbox(t)
 	k.refuses(shell("true", brokered(origin, object{"network": "all"})), shared.CodeSandboxUnavailable, `"all"`)
 	for secrets, want := range map[string]string{
 		"L " + origin: "L, which has no value", "K api.example.test": "https://", "K " + origin + "/v1": "more than a host", "K https://*.example.test": "one host",
@@ -291,7 +286,7 @@ func TestKeysThatCannotBeKeptRefuseTheRun(t *testing.T) {
 }
 
 func TestAPolicyRequiresAKeyToBeBrokered(t *testing.T) {
-	k := inNamespaces(t)
+	k := inBestSandbox(t)
 	api := k.site("", nil)
 	k.setPolicy(object{"sandbox": object{"secrets": object{"K": api.URL}, "network": []string{"*.example.test:443"}}})
 	r := k.sh(`env > seen; curl -fsS -H "X-Key: $K" `+api.URL, object{"env": object{"K": modelKey}}).succeeds()

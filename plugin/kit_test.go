@@ -37,8 +37,6 @@ type kit struct {
 	adapter *Adapter
 	// dir holds work, which is the default cwd.
 	dir, work string
-	// network, unless empty, is for the sandboxes whose configs name none.
-	network string
 }
 
 func newKit(t *testing.T) *kit {
@@ -83,10 +81,6 @@ func (k *kit) request(config any) shared.Request {
 		encoded, err := json.Marshal(config)
 		k.must(err)
 		text = string(encoded)
-	}
-	if k.network != "" && strings.Contains(text, `"sandbox`) && !strings.Contains(text, `"sandbox":false`) &&
-		!strings.Contains(text, `network"`) {
-		text = fmt.Sprintf(`{"sandbox.network":%q,%s`, k.network, text[1:])
 	}
 	return shared.Request{
 		RunID: "run-1", Agent: shared.Agent{ID: "agent-1", CompanyID: "company-1", Name: "etl"},

@@ -103,19 +103,38 @@ func TestUserNeedsRoot(t *testing.T) {
 	newKit(t).refuses(shell("true", object{"user": "root"}), shared.CodeSandboxUnavailable, "runs as root")
 }
 
-// Root passes every permission check, so the guards are tested once more without it.
-func TestAsNonRoot(t *testing.T) {
+// rerun runs the tests whose names start so once more, as an ordinary user, with the launcher's words before them.
+func rerun(t *testing.T, names string, launcher ...string) {
 	k := newKit(t)
 	k.openToAll()
-	self := k.write("plugin.test", k.read(os.Args[0]))
-	cmd := exec.Command(
-		self,
-		"-test.short",
-		"-test.run=^Test(Sandbox|ASandbox|Confined|AListed|AReset|ASocket|Terminal|Limit|Policy|Stop|Supervisor|Private|ResultFile|UserNeedsRoot)",
-	)
+	if launcher != nil {
+		built := filepath.Join(k.work, "habitat")
+		if output, err := exec.Command("go", "build", "-o", built, "../host/internal/testbed/habitat").
+			CombinedOutput(); err != nil {
+			t.Fatalf("%v\n%s", err, output)
+		}
+		launcher = append([]string{built}, launcher...)
+	}
+	line := append(launcher, k.write("plugin.test", k.read(os.Args[0])), "-test.short", "-test.run=^Test("+names+")")
+	cmd := exec.Command(line[0], line[1:]...)
 	cmd.Dir, cmd.Env = k.work, []string{"PATH=" + os.Getenv("PATH"), "GORACE=atexit_sleep_ms=0"}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
 	if output, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
 }
+
+const networkTests = "SandboxNetwork|SandboxHostList|SandboxReaches|Sandboxed|SandboxJudges|SandboxSends|ASandbox|Confined|AListed|AReset|ASocket|" +
+	"AKey|AnEcho|AStandIn|ABrokered|AWebSocket|APolicyRequires"
+
+// Root passes every permission check, so the guards are tested once more without it.
+func TestAsNonRoot(t *testing.T) {
+	rerun(
+		t,
+		"Sandbox|ASandbox|Confined|AListed|AReset|ASocket|Terminal|Limit|Policy|Stop|Supervisor|Private|ResultFile|UserNeedsRoot",
+	)
+}
+
+func TestAsInDocker(t *testing.T) { rerun(t, "Sandbox|"+networkTests, "docker") }
+
+func TestAsOnUbuntu(t *testing.T) { rerun(t, networkTests, "ubuntu") }

@@ -15,7 +15,7 @@ import (
 )
 
 func TestSandboxReachesNoServiceOfThisMachineByDefault(t *testing.T) {
-	inEachNamespace(t, func(k *kit) {
+	inBothSandboxes(t, 1, func(k *kit) {
 		service, port := k.listen("tcp", "127.0.0.1:0")
 		other, _ := k.listen("tcp", "127.0.0.1:0")
 		connect := func(address string, allowed bool) guard {
@@ -34,6 +34,8 @@ func TestConfinedCommandsReachPaperclipThroughTheGateway(t *testing.T) {
 		if r.Header.Get("Authorization") != "Bearer "+token {
 			w.WriteHeader(http.StatusTeapot)
 		}
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprint(w, `{"id":"1"}`)
 	}))
 	defer api.Close()
 	port := api.Listener.Addr().(*net.TCPAddr).Port
@@ -48,13 +50,12 @@ func TestConfinedCommandsReachPaperclipThroughTheGateway(t *testing.T) {
 		req.APIURL = api.URL
 		return k.send(req)
 	}
-	inBothSandboxes(t, 4, func(k *kit) {
-		direct := map[bool]string{true: "401", false: "000"}[k.kernel().Namespaces]
+	inBothSandboxes(t, 1, func(k *kit) {
 		listed := object{"sandbox.network": []int{port}}
-		send(k, listed).prints("200 403 401 " + direct + " 0\n0\n")
-		send(k, listed, object{"apiAccess": "full"}).prints("200 200 401 " + direct + " 0\n0\n")
+		send(k, listed).prints("200 403 401 401 0\n0\n")
+		send(k, listed, object{"apiAccess": "full"}).prints("200 200 401 401 0\n0\n")
 	})
-	k := inNamespaces(t)
+	k := inBestSandbox(t)
 	send(k).prints("200 200 418 418 1\n0\n")
 	send(k, sandboxed).prints("200 403 401 401 0\n0\n")
 	if os.Geteuid() == 0 {

@@ -39,7 +39,7 @@ func (k *kit) connects(port int, code string) run {
 }
 
 func TestAListedHostThatIsDownRefuses(t *testing.T) {
-	inEachNamespace(t, func(k *kit) {
+	inBothSandboxes(t, 1, func(k *kit) {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		k.must(err)
 		k.must(listener.Close())
@@ -49,7 +49,7 @@ func TestAListedHostThatIsDownRefuses(t *testing.T) {
 }
 
 func TestAResetIsAReset(t *testing.T) {
-	inEachNamespace(t, func(k *kit) {
+	inBothSandboxes(t, 1, func(k *kit) {
 		port := k.serve(func(conn *net.TCPConn) {
 			_, _ = io.Copy(io.Discard, conn)
 			_ = conn.SetLinger(0)
@@ -60,7 +60,7 @@ func TestAResetIsAReset(t *testing.T) {
 }
 
 func TestWhatWasSentArrivesAfterTheRun(t *testing.T) {
-	k := inNamespaces(t)
+	k := inBestSandbox(t)
 	hasEnded, received := make(chan struct{}), make(chan int64)
 	port := k.serve(func(conn *net.TCPConn) {
 		<-hasEnded
@@ -75,7 +75,7 @@ func TestWhatWasSentArrivesAfterTheRun(t *testing.T) {
 }
 
 func TestASocketKeepsWhatWasDoneToItBeforeItConnected(t *testing.T) {
-	inEachNamespace(t, func(k *kit) {
+	inBothSandboxes(t, 1, func(k *kit) {
 		port := k.serve(func(conn *net.TCPConn) { _, _ = conn.Write([]byte("hello")) })
 		k.connects(port, `
 s = socket.socket(); s.setblocking(False); s.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1); s.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
@@ -88,7 +88,7 @@ print(s.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY), s.getsockopt(socket.
 }
 
 func TestOpenConnectionsCostTheAdapterNothing(t *testing.T) {
-	k := inNamespaces(t)
+	k := inBestSandbox(t)
 	port := k.serve(func(conn *net.TCPConn) {
 		_, _ = conn.Write([]byte("x"))
 		<-t.Context().Done()
@@ -98,14 +98,14 @@ func TestOpenConnectionsCostTheAdapterNothing(t *testing.T) {
 }
 
 func TestListedNamesResolveForAnyCaller(t *testing.T) {
-	k := inNamespaces(t)
+	k := inBestSandbox(t)
 	port := k.serve(func(*net.TCPConn) {})
 	k.connects(port, "socket.create_connection(socket.getaddrinfo(*to, socket.AF_INET, socket.SOCK_STREAM, 0, socket.AI_ADDRCONFIG)[0][4])").
 		succeeds()
 }
 
 func TestASandboxUsesTheMachinesProxyWithoutWideningItsList(t *testing.T) {
-	k := inNamespaces(t)
+	k := inBestSandbox(t)
 	k.serveNames()
 	port := k.serve(func(conn *net.TCPConn) {
 		in := bufio.NewReader(conn)

@@ -89,12 +89,10 @@ func TestSandboxFencesExplainThemselves(t *testing.T) {
 func TestSandboxWithoutNamespacesRefusesWhatNeedsThem(t *testing.T) {
 	k := newBox(t, newestABI, false)
 	k.write("secret", "")
-	for _, more := range []object{{"sandbox.deny": "secret"}, {"sandbox.readOnly": "secret"}, {"sandbox.network": "db.test:5432"}} {
+	for _, more := range []object{{"sandbox.deny": "secret"}, {"sandbox.readOnly": "secret"}} {
 		k.refuses(shell("true", more), shared.CodeSandboxUnavailable, "needs user namespaces", "the test has none")
 	}
 	k.sh("true", object{"sandbox.deny": "/var/log", "sandbox.readOnly": "/etc"}).succeeds()
-	k.network = ""
-	k.refuses(shell("true", sandboxed), shared.CodeSandboxUnavailable, "the test has none", `"none"`, `"all"`)
 }
 
 func TestSandboxProtectsTheHostsFiles(t *testing.T) {

@@ -45,7 +45,7 @@ func newBox(t *testing.T, abi int, namespaces bool) *kit {
 	k := newKit(t)
 	support.ABI, support.Namespaces = min(abi, support.ABI), namespaces
 	if !namespaces {
-		support.NoNamespaces, k.network = "the test has none", "all"
+		support.NoNamespaces = "the test has none"
 	}
 	k.adapter.support = fixedSupport(support)
 	return k
@@ -75,6 +75,9 @@ func inBothSandboxes(t *testing.T, oldest int, test func(k *kit)) {
 	onEachKernel(t, oldest, test)
 	inEachNamespace(t, test)
 }
+
+// inBestSandbox is the one that this machine gives.
+func inBestSandbox(t *testing.T) *kit { return newBox(t, newestABI, machine.Get().Namespaces) }
 
 // inEitherSandbox is for what no Landlock version bears on.
 func inEitherSandbox(t *testing.T, test func(k *kit)) {

@@ -50,15 +50,15 @@ func TestSandboxNetwork(t *testing.T) {
 						udp.LocalAddr().(*net.UDPAddr).Port),
 					all,
 				},
-				{`s = socket.create_server(("127.0.0.1", 0)); socket.create_connection(s.getsockname())`, all || kernel.Namespaces},
-				{`socket.socket().listen()`, all || kernel.Namespaces},
+				{`s = socket.create_server(("127.0.0.1", 0)); socket.create_connection(s.getsockname())`, true},
+				{`socket.socket().listen()`, true},
 				{"socket.socket(socket.AF_UNIX).connect(" + outside + ")", false},
 				{"socket.socket(socket.AF_UNIX).connect(" + readable + ")", false},
 				{"socket.socket(socket.AF_UNIX).connect(" + abstract + ")", false},
 				{"socket.socket(socket.AF_UNIX).connect(" + inside + ")", all && kernel.ABI >= 9},
 				{
 					`s = socket.socket(socket.AF_UNIX); n = f"own{os.urandom(4).hex()}"; s.bind(n); s.listen(); socket.socket(socket.AF_UNIX).connect(n)`,
-					kernel.HasUnixSockets(),
+					kernel.ABI >= 9 || kernel.Namespaces || !all,
 				},
 				{"socket.socketpair()", true},
 			}
@@ -66,11 +66,7 @@ func TestSandboxNetwork(t *testing.T) {
 		with := func(network any) object { return object{"network": network, "read": []string{"../shared"}} }
 		k.tries(with("all"), withAPI, guards(true, false)...)
 		k.tries(with("none"), withAPI, guards(false, false)...)
-		if kernel.ABI >= 4 || kernel.Namespaces {
-			k.tries(with([]int{listedPort}), withAPI, guards(false, true)...)
-		} else {
-			k.refuses(shell("true", object{"sandbox.network": "443, 5432"}), shared.CodeSandboxUnavailable, "ABI 4", "Linux 6.7")
-		}
+		k.tries(with([]int{listedPort}), withAPI, guards(false, true)...)
 	})
 }
 
@@ -131,7 +127,7 @@ func (k *kit) greet(address string) int {
 }
 
 func TestSandboxHostList(t *testing.T) {
-	inEachNamespace(t, func(k *kit) {
+	inBothSandboxes(t, 1, func(k *kit) {
 		asked := k.serveNames()
 		port, barePort, apiPort := k.greet("127.0.0.1:0"), k.greet("127.0.0.1:0"), k.greet("127.0.0.1:0")
 		k.greet(fmt.Sprint("127.0.0.2:", port))
@@ -183,7 +179,7 @@ func TestSandboxHostList(t *testing.T) {
 }
 
 func TestPolicyBoundsTheHosts(t *testing.T) {
-	k := inNamespaces(t)
+	k := inBestSandbox(t)
 	k.serveNames()
 	port, apiPort := k.greet("127.0.0.1:0"), k.greet("127.0.0.2:0")
 	entry := func(host string) string { return fmt.Sprint(host, ":", port) }

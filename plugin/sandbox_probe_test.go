@@ -87,7 +87,7 @@ func TestSandboxOnRestrictedMachines(t *testing.T) {
 	_, lines := k.check(config)
 	contains(t, "the test", lines, m.checkSays)
 	if os.Getenv("MACHINE") == "no pidfd_getfd" {
-		k.refuses(shell("true", sandboxed), shared.CodeSandboxUnavailable, "needs pidfd_getfd")
+		equal(t, "the sandbox with a list", k.sh("true", sandboxed).succeeds().detail("sandbox").Str, "basic")
 	}
 }
 
@@ -96,7 +96,8 @@ func TestSandboxWarnsOfAGuardThatCannotSee(t *testing.T) {
 	support := k.adapter.support.Get()
 	support.CannotTrace = true
 	k.adapter.support = fixedSupport(support)
-	status, lines := k.check(shell("true", sandboxed, object{"inheritEnv": false}))
+	k.refuses(shell("true", sandboxed), shared.CodeSandboxUnavailable, "ptrace_scope")
+	status, lines := k.check(shell("true", object{"sandbox.network": "none", "inheritEnv": false}))
 	equal(t, "the status", status, "warn")
 	contains(t, "the test", lines, "ptrace_scope", "chmod")
 }

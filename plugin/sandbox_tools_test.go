@@ -63,6 +63,11 @@ var (
 			needs: "go",
 			line:  `go mod init job && echo 'package job; func F() {}' > job.go && go build && go env -w GOFLAGS=-v`,
 		},
+		{
+			use:   "Node's `fs.watch`",
+			needs: "node",
+			line:  `node -e 'fs.watch(".", () => process.exit()); fs.writeFileSync("f", "")'`,
+		},
 		{use: "gcc", needs: "gcc", line: "echo 'int main() {}' > a.c && gcc a.c && ./a.out"},
 		{
 			use:   "git",
@@ -83,10 +88,9 @@ var (
 			namespaces: true,
 		},
 		{
-			use:        "A server on loopback under `\"none\"`, and curl",
-			needs:      "curl",
-			line:       `mkfifo port; node -e 'const s = http.createServer((_, r) => r.end()).listen(0, "127.0.0.1", () => fs.writeFileSync("port", s.address().port + ""))' || echo > port & curl -f --noproxy '*' localhost:$(cat port)`,
-			namespaces: true,
+			use:   "A server on loopback under `\"none\"`, and curl",
+			needs: "curl",
+			line:  `mkfifo port; node -e 'const s = http.createServer((_, r) => r.end()).listen(0, "127.0.0.1", () => fs.writeFileSync("port", s.address().port + ""))' || echo > port & curl -f --noproxy '*' localhost:$(cat port)`,
 		},
 		{
 			use:        "Postgres's `initdb` and server, and `psql`",

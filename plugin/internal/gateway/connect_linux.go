@@ -28,7 +28,8 @@ func (r *Relay) ServeConnects(proxy *process.ConnectProxy) {
 // connect returns a socket that is connected or on its way. With -1 and no error, the address is the sandbox's own.
 func (r *Relay) connect(request process.ConnectRequest) (socket int, errno unix.Errno) {
 	way, err := r.route(request.To, sync.OnceValue(spec.OwnAddresses))
-	isOwn := (request.To.Addr().IsLoopback() || request.To.Addr().IsUnspecified()) && !isStandIn(request.To.Addr())
+	isOwn := (request.To.Addr().IsLoopback() || request.To.Addr().IsUnspecified()) &&
+		!spec.StandIns.Contains(request.To.Addr())
 	switch {
 	case err != nil && isOwn && !request.FoundNobody:
 		return -1, 0
@@ -36,7 +37,7 @@ func (r *Relay) connect(request process.ConnectRequest) (socket int, errno unix.
 		return -1, 0
 	case err != nil:
 	case way.origin != nil:
-		socket, err = socketOf(r.throughBroker(way))
+		socket, err = socketOf(r.carry(r.brokering(way)))
 	case way.proxy != nil:
 		socket, err = socketOf(r.throughProxy(way))
 	default:
@@ -47,9 +48,14 @@ func (r *Relay) connect(request process.ConnectRequest) (socket int, errno unix.
 	if err == nil {
 		return socket, 0
 	}
+	return -1, r.refusal(way, err)
+}
+
+// refusal notes why a connection failed, and returns what the command is told.
+func (r *Relay) refusal(way route, err error) unix.Errno {
 	r.noteFailure(way.target.String(), err)
-	errno, _ = errors.AsType[unix.Errno](err)
-	return -1, cmp.Or(errno, unix.ECONNREFUSED)
+	errno, _ := errors.AsType[unix.Errno](err)
+	return cmp.Or(errno, unix.ECONNREFUSED)
 }
 
 // socketOf takes over a connection, unless that has failed.
@@ -69,26 +75,16 @@ func socketOf(conn *net.TCPConn, failure error) (socket int, err error) {
 // waiting.
 func connectToAny(addresses []netip.AddrPort, isIPv6 bool) (socket int, first error) {
 	for _, to := range addresses {
-		family, address := unix.AF_INET6, unix.Sockaddr(&unix.SockaddrInet6{Addr: to.Addr().As16(), Port: int(to.Port())})
+		family := unix.AF_INET6
 		if to.Addr().Is4() && !isIPv6 {
-			family, address = unix.AF_INET, &unix.SockaddrInet4{Addr: to.Addr().As4(), Port: int(to.Port())}
+			family = unix.AF_INET
 		}
 		socket, err := unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
 		if err != nil {
 			first = cmp.Or(first, err)
 			continue
 		}
-		if err = unix.Connect(socket, address); errors.Is(err, unix.EINPROGRESS) {
-			err = nil
-			// A reset after the handshake is for the command to meet.
-			if info, _ := unix.GetsockoptTCPInfo(socket, unix.IPPROTO_TCP,
-				unix.TCP_INFO); info != nil && info.State == unix.BPF_TCP_CLOSE &&
-				info.Bytes_acked == 0 {
-				pending, _ := unix.GetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_ERROR)
-				err = cmp.Or(unix.Errno(pending), unix.ECONNREFUSED)
-			}
-		}
-		if err == nil {
+		if err = process.StartConnect(socket, to); err == nil {
 			return socket, nil
 		}
 		_ = unix.Close(socket)

@@ -27,7 +27,6 @@ const (
 
 // ServeNames takes over the resolver's sockets in the namespace.
 func (r *Relay) ServeNames(datagrams *net.UDPConn, streams net.Listener) {
-	lookups := make(chan struct{}, maxLookups)
 	r.serve(datagrams, func() {
 		for {
 			query, destination := make([]byte, maxQueryBytes), make([]byte, 64)
@@ -35,13 +34,9 @@ func (r *Relay) ServeNames(datagrams *net.UDPConn, streams net.Listener) {
 			if errors.Is(err, net.ErrClosed) {
 				return
 			}
-			lookups <- struct{}{}
-			r.serving.Go(func() {
-				defer func() { <-lookups }()
-				// It answers as whichever server was asked, because the machine's resolv.conf can come into view.
-				if reply := r.answer(query[:n], plainDatagramBytes); reply != nil {
-					_, _, _ = datagrams.WriteMsgUDPAddrPort(reply, destination[:destinationLen], client)
-				}
+			// It answers as whichever server was asked, because the machine's resolv.conf can come into view.
+			r.answerDatagram(query[:n], func(reply []byte) {
+				_, _, _ = datagrams.WriteMsgUDPAddrPort(reply, destination[:destinationLen], client)
 			})
 		}
 	})
@@ -50,6 +45,17 @@ func (r *Relay) ServeNames(datagrams *net.UDPConn, streams net.Listener) {
 		defer context.AfterFunc(r.ctx, func() { _ = limited.Close() })()
 		for client, err := limited.Accept(); err == nil; client, err = limited.Accept() {
 			r.serve(client, func() { r.answerStream(client) })
+		}
+	})
+}
+
+// answerDatagram waits only while too many lookups are under way.
+func (r *Relay) answerDatagram(query []byte, send func(reply []byte)) {
+	r.lookups <- struct{}{}
+	r.serving.Go(func() {
+		defer func() { <-r.lookups }()
+		if reply := r.answer(query, plainDatagramBytes); reply != nil {
+			send(reply)
 		}
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
@@ -12,14 +13,7 @@ import (
 // maxNames bounds what a wildcard lets a command make the relay remember.
 const maxNames = 1 << 16
 
-var (
-	localhost = netip.MustParseAddr("127.0.0.1")
-	standIns  = netip.MustParsePrefix("127.128.0.0/9")
-)
-
-// isStandIn recognises an address that stands for a name whose own would not do inside: one that a proxy resolves, one
-// without IPv4, or one of this machine.
-func isStandIn(address netip.Addr) bool { return standIns.Contains(address) }
+var localhost = netip.MustParseAddr("127.0.0.1")
 
 // names remembers, for the whole run, what the resolver has answered.
 type names struct {
@@ -29,6 +23,9 @@ type names struct {
 	ipv6      map[string][]netip.Addr
 	last      netip.Addr
 	count     int
+	// inHostsFile has the names that a basic sandbox resolves without asking, since it reads the machine's file.
+	inHostsFile map[netip.Addr][]string
+	hostsFile   sync.Once
 }
 
 // learn returns the addresses to answer with: those of IPv4, or else a stand-in. It returns none past maxNames.
@@ -37,7 +34,7 @@ func (n *names) learn(name string, addresses []netip.Addr) (answers []netip.Addr
 	defer n.mu.Unlock()
 	if n.byAddress == nil {
 		n.byAddress, n.standIns, n.ipv6, n.last = map[netip.Addr][]string{}, map[string]netip.Addr{},
-			map[string][]netip.Addr{}, standIns.Addr()
+			map[string][]netip.Addr{}, spec.StandIns.Addr()
 	}
 	if n.count >= maxNames {
 		return nil
@@ -75,18 +72,36 @@ func (n *names) otherFamily(name string) []netip.Addr {
 }
 
 // hostsAt returns what a command may have meant by an address.
+func (n *names) learnHostsFile(path string) {
+	text, _ := os.ReadFile(path) // Then the command cannot read it either.
+	found := map[netip.Addr][]string{}
+	for line := range strings.Lines(string(text)) {
+		line, _, _ = strings.Cut(line, "#")
+		fields := append(strings.Fields(line), "")
+		if address, err := netip.ParseAddr(fields[0]); err == nil && !address.IsUnspecified() {
+			for _, name := range fields[1 : len(fields)-1] {
+				found[address.Unmap()] = append(found[address.Unmap()], spec.CanonicalHost(name))
+			}
+		}
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.inHostsFile = found
+}
+
+// hostsAt returns what a command may have meant by an address.
 func (n *names) hostsAt(address netip.Addr) []string {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	switch known := n.byAddress[address]; {
-	case isStandIn(address) && known != nil:
+	switch known, listed := n.byAddress[address], n.inHostsFile[address]; {
+	case spec.StandIns.Contains(address) && known != nil:
 		return slices.Clone(known)
 	case address == localhost, address == netip.IPv6Loopback():
-		return []string{address.String(), "localhost"}
+		return append([]string{address.String(), "localhost"}, listed...)
 	case address == spec.MachineAddress:
 		hostname, _ := os.Hostname()
-		return []string{spec.CanonicalHost(hostname), address.String()}
+		return append([]string{spec.CanonicalHost(hostname), address.String()}, listed...)
 	default:
-		return append(slices.Clone(known), address.String())
+		return slices.Concat(known, listed, []string{address.String()})
 	}
 }

@@ -99,18 +99,7 @@ func (r *Relay) throughProxy(way route) (*net.TCPConn, error) {
 	if tunnel == conn {
 		return conn.(*net.TCPConn), nil
 	}
-	return r.carry(func(inside *net.TCPConn, sent func()) {
-		defer conn.Close()
-		defer context.AfterFunc(r.ctx, func() { _ = conn.Close() })()
-		r.serving.Go(func() {
-			defer sent()
-			_, _ = io.Copy(tunnel, inside)
-			_ = tunnel.(*tls.Conn).CloseWrite()
-		})
-		if _, err := io.Copy(inside, tunnel); err != nil {
-			_ = inside.SetLinger(0) // A broken stream must not look like a whole one.
-		}
-	})
+	return r.carry(r.joining(tunnel))
 }
 
 func openTunnel(conn net.Conn, way route) error {
@@ -140,30 +129,6 @@ func openTunnel(conn net.Conn, way route) error {
 		err = fmt.Errorf("the machine's proxy answered %s", answer.Status)
 	}
 	return err
-}
-
-// carry returns one end of a new connection, and has work serve the other. That calls sent when it has passed all on.
-func (r *Relay) carry(work func(inside *net.TCPConn, sent func())) (*net.TCPConn, error) {
-	listener, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: localhost.AsSlice()})
-	if err != nil {
-		return nil, err
-	}
-	defer listener.Close()
-	theirs, err := net.DialTCP("tcp4", nil, listener.Addr().(*net.TCPAddr))
-	if err != nil {
-		return nil, err
-	}
-	inside, err := listener.AcceptTCP()
-	if err != nil || inside.RemoteAddr().String() != theirs.LocalAddr().String() {
-		_ = theirs.Close()
-		if err == nil {
-			err = errors.Join(errors.New("another program took the connection"), inside.Close())
-		}
-		return nil, err
-	}
-	r.carrying.Add(1)
-	r.serve(inside, func() { work(inside, sync.OnceFunc(r.carrying.Done)) })
-	return theirs, nil
 }
 
 // forwardHTTP sends a connection's requests to the proxy, each for the allowed host whatever it says itself.

@@ -16,9 +16,9 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 )
 
-// The relay is a sandbox's way out of its network namespace. Its resolver answers for the allowed names. When the
-// command connects, the relay opens a socket outside, and that takes the place of the command's own. So no data passes
-// through here, and a connection behaves as any other does.
+// The relay is a sandbox's way out. Its resolver answers for the allowed names. When the command connects, the relay
+// connects a socket of the machine's network, which the command then holds. So no data passes through here, except on
+// its way to a proxy or the broker, and a connection behaves as any other does.
 
 const maxNotes = 10
 
@@ -45,6 +45,7 @@ type Relay struct {
 	resolver resolver
 	user     *process.User
 	names    names
+	lookups  chan struct{}
 	broker   *broker
 	origins  []spec.Origin
 
@@ -60,6 +61,7 @@ type Relay struct {
 // NewRelay returns a relay that connects as the user. keys may be nil.
 func NewRelay(rules spec.NetworkRules, user *process.User, keys *spec.Keyring) *Relay {
 	r := &Relay{NetworkRules: rules, resolver: outside(rules.Nameserver), user: user, origins: keys.Origins()}
+	r.lookups = make(chan struct{}, maxLookups)
 	if keys != nil {
 		r.broker = newBroker(keys)
 	}
@@ -112,15 +114,15 @@ func (r *Relay) isOrigin(name string) bool {
 	return slices.ContainsFunc(r.origins, func(o spec.Origin) bool { return o.Host == name })
 }
 
-// throughBroker returns a connection that the command can take for one to the origin itself.
-func (r *Relay) throughBroker(way route) (*net.TCPConn, error) {
-	return r.carry(func(inside *net.TCPConn, sent func()) {
+// brokering serves a connection that the command can take for one to the origin itself.
+func (r *Relay) brokering(way route) carrier {
+	return func(inside *net.TCPConn, sent func()) {
 		defer sent()
 		r.broker.Serve(r.ctx, newOneConnection(inside), *way.origin, upstream{
 			Dial:   func(ctx context.Context) (net.Conn, error) { return r.dialOrigin(ctx, *way.origin) },
 			Failed: func(err error) { r.noteFailure(way.origin.String(), err) },
 		})
-	})
+	}
 }
 
 func (r *Relay) dialOrigin(ctx context.Context, origin spec.Origin) (conn net.Conn, first error) {
@@ -135,12 +137,17 @@ func (r *Relay) dialOrigin(ctx context.Context, origin spec.Origin) (conn net.Co
 		return r.throughProxy(way)
 	}
 	for _, address := range way.addresses {
-		dialer := net.Dialer{Timeout: proxyTimeout / 3}
-		denied := r.user.Do(func() { conn, err = dialer.DialContext(ctx, "tcp", address.String()) })
-		if err = cmp.Or(denied, err); err == nil {
+		if conn, err = r.dial(ctx, address); err == nil {
 			return conn, nil
 		}
 		first = cmp.Or(first, err)
 	}
 	return nil, first
+}
+
+// dial connects as the command's user, since a firewall may go by a socket's owner.
+func (r *Relay) dial(ctx context.Context, to netip.AddrPort) (conn net.Conn, err error) {
+	dialer := net.Dialer{Timeout: proxyTimeout / 3}
+	denied := r.user.Do(func() { conn, err = dialer.DialContext(ctx, "tcp", to.String()) })
+	return conn, cmp.Or(denied, err)
 }

@@ -39,7 +39,7 @@ func (r *Relay) route(to netip.AddrPort, own func() []netip.Addr) (found route, 
 	hosts, port := r.names.hostsAt(to.Addr()), to.Port()
 	found.target, err = spec.Endpoint{Host: hosts[0], Port: port}, errRefused
 	gateway := route{addresses: []netip.AddrPort{netip.AddrPortFrom(localhost, r.Gateway)}}
-	isAPI := r.isAPIPort(port) && !isStandIn(to.Addr()) && spec.IsThisMachine(to.Addr(), own()) ||
+	isAPI := r.isAPIPort(port) && !spec.StandIns.Contains(to.Addr()) && spec.IsThisMachine(to.Addr(), own()) ||
 		r.Gateway != 0 && port == r.API.Port && slices.Contains(hosts, r.API.Host)
 	found.origin = r.originAt(hosts, port)
 	switch {

@@ -136,6 +136,8 @@ func whyRefused(plan spec.Resolved, mentioned, line string) string {
 		return fmt.Sprintf("The sandbox protects %s (sandbox.readOnly).", path)
 	case sandbox.CanRead(path) && !isWrite && !strings.Contains(strings.ToLower(line), "permission denied"):
 		return ""
+	case path == "/tmp" && !sandbox.Namespaces:
+		return "This machine gives the basic sandbox, which has no /tmp of its own: have the command use $TMPDIR."
 	case isWrite || sandbox.CanRead(path):
 		return fmt.Sprintf("The sandbox does not let it write %s: add it to sandbox.write.", path)
 	default:

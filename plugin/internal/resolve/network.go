@@ -2,7 +2,6 @@ package resolve
 
 import (
 	"cmp"
-	"net/netip"
 	"slices"
 	"strings"
 
@@ -12,19 +11,15 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 )
 
-const dnsPort = 53
-
 var proxyVariables = []string{"http_proxy", "https_proxy", "all_proxy", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"}
 
-func resolveNetwork(in sandboxInput, kernel spec.Kernel) (spec.Network, spec.NetworkRules) {
+func resolveNetwork(in sandboxInput) (spec.Network, spec.NetworkRules) {
 	wanted := *cmp.Or(in.wanted.Network, &config.DefaultNetwork)
 	switch {
 	case wanted.All:
 		return spec.NetworkAll, spec.NetworkRules{}
 	case wanted.List == nil && !in.hasKeys:
-		return spec.NetworkNone, spec.NetworkRules{}
-	case !kernel.Namespaces:
-		return spec.NetworkListed, spec.NetworkRules{Allowed: basicPorts(wanted.List, in.api)}
+		return spec.NetworkNone, spec.NetworkRules{APIPorts: in.api.ownPorts}
 	}
 	variable := func(name string) string { return cmp.Or(in.host(name), in.host(strings.ToUpper(name))) }
 	return spec.NetworkListed, spec.NetworkRules{
@@ -40,23 +35,6 @@ func resolveNetwork(in sandboxInput, kernel spec.Kernel) (spec.Network, spec.Net
 			NoProxy:    variable("no_proxy"),
 		},
 	}
-}
-
-// basicPorts are for Landlock, which knows no hosts. They have the port of DNS, and the gateway's in place of
-// Paperclip's.
-func basicPorts(wanted []spec.Endpoint, api api) []spec.Endpoint {
-	address, _ := netip.ParseAddr(api.server.Host)
-	isNamedRemotely := api.server.Host != "localhost" && !address.IsValid()
-	list := slices.DeleteFunc(slices.Clone(wanted), func(e spec.Endpoint) bool {
-		return slices.Contains(api.ownPorts, e.Port) && (e.Port != api.server.Port || !isNamedRemotely)
-	})
-	if len(wanted) > 0 {
-		list = append(list, spec.Endpoint{Port: dnsPort})
-	}
-	if api.gateway != 0 {
-		list = append(list, spec.Endpoint{Port: api.gateway})
-	}
-	return list
 }
 
 // withoutProxy takes the machine's proxy from a command whose sandbox uses that on its behalf.

@@ -50,19 +50,19 @@ func resolveSandbox(in sandboxInput) (_ sandboxGrants, findings fault.Findings) 
 	}
 	support := in.machine.Support()
 	sandbox := &spec.Sandbox{Kernel: support.Kernel, SharedMemoryBytes: in.limits.MemoryBytes}
-	sandbox.Network, sandbox.Relay = resolveNetwork(in, sandbox.Kernel)
-	switch {
-	case in.hasKeys && !sandbox.Namespaces && sandbox.ABI > 0:
-		findings.Fail(needsNamespaces("sandbox.secrets", support))
-		return sandboxGrants{}, findings
-	case in.hasKeys && sandbox.Network == spec.NetworkAll:
+	sandbox.Network, sandbox.Relay = resolveNetwork(in)
+	if sandbox.Namespaces && sandbox.Network == spec.NetworkListed && !sandbox.CanGetFD && !support.CannotTrace {
+		sandbox.Namespaces, support.NoNamespaces = false, "a list in sandbox.network needs pidfd_getfd in them, which a system call filter forbids"
+		support.NamespacesRemedy = "Under systemd, add pidfd_getfd to SystemCallFilter."
+	}
+	if in.hasKeys && sandbox.Network == spec.NetworkAll {
 		findings.Fail(
 			fault.New(shared.CodeSandboxUnavailable, `sandbox.secrets cannot be enforced with a sandbox.network of "all", whose connections pass no gateway.`).
 				Remedy(`Use a list, such as ["*", "localhost:5432"].`),
 		)
 		return sandboxGrants{}, findings
 	}
-	findings = checkEnforceable(*sandbox, in.wanted.Network, support)
+	findings = checkEnforceable(*sandbox, support)
 	if findings.Failed() {
 		return sandboxGrants{}, findings
 	}
@@ -93,12 +93,8 @@ func resolveSandbox(in sandboxInput) (_ sandboxGrants, findings fault.Findings) 
 	findings.Fail(checkReadable(in.program, *sandbox))
 
 	home := resolveHome(in, sandbox)
-	switch env := home.env; {
-	case sandbox.Network != spec.NetworkListed:
-	case sandbox.Namespaces:
-		withoutProxy(env, in.host)
-	case len(in.wanted.Network.List) > 0: // The command has no UDP to resolve names with.
-		env.set("RES_OPTIONS", strings.TrimSpace(env.values["RES_OPTIONS"]+" use-vc"))
+	if sandbox.Network == spec.NetworkListed {
+		withoutProxy(home.env, in.host)
 	}
 	if sandbox.Namespaces && !sandbox.CanRead("/tmp") {
 		home.dir.Dirs = append(home.dir.Dirs, systemTempName)
@@ -113,28 +109,22 @@ func resolveSandbox(in sandboxInput) (_ sandboxGrants, findings fault.Findings) 
 	}, findings
 }
 
-func checkEnforceable(sandbox spec.Sandbox, wanted *config.Network, support spec.Support) (findings fault.Findings) {
-	const choices = `Set sandbox.network to "none", to a list of ports, or to "all", which opens this machine's services too.`
+func checkEnforceable(sandbox spec.Sandbox, support spec.Support) (findings fault.Findings) {
 	switch err := sandbox.Check(); {
 	case support.Obstacle != "":
 		findings.Fail(
 			fault.New(shared.CodeSandboxUnavailable, "The sandbox cannot be enforced: %s.", support.Obstacle).
 				Remedy("%s", support.Remedy),
 		)
-	case sandbox.ABI > 0 && !sandbox.Namespaces && wanted == nil:
-		findings.Fail(needsNamespaces(`The default sandbox.network, ["*"],`, support).Remedy(choices))
-	case sandbox.ABI > 0 && !sandbox.Namespaces && spec.NamesHosts(sandbox.Relay.Allowed):
-		findings.Fail(needsNamespaces("A host in sandbox.network", support).Remedy(choices))
 	case err != nil:
 		findings.Fail(
 			fault.New(shared.CodeSandboxUnavailable, "The sandbox cannot be enforced: %v.", err).
 				Remedy("Use a newer kernel, or ask for less."),
 		)
-	case sandbox.Namespaces && sandbox.Network == spec.NetworkListed && !sandbox.CanGetFD:
-		findings.Fail(
-			fault.New(shared.CodeSandboxUnavailable, "A list in sandbox.network, the default too, needs pidfd_getfd and a kernel.yama.ptrace_scope under 3.").
-				Remedy(`Allow those for the host, or set sandbox.network to "none" or "all".`),
-		)
+	case sandbox.Network == spec.NetworkListed && support.CannotTrace:
+		findings.Fail(fault.New(shared.CodeSandboxUnavailable,
+			"A list in sandbox.network, the default too, cannot be enforced with this kernel.yama.ptrace_scope.").
+			Remedy(`Set that to 1, or set sandbox.network to "none" or "all".`))
 	case support.CannotTrace && !sandbox.Namespaces:
 		findings.Warn(
 			"kernel.yama.ptrace_scope is 2 or more and there are no user namespaces, so in this sandbox chmod, chown and touch fail, and with them git, tar and cp -p. Set it to 1.",
@@ -147,7 +137,7 @@ func checkEnforceable(sandbox spec.Sandbox, wanted *config.Network, support spec
 
 func needsNamespaces(what string, support spec.Support) *fault.Fault {
 	return fault.New(shared.CodeSandboxUnavailable, "%s needs user namespaces, which the host cannot use: %s.", what, support.NoNamespaces).
-		Remedy("Allow them for the host, or ask for less.")
+		Remedy("%s", strings.TrimSpace("Ask for less, or allow them. "+support.NamespacesRemedy))
 }
 
 func checkReadable(program Program, sandbox spec.Sandbox) *fault.Fault {

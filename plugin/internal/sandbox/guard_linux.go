@@ -5,6 +5,10 @@ package sandbox
 import (
 	"errors"
 	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -12,31 +16,84 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 )
 
+// guard is what answers for a basic sandbox.
+type guard struct {
+	listener
+	spec.Sandbox
+	outside Outside
+	// started is when the run began, by the clock that files are stamped with.
+	started  time.Time
+	hasEnded atomic.Bool
+
+	mu      sync.Mutex
+	copies  copies
+	servers servers
+}
+
 // Guard decides the system calls of a basic sandbox that Landlock cannot, until the run's last process is gone. judge
 // gets a process as kill(2) spells it, and returns nil or the errno to fail with.
 //
 // Guard needs a goroutine of its own that has the command's file permissions.
-func Guard(fd int, sandbox spec.Sandbox, judge func(target int) error) {
-	l := listener(fd)
-	l.serve(func(q question) {
-		c := caller(q.thread)
-		switch decode, isMetadata := metadataCalls[q.call]; {
-		case isMetadata:
-			l.reply(q, 0, decode(q.args).perform(c, sandbox.Write))
-		case q.call == unix.SYS_LISTEN:
-			l.reply(q, 0, listenIfUnix(c, sandbox.Kernel, q.args))
-		case inspections[q.call].look != nil:
-			value, err := inspections[q.call].perform(c, sandbox, q.args)
-			l.reply(q, value, err)
-		default:
-			// A process id is in a register, where it cannot be changed.
-			if err := judge(q.process()); err != nil {
-				l.reply(q, 0, err)
-			} else {
-				l.proceed(q)
-			}
-		}
+func Guard(fd int, sandbox spec.Sandbox, outside Outside, judge func(target int) error) {
+	g := &guard{listener: listener(fd), Sandbox: sandbox, outside: outside, started: fileTime()}
+	g.copies.byID = map[fileID]*copied{}
+	takeFileUser()
+	g.serve(func(q question) {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		g.decide(q, judge)
 	})
+	g.hasEnded.Store(true)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, own := range g.copies.byID {
+		g.copies.drop(own)
+	}
+	g.servers.close()
+}
+
+// takeFileUser makes the thread's file user its effective one for good, which is whom a Unix socket's peer sees.
+func takeFileUser() {
+	const unchanged = ^uintptr(0)
+	runtime.LockOSThread()
+	uid, _ := unix.SetfsuidRetUid(-1)
+	gid, _ := unix.SetfsgidRetGid(-1)
+	if uid != unix.Geteuid() {
+		_, _, _ = unix.RawSyscall(unix.SYS_SETRESGID, unchanged, uintptr(gid), unchanged)
+		_, _, _ = unix.RawSyscall(unix.SYS_SETRESUID, unchanged, uintptr(uid), unchanged)
+	}
+}
+
+func (g *guard) decide(q question, judge func(target int) error) {
+	c := caller(q.thread)
+	answer := func(value int, err error) { g.reply(q, value, err) }
+	switch decode, isMetadata := metadataCalls[q.call]; {
+	case isMetadata:
+		answer(0, decode(q.args).perform(c, g.Write))
+	case inspections[q.call].look != nil:
+		answer(inspections[q.call].perform(c, g, q.args))
+	case q.call == unix.SYS_INOTIFY_INIT1:
+		answer(g.copies.newInotify(g.listener, q, q.args[0]))
+	case q.call == inotifyInitAMD64 && runtime.GOARCH == "amd64":
+		answer(g.copies.newInotify(g.listener, q, 0))
+	case q.call == unix.SYS_SOCKET:
+		answer(g.newSocket(q))
+	case q.call == unix.SYS_BIND:
+		g.bind(q)
+	case q.call == unix.SYS_LISTEN:
+		answer(0, g.listen(q))
+	case q.call == unix.SYS_CONNECT:
+		g.connect(q)
+	case slices.Contains(imitatedCalls, q.call):
+		g.imitateUDP(q)
+	default:
+		// A process id is in a register, where it cannot be changed.
+		if err := judge(q.process()); err != nil {
+			answer(0, err)
+		} else {
+			g.proceed(q)
+		}
+	}
 }
 
 // guardInside is Guard for a namespace sandbox, and runs in its init process. It does for the command what the mounts
@@ -144,4 +201,27 @@ func (l listener) reply(q question, value int, err error) {
 
 func (l listener) send(a answer) {
 	_, _, _ = unix.Syscall(unix.SYS_IOCTL, uintptr(l), unix.SECCOMP_IOCTL_NOTIF_SEND, uintptr(unsafe.Pointer(&a)))
+}
+
+// addition is struct seccomp_notif_addfd.
+type addition struct {
+	id                            uint64
+	flags, source, target, access uint32
+}
+
+// add gives the caller a descriptor, and returns its number there.
+func (l listener) add(a addition) (int, error) {
+	for {
+		number, _, errno := unix.Syscall(
+			unix.SYS_IOCTL,
+			uintptr(l),
+			unix.SECCOMP_IOCTL_NOTIF_ADDFD,
+			uintptr(unsafe.Pointer(&a)),
+		)
+		if errno == 0 {
+			return int(number), nil
+		} else if errno != unix.EINTR {
+			return -1, errno
+		}
+	}
 }

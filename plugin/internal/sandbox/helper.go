@@ -6,6 +6,7 @@
 package sandbox
 
 import (
+	"net/netip"
 	"syscall"
 	"time"
 
@@ -52,6 +53,14 @@ type HelperReport struct {
 	PeakMemory int64
 	// Empty is true when no process of the run is left.
 	Empty bool
+}
+
+// Outside is a basic sandbox's way to other hosts.
+type Outside interface {
+	// Connect starts to connect a TCP socket that does not block, if the run may reach the address.
+	Connect(socket int, to netip.AddrPort) error
+	// ServeQueries takes over a socket on which each packet is a DNS query.
+	ServeQueries(socket int)
 }
 
 // inside is what the guard of a namespace sandbox goes by.

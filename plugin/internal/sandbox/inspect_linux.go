@@ -21,7 +21,7 @@ type inspection struct {
 	// refusal is for a file that may not be read. ls -l complains of any about an attribute but EOPNOTSUPP.
 	refusal unix.Errno
 	// look acts on the file that a link of /proc leads to.
-	look func(c caller, kernel spec.Kernel, link string, a arguments) (int, error)
+	look func(c caller, g *guard, link string, a arguments) (int, error)
 }
 
 var inspections = map[uint32]inspection{
@@ -44,20 +44,20 @@ func watchedPath(a arguments) fileName {
 }
 
 // perform makes the call for the caller, if the file is one that it may read.
-func (i inspection) perform(c caller, sandbox spec.Sandbox, a arguments) (int, error) {
+func (i inspection) perform(c caller, g *guard, a arguments) (int, error) {
 	fd, err := c.open(i.file(a))
 	if err != nil {
 		return 0, err
 	}
 	defer unix.Close(fd)
 	link := paths.OfDescriptor(fd)
-	if name, _ := os.Readlink(link); sandbox.CanRead(name) || slices.Contains(spec.Devices, name) {
-		return i.look(c, sandbox.Kernel, link, a)
+	if name, _ := os.Readlink(link); g.CanRead(name) || slices.Contains(spec.Devices, name) {
+		return i.look(c, g, link, a)
 	}
 	return 0, i.refusal
 }
 
-func getAttribute(c caller, _ spec.Kernel, link string, a arguments) (int, error) {
+func getAttribute(c caller, _ *guard, link string, a arguments) (int, error) {
 	name, err := c.readPath(a[1])
 	if err != nil {
 		return 0, err
@@ -65,7 +65,7 @@ func getAttribute(c caller, _ spec.Kernel, link string, a arguments) (int, error
 	return c.fill(a[2], a[3], func(buffer []byte) (int, error) { return unix.Getxattr(link, name, buffer) })
 }
 
-func listAttributes(c caller, _ spec.Kernel, link string, a arguments) (int, error) {
+func listAttributes(c caller, _ *guard, link string, a arguments) (int, error) {
 	return c.fill(a[1], a[2], func(buffer []byte) (int, error) { return unix.Listxattr(link, buffer) })
 }
 
@@ -79,11 +79,10 @@ func (c caller) fill(address, size uint64, get func([]byte) (int, error)) (int, 
 	return n, c.write(address, buffer[:n])
 }
 
-func addWatch(c caller, kernel spec.Kernel, link string, a arguments) (int, error) {
-	watcher, err := c.getFD(kernel, a[0])
-	if err != nil {
-		return 0, err
+func addWatch(c caller, g *guard, link string, a arguments) (int, error) {
+	instance := g.copies.of(c, a[0])
+	if instance == nil {
+		return 0, unix.EINVAL
 	}
-	defer unix.Close(watcher)
-	return unix.InotifyAddWatch(watcher, link, uint32(a[2])&^unix.IN_DONT_FOLLOW)
+	return unix.InotifyAddWatch(instance.fd, link, uint32(a[2])&^unix.IN_DONT_FOLLOW)
 }

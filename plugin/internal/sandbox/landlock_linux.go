@@ -94,12 +94,7 @@ func ownPaths(sandbox spec.Sandbox) []string {
 func restrictAccess(sandbox spec.Sandbox) error {
 	version := versions[min(sandbox.ABI, len(versions))-1]
 	handled := ll.RulesetAttr{HandledAccessFS: uint64(version.HandledAccessFS), Scoped: uint64(version.Scoped)}
-	var ports []uint16
-	switch {
-	case sandbox.Network != spec.NetworkListed:
-	case !sandbox.Namespaces:
-		handled.HandledAccessNet, ports = ll.AccessNetBindTCP|ll.AccessNetConnectTCP, spec.Ports(sandbox.Relay.Allowed)
-	case sandbox.ABI >= spec.ABITCP: // There the guard makes every connection.
+	if sandbox.GuardsTCP() && sandbox.ABI >= spec.ABITCP {
 		handled.HandledAccessNet = ll.AccessNetConnectTCP
 	}
 	ruleset, err := ll.LandlockCreateRuleset(&handled, 0)
@@ -107,13 +102,6 @@ func restrictAccess(sandbox spec.Sandbox) error {
 		return err
 	}
 	defer unix.Close(ruleset)
-	for _, port := range ports {
-		if err := ll.LandlockAddNetPortRule(
-			ruleset, &ll.NetPortAttr{AllowedAccess: ll.AccessNetConnectTCP, Port: uint64(port)}, 0,
-		); err != nil {
-			return err
-		}
-	}
 	for _, g := range grants(sandbox) {
 		for _, path := range g.paths {
 			if err := allowPath(ruleset, path, g.access&handled.HandledAccessFS); err != nil {

@@ -75,23 +75,13 @@ func (p place) close() {
 	}
 }
 
-// addition is struct seccomp_notif_addfd.
-type addition struct {
-	id                            uint64
-	flags, source, target, access uint32
-}
-
 func (p place) fill(l listener, q question, socket int) error {
 	if err := unix.SetNonblock(socket, p.flags&unix.O_NONBLOCK != 0); err != nil {
 		return err
 	}
 	add := addition{q.id, unix.SECCOMP_ADDFD_FLAG_SETFD, uint32(socket), uint32(p.fd), uint32(p.flags & unix.O_CLOEXEC)}
-	for errno := unix.EINTR; errno != 0; {
-		if _, _, errno = unix.Syscall(unix.SYS_IOCTL, uintptr(l), unix.SECCOMP_IOCTL_NOTIF_ADDFD,
-			uintptr(unsafe.Pointer(&add))); errno != 0 &&
-			errno != unix.EINTR {
-			return errno
-		}
+	if _, err := l.add(add); err != nil {
+		return err
 	}
 	var err error
 	for _, w := range p.watchers {

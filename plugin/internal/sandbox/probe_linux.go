@@ -66,7 +66,8 @@ func probeMain() {
 func examine(ifKilled func(spec.Support)) (found spec.Support) {
 	ifKilled(spec.Support{
 		Obstacle: "a system call filter on the host forbids Landlock or seccomp",
-		Remedy:   "Under systemd, add @sandbox and @mount to SystemCallFilter.",
+		Remedy: "Under systemd, add these to SystemCallFilter: " +
+			"landlock_create_ruleset landlock_add_rule landlock_restrict_self seccomp pidfd_getfd @mount.",
 	})
 	found.ABI = kernelABI()
 	if found.ABI == 0 {
@@ -84,16 +85,61 @@ func examine(ifKilled func(spec.Support)) (found spec.Support) {
 			Remedy:   "Run the host outside it, or remove sandbox.",
 		}
 	}
-	found.CannotTrace, found.NoNamespaces = isBlind(false), "a system call filter forbids them"
+	found.CannotTrace = isBlind(false)
+	found.NoNamespaces, found.NamespacesRemedy = explain("a system call filter forbids them", readSurroundings())
 	ifKilled(found)
 	if err := tryNamespaces(found.ABI); err != nil {
-		found.NoNamespaces = err.Error()
+		found.NoNamespaces, found.NamespacesRemedy = explain(err.Error(), readSurroundings())
 	} else {
+		found.NamespacesRemedy = ""
 		found.Namespaces, found.NoNamespaces, found.CannotTrace = true, "", isBlind(true)
 	}
 	ifKilled(found)
 	found.CanGetFD = !found.CannotTrace && canBorrow()
 	return found
+}
+
+// surroundings are what can take user namespaces away.
+type surroundings struct{ isContainer, hasAppArmorRule, lacksNetlink bool }
+
+func readSurroundings() (s surroundings) {
+	for _, marker := range []string{"/.dockerenv", "/run/.containerenv", "/run/secrets/kubernetes.io"} {
+		_, err := os.Stat(marker)
+		s.isContainer = s.isContainer || err == nil
+	}
+	rule, _ := os.ReadFile("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+	s.hasAppArmorRule = strings.TrimSpace(string(rule)) == "1"
+	socket, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC, unix.NETLINK_ROUTE)
+	if s.lacksNetlink = err != nil; err == nil {
+		_ = unix.Close(socket)
+	}
+	return s
+}
+
+// explain adds to a failure to use namespaces what is known of its cause, and returns its remedy.
+func explain(failure string, s surroundings) (cause, remedy string) {
+	const (
+		inDocker = "In Docker, start the container with --security-opt seccomp=unconfined " +
+			"--security-opt apparmor=unconfined --security-opt systempaths=unconfined."
+		onUbuntu = "On Ubuntu, give the plugin an AppArmor profile with the rule userns, " +
+			"or set kernel.apparmor_restrict_unprivileged_userns to 0."
+		underSystemd = "Under systemd, turn off RestrictNamespaces, and add @mount to SystemCallFilter."
+	)
+	isRefusedAtOnce := strings.HasPrefix(failure, "creating them")
+	switch {
+	case strings.Contains(failure, "max_user_namespaces"):
+		return failure, "Raise that limit with sysctl."
+	case s.lacksNetlink && !isRefusedAtOnce:
+		return "their network cannot be set up without netlink sockets", "Under systemd, add AF_NETLINK to RestrictAddressFamilies."
+	case s.isContainer && isRefusedAtOnce:
+		return "the container forbids them", inDocker
+	case s.hasAppArmorRule:
+		return "AppArmor forbids mounting in them", onUbuntu
+	case isRefusedAtOnce:
+		return failure, inDocker + " " + underSystemd
+	default:
+		return failure, onUbuntu + " " + inDocker + " " + underSystemd
+	}
 }
 
 // tryNamespaces goes through a whole start, of a command that does not exist.

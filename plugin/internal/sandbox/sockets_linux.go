@@ -4,8 +4,6 @@ package sandbox
 
 import (
 	"bytes"
-	"cmp"
-	"encoding/binary"
 	"sync"
 	"time"
 	"unsafe"
@@ -13,21 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/paths"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 )
-
-// listenIfUnix lets a command under a list of ports listen on a Unix socket. On a TCP socket, listen would bind a port.
-func listenIfUnix(c caller, kernel spec.Kernel, a arguments) error {
-	socket, err := c.getFD(kernel, a[0])
-	if err != nil {
-		return err
-	}
-	defer unix.Close(socket)
-	if domain, err := unix.GetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_DOMAIN); err != nil || domain != unix.AF_UNIX {
-		return cmp.Or(err, error(unix.EACCES))
-	}
-	return unix.Listen(socket, int(int32(a[1])))
-}
 
 // listen keeps a socket that was handed in from becoming a server on the machine's network.
 func (in inside) listen(c caller, a arguments) error {
@@ -58,19 +42,14 @@ func isForeign(socket int) bool { return ownNetwork() == 0 || networkOf(socket) 
 
 // connect decides about every connect, because seccomp cannot see a socket's family. What may block gets a goroutine.
 func (in inside) connect(l listener, q question) {
-	const familyBytes, maxAddressBytes = 2, 128
-	c, size := caller(q.thread), int(int32(q.args[2]))
-	if size < familyBytes || size > maxAddressBytes {
-		l.reply(q, 0, unix.EINVAL)
-		return
-	}
-	address, err := c.read(q.args[1], size)
-	if err != nil || len(address) < size {
-		l.reply(q, 0, unix.EFAULT)
+	c := caller(q.thread)
+	address, err := c.readAddress(q.args[1], q.args[2])
+	if err != nil {
+		l.reply(q, 0, err)
 		return
 	}
 	name, _, _ := bytes.Cut(address[familyBytes:], []byte{0})
-	isUnix := binary.NativeEndian.Uint16(address) == unix.AF_UNIX
+	isUnix := isUnixAddress(address)
 	if isUnix && !in.GuardsConnect() { // Landlock judges it, and forbids TCP should the caller swap the socket.
 		l.proceed(q)
 		return
@@ -87,7 +66,7 @@ func (in inside) connect(l listener, q question) {
 		perform = in.connectTCP(l, q, socket, address)
 	case isUnix && (len(name) > 0 || !in.OwnNetwork):
 		// An abstract name has no path, and belongs to the network namespace.
-		file, err := in.openOwnSocket(c, string(name))
+		file, err := openOwnSocket(c, string(name), in.Started, isOnWritableMount)
 		perform = func() error {
 			if err != nil {
 				return err
@@ -113,7 +92,7 @@ func connectRaw(socket int, address []byte) error {
 }
 
 // openOwnSocket takes a socket for the run's own if it was made during the run, in a place where the run may write.
-func (in inside) openOwnSocket(c caller, path string) (fd int, err error) {
+func openOwnSocket(c caller, path string, started time.Time, isWritable func(fd int) bool) (fd int, err error) {
 	if path == "" {
 		return -1, unix.EACCES
 	}
@@ -122,7 +101,7 @@ func (in inside) openOwnSocket(c caller, path string) (fd int, err error) {
 	}
 	var stat unix.Statx_t
 	err = unix.Statx(fd, "", unix.AT_EMPTY_PATH, unix.STATX_BTIME, &stat)
-	if err != nil || !isOnWritableMount(fd) || time.Unix(stat.Btime.Sec, int64(stat.Btime.Nsec)).Before(in.Started) {
+	if err != nil || !isWritable(fd) || time.Unix(stat.Btime.Sec, int64(stat.Btime.Nsec)).Before(started) {
 		_ = unix.Close(fd)
 		return -1, unix.EACCES
 	}

@@ -4,8 +4,6 @@ package sandbox
 
 import (
 	"cmp"
-	"encoding/binary"
-	"net/netip"
 	"os"
 	"strconv"
 	"strings"
@@ -18,17 +16,6 @@ import (
 )
 
 // A TCP connect to another machine gets a socket from outside, which takes the place of the caller's own.
-
-func parseAddress(address []byte) (to netip.AddrPort, isIPv6 bool) {
-	switch family := binary.NativeEndian.Uint16(address); {
-	case family == unix.AF_INET && len(address) >= 8:
-		return netip.AddrPortFrom(netip.AddrFrom4([4]byte(address[4:])), binary.BigEndian.Uint16(address[2:])), false
-	case family == unix.AF_INET6 && len(address) >= 24:
-		return netip.AddrPortFrom(netip.AddrFrom16([16]byte(address[8:])).Unmap(), binary.BigEndian.Uint16(address[2:])), true
-	default:
-		return netip.AddrPort{}, false
-	}
-}
 
 func stateOf(socket int) uint8 {
 	info, _ := unix.GetsockoptTCPInfo(socket, unix.IPPROTO_TCP, unix.TCP_INFO)
@@ -84,17 +71,16 @@ func connectAgain(socket int, state uint8) error {
 
 // awaitConnection waits as a blocking connect does, for as long as the caller does.
 func (l listener) awaitConnection(q question, socket int, isNonBlocking bool) error {
-	const stepMs = 100
 	timeout, _ := unix.GetsockoptTimeval(socket, unix.SOL_SOCKET, unix.SO_SNDTIMEO)
 	limitMs := cmp.Or(timeout, &unix.Timeval{}).Nano() / 1e6
-	for waitedMs := int64(0); stateOf(socket) == unix.BPF_TCP_SYN_SENT; waitedMs += stepMs {
+	for waitedMs := int64(0); stateOf(socket) == unix.BPF_TCP_SYN_SENT; waitedMs += pollStepMs {
 		switch {
 		case isNonBlocking, limitMs > 0 && waitedMs >= limitMs:
 			return unix.EINPROGRESS
 		case l.hasSignal(q):
 			return unix.EINTR
 		}
-		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(socket), Events: unix.POLLOUT}}, stepMs)
+		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(socket), Events: unix.POLLOUT}}, pollStepMs)
 	}
 	if stateOf(socket) == unix.BPF_TCP_CLOSE {
 		return connectAgain(socket, unix.BPF_TCP_CLOSE)
@@ -131,3 +117,6 @@ func copyOptions(from, to int) {
 		}
 	}
 }
+
+// pollStepMs is how often a wait for a connection looks whether it is still wanted.
+const pollStepMs = 100

@@ -19,14 +19,17 @@ const (
 	absent = unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS)
 	// unsupported is what programs expect of a file system without extended attributes.
 	unsupported = unix.SECCOMP_RET_ERRNO | uint32(unix.EOPNOTSUPP)
+	// ignored succeeds and does nothing.
+	ignored = unix.SECCOMP_RET_ERRNO
 	// ask hands the decision to a guard.
 	ask = unix.SECCOMP_RET_USER_NOTIF
 
-	socketTypeMask = 0xf
-	fioSetOwn      = 0x8901
-	fsSetXattr     = 0x401c5820
-	ioprioProcess  = 1
-	sysOpenAMD64   = 2
+	socketTypeMask   = 0xf
+	fioSetOwn        = 0x8901
+	fsSetXattr       = 0x401c5820
+	ioprioProcess    = 1
+	sysOpenAMD64     = 2
+	inotifyInitAMD64 = 253
 )
 
 // basicRules lists what Landlock at the spec's ABI leaves open. The first rule that matches decides.
@@ -41,7 +44,10 @@ func basicRules(sandbox spec.Sandbox) []rule {
 		metadataRules(),
 		inspectionRules(),
 		resourceRules(),
-		socketRules(sandbox.Kernel, sandbox.Network),
+		// The guard cannot read the calls of a process that has made itself undumpable.
+		[]rule{when(unix.SYS_PRCTL, ignored, is(0, unix.PR_SET_DUMPABLE), is(1, 0))},
+		sharedNetworkRules(sandbox.Network),
+		socketRules(sandbox.Kernel),
 		truncateRules(sandbox),
 		signalRules(sandbox),
 	)
@@ -50,7 +56,7 @@ func basicRules(sandbox spec.Sandbox) []rule {
 // namespaceRules lists what the namespaces leave open, and what GuardInside mends.
 func namespaceRules(kernel spec.Kernel, hasConnectProxy bool) []rule {
 	rules := slices.Concat(commonRules(), always(ask, slices.Sorted(maps.Keys(moveCalls))...),
-		[]rule{when(unix.SYS_UTIMENSAT, ask, is(2, 0))}, socketRules(kernel, spec.NetworkAll))
+		[]rule{when(unix.SYS_UTIMENSAT, ask, is(2, 0))}, socketRules(kernel))
 	if kernel.GuardsConnect() || hasConnectProxy {
 		rules = append(rules, when(unix.SYS_CONNECT, ask))
 	}
@@ -60,14 +66,42 @@ func namespaceRules(kernel spec.Kernel, hasConnectProxy bool) []rule {
 	return rules
 }
 
-// sideDoorRules cover Fast Open, which connects without connect, and listen, which binds without bind.
+// sideDoorRules cover Fast Open, which connects without connect, source routes, which send to a host other than the one
+// that was judged, and listen, which binds without bind.
 func sideDoorRules() []rule {
-	return []rule{
+	rules := []rule{
 		when(unix.SYS_SENDTO, deny, has(3, unix.MSG_FASTOPEN)),
 		when(unix.SYS_SENDMSG, deny, has(2, unix.MSG_FASTOPEN)),
 		when(unix.SYS_SENDMMSG, deny, has(3, unix.MSG_FASTOPEN)),
+		when(unix.SYS_SETSOCKOPT, unsupported, is(1, unix.IPPROTO_TCP), is(2, unix.TCP_FASTOPEN_CONNECT)),
+		when(unix.SYS_SETSOCKOPT, deny, is(1, unix.IPPROTO_IP), is(2, unix.IP_OPTIONS)),
 		when(unix.SYS_LISTEN, ask),
 	}
+	for _, option := range []uint32{unix.IPV6_RTHDR, unix.IPV6_2292PKTOPTIONS} {
+		rules = append(rules, when(unix.SYS_SETSOCKOPT, deny, is(1, unix.IPPROTO_IPV6), is(2, option)))
+	}
+	return rules
+}
+
+// sharedNetworkRules leave a basic sandbox's sockets to its guard, unless it may use all of the machine's network.
+func sharedNetworkRules(network spec.Network) []rule {
+	if network == spec.NetworkAll {
+		return nil
+	}
+	return slices.Concat(sideDoorRules(), []rule{
+		when(unix.SYS_SOCKET, ask, is(0, unix.AF_INET)),
+		when(unix.SYS_SOCKET, ask, is(0, unix.AF_INET6)),
+		when(unix.SYS_SOCKET, ask, is(0, unix.AF_UNIX), masked(1, socketTypeMask, unix.SOCK_STREAM)),
+		when(unix.SYS_SOCKET, ask, is(0, unix.AF_UNIX), masked(1, socketTypeMask, unix.SOCK_SEQPACKET)),
+		// With this option, the command could share the port of another server of its user's.
+		when(unix.SYS_SETSOCKOPT, ignored, is(1, unix.SOL_SOCKET), is(2, unix.SO_REUSEPORT)),
+		when(unix.SYS_SETSOCKOPT, ask, is(1, unix.IPPROTO_IP)),
+		when(unix.SYS_SETSOCKOPT, ask, is(1, unix.IPPROTO_IPV6)),
+		when(unix.SYS_SETSOCKOPT, allow),
+		// Without an address, these are the send and recv of every connection.
+		when(unix.SYS_SENDTO, allow, is(5, 0)),
+		when(unix.SYS_RECVFROM, allow, is(4, 0)),
+	}, always(ask, unix.SYS_BIND, unix.SYS_CONNECT), always(ask, imitatedCalls...))
 }
 
 func commonRules() []rule {
@@ -83,9 +117,13 @@ func commonRules() []rule {
 
 // inspectionRules cover the ways to learn about a file without opening it.
 func inspectionRules() []rule {
+	inotifyCalls := []uint32{unix.SYS_INOTIFY_INIT1, unix.SYS_INOTIFY_ADD_WATCH}
+	if runtime.GOARCH == "amd64" {
+		inotifyCalls = append(inotifyCalls, inotifyInitAMD64)
+	}
 	return slices.Concat(
-		always(ask, unix.SYS_GETXATTR, unix.SYS_LGETXATTR, unix.SYS_LISTXATTR, unix.SYS_LLISTXATTR,
-			unix.SYS_INOTIFY_ADD_WATCH),
+		always(ask, inotifyCalls...),
+		always(ask, unix.SYS_GETXATTR, unix.SYS_LGETXATTR, unix.SYS_LISTXATTR, unix.SYS_LLISTXATTR),
 		always(absent, unix.SYS_GETXATTRAT, unix.SYS_LISTXATTRAT, unix.SYS_FILE_GETATTR),
 	)
 }
@@ -116,7 +154,7 @@ func resourceRules() (rules []rule) {
 	return rules
 }
 
-func socketRules(kernel spec.Kernel, network spec.Network) []rule {
+func socketRules(kernel spec.Kernel) []rule {
 	var rules []rule
 	if kernel.ABI >= spec.ABIUnixSockets {
 		rules = append(rules, when(unix.SYS_SOCKET, allow, is(0, unix.AF_UNIX)))
@@ -135,24 +173,12 @@ func socketRules(kernel spec.Kernel, network spec.Network) []rule {
 	}
 	// Listing the network interfaces sends nothing.
 	rules = append(rules, when(unix.SYS_SOCKET, allow, is(0, unix.AF_NETLINK), is(2, unix.NETLINK_ROUTE)))
-	for _, family := range []uint32{unix.AF_INET, unix.AF_INET6} {
-		switch network {
-		case spec.NetworkAll:
-			rules = append(rules, when(unix.SYS_SOCKET, allow, is(0, family)))
-		case spec.NetworkListed:
-			// Landlock's port rules cover plain TCP: not MPTCP, SCTP or UDP.
-			for _, protocol := range []uint32{0, unix.IPPROTO_TCP} {
-				rules = append(rules,
-					when(unix.SYS_SOCKET, allow, is(0, family), masked(1, socketTypeMask, unix.SOCK_STREAM), is(2, protocol)))
-			}
-		case spec.NetworkNone:
-		}
-	}
-	rules = append(rules, when(unix.SYS_SOCKET, deny))
-	if network == spec.NetworkListed {
-		rules = append(rules, sideDoorRules()...)
-	}
-	return rules
+	return append(
+		rules,
+		when(unix.SYS_SOCKET, allow, is(0, unix.AF_INET)),
+		when(unix.SYS_SOCKET, allow, is(0, unix.AF_INET6)),
+		when(unix.SYS_SOCKET, deny),
+	)
 }
 
 // truncateRules close the ways to empty a file without opening it for writing.

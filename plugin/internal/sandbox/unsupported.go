@@ -24,7 +24,7 @@ func filter(spec.Kernel, bool) (listener int, err error) { return -1, errors.Err
 func restrict(spec.Sandbox) error { return errors.ErrUnsupported }
 
 // Guard has nothing to guard on this system.
-func Guard(int, spec.Sandbox, func(target int) error) {}
+func Guard(int, spec.Sandbox, Outside, func(target int) error) {}
 
 // guardInside has nothing to guard on this system.
 func guardInside(int, inside) {}

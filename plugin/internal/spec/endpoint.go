@@ -120,21 +120,6 @@ func Allow(list []Endpoint, host string, port uint16) (granted Endpoint, allowed
 	return granted, allowed
 }
 
-// NamesHosts reports whether any entry is more than a port.
-func NamesHosts(list []Endpoint) bool {
-	return slices.ContainsFunc(list, func(e Endpoint) bool { return e.Host != "" || e.Port == 0 })
-}
-
-// Ports returns the list's ports in order, each once.
-func Ports(list []Endpoint) []uint16 {
-	ports := make([]uint16, len(list))
-	for i, e := range list {
-		ports[i] = e.Port
-	}
-	slices.Sort(ports)
-	return slices.Compact(ports)
-}
-
 // EndpointsText spells a list for a message.
 func EndpointsText(list []Endpoint) string {
 	texts := make([]string, len(list))

@@ -59,6 +59,9 @@ var (
 	ResolverAddress = netip.MustParseAddrPort("127.0.0.1:53")
 	// MachineAddress is that of the sandbox's host name.
 	MachineAddress = netip.MustParseAddr("127.0.1.1")
+	// StandIns are the addresses for names whose own would not do in a sandbox: one that a proxy resolves, one without
+	// IPv4, and one of this machine.
+	StandIns = netip.MustParsePrefix("127.128.0.0/9")
 )
 
 // Key is one secret.

@@ -2,7 +2,6 @@ package spec
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"slices"
 
@@ -34,7 +33,7 @@ type Kernel struct {
 	// ABI is the Landlock version, or 0.
 	ABI        int
 	Namespaces bool
-	// CanGetFD is true when a guard can get at a caller's descriptors.
+	// CanGetFD is true when the guard of a namespace sandbox can get at a caller's descriptors.
 	CanGetFD bool
 }
 
@@ -44,7 +43,7 @@ type Sandbox struct {
 	// No path holds a symlink. One that has gained one by the time of the start is an error.
 	Read, Write []string
 	Network     Network
-	// Relay has the list. The basic sandbox goes by its ports, and the gateway's.
+	// Relay has the list.
 	Relay NetworkRules
 	// Deny and ReadOnly win over the grants. In the basic sandbox, they must not overlap a writable path.
 	Deny, ReadOnly []string
@@ -85,19 +84,16 @@ func (s Sandbox) Spell(path string) string {
 
 // Check says what the kernel lacks to enforce the spec.
 func (s Sandbox) Check() error {
-	switch {
-	case s.ABI < 1:
-		return errors.New(
-			`this system has no Landlock, which needs Linux 5.13 or later on amd64 or arm64, with "landlock" in /sys/kernel/security/lsm`,
-		)
-	case s.Network == NetworkListed && s.ABI < ABITCP && !s.Namespaces:
-		return fmt.Errorf(
-			`a list of ports needs user namespaces or Landlock ABI %d (Linux 6.7), and this kernel has ABI %d; "all" and "none" work here`,
-			ABITCP,
-			s.ABI,
-		)
+	if s.ABI < 1 {
+		return errors.New("this system has no Landlock, which needs Linux 5.13 or later on amd64 or arm64, " +
+			`with "landlock" in /sys/kernel/security/lsm`)
 	}
 	return nil
+}
+
+// GuardsTCP reports whether a guard makes all of the command's TCP connections.
+func (s Sandbox) GuardsTCP() bool {
+	return s.Network == NetworkListed || s.Network == NetworkNone && !s.Namespaces
 }
 
 // Grants reports whether a path that has no links lies in a granted one.
@@ -129,8 +125,8 @@ func (k Kernel) Name() string {
 
 // HasUnixSockets reports whether the command can create Unix sockets. An older Landlock cannot tell its own from those
 // of other programs, such as a container engine, so there a guard must.
-func (k Kernel) HasUnixSockets() bool {
-	return k.ABI >= ABIUnixSockets || k.GuardsConnect()
+func (s Sandbox) HasUnixSockets() bool {
+	return s.ABI >= ABIUnixSockets || s.GuardsConnect() || !s.Namespaces && s.GuardsTCP()
 }
 
 // GuardsConnect reports whether a guard, and not Landlock, decides which Unix sockets a command may connect to.
@@ -143,8 +139,8 @@ type Support struct {
 	Kernel
 	// Obstacle keeps every sandbox from working, and Remedy says what to do about it.
 	Obstacle, Remedy string
-	// NoNamespaces says why there are none.
-	NoNamespaces string
+	// NoNamespaces says why there are none, and NamespacesRemedy what would give them.
+	NoNamespaces, NamespacesRemedy string
 	// CannotTrace is true when a guard cannot read the calls that it is asked about.
 	CannotTrace bool
 }

@@ -24,21 +24,26 @@ import (
 )
 
 // followConfine waits until the confine helper has become the command.
-func (c children) followConfine(h *helper, command spec.Command) (launched, *spec.StartFailure) {
+func (c children) followConfine(h *helper, j *spec.Job) (launched, *spec.StartFailure) {
 	defer h.channel.Close()
 	// The helper grants itself its /proc entry, a grant that lasts only while the kernel keeps that entry cached.
 	pin, _ := os.Open(process.ProcPath(h.pid, ""))
 	others := maps.Clone(c.helpers)
 	delete(others, h.pid)
+	var network *gateway.Relay
 	for {
 		var report sandbox.HelperReport
 		err := h.channel.Receive(&report)
 		for _, listener := range h.channel.TakeDescriptors() {
-			go guard(listener, command, others)
+			network = gateway.NewRelay(j.Command.Sandbox.Relay, j.Command.User, j.Broker)
+			go guard(listener, j.Command, network, others)
 		}
 		if errors.Is(err, io.EOF) { // Executing the command closed the helper's end.
 			delete(c.helpers, h.pid)
-			return launched{pid: h.pid, child: c.adopt(h.pid), finish: func(*spec.Outcome) { _ = pin.Close() }}, nil
+			return launched{pid: h.pid, child: c.adopt(h.pid), finish: func(outcome *spec.Outcome) {
+				_ = pin.Close()
+				closeRelay(network, outcome)
+			}}, nil
 		}
 		if err != nil {
 			report.Failure = spec.FailedAt(spec.StageSetup, err)
@@ -51,11 +56,11 @@ func (c children) followConfine(h *helper, command spec.Command) (launched, *spe
 }
 
 // guard answers a sandbox's seccomp notifications. Should it fail to, closing the listener fails the calls.
-func guard(listener int, command spec.Command, helpers map[int]bool) {
+func guard(listener int, command spec.Command, network *gateway.Relay, helpers map[int]bool) {
 	defer unix.Close(listener)
 	runtime.GOMAXPROCS(2) // It waits in a system call, and the watch must not wait for it.
 	_ = command.User.Do(func() {
-		sandbox.Guard(listener, *command.Sandbox, func(target int) error { return checkTarget(target, helpers) })
+		sandbox.Guard(listener, *command.Sandbox, network, func(target int) error { return checkTarget(target, helpers) })
 	})
 }
 
@@ -113,15 +118,20 @@ func (c children) followInit(h *helper, j *spec.Job) (launched, *spec.StartFailu
 	go child.receiveReports()
 	return launched{pid: cmp.Or(report.PID, h.pid), child: child, finish: func(outcome *spec.Outcome) {
 		h.channel.Close()
-		if network == nil {
-			return
-		}
-		var flush time.Duration
-		if outcome.Reason == spec.Exited {
-			flush = flushWait
-		}
-		outcome.Network = network.Close(flush)
+		closeRelay(network, outcome)
 	}}, nil
+}
+
+// closeRelay takes nil for a run that has none.
+func closeRelay(network *gateway.Relay, outcome *spec.Outcome) {
+	if network == nil {
+		return
+	}
+	var flush time.Duration
+	if outcome.Reason == spec.Exited {
+		flush = flushWait
+	}
+	outcome.Network = network.Close(flush)
 }
 
 // startRelay returns nil if there are no sockets to serve. One that cannot be used is closed.

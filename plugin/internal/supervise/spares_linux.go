@@ -124,7 +124,7 @@ func (s *spares) launch(j *spec.Job, stdio []int) (launched, *spec.StartFailure)
 	case h.kind.Kernel.Namespaces:
 		return s.children.followInit(h, j)
 	default:
-		return s.children.followConfine(h, j.Command)
+		return s.children.followConfine(h, j)
 	}
 }
 
