@@ -164,7 +164,9 @@ func TestSandboxInheritsNoSocket(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer unix.Close(high)
-	inEitherSandbox(t, func(k *kit) { k.tries(true, nil, guard{fmt.Sprintf("os.fstat(%d)", high), false}) })
+	inEitherSandbox(t, func(k *kit) {
+		k.python(fmt.Sprintf("os.fstat(%d)", high)).fails(shared.CodeExitNonzero, "Bad file descriptor")
+	})
 }
 
 func TestSandboxAdvisesTMPDIRWhereThereIsNoTmp(t *testing.T) {

@@ -249,7 +249,7 @@ func TestSandboxInspectsOnlyWhatItMayRead(t *testing.T) {
 				guard{fmt.Sprintf(`assert os.getxattr("%s/f", "user.note") == b"text"`, dir), allowed},
 				guard{fmt.Sprintf(`assert "user.note" in os.listxattr("%s/f", follow_symlinks=False)`, dir), allowed},
 				guard{
-					fmt.Sprintf(`c = ctypes.CDLL(None); c.inotify_add_watch(c.inotify_init(), b"%s", 0x100) == 1 or os.close(-1)`,
+					fmt.Sprintf(`c = ctypes.CDLL(None); c.inotify_add_watch(c.inotify_init(), b"%s", 0x100) > 0 or os.close(-1)`,
 						dir),
 					allowed,
 				},

@@ -15,6 +15,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -27,8 +28,8 @@ import (
 
 var recordsStreams = flag.Bool("record", false, "save what the agent CLIs print, for the tests of their readers")
 
-// isCutOff is true in a network namespace that has only loopback. Elsewhere, it runs the test again in one.
-func isCutOff(t *testing.T) bool {
+// isCutOff is true in a network namespace that has only loopback. Elsewhere, it runs the test again in one, under the launcher if there is one.
+func isCutOff(t *testing.T, launcher ...string) bool {
 	const marker = "E2E_IS_CUT_OFF"
 	if interfaces, _ := net.Interfaces(); os.Getenv(marker) != "" && len(interfaces) == 1 {
 		return true
@@ -39,10 +40,8 @@ func isCutOff(t *testing.T) bool {
 		"sh", "-ec", `ip link set lo up; exec setpriv --inh-caps=-all --ambient-caps=-all "$@"`, "sh",
 	}
 	_, subtests, _ := strings.Cut(flag.Lookup("test.run").Value.String(), "/")
-	cmd := exec.Command(
-		"unshare",
-		append(append(args, os.Args...), "-test.paniconexit0=false", "-test.parallel=2",
-			"-test.run=^"+t.Name()+"$/"+subtests)...)
+	again := []string{"-test.paniconexit0=false", "-test.parallel=2", "-test.run=^" + t.Name() + "$/" + subtests}
+	cmd := exec.Command("unshare", slices.Concat(args, launcher, os.Args, again)...)
 	cmd.Env = append(os.Environ(), marker+"=1")
 	output, err := cmd.CombinedOutput()
 	t.Logf("%s", output)

@@ -54,6 +54,25 @@ func TestAgentCLIs(t *testing.T) {
 	}
 }
 
+func TestAgentCLIsAsInDocker(t *testing.T) { doTasksIn(t, "docker") }
+
+func TestAgentCLIsAsOnUbuntu(t *testing.T) { doTasksIn(t, "ubuntu") }
+
+func doTasksIn(t *testing.T, habitat string) {
+	testbed.Slow(t)
+	if !isCutOff(t, testbed.Habitat(t), habitat) {
+		return
+	}
+	for _, name := range []string{"claude", "codex", "gemini", "opencode"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c := newCLI(t, name)
+			c.doesATask()
+			c.has(c.do(c.Context(), "basic", answers), members{"resultJson.sandbox": "basic"})
+		})
+	}
+}
+
 // signOfSkill is what the CLI tells its model of one.
 func signOfSkill(name string) string {
 	if name == "codex" {

@@ -3,7 +3,6 @@ package sandbox
 import (
 	"cmp"
 	"errors"
-	"math"
 	"os"
 	"runtime"
 	"syscall"
@@ -48,9 +47,6 @@ func become(command spec.Command, supervisor *process.Channel) *spec.StartFailur
 		return spec.FailedAt(spec.StageSetup, err)
 	}
 	if command.Sandbox != nil {
-		if err := closeOnExec(); err != nil {
-			return spec.FailedAt(spec.StageConfine, err)
-		}
 		listener, err := enter(*command.Sandbox)
 		if err == nil {
 			err = supervisor.Send(HelperReport{}, listener)
@@ -103,11 +99,4 @@ func lowerLimit(resource int, amount uint64) error {
 	}
 	amount = min(amount, limit.Max)
 	return syscall.Setrlimit(resource, &syscall.Rlimit{Cur: amount, Max: amount})
-}
-
-// closeOnExec leaves the command only its three streams. A socket that the host has leaked to its children would lead
-// out of the sandbox.
-func closeOnExec() error {
-	const firstOther = 3
-	return os.NewSyscallError("close_range", unix.CloseRange(firstOther, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC))
 }

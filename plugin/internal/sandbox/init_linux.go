@@ -149,7 +149,7 @@ func launch(command spec.Command) (pid int, failure *spec.StartFailure) {
 	for fd := range reservedDescriptors {
 		_ = unix.Close(firstReserved + fd)
 	}
-	if err := cmp.Or(closeOnExec(), lowerLimits(command)); err != nil {
+	if err := lowerLimits(command); err != nil {
 		return 0, spec.FailedAt(spec.StageConfine, err)
 	}
 	return Spawn(command, unix.Stdin, unix.Stdout, unix.Stderr)
