@@ -12,7 +12,7 @@ HOST = bin/adapter-host --dir bin/demo-adapters
 include .ci/tools.mk
 
 .DEFAULT_GOAL := build
-.PHONY: build package dist demo test ssh paperclip verify targets e2e temporal platforms soak bench fuzz lint generate check-generated check-dist clean
+.PHONY: build package dist npm publish demo test ssh paperclip verify targets e2e temporal platforms soak bench fuzz lint generate check-generated check-dist clean
 
 build:
 	$(GO_BUILD) -o bin/ ./cmd/...
@@ -24,6 +24,17 @@ package: build
 dist: package
 	GO_BUILD="$(GO_BUILD)" .ci/archive $(VERSION) $(TARGETS)
 
+NPM_DIR ?= dist/npm
+npm:
+	GO_BUILD="$(GO_BUILD)" .ci/pack-npm $(NPM_DIR) $(TARGETS)
+
+# The main package comes last, so that nobody gets it without its programs.
+NPM_TAG ?= latest
+publish: npm
+	@test -n "$(REGISTRY)" || { echo "Name the registry, as in: make publish VERSION=1.2.3 REGISTRY=URL" >&2; exit 1; }
+	cd $(NPM_DIR) && for package in *-adapter-[a-z]*.tgz *-adapter-$(VERSION).tgz; do \
+		npm publish --registry $(REGISTRY) --tag $(NPM_TAG) ./$$package || exit; done
+
 demo: build
 	$(HOST) run examples/shell/agent.json --secrets-file examples/demo-secrets.env --task DEMO-1
 	@if command -v python3 > /dev/null; then set -x; \
@@ -33,7 +44,7 @@ demo: build
 test: examples/node-host/node_modules
 	.ci/test $(CACHE)/test-builds
 
-E2E = $(MACHINES) PAPERCLIP_PREFIX=$(PAPERCLIP) AGENT_CLIS=$(AGENT_CLIS) PATH=$(NODE)/bin:"$$PATH" $(GO_TEST) -timeout 40m -tags e2e -parallel 6 -v
+E2E = $(MACHINES) PAPERCLIP_PREFIX=$(PAPERCLIP) AGENT_CLIS=$(AGENT_CLIS) VERDACCIO=$(VERDACCIO) PROMTOOL=$(PROMETHEUS)/bin/promtool PATH=$(NODE)/bin:"$$PATH" $(GO_TEST) -timeout 40m -tags e2e -parallel 6 -v
 TARGET_TESTS = $(MACHINES) $(GO_TEST) -tags targets -parallel 4 -v
 
 ssh: $(SERVERS)
@@ -43,19 +54,19 @@ paperclip: $(PAPERCLIP)
 	$(E2E) -short ./host/paperclip/e2e $(TEST_FLAGS)
 
 verify:
-	.ci/install chromium qemu-system-x86_64:qemu-system-x86 qemu-system-aarch64:qemu-system-arm cpio bwrap:bubblewrap
+	.ci/install chromium qemu-system-x86_64:qemu-system-x86 qemu-system-aarch64:qemu-system-arm cpio bwrap:bubblewrap debootstrap mke2fs:e2fsprogs
 	.ci/stages targets e2e temporal platforms check-dist
 
 targets: $(SERVERS) $(KUBERNETES)
 	$(TARGET_TESTS) ./host/remote $(TEST_FLAGS)
 
-e2e: $(PAPERCLIP) $(AGENT_CLIS) $(SERVERS) $(KUBERNETES) .ci/node_modules
+e2e: $(VERDACCIO) $(PROMETHEUS) $(PAPERCLIP) $(AGENT_CLIS) $(SERVERS) $(KUBERNETES) .ci/node_modules
 	$(E2E) ./host/paperclip/e2e $(TEST_FLAGS)
 
 temporal: $(TEMPORAL)
 	cd examples/temporal && PATH=$(TEMPORAL)/bin:"$$PATH" $(GO_TEST) ./...
 
-platforms: $(GUESTS) $(BUSYBOXES) $(WINE)
+platforms: $(SYSTEMD_DISK) $(GUESTS) $(BUSYBOXES) $(WINE)
 	PLATFORMS_CACHE=$(CACHE) go test -count=1 -timeout 20m -tags platforms -v ./host/platforms
 
 SOAK_RUNS ?= 200000

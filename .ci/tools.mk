@@ -8,6 +8,9 @@ NODE = $(CACHE)/nodejs-24
 TEMPORAL = $(CACHE)/temporalio-cli
 PAPERCLIP = $(CACHE)/paperclipai@2026.916.1
 AGENT_CLIS = $(CACHE)/agent-clis-1
+VERDACCIO = $(CACHE)/verdaccio@6
+PROMETHEUS = $(CACHE)/prometheus
+SYSTEMD_DISK = $(CACHE)/systemd-252.img
 BUBBLEWRAP = $(CACHE)/bubblewrap
 SANDBOX_RUNTIME = $(CACHE)/sandbox-runtime@0.0.84
 GUESTS = $(CACHE)/linux-6.1-amd64 $(CACHE)/linux-6.1-arm64 $(CACHE)/linux-6.12-amd64
@@ -27,15 +30,16 @@ $(NODE): CONDA_PACKAGE = nodejs=24
 $(TEMPORAL): CONDA_PACKAGE = temporalio-cli
 $(BUBBLEWRAP): CONDA_PACKAGE = bubblewrap socat ripgrep
 $(KUBERNETES): CONDA_PACKAGE = kubernetes-server=1.34 kubernetes-client=1.34 etcd
-$(NODE) $(TEMPORAL) $(BUBBLEWRAP) $(KUBERNETES): | cache
+$(PROMETHEUS): CONDA_PACKAGE = prometheus
+$(NODE) $(TEMPORAL) $(BUBBLEWRAP) $(KUBERNETES) $(PROMETHEUS): | cache
 	@command -v micromamba > /dev/null || { echo "Installing $(CONDA_PACKAGE) needs micromamba." >&2; exit 1; }
 	micromamba create -y -q -p $@ -c conda-forge $(CONDA_PACKAGE) || { rm -rf $@; exit 1; }
 
-# Neither package has a lock file. The date pins their dependencies, which are at times published half.
+# None of these has a lock file. The date pins their dependencies, which are at times published half.
 NPM_BEFORE = 2026-12-15
 $(SANDBOX_RUNTIME): SCOPE = @anthropic-ai/
 $(SANDBOX_RUNTIME): NPM_BEFORE = 2026-12-20
-$(PAPERCLIP) $(SANDBOX_RUNTIME): | $(NODE)
+$(PAPERCLIP) $(SANDBOX_RUNTIME) $(VERDACCIO): | $(NODE)
 	PATH=$(NODE)/bin:"$$PATH" npm install --no-audit --no-fund --before $(NPM_BEFORE) --prefix $@.partial $(SCOPE)$(@F)
 	mv $@.partial $@
 
@@ -56,6 +60,9 @@ $(SERVERS): DEBS = $$(. /etc/os-release; echo $$VERSION_CODENAME) $$(dpkg --prin
 	openssh-server libwrap0 fish fish-common libpcre2-32-0 tcsh containerd runc libseccomp2 containernetworking-plugins busybox-static
 $(GUESTS) $(BUSYBOXES) $(WINE) $(SERVERS): | cache
 	.ci/unpack-debs $@ $(DEBS)
+
+$(SYSTEMD_DISK): | cache
+	.ci/systemd-disk $@
 
 %/node_modules: %/package-lock.json
 	cd $* && npm ci --no-audit --no-fund --ignore-scripts

@@ -10,6 +10,12 @@ import (
 // EnvAdaptersDir is the variable in which a host tells its plugins where the adapters directory is.
 const EnvAdaptersDir = "PAPERCLIP_ADAPTERS_DIR"
 
+// EnvCgroup is the variable in which a host names a cgroup v2 directory, with the memory and pids controllers, in which its plugins may make cgroups for runs.
+const EnvCgroup = "PAPERCLIP_ADAPTERS_CGROUP"
+
+// NotifyFile is the name of the file in the adapters directory that says where alerts go.
+const NotifyFile = "notify.json"
+
 // PolicyFile is the name of the operator's policy in the adapters directory.
 const PolicyFile = "policy.json"
 

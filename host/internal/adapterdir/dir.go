@@ -185,10 +185,27 @@ func MakeDir(dir string) error {
 	if err := MakeDir(filepath.Dir(dir)); err != nil {
 		return err
 	}
-	if err := os.Mkdir(dir, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
+	return MakeForOwner(dir, 0o755)
+}
+
+// MakeForOwner makes one directory, unless it exists. What root makes in another user's directory, as after docker exec,
+// becomes that user's, who could not go on working there otherwise.
+func MakeForOwner(dir string, mode fs.FileMode) error {
+	if _, err := os.Lstat(dir); err == nil {
+		return nil
+	}
+	parent, err := os.OpenRoot(filepath.Dir(dir))
+	if err != nil {
 		return err
 	}
-	return os.Chmod(dir, 0o755)
+	defer parent.Close()
+	name := filepath.Base(dir)
+	if err := parent.Mkdir(name, mode); errors.Is(err, fs.ErrExist) {
+		return nil
+	} else if err != nil {
+		return &fs.PathError{Op: "mkdir", Path: dir, Err: errors.Unwrap(err)}
+	}
+	return errors.Join(parent.Chmod(name, mode), giveToOwner(parent, name))
 }
 
 func removeFile(path string) error {

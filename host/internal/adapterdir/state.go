@@ -2,6 +2,7 @@ package adapterdir
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
@@ -57,14 +58,20 @@ func (a AgentState) read(suffix string) (*StoredState, error) {
 
 // Read never returns nil without an error.
 func (a AgentState) Read() ([]byte, error) {
+	stored, err := a.Stored()
+	return stored.Data, err
+}
+
+// Stored is Read, with the run that left the state.
+func (a AgentState) Stored() (StoredState, error) {
 	stored, err := a.read(".json")
 	if err != nil {
-		return nil, err
+		return StoredState{}, err
 	}
-	if stored == nil || stored.Data == nil {
-		return []byte{}, nil
+	if stored = cmp.Or(stored, &StoredState{}); stored.Data == nil {
+		stored.Data = []byte{}
 	}
-	return stored.Data, nil
+	return *stored, nil
 }
 
 // Pending returns the state that waits for its run's delivery, or nil.

@@ -111,11 +111,11 @@ func Copy(t testing.TB, from, to string) {
 	}
 }
 
-// Dir returns a new directory that only this user can write, whatever the umask.
+// Dir returns a new directory that every user can read and only this one can write, whatever the umask.
 func Dir(t testing.TB) string {
 	t.Helper()
 	dir := t.TempDir()
-	if err := os.Chmod(dir, 0o755); err != nil {
+	if err := cmp.Or(os.Chmod(dir, 0o755), os.Chmod(filepath.Dir(dir), 0o755)); err != nil {
 		t.Fatal(err)
 	}
 	return dir
@@ -147,6 +147,9 @@ func Host(t testing.TB) string {
 	t.Helper()
 	return Build(t, HostPackage, "main.version=1.0.0")
 }
+
+// Habitat returns the launcher that imitates Docker's defaults or Ubuntu's.
+func Habitat(t testing.TB) string { return build(t, false, Module+"/host/internal/testbed/habitat") }
 
 // MemoryDir returns a new directory on a tmpfs if the machine has one, for a test that syncs many files.
 func MemoryDir(t testing.TB) string {

@@ -9,8 +9,14 @@ import (
 	"strings"
 )
 
-//go:embed call.mjs child.mjs failure.mjs frames.mjs index.mjs request.mjs skills.mjs
+//go:embed binaries.mjs call.mjs child.mjs failure.mjs frames.mjs index.mjs listing.mjs request.mjs skills.mjs
 var modules embed.FS
+
+//go:embed cli.mjs
+var command string
+
+// Command returns the command of the npm package, which finds what it needs in Source.
+func Command() string { return strings.Replace(command, "./binaries.mjs", "./index.mjs", 1) }
 
 // Source returns the modules as one, for a plugin of the type. It must know that even when it cannot read its manifest.
 func Source(pluginType string) string {

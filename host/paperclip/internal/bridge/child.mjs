@@ -1,6 +1,6 @@
 // The life of the process that holds all the logic.
 import { spawn } from "node:child_process";
-import { fileURLToPath } from "node:url";
+import { findHost } from "./binaries.mjs";
 import { Call } from "./call.mjs";
 import { LostError, messageOf, PreparingError, StartError } from "./failure.mjs";
 import { frameReader, isLast } from "./frames.mjs";
@@ -10,7 +10,6 @@ import { frameReader, isLast } from "./frames.mjs";
 
 /** @typedef {{ type: string, plugin?: string, adaptersDir?: string, configDoc: string, broken?: string }} Settings */
 
-const HOST = fileURLToPath(new URL(`bin/adapter-host${process.platform === "win32" ? ".exe" : ""}`, import.meta.url));
 // Paperclip never tells a removed module so, and a child that has nothing to watch must not stay for ever.
 const IDLE_MS = 30 * 60_000;
 
@@ -34,12 +33,13 @@ export class Child {
   constructor(settings, onLeftWork) {
     const { adaptersDir, plugin, broken } = settings;
     if (broken) throw new Error(broken);
+    const host = findHost();
     const args = ["serve", ...(adaptersDir ? ["--dir", adaptersDir] : []), ...(plugin ? ["--type", plugin] : [])];
     // In its own session it outlives a signal to Paperclip's group, and cleans up when its input ends.
-    const child = spawn(HOST, args, { detached: true, windowsHide: true });
+    const child = spawn(host, args, { detached: true, windowsHide: true });
     this.#process = child;
     this.#idle = setTimeout(() => this.retireIfUnneeded(), IDLE_MS).unref();
-    child.on("error", (error) => this.#end(child.pid ? "error" : "unstarted", `${HOST} could not be started: ${error.message}`));
+    child.on("error", (error) => this.#end(child.pid ? "error" : "unstarted", `${host} could not be started: ${error.message}`));
     child.on("exit", () => (this.usable = false));
     child.on("close", (code, signal) => {
       if (child.pid && !this.#isUnneeded) onLeftWork(this.#hasRun);

@@ -5,6 +5,7 @@
 import { readFileSync } from "node:fs";
 import { Child } from "./child.mjs";
 import { failure, messageOf, StartError } from "./failure.mjs";
+import { listInPaperclipsFolder } from "./listing.mjs";
 import { encode } from "./request.mjs";
 import { skillsOf } from "./skills.mjs";
 
@@ -98,6 +99,7 @@ function readSettings() {
 
 /** Paperclip's entry point. */
 export function createServerAdapter() {
+  listInPaperclipsFolder();
   const settings = readSettings();
   const bridge = new Bridge(settings);
   const bridges = (newest[NEWEST] ??= new Map());

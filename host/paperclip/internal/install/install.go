@@ -2,10 +2,12 @@
 package install
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net/http"
 	"path/filepath"
 	"slices"
@@ -52,13 +54,8 @@ func (in Target) connect(ctx context.Context) (*installer, error) {
 		packageDir: dir.Path("paperclip", in.Type),
 	}
 	adapters, err := i.api.Adapters(ctx)
-	if _, answered := errors.AsType[*client.Error](err); errors.Is(err, client.ErrUnexpected) {
-		return nil, fmt.Errorf("%s does not answer as Paperclip does; check --url", in.URL)
-	} else if err != nil && !answered {
-		return nil, fmt.Errorf("cannot reach Paperclip at %s: %w; start it, or name it with --url", in.URL, err)
-	}
 	if err != nil {
-		return nil, explainRefusal(err)
+		return nil, in.explain(err)
 	}
 	i.known = map[string]client.Adapter{}
 	for _, adapter := range adapters {
@@ -68,13 +65,31 @@ func (in Target) connect(ctx context.Context) (*installer, error) {
 	return i, nil
 }
 
+// explain adds the remedy to an error of the first call to the server.
+func (in Target) explain(err error) error {
+	switch {
+	case errors.Is(err, client.ErrUnexpected):
+		return fmt.Errorf("%s does not answer as Paperclip does; check --url", in.URL)
+	case client.StatusOf(err) == 0:
+		return fmt.Errorf("cannot reach Paperclip at %s: %w; start it, or name it with --url", in.URL, err)
+	default:
+		return explainRefusal(err)
+	}
+}
+
 func explainRefusal(err error) error {
-	if refusal, ok := errors.AsType[*client.Error](
-		err); ok &&
-		(refusal.Status == http.StatusUnauthorized || refusal.Status == http.StatusForbidden) {
-		return fmt.Errorf("%w; set PAPERCLIP_API_KEY to an instance admin's API key", err)
+	if status := client.StatusOf(err); status == http.StatusUnauthorized || status == http.StatusForbidden {
+		return fmt.Errorf("%w; set PAPERCLIP_API_KEY to an instance admin's API key, or run: paperclipai auth login --instance-admin", err)
 	}
 	return err
+}
+
+// registeredDir returns where the package of a type is, whether Paperclip has its path or has installed it with npm.
+func (i *installer) registeredDir(entry client.Adapter) string {
+	if entry.PackageName == packageName {
+		return filepath.Join(filepath.Dir(string(i.dir)), "adapter-plugins", "node_modules", packageName)
+	}
+	return entry.PackageName
 }
 
 func (i *installer) say(format string, args ...any) {
@@ -93,7 +108,9 @@ func (in Target) Install(ctx context.Context, binDir string) error {
 		return fmt.Errorf("%q is one of Paperclip's own adapters; choose another --type, such as process_plugin", in.Type)
 	}
 	i.warnOfOldServer(ctx)
-	if err := i.placeFiles(ctx, binDir); err != nil {
+	if err := i.placeFiles(ctx, binDir); errors.Is(err, fs.ErrPermission) {
+		return fmt.Errorf("%w; run this as the owner of %s, or give that to the server's user with chown -R", err, i.dir)
+	} else if err != nil {
 		return err
 	}
 	if err := i.register(ctx); err != nil {
@@ -131,6 +148,9 @@ func (i *installer) placeFiles(ctx context.Context, binDir string) error {
 		if !slices.ContainsFunc(before, func(file adapterdir.File) bool { return file.Path == plugin.Path }) {
 			s.Installed = append(s.Installed, filepath.Base(plugin.Path))
 		}
+		if s.Installed, err = i.goBackTo(plugin, s.Installed); err != nil {
+			return err
+		}
 	}
 	if err := pack(ctx, binDir, i.packageDir, served, s); err != nil {
 		return err
@@ -143,6 +163,31 @@ func (i *installer) placeFiles(ctx context.Context, binDir string) error {
 		i.say("Runs stay on the pinned version %s. To move them: adapter-host use process latest", pin.Release)
 	}
 	return i.dir.ShareRuns()
+}
+
+// goBackTo removes the higher releases that earlier installations brought, and returns the files that are left. Hosts
+// would prefer those releases. Of one that the operator has added, it only tells.
+func (i *installer) goBackTo(plugin host.Plugin, installed []string) ([]string, error) {
+	wanted, err := version.NewSemver(plugin.Version)
+	if _, isPinned := i.dir.Pin(plugin.Type); isPinned || err != nil {
+		return installed, err
+	}
+	for _, file := range i.dir.Files() {
+		record := cmp.Or(file.Record, i.dir.Described()[file.Stamp])
+		release, invalid := record.Release()
+		switch name := filepath.Base(file.Path); {
+		case invalid != nil || record.Type != plugin.Type || !release.GreaterThan(wanted):
+		case slices.Contains(installed, name):
+			if err := i.dir.Remove(name); err != nil {
+				return nil, err
+			}
+			installed = slices.DeleteFunc(installed, func(other string) bool { return other == name })
+			i.say("Removed the higher version %s.", release)
+		default:
+			i.say("Runs stay on the higher version %s. To move them: adapter-host use process %s", release, wanted)
+		}
+	}
+	return installed, nil
 }
 
 func (i *installer) installProcessPlugin(ctx context.Context, binDir string) (host.Plugin, error) {
@@ -205,6 +250,9 @@ func (i *installer) verify(ctx context.Context) error {
 	return nil
 }
 
+// probeCommand is on the PATH of every run under Paperclip.
+const probeCommand = "node"
+
 // reachPlugin has the server itself reach a type's plugin. What that says of itself is empty if there is no company to
 // ask in.
 func (i *installer) reachPlugin(ctx context.Context, adapterType string) (answered string, notes []string, err error) {
@@ -218,8 +266,7 @@ func (i *installer) reachPlugin(ctx context.Context, adapterType string) (answer
 		}
 		return "", nil, nil
 	}
-	probe := map[string]string{"command": i.dir.Path("paperclip", adapterType, "bin", hostName)}
-	report, err := i.api.TestEnvironment(ctx, companies[0].ID, adapterType, probe)
+	report, err := i.api.TestEnvironment(ctx, companies[0].ID, adapterType, map[string]string{"command": probeCommand})
 	if err != nil {
 		return "", nil, fmt.Errorf("the environment test could not be run: %w", err)
 	}

@@ -19,8 +19,9 @@ import (
 )
 
 const (
-	hostName   = "adapter-host" + adapterdir.ExecutableSuffix
-	pluginName = adapterdir.Prefix + "process" + adapterdir.ExecutableSuffix
+	packageName = "paperclip-process-adapter"
+	hostName    = "adapter-host" + adapterdir.ExecutableSuffix
+	pluginName  = adapterdir.Prefix + "process" + adapterdir.ExecutableSuffix
 )
 
 // manifest is the package's package.json.
@@ -33,6 +34,9 @@ type manifest struct {
 	Exports     map[string]string `json:"exports"`
 	Engines     map[string]string `json:"engines"`
 	Settings    settings          `json:"processAdapter"`
+	// Bin and OptionalDependencies are set only in the package for npm.
+	Bin                  map[string]string `json:"bin,omitempty"`
+	OptionalDependencies map[string]string `json:"optionalDependencies,omitempty"`
 }
 
 // settings is what the bridge reads from the manifest.
@@ -105,7 +109,7 @@ func pack(ctx context.Context, binDir, dir string, served host.Plugin, s setting
 		return err
 	}
 	return writeManifest(dir, manifest{
-		Name: "paperclip-process-adapter", Version: described.Version, License: "MIT", Type: "module",
+		Name: packageName, Version: described.Version, License: "MIT", Type: "module",
 		Description: "Runs a command as a Paperclip agent, through a go-plugin binary.",
 		Exports:     map[string]string{".": "./index.mjs"},
 		Engines:     map[string]string{"node": ">=20"},
@@ -113,7 +117,7 @@ func pack(ctx context.Context, binDir, dir string, served host.Plugin, s setting
 	})
 }
 
-func writeManifest(dir string, m manifest) error {
+func writeManifest(dir string, m any) error {
 	data, _ := json.MarshalIndent(m, "", "  ")
 	return adapterdir.WriteFile(filepath.Join(dir, "package.json"), bytes.NewReader(append(data, '\n')), 0o644)
 }

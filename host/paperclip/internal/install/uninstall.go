@@ -22,6 +22,7 @@ func (in Target) Uninstall(ctx context.Context) error {
 	case !i.registered.IsExternal():
 		i.say("The type %s is not installed in %s", in.Type, in.URL)
 		return i.removeFiles()
+	case registered == packageName: // Paperclip has installed it, and removes its files.
 	case readSettings(registered).Type == "" && registered != i.packageDir:
 		return fmt.Errorf("the type %s belongs to another package, %s; remove that one in Paperclip", in.Type, registered)
 	case registered != i.packageDir:
