@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"net"
 	"os"
@@ -91,12 +92,30 @@ func act(what string, args []string) error {
 			_, err = net.Dial(args[0], listener.Addr().String())
 		}
 		return err
+	case "relay":
+		return relay(args[0], args[1])
 	case "rename":
 		return os.Rename(args[0], args[1])
 	default:
 		return errors.New("unknown act")
 	}
 	return nil
+}
+
+// relay stands for Paperclip. It starts "adapter-host serve" as the bridge does, and lets a test speak to it on a socket.
+func relay(socket, adaptersDir string) error {
+	serve := exec.Command("setsid", filepath.Join(filepath.Dir(self), "adapter-host"), "serve", "--dir", adaptersDir, "--start-timeout", "1m")
+	listener, err := net.Listen("unix", socket)
+	if err != nil {
+		return err
+	}
+	conn, err := listener.Accept()
+	if err != nil {
+		return err
+	}
+	// The wrappers keep the socket from the child, so that its input ends with this process.
+	serve.Stdin, serve.Stdout, serve.Stderr = struct{ io.Reader }{conn}, struct{ io.Writer }{conn}, os.Stderr
+	return serve.Run()
 }
 
 // kit runs requests in a directory of its own.

@@ -20,8 +20,7 @@ import (
 // kind is the sandbox that this guest should give: namespaces, basic, or blind for the basic one under Yama 2.
 var kind = os.Getenv("SANDBOX")
 
-// sandboxed has the default network, where the guest can give that.
-var sandboxed = map[bool]object{true: {"sandbox": true}, false: {"sandbox.network": "all"}}[kind == "namespaces"]
+var sandboxed = object{"sandbox": true}
 
 func shell(line string) object { return object{"command": line, "shell": true} }
 
@@ -124,10 +123,6 @@ func TestSandboxNetwork(t *testing.T) {
 	k.run(acting("dial", "tcp", tcp), none).gives(shared.CodeExitNonzero)
 	k.run(acting("dial", "unix", others), none).gives(shared.CodeExitNonzero)
 	k.run(acting("dial", "unix", abstract), sandboxed).gives(shared.CodeExitNonzero)
-	if kind == "basic" {
-		k.run(shell("true"), object{"sandbox": true}).gives(shared.CodeSandboxUnavailable, "needs user namespaces")
-		return
-	}
 	k.run(acting("dial", "tcp", tcp), sandboxed).gives(shared.CodeExitNonzero, "refused "+tcp)
 	k.run(acting("dial", "tcp", "localhost:1"), object{"sandbox.network": "localhost:1"}).
 		gives(shared.CodeExitNonzero, "connection refused")

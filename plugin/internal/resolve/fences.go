@@ -111,6 +111,9 @@ func resolveFences(
 	protect(in.protected.ReadOnly, false,
 		"The command could edit %s, and so turn its sandbox off, which this sandbox cannot prevent.")
 	protect(gitFiles, false, "")
+	if in.machine.AdaptersDir != "" { // Its URL is a secret.
+		protect([]string{filepath.Join(in.machine.AdaptersDir, shared.NotifyFile)}, true, "")
+	}
 	all.deny = append(all.deny, privateSystemFiles(in, granted)...)
 	return all, findings
 }

@@ -26,6 +26,8 @@ type Machine struct {
 	Nameserver string
 	// GatewayPort stands for Paperclip. It is 0 until a plan has needed it, and such a plan must be made again.
 	GatewayPort uint16
+	// Cgroup is where runs may have cgroups of their own, or empty.
+	Cgroup string
 	// PrivateInEtc lists what not every user may read there.
 	PrivateInEtc func() []string
 }
@@ -199,6 +201,9 @@ func resolveJob(plan Plan, in Input, machine Machine) Plan {
 			Path: plan.Program.execPath, Args: plan.Program.args, Cwd: plan.Cwd.Real, Verbatim: plan.Program.verbatim,
 			Terminal: cfg.TTY, User: user, Sandbox: grants.spec, OpenFiles: limits.openFiles, FileBytes: limits.fileBytes,
 		},
+	}
+	if limits.run.MemoryBytes > 0 || limits.run.Processes > 0 {
+		plan.Job.Command.CgroupParent = machine.Cgroup
 	}
 	return plan
 }

@@ -38,11 +38,13 @@ type Command struct {
 	Sandbox *Sandbox
 	// OpenFiles and FileBytes limit each process. 0 means no limit.
 	OpenFiles, FileBytes uint64
+	// CgroupParent, unless empty, is where the run gets a cgroup for its limits.
+	CgroupParent string
 }
 
 // IsConfined reports whether the command needs more than a plain exec.
 func (c Command) IsConfined() bool {
-	return c.User != nil || c.Sandbox != nil || c.OpenFiles > 0 || c.FileBytes > 0
+	return c.User != nil || c.Sandbox != nil || c.OpenFiles > 0 || c.FileBytes > 0 || c.CgroupParent != ""
 }
 
 // Limits cover the whole run. 0 means no limit.

@@ -3,6 +3,7 @@
 package supervise
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -116,20 +117,36 @@ func (s *spares) start(kind sandbox.Helper) (*helper, error) {
 }
 
 // launch starts a confined command.
-func (s *spares) launch(j *spec.Job, stdio []int) (launched, *spec.StartFailure) {
-	h, failure := s.assign(j.Command, stdio)
+func (s *spares) launch(j *spec.Job, stdio []int) (command launched, failure *spec.StartFailure) {
+	group, err := newCgroup(j)
+	if err != nil {
+		return launched{}, spec.FailedAt(spec.StageConfine, fmt.Errorf("making its cgroup: %w", err))
+	}
+	h, failure := s.assign(j.Command, stdio, group)
 	switch {
 	case failure != nil:
-		return launched{}, failure
 	case h.kind.Kernel.Namespaces:
-		return s.children.followInit(h, j)
+		command, failure = s.children.followInit(h, j)
 	default:
-		return s.children.followConfine(h, j)
+		command, failure = s.children.followConfine(h, j)
 	}
+	if failure != nil {
+		go group.remove()
+		return launched{}, failure
+	}
+	finish := command.finish
+	command.finish = func(outcome *spec.Outcome) {
+		finish(outcome)
+		if outcome.Reason == spec.Exited {
+			outcome.Reason = cmp.Or(group.exceeded(), spec.Exited)
+		}
+		go group.remove()
+	}
+	return command, nil
 }
 
 // assign gives the command to a spare, or to a new helper if no spare can take it.
-func (s *spares) assign(command spec.Command, stdio []int) (*helper, *spec.StartFailure) {
+func (s *spares) assign(command spec.Command, stdio []int, group cgroup) (*helper, *spec.StartFailure) {
 	s.discardStale()
 	kind := sandbox.HelperFor(command)
 	at := slices.IndexFunc(s.waiting, func(h *helper) bool { return h.kind == kind })
@@ -137,14 +154,14 @@ func (s *spares) assign(command spec.Command, stdio []int) (*helper, *spec.Start
 	if s.inDemand {
 		h := s.waiting[at]
 		s.waiting = slices.Delete(s.waiting, at, at+1)
-		if h.expiry.Stop() && h.take(command, stdio) == nil {
+		if h.expiry.Stop() && h.take(command, stdio, group) == nil {
 			return h, nil
 		}
 	}
 	h, err := s.start(kind)
 	switch {
 	case err == nil:
-		return h, h.take(command, stdio)
+		return h, h.take(command, stdio, group)
 	case kind.Kernel.Namespaces && (errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EPERM)):
 		return nil,
 			&spec.StartFailure{
@@ -157,9 +174,12 @@ func (s *spares) assign(command spec.Command, stdio []int) (*helper, *spec.Start
 }
 
 // take waits until the helper is prepared, and sends it the command. After a failure, the command has not started.
-func (h *helper) take(command spec.Command, stdio []int) *spec.StartFailure {
+func (h *helper) take(command spec.Command, stdio []int, group cgroup) *spec.StartFailure {
 	var report sandbox.HelperReport
 	err := h.channel.Receive(&report)
+	if err == nil && report.Failure == nil {
+		err = group.take(h.pid)
+	}
 	if err == nil && report.Failure == nil {
 		err = h.channel.Send(sandbox.HelperOrder{Command: &command}, stdio...)
 	}

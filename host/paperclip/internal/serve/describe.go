@@ -56,6 +56,7 @@ type testResult struct {
 
 func (c *call) testEnvironment(ctx context.Context, f frame) testResult {
 	in, refusal := translate(f)
+	in.Protected.ReadOnly = c.ownFiles
 	var report shared.Report
 	var err error
 	if refusal != nil {
@@ -64,6 +65,9 @@ func (c *call) testEnvironment(ctx context.Context, f frame) testResult {
 		report = shared.Refusal(shared.CodeSpawnFailed, fmt.Sprintf("The test could not be run: %v.", err)).Report()
 	}
 	report.Checks = append(report.Checks, in.addresses.test(ctx)...)
+	if task.SurvivesRestart(in.Config) {
+		report.Checks = append(report.Checks, c.place.SurvivalCheck())
+	}
 	slices.Sort(in.withheld)
 	if len(in.withheld) > 0 {
 		report.Checks = append(report.Checks, shared.Check{

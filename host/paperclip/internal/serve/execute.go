@@ -37,7 +37,12 @@ func (c *call) execute(ctx context.Context, f frame) (executionResult, error) {
 	if in.contextCut {
 		log.warn("The task's text is too large for a request, so the run gets only the start of it, and none of the thread.")
 	}
+	in.Protected.ReadOnly = c.ownFiles
 	c.lasts = task.SurvivesRestart(in.Config) && c.outlive()
+	if c.lasts && c.place.Obstacle != "" {
+		check := c.place.SurvivalCheck()
+		log.warn(check.Message + " " + check.Hint)
+	}
 	outcome := c.tasks.Execute(ctx, c.watched, in.Request, task.Observer{Events: log.take, Preparing: c.tellPreparing})
 	if outcome.Outlived {
 		return executionResult{}, errors.New("the run outlived its bridge, and reports through the API")

@@ -9,14 +9,17 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"runtime"
 	"runtime/debug"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/runs"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/client"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/service"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
@@ -42,6 +45,9 @@ type server struct {
 	running     sync.WaitGroup
 	quiet       *time.Timer
 	publicURL   publicProbe
+	place       service.Place
+	// ownFiles are those of the adapter's package, which no sandbox may write.
+	ownFiles []string
 
 	mu    sync.Mutex
 	calls map[uint64]*call
@@ -69,6 +75,7 @@ func Serve(ctx context.Context, adapter shared.Adapter, registry *runs.Registry,
 	bridgeAlive, loseBridge := context.WithCancelCause(context.Background())
 	defer loseBridge(errShutdown)
 	s := &server{
+		place: service.Enter(filepath.Dir(registry.Dir())), ownFiles: packageFiles(),
 		bridgeAlive: bridgeAlive, tasks: task.Runner{Adapter: adapter, Runs: registry, Connected: bridgeAlive, Alive: alive},
 		out: frameWriter{out: out}, calls: map[uint64]*call{}, quiet: time.AfterFunc(quietPeriod, freeMemory),
 	}
@@ -107,6 +114,19 @@ func Serve(ctx context.Context, adapter shared.Adapter, registry *runs.Registry,
 		return errBadHeader
 	}
 	return nil
+}
+
+// packageFiles returns the Node package that this program is in. For one from npm it is the whole folder that npm fills.
+func packageFiles() []string {
+	self, _ := os.Executable() // Without it, no package is known.
+	dir := filepath.Dir(filepath.Dir(self))
+	if above, _, isFromNPM := strings.Cut(filepath.ToSlash(dir), "/node_modules/"); isFromNPM {
+		dir = filepath.FromSlash(above)
+	}
+	if _, err := os.Stat(filepath.Join(dir, "package.json")); err != nil {
+		return nil
+	}
+	return []string{dir}
 }
 
 func freeMemory() {
