@@ -123,6 +123,7 @@ linters:
           allow:
             - github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/client
             - github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task
+            - github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/notify
 formatters:
   enable: [gofmt, golines]
   settings:

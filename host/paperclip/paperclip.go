@@ -7,17 +7,18 @@ import (
 	"io"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/runs"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/install"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/serve"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
 // Serve answers the bridge's frames, which docs/bridge.md specifies, until in ends or ctx is done. Then it cancels the
 // runs in flight and waits for them. Runs with surviveRestart outlast the end of in.
-// It also finishes the deliveries that dead hosts of the directory have left.
+// It also finishes the deliveries that dead hosts of the directory have left. In a systemd service, it moves this
+// process to a scope of its own.
 func Serve(ctx context.Context, h *host.Host, adapterType string, in io.Reader, out io.Writer) error {
 	adapter := h.Adapter(adapterType)
-	return serve.Serve(ctx, adapter, adapter.(interface{ Registry() *runs.Registry }).Registry(), in, out)
+	return serve.Serve(ctx, adapter, registryOf(adapter), in, out)
 }
 
 // Installation names a Paperclip server on this machine, and the adapter's place in it.
@@ -66,6 +67,8 @@ type TypeStatus struct {
 	FallenBack bool `json:"fallenBack"`
 	// Problem says what is wrong and what to do, or is empty.
 	Problem string `json:"problem,omitempty"`
+	// Checks say what runs can rely on there, and what needs a person. A type with a Problem has none.
+	Checks []shared.Check `json:"checks,omitempty"`
 }
 
 // Status lists every installed type, whatever Type is, and any that agents have and the server lacks.

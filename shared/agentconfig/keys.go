@@ -8,6 +8,8 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/agext/levenshtein"
+
 	"github.com/tidwall/gjson"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
@@ -32,6 +34,20 @@ func Spelling(key string, known []string) string {
 		}
 	}
 	return ""
+}
+
+// Suggestion ends a message about a mistyped word with the nearest of known. It starts with a space, or is empty if
+// none is near.
+func Suggestion(word string, known []string) (suggestion string) {
+	const longestCompared = 64
+	best := 0.55
+	for _, candidate := range known {
+		score := levenshtein.Match(strings.ToLower(word[:min(len(word), longestCompared)]), strings.ToLower(candidate), nil)
+		if score > best {
+			suggestion, best = " (did you mean "+candidate+"?)", score
+		}
+	}
+	return suggestion
 }
 
 // Get returns a config's value for the key, in whatever spelling.

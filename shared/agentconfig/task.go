@@ -52,6 +52,8 @@ type Task struct {
 	// Inputs are patterns of attachments' names, or nil.
 	Inputs   []string
 	HasState bool
+	// Retry is nil when the key is not set.
+	Retry *Retry
 }
 
 // Key declares one key of a Task. Its Hint is Markdown.
@@ -97,8 +99,10 @@ var taskKeys = []Key{
 	},
 	{
 		Field: shared.Field{
-			Key: "workModes", Label: "Work modes", Type: "text",
-			Hint: "The modes of a task in which the command runs: any of `standard`, `ask`, `planning` and `skill_test`. As text, with commas between.",
+			Key:   "workModes",
+			Label: "Work modes",
+			Type:  "text",
+			Hint:  "The modes of a task in which the command runs: any of `standard`, `ask`, `planning` and `skill_test`. As text, with commas between.",
 		},
 		Accepts: "list of modes", Default: "`[\"standard\"]`", read: readModes,
 	},
@@ -108,6 +112,16 @@ var taskKeys = []Key{
 			Hint: "A second attempt does no harm. A failure then puts no hold on the task, and exit status 75 is retried.",
 		},
 		Accepts: "boolean", Default: "`false`", read: flag(func(t *Task, on bool) { t.SafeToRepeat = on }),
+	},
+	{
+		Field: shared.Field{
+			Key:   "retry",
+			Label: "Retry",
+			Type:  "text",
+			Hint: "How a failure is retried, as in `{\"attempts\": 5, \"delaySec\": 60, \"on\": [\"timeout\"]}`. The delay doubles, " +
+				"and `on` adds error codes. Needs `safeToRepeat`.",
+		},
+		Accepts: "object", Default: "3 attempts, 30 seconds apart", read: readRetry,
 	},
 	{
 		Field: shared.Field{
@@ -162,6 +176,9 @@ func ReadTask(config []byte) (task Task, err error) {
 	if err == nil && task.SurviveRestart && task.Timeout == 0 {
 		err = errors.New("surviveRestart needs timeoutSec, so that a run that nobody watches ends")
 	}
+	if err == nil && task.Retry != nil && !task.SafeToRepeat {
+		err = errors.New("retry needs safeToRepeat, which says that a second attempt does no harm")
+	}
 	return task, err
 }
 
@@ -177,6 +194,11 @@ func flag(set func(*Task, bool)) func(*Task, gjson.Result) string {
 }
 
 func readTimeout(t *Task, value gjson.Result) (wanted string) {
+	t.Timeout, wanted = readSeconds(value)
+	return wanted
+}
+
+func readSeconds(value gjson.Result) (_ time.Duration, wanted string) {
 	// A century, so that adding two durations cannot overflow.
 	const longestSec = 100 * 365 * 24 * 3600
 	seconds := value.Num
@@ -187,11 +209,10 @@ func readTimeout(t *Task, value gjson.Result) (wanted string) {
 		}
 	}
 	if !(seconds >= 0) {
-		return "a number of seconds, 0 or more"
+		return 0, "a number of seconds, 0 or more"
 	}
-	// Rounding up keeps a tiny timeout from becoming none.
-	t.Timeout = time.Duration(math.Ceil(min(seconds, longestSec) * float64(time.Second)))
-	return ""
+	// Rounding up keeps a tiny time from becoming none.
+	return time.Duration(math.Ceil(min(seconds, longestSec) * float64(time.Second))), ""
 }
 
 func readWakes(t *Task, value gjson.Result) (wanted string) {
@@ -207,7 +228,11 @@ func readModes(t *Task, value gjson.Result) (wanted string) {
 // readNames takes a list, or text with commas, in any letter case. An empty list is not nil.
 func readNames[Name ~string](value gjson.Result, known ...Name) (names []Name, wanted string) {
 	last := len(known) - 1
-	wanted = fmt.Sprintf("a list of %s and %s", strings.ReplaceAll(strings.Trim(fmt.Sprint(known[:last]), "[]"), " ", ", "), known[last])
+	wanted = fmt.Sprintf(
+		"a list of %s and %s",
+		strings.ReplaceAll(strings.Trim(fmt.Sprint(known[:last]), "[]"), " ", ", "),
+		known[last],
+	)
 	if value.IsArray() {
 		names = []Name{}
 	}

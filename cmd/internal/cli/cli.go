@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -58,8 +59,23 @@ func Main(version string) int {
 	_ = root.RegisterFlagCompletionFunc("log-level",
 		cobra.FixedCompletions([]string{"debug", "info", "warn", "error", "off"}, cobra.ShellCompDirectiveNoFileComp))
 	run, check := g.runCommand(), g.checkCommand()
-	root.AddCommand(run, check, g.psCommand(), g.logsCommand(), g.stopCommand(), g.stateCommand(), g.targetsCommand(),
-		g.listCommand(), g.installCommand(), g.useCommand(), g.removeCommand(), g.serveCommand(), g.paperclipCommand())
+	root.AddCommand(
+		run,
+		check,
+		g.psCommand(),
+		g.logsCommand(),
+		g.stopCommand(),
+		g.stateCommand(),
+		g.targetsCommand(),
+		g.listCommand(),
+		g.installCommand(),
+		g.useCommand(),
+		g.removeCommand(),
+		g.serveCommand(),
+		g.paperclipCommand(),
+		g.metricsCommand(),
+		g.notifyCommand(),
+	)
 
 	// With a handler, writing to a closed pipe is an error to act on, not the end of the process.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
@@ -69,7 +85,11 @@ func Main(version string) int {
 	if status, reported := errors.AsType[exitStatus](err); reported || err == nil {
 		return int(status)
 	}
-	fmt.Fprintln(os.Stderr, "adapter-host:", err)
+	lines := strings.Split(err.Error(), "\n")
+	for i := range lines {
+		lines[i] = oneLine(lines[i])
+	}
+	fmt.Fprintln(os.Stderr, "adapter-host:", strings.Join(lines, "\n"))
 	// A program that reads the JSON is promised an answer.
 	refusal := shared.Refusal(shared.CodeInvalidConfig, err.Error())
 	asJSON, _ := cmd.Flags().GetBool("json")

@@ -68,7 +68,12 @@ func unwrap(document json.RawMessage) (config json.RawMessage, adapterType strin
 	}
 	adapterType = strings.ToLower(strings.TrimSpace(named.Str))
 	if !inner.Exists() {
-		return document, adapterType, nil
+		config = document
+		// Another adapter may have a key of that name.
+		if adapterType == "" || strings.HasPrefix(adapterType, shared.TypeProcess) {
+			config = withoutMember(withoutMember(document, "name"), "adapterType")
+		}
+		return config, adapterType, checkUnredacted(config)
 	}
 	// An exported agent has other members, but these are config keys put one level too high.
 	for _, key := range []string{"command", "commandLine", "args", "cwd", "env", "timeoutSec", "graceSec", "sandbox", "limits", "user", "target"} {
@@ -76,7 +81,29 @@ func unwrap(document json.RawMessage) (config json.RawMessage, adapterType strin
 			return nil, "", fmt.Errorf("%s stands beside adapterConfig, where it would do nothing; move it inside", key)
 		}
 	}
-	return []byte(inner.Raw), adapterType, nil
+	return []byte(inner.Raw), adapterType, checkUnredacted([]byte(inner.Raw))
+}
+
+// checkUnredacted refuses a config that was copied from Paperclip's API, which hides plain values.
+func checkUnredacted(config []byte) error {
+	const redacted = "***REDACTED***"
+	for key, value := range gjson.ParseBytes(config).ForEach {
+		if !strings.Contains(value.Raw, redacted) {
+			continue
+		}
+		name := key.Str
+		for member, inner := range value.Map() {
+			if strings.Contains(inner.Raw, redacted) {
+				name = key.Str + "." + member
+			}
+		}
+		return fmt.Errorf(
+			"%.100q has %s, which Paperclip shows in place of the real value; put that there, or a secret_ref",
+			name,
+			redacted,
+		)
+	}
+	return nil
 }
 
 // looksLikeProgram tells a script or a binary from a config with a slip in it.
@@ -129,11 +156,21 @@ func (f *configFlags) apply(config json.RawMessage) (json.RawMessage, error) {
 
 // withMember leaves the other members as they were typed, and anything but an object for the adapter to refuse.
 func withMember(document json.RawMessage, key, value string) json.RawMessage {
+	return replaceMember(document, key, strconv.Quote(key)+":"+value)
+}
+
+func withoutMember(document json.RawMessage, key string) json.RawMessage {
+	if !agentconfig.Get(document, key).Exists() {
+		return document
+	}
+	return replaceMember(document, key)
+}
+
+func replaceMember(document json.RawMessage, key string, members ...string) json.RawMessage {
 	object := gjson.ParseBytes(document)
 	if !object.IsObject() {
 		return document
 	}
-	members := []string{strconv.Quote(key) + ":" + value}
 	for name, member := range object.ForEach {
 		if agentconfig.Fold(name.Str) != agentconfig.Fold(key) {
 			members = append(members, name.Raw+":"+member.Raw)

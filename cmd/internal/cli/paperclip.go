@@ -25,11 +25,19 @@ import (
 func (g *globals) paperclipCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "paperclip",
-		Short: "Install the adapter into a Paperclip server, or remove it",
+		Short: "Install the adapter into a Paperclip server, and look after its agents and tasks",
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(g.registerCommand(), g.unregisterCommand(), g.statusCommand(), g.packCommand())
+	cmd.AddCommand(
+		g.registerCommand(),
+		g.unregisterCommand(),
+		g.statusCommand(),
+		g.packCommand(),
+		g.tasksCommand(),
+		g.retryCommand(),
+		g.applyCommand(),
+	)
 	return cmd
 }
 
@@ -80,25 +88,50 @@ func (g *globals) serverCommand(
 	name, short string, in *paperclip.Installation, body func(context.Context, paperclip.Installation) error,
 ) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:               name,
-		Short:             short,
-		Long:              short + ".\n\nFor an authenticated server, set PAPERCLIP_API_KEY to an instance admin's API key.",
+		Use:   name,
+		Short: short,
+		Long: short + ".\n\nFor an authenticated server, set PAPERCLIP_API_KEY to an instance admin's API key,\n" +
+			"or run: paperclipai auth login --instance-admin",
 		Args:              exactly(0),
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			in.URL = cmp.Or(in.URL, os.Getenv("PAPERCLIP_API_URL"))
-			if in.URL == "" {
-				if in.URL, err = configuredURL(); err != nil {
-					return fmt.Errorf("%w; name the server with --url", err)
-				}
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := g.findServer(in); err != nil {
+				return err
 			}
-			in.APIKey, in.Dir = strings.TrimSpace(os.Getenv("PAPERCLIP_API_KEY")), g.dir
 			return body(cmd.Context(), *in)
 		},
 	}
 	cmd.Flags().
 		StringVar(&in.URL, "url", "", "the server's `URL` (default $PAPERCLIP_API_URL, else what Paperclip's config says, else http://127.0.0.1:3100)")
 	return cmd
+}
+
+// findServer completes an installation that has at most its URL.
+func (g *globals) findServer(in *paperclip.Installation) (err error) {
+	in.Dir, in.URL = g.dir, cmp.Or(in.URL, os.Getenv("PAPERCLIP_API_URL"))
+	if in.URL == "" {
+		if in.URL, err = configuredURL(); err != nil {
+			return fmt.Errorf("%w; name the server with --url", err)
+		}
+	}
+	in.APIKey = cmp.Or(strings.TrimSpace(os.Getenv("PAPERCLIP_API_KEY")), storedKey(in.URL))
+	return nil
+}
+
+// storedKey returns the key that "paperclipai auth login" has stored for that very server, or nothing.
+func storedKey(serverURL string) string {
+	same := strings.NewReplacer("://localhost:", "://127.0.0.1:")
+	spell := func(address string) string {
+		return same.Replace(strings.TrimSuffix(strings.TrimRight(address, "/"), "/api"))
+	}
+	adapters, _ := shared.DefaultAdaptersDir() // Without a home, there is no file.
+	stored, _ := os.ReadFile(cmp.Or(os.Getenv("PAPERCLIP_AUTH_STORE"), filepath.Join(filepath.Dir(adapters), "auth.json")))
+	for address, credential := range gjson.GetBytes(stored, "credentials").ForEach {
+		if spell(address.Str) == spell(serverURL) {
+			return credential.Get("token").Str
+		}
+	}
+	return ""
 }
 
 // configuredURL reads Paperclip's own config. It takes none from the working directory, which could send the API key
@@ -126,7 +159,7 @@ func (g *globals) statusCommand() *cobra.Command {
 	var asJSON bool
 	cmd := g.serverCommand(
 		"status",
-		"Show the installed types, their plugins, and whether Paperclip uses them",
+		"Show the installed types, whether Paperclip uses them, and what their runs can rely on",
 		new(paperclip.Installation),
 		func(ctx context.Context, in paperclip.Installation) error {
 			types, err := in.Status(ctx)
@@ -161,7 +194,14 @@ func printStatus(types []paperclip.TypeStatus) error {
 		fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%s\n", oneLine(t.Type), cmp.Or(t.Plugin, "-"), cmp.Or(t.Version, "-"), t.Agents,
 			oneLine(state))
 	}
-	return table.Flush()
+	err := table.Flush()
+	for _, t := range types {
+		if len(t.Checks) > 0 {
+			fmt.Printf("\nFor the type %s:\n", oneLine(t.Type))
+			printChecks(t.Checks)
+		}
+	}
+	return err
 }
 
 // withOwnDir calls body with the directory of this program, where the plugin is too.

@@ -120,12 +120,16 @@ func readSubtasks(path string) (subtasks []shared.SubtaskResult, err error) {
 type stateKeeper struct {
 	shared.Adapter
 	file string
+	// isCopy is true when the state is a copy of an agent's.
+	isCopy bool
 }
 
 func (k stateKeeper) Execute(ctx context.Context, req shared.Request, sink shared.Sink) (shared.Result, error) {
 	result, err := k.Adapter.Execute(ctx, req, sink)
 	switch {
 	case err != nil || result.ErrorCode != "" || result.State == nil:
+	case k.file == "" && k.isCopy:
+		sink.Send(shared.Event{Warning: "The state was a copy of the agent's, and is not saved."})
 	case k.file == "":
 		sink.Send(shared.Event{Warning: "The state started empty, and is not saved. Add --state FILE to keep it."})
 	default:

@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
@@ -23,7 +24,7 @@ type requestFlags struct {
 	adapterType, runID, task, wakeReason       string
 	agent                                      shared.Agent
 	contextFile, sessionFile, instructionsFile string
-	apiURL, tokenSecret                        string
+	apiURL, tokenSecret, like                  string
 	secrets                                    secretSources
 	text                                       taskFlags
 	config                                     configFlags
@@ -35,6 +36,12 @@ func (f *requestFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.BoolVar(&f.json, "json", false, "print JSON for a program to read")
+	flags.StringVar(
+		&f.like,
+		"like",
+		"",
+		"give the run what the last run of this `task` of Paperclip's got, such as DAT-53",
+	)
 	f.config.register(cmd)
 	flags.StringVar(&f.secrets.file, "secrets-file", "", "look secret_ref ids up in this dotenv `file`")
 	flags.StringVar(&f.secrets.dir, "secrets-dir", "", "look them up in this `directory`, one file for each")
@@ -53,6 +60,12 @@ func (f *requestFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&f.apiURL, "api-url", "", "the `URL` to give the command as PAPERCLIP_API_URL")
 	flags.StringVar(&f.tokenSecret, "api-key-secret", "", "the `id` of the secret to give it as PAPERCLIP_API_KEY")
 	flags.StringVar(&f.adapterType, "type", "", "the adapter `type` (default the file's adapterType, else process)")
+	for _, supplied := range []string{
+		"task", "task-title", "task-description", "param", "answer", "answer-text", "outcome", "attempt", "wake-reason", "context",
+		"input", "subtasks", "state", "connection-instructions",
+	} {
+		cmd.MarkFlagsMutuallyExclusive("like", supplied)
+	}
 	_ = cmd.MarkFlagDirname("secrets-dir")
 	_ = cmd.MarkFlagFilename("context", "json")
 	_ = cmd.MarkFlagFilename("session", "json")
@@ -87,6 +100,20 @@ func (g *globals) withRequest(
 		}
 		if err != nil {
 			return err
+		}
+		if f.like != "" {
+			inputs, err := os.MkdirTemp("", "paperclip-inputs-")
+			if err != nil {
+				return err
+			}
+			defer os.RemoveAll(inputs)
+			var in paperclip.Installation
+			if err := g.findServer(&in); err != nil {
+				return err
+			}
+			if err := in.Replay(cmd.Context(), f.like, inputs, &req); err != nil {
+				return fmt.Errorf("--like cannot be used: %w", err)
+			}
 		}
 		h, err := g.open(&f.secrets)
 		if err != nil {

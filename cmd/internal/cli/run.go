@@ -43,6 +43,7 @@ The exit status is the command's own, or: 124 after a timeout, 125 for a failure
 reported, 126 if the command is not executable, 127 if it was not found, 128+n for signal n.`,
 		Example: `  adapter-host run -- python3 job.py
   adapter-host run agent.json --secrets-file .env --task TASK-7
+  adapter-host run agent.json --like DAT-53
   adapter-host run agent.json --json | tail -n 1
   cat orders.csv | adapter-host run --sandbox --timeout 5m -- wc -l`,
 		RunE: g.withRequest(&flags, func(ctx context.Context, adapter shared.Adapter, req shared.Request) error {
@@ -56,7 +57,7 @@ reported, 126 if the command is not executable, 127 if it was not found, 128+n f
 				}
 				out = saver{out, attachmentsDir}
 			}
-			return run(ctx, stateKeeper{adapter, flags.pipeline.stateFile}, req, out)
+			return run(ctx, stateKeeper{adapter, flags.pipeline.stateFile, flags.like != ""}, req, out)
 		}),
 	}
 	flags.register(cmd)
@@ -204,11 +205,15 @@ func printReportAsJSON(report shared.Report) error {
 }
 
 func printReport(report shared.Report) {
-	for _, check := range report.Checks {
+	printChecks(report.Checks)
+	fmt.Println("Result:", report.Status())
+}
+
+func printChecks(checks []shared.Check) {
+	for _, check := range checks {
 		fmt.Printf("%-5s  %s\n", check.Level, oneLine(check.Message))
 		if check.Hint != "" {
 			fmt.Printf("       %s\n", oneLine(check.Hint))
 		}
 	}
-	fmt.Println("Result:", report.Status())
 }

@@ -16,14 +16,14 @@ func (g *globals) stateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "state",
 		Short: "Show, set or clear what an agent keeps from task to task",
-		Example: `  adapter-host state show AGENT_ID
-  echo 2030-01-08 | adapter-host state set AGENT_ID`,
+		Example: `  adapter-host state show AGENT
+  echo 2030-01-08 | adapter-host state set AGENT`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	cmd.AddCommand(&cobra.Command{
-		Use: "show AGENT_ID", Short: "Print the state as it is", Args: exactly(1), ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: g.withHost(func(_ context.Context, h *host.Host, args []string) error {
+		Use: "show AGENT", Short: "Print the state as it is", Args: exactly(1), ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: g.withAgent(func(h *host.Host, args []string) error {
 			data, err := h.State(args[0])
 			if err == nil {
 				_, err = os.Stdout.Write(data)
@@ -31,8 +31,8 @@ func (g *globals) stateCommand() *cobra.Command {
 			return err
 		}),
 	}, &cobra.Command{
-		Use: "set AGENT_ID [FILE]", Short: "Replace it by a file, or by the standard input", Args: cobra.RangeArgs(1, 2),
-		RunE: g.withHost(func(_ context.Context, h *host.Host, args []string) (err error) {
+		Use: "set AGENT [FILE]", Short: "Replace it by a file, or by the standard input", Args: cobra.RangeArgs(1, 2),
+		RunE: g.withAgent(func(h *host.Host, args []string) (err error) {
 			file := os.Stdin
 			if len(args) == 2 && args[1] != "-" {
 				if file, err = os.Open(args[1]); err != nil {
@@ -47,12 +47,11 @@ func (g *globals) stateCommand() *cobra.Command {
 			return h.SetState(args[0], data)
 		}),
 	}, &cobra.Command{
-		Use:               "clear AGENT_ID",
+		Use:               "clear AGENT",
 		Short:             "Make it empty, as at first",
 		Args:              exactly(1),
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: g.withHost(
-			func(_ context.Context, h *host.Host, args []string) error { return h.SetState(args[0], nil) }),
+		RunE:              g.withAgent(func(h *host.Host, args []string) error { return h.SetState(args[0], nil) }),
 	})
 	return cmd
 }
@@ -64,4 +63,14 @@ func readState(file io.Reader) ([]byte, error) {
 		return nil, errors.New("the state is over the limit of 1 MiB")
 	}
 	return data, err
+}
+
+// withAgent makes the body of a command whose first argument is an agent's name or id. body gets the id there.
+func (g *globals) withAgent(body func(h *host.Host, args []string) error) func(*cobra.Command, []string) error {
+	return g.withHost(func(ctx context.Context, h *host.Host, args []string) (err error) {
+		if args[0], err = g.agentID(ctx, args[0]); err != nil {
+			return err
+		}
+		return body(h, args)
+	})
 }

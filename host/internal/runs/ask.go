@@ -13,6 +13,7 @@ import (
 	"syscall"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/agentconfig"
 )
 
 // ask makes a request of any host, this one included.
@@ -133,8 +134,8 @@ func (r *Registry) List(ctx context.Context, all bool) ([]Run, error) {
 	return list, err
 }
 
-// lookUp takes an id, or the start of only one. Of runs with the same id, it takes the last that is live, or else the
-// last.
+// lookUp takes an id, the start of only one, or a task's key. Of runs with the same id or task, it takes the last that
+// is live, or else the last.
 func (r *Registry) lookUp(ctx context.Context, id string) (record, error) {
 	found, err := r.gather(ctx, true)
 	matches := slices.DeleteFunc(oldestFirst(found),
@@ -143,7 +144,11 @@ func (r *Registry) lookUp(ctx context.Context, id string) (record, error) {
 		matches = slices.DeleteFunc(matches, func(r record) bool { return r.ID != id })
 	}
 	if len(matches) == 0 {
-		return record{}, cmp.Or(err, fmt.Errorf("no run has an id that starts with %q", id))
+		run, unknown := lastOfTask(oldestFirst(found), id)
+		if unknown != nil {
+			return record{}, cmp.Or(err, unknown)
+		}
+		return run, nil
 	}
 	chosen := matches[0]
 	for _, match := range matches {
@@ -153,6 +158,28 @@ func (r *Registry) lookUp(ctx context.Context, id string) (record, error) {
 		if match.isLive() || !chosen.isLive() {
 			chosen = match
 		}
+	}
+	return chosen, nil
+}
+
+// lastOfTask prefers a run of the task's agent to one that replays it on the command line.
+func lastOfTask(records []record, task string) (chosen record, err error) {
+	isReplay := func(r record) bool { return strings.HasPrefix(r.ID, "local-") }
+	var known []string
+	for _, run := range slices.Backward(records) {
+		known = append(known, run.Task)
+		isBetter := chosen.ID == "" || run.isLive() && !chosen.isLive() ||
+			!chosen.isLive() && isReplay(chosen) && !isReplay(run)
+		if task != "" && strings.EqualFold(run.Task, task) && isBetter {
+			chosen = run
+		}
+	}
+	if chosen.ID == "" {
+		return record{}, fmt.Errorf(
+			"no run has an id that starts with %q, or a task of that key%s",
+			task,
+			agentconfig.Suggestion(task, known),
+		)
 	}
 	return chosen, nil
 }

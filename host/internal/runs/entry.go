@@ -3,6 +3,7 @@
 //
 //	HOST.sock          each live host answers there
 //	journal.jsonl      a line for each change of a run, and journal.old.jsonl before it
+//	agents.json        when each agent last succeeded and failed, in the runs that the journal no longer has
 //
 // Its subdirectories belong to the task layer.
 //

@@ -98,6 +98,7 @@ func (j *journal) append(lines []byte) {
 	if err != nil || written.Size() < rotateBytes {
 		return
 	}
+	j.dir.keepOutcomes()
 	// Another host may have rotated it already.
 	if current, err := os.Stat(path); err == nil && os.SameFile(current, written) {
 		_ = os.Rename(path, j.dir.path(oldJournalName))
@@ -105,9 +106,11 @@ func (j *journal) append(lines []byte) {
 }
 
 // readJournal returns the latest record of each run. It skips lines that are torn, or of another format version.
-func readJournal(dir runsDir) map[key]record {
+func readJournal(dir runsDir) map[key]record { return readFiles(dir, oldJournalName, journalName) }
+
+func readFiles(dir runsDir, names ...string) map[key]record {
 	records := map[key]record{}
-	for _, name := range []string{oldJournalName, journalName} {
+	for _, name := range names {
 		file, err := os.Open(dir.path(name))
 		if err != nil {
 			continue

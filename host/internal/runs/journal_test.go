@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"pgregory.net/rapid"
@@ -70,4 +72,27 @@ func TestOutputIsTheEndOfEachStream(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestLastSuccessOutlastsRotation(t *testing.T) {
+	j := journal{dir: runsDir(t.TempDir()), ready: func() bool { return true }}
+	succeededAt := time.Date(2030, 1, 8, 0, 0, 0, 0, time.UTC)
+	j.add(record{Version: formatVersion, Run: Run{AgentID: "a", AgentName: "Loader", State: Ended, EndedAt: succeededAt}})
+	for number := 1; number <= 40; number++ {
+		failure := Run{
+			AgentID:   "a",
+			State:     Ended,
+			EndedAt:   succeededAt.Add(time.Hour),
+			ErrorCode: "timeout",
+			Command:   strings.Repeat("x", rotateBytes/8),
+		}
+		j.flush()
+		j.add(record{Version: formatVersion, Number: number, Run: failure})
+	}
+	j.flush()
+	_, isKept := readJournal(j.dir)[key{}]
+	if got := Outcomes(string(j.dir))["a"]; isKept ||
+		got != (AgentOutcomes{"Loader", succeededAt, succeededAt.Add(time.Hour)}) {
+		t.Errorf("the journal has the success: %v; the outcomes are %v", isKept, got)
+	}
 }

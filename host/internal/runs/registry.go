@@ -170,7 +170,7 @@ func (d runsDir) path(name string) string { return filepath.Join(string(d), name
 
 // prepare creates the directory, and refuses one that another user could enter or has made.
 func (d runsDir) prepare() error {
-	if err := os.Mkdir(string(d), 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+	if err := adapterdir.MakeForOwner(string(d), 0o700); err != nil {
 		return err
 	}
 	info, err := os.Lstat(string(d))

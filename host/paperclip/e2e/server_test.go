@@ -177,10 +177,7 @@ func (s server) start(mode string) {
 		filepath.Join(os.Getenv("PAPERCLIP_PREFIX"), "node_modules/@paperclipai/server/dist/index.js"))
 	cmd.Dir, cmd.Stdout, cmd.Stderr = s.home, log, log
 	cmd.Env = []string{
-		"PATH=" + filepath.Dir(
-			cmd.Path,
-		) + ":" + s.path(
-			"bin") + ":/usr/bin:/bin",
+		"PATH=" + serverPath(s.home),
 		"LANG=C.UTF-8",
 		"HOME=" + s.home,
 		"TMPDIR=" + s.path("tmp"),
@@ -293,11 +290,33 @@ func (s server) api(call string, body any) gjson.Result {
 	return answer
 }
 
-// cli runs adapter-host from a directory of binaries. It finds the server in Paperclip's config.
+// command is one of the server's user. It finds the server in Paperclip's config.
+func (s server) command(program string, args ...string) *exec.Cmd {
+	cmd := exec.Command(program, args...)
+	cmd.Dir = s.home
+	cmd.Env = append(
+		os.Environ(),
+		"PAPERCLIP_HOME="+s.home,
+		"PAPERCLIP_API_URL=",
+		"PAPERCLIP_API_KEY="+s.key,
+		"TMPDIR="+s.path("tmp"),
+	)
+	if os.Geteuid() == 0 {
+		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
+		cmd.Env = append(cmd.Env, "HOME="+s.home, "PATH="+serverPath(s.home))
+	}
+	return cmd
+}
+
+// serverPath has Node, and no Go.
+func serverPath(home string) string {
+	node, _ := exec.LookPath("node")
+	return filepath.Dir(node) + ":" + home + "/bin:/usr/bin:/bin"
+}
+
+// cli runs adapter-host from a directory of binaries.
 func (s server) cli(binDir string, args ...string) (string, error) {
-	cmd := exec.Command(filepath.Join(binDir, "adapter-host"), args...)
-	cmd.Env = append(os.Environ(), "PAPERCLIP_HOME="+s.home, "PAPERCLIP_API_URL=", "PAPERCLIP_API_KEY="+s.key)
-	output, err := cmd.CombinedOutput()
+	output, err := s.command(filepath.Join(binDir, "adapter-host"), args...).CombinedOutput()
 	return string(output), err
 }
 

@@ -41,6 +41,7 @@ func TestSharedServer(t *testing.T) {
 		"policy":                      server.appliesPolicy,
 		"status":                      func(s server) { s.showsAPausedOverride(binaries) },
 		"reload during a run":         server.reloadsDuringRun,
+		"the morning after":           func(s server) { s.handlesTheMorningAfter(binaries) },
 		"runs that wait":              func(s server) { s.waitsVisibly(binaries) },
 		"a reassignment crosses done": func(s server) { s.yieldsToAReassignmentThatCrossesDone(between) },
 		"a host dies":                 func(s server) { between.failsFor(s).finishesForADeadHost(between) },
@@ -53,14 +54,19 @@ func TestSharedServer(t *testing.T) {
 		"sandboxed ETL job": func(s server) {
 			s.runsETL(object{"sandbox": object{"network": []int{}}, "limits": object{"memoryMB": 256}})
 		},
-		"session":                server.returnsSession,
-		"timeout":                server.timesOut,
-		"cancel":                 server.cancels,
-		"NUL output":             server.storesNUL,
-		"long thread":            server.takesLongThread,
-		"environment test":       server.testsEnvironment,
-		"ps and stop":            func(s server) { s.findsAndStopsARun(binaries) },
-		"a fan-out side by side": server.fansOutSideBySide,
+		"session":                   server.returnsSession,
+		"timeout":                   server.timesOut,
+		"cancel":                    server.cancels,
+		"NUL output":                server.storesNUL,
+		"long thread":               server.takesLongThread,
+		"environment test":          server.testsEnvironment,
+		"ps and stop":               func(s server) { s.findsAndStopsARun(binaries) },
+		"a fan-out side by side":    server.fansOutSideBySide,
+		"apply":                     func(s server) { s.appliesFiles(binaries) },
+		"retry of a held task":      func(s server) { s.retriesAHeldTask(binaries) },
+		"retry of a waiting parent": func(s server) { s.retriesAWaitingParent(binaries) },
+		"retry of an old join":      func(s server) { s.retriesAnOldJoin(binaries) },
+		"the key retry":             server.retriesByPolicy,
 	}
 	maps.Copy(tests, taskTests)
 	maps.Copy(tests, watcherTests)

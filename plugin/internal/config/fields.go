@@ -134,8 +134,11 @@ func taskKeys() (all table[Config]) {
 		secondsType.accepts: secondsType.schema,
 		booleanType.accepts: booleanType.schema,
 		"list of globs":     textsSchema,
-		"list of modes":     eitherOf(listOf(enumOf("standard", "ask", "planning", "skill_test")), textSchema),
-		"list of wakes":     eitherOf(listOf(enumOf("task", "comment", "timer", "manual")), textSchema),
+		"object": eitherOf(objectOf(map[string]Node{
+			"attempts": wholeType(1, 100).schema, "delaySec": secondsType.schema, "on": textsSchema,
+		}), textSchema),
+		"list of modes": eitherOf(listOf(enumOf("standard", "ask", "planning", "skill_test")), textSchema),
+		"list of wakes": eitherOf(listOf(enumOf("task", "comment", "timer", "manual")), textSchema),
 	}
 	for _, k := range agentconfig.TaskKeys() {
 		all = append(all, key[Config]{

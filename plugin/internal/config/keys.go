@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agext/levenshtein"
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/agentconfig"
 	"github.com/tidwall/gjson"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/agentconfig"
 )
 
 // key is one key of a JSON object that is read into a T. It is the only place that says how the key is read, described
@@ -118,16 +118,5 @@ func (t table[T]) properties(prefix string) map[string]Node {
 
 // unknownKey names the nearest known key, if one is near.
 func unknownKey(key string, known []string) error {
-	const longestCompared = 64
-	nearest, best := "", 0.55
-	for _, candidate := range known {
-		score := levenshtein.Match(strings.ToLower(key[:min(len(key), longestCompared)]), strings.ToLower(candidate), nil)
-		if score > best {
-			nearest, best = candidate, score
-		}
-	}
-	if nearest == "" {
-		return fmt.Errorf("unknown key %q", key)
-	}
-	return fmt.Errorf("unknown key %q (did you mean %s?)", key, nearest)
+	return fmt.Errorf("unknown key %q%s", key, agentconfig.Suggestion(key, known))
 }

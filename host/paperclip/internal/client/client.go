@@ -31,6 +31,9 @@ var defaultTransport http.RoundTripper = &http.Transport{Proxy: func(r *http.Req
 	return http.ProxyFromEnvironment(r)
 }}
 
+// Redacted is what Paperclip's API shows in place of an agent's plain variables.
+const Redacted = "***REDACTED***"
+
 // Client is a server, and who calls it.
 type Client struct {
 	URL, Key string

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -17,6 +18,10 @@ const (
 
 	byPerson, byAgent = "user", "agent"
 )
+
+// RejoinComment is how "paperclip retry" asks a parent to join its sub-tasks again. A wake's reason would not do,
+// because Paperclip merges wakes.
+const RejoinComment = "Join the same sub-tasks again."
 
 // Event is one entry of a task's activity. Paperclip does not log that a wake has put the task in progress.
 type Event struct {
@@ -33,6 +38,8 @@ type Event struct {
 	Creates, Reassigns bool
 	// AssignsUs is true when the task went to the agent.
 	AssignsUs bool
+	// AsksToRejoin is true for a person's comment that is RejoinComment.
+	AsksToRejoin bool
 	// AssignedPerson is the person to whom the task went, and CancelledRun the run that was cancelled for that.
 	AssignedPerson, CancelledRun string
 }
@@ -65,6 +72,8 @@ func readEvent(row activity, agentID string) Event {
 	switch {
 	case event.Action == "issue.created", event.Action == "issue.child_created":
 		event.Creates, event.Status = true, Status(details.Get("status").Str)
+	case event.Action == commented:
+		event.AsksToRejoin = event.IsByPerson() && strings.HasPrefix(details.Get("bodySnippet").Str, RejoinComment)
 	case event.Action != updated, source == "request_confirmation_accept": // The confirmation itself tells more.
 	case changes.Exists():
 		event.Status = Status(changes.Get("status.to").Str)
@@ -162,6 +171,14 @@ func (e Event) IsOrder() bool {
 func (h History) LastComment() Event {
 	event, _ := h.last(func(e Event) bool { return e.Action == commented })
 	return event
+}
+
+// OpenRejoinRequest returns the time of the last one since the task was last done, or the zero time.
+func (h History) OpenRejoinRequest() time.Time {
+	if event, _ := h.last(func(e Event) bool { return e.AsksToRejoin || e.Status == Done }); event.AsksToRejoin {
+		return event.At
+	}
+	return time.Time{}
 }
 
 // HasCommentByOthers reports whether a person or another agent has commented.

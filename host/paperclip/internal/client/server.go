@@ -5,9 +5,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
@@ -87,6 +89,45 @@ func (c Client) Agents(ctx context.Context, companyID string) ([]Agent, error) {
 // Agent takes an id, or "me" for the agent of a run's token.
 func (c Client) Agent(ctx context.Context, id string) (Agent, error) {
 	return get[Agent](ctx, c, route("agents", id))
+}
+
+// SaveAgent creates an agent from the members, or with an id changes one. The members' adapterConfig replaces the old.
+func (c Client) SaveAgent(ctx context.Context, companyID, id string, members map[string]any) error {
+	if id == "" {
+		return c.write(ctx, http.MethodPost, route("companies", companyID, "agents"), members)
+	}
+	members = maps.Clone(members)
+	members["replaceAdapterConfig"] = true
+	return c.write(ctx, http.MethodPatch, route("agents", id), members)
+}
+
+// AgentMembers returns all that Paperclip tells of an agent.
+func (c Client) AgentMembers(ctx context.Context, id string) (map[string]any, error) {
+	return get[map[string]any](ctx, c, route("agents", id))
+}
+
+// Secret is a company's, without its value.
+type Secret struct{ ID, Name, Key string }
+
+// Secrets lists a company's.
+func (c Client) Secrets(ctx context.Context, companyID string) ([]Secret, error) {
+	return get[[]Secret](ctx, c, route("companies", companyID, "secrets"))
+}
+
+// TaskPage returns the address at which people see a task, or nothing if either argument is empty.
+func TaskPage(serverURL, key string) string {
+	prefix, _, isKey := strings.Cut(key, "-")
+	if serverURL == "" || !isKey {
+		return ""
+	}
+	return strings.TrimSuffix(
+		strings.TrimRight(serverURL, "/"),
+		"/api",
+	) + "/" + url.PathEscape(
+		prefix,
+	) + "/issues/" + url.PathEscape(
+		key,
+	)
 }
 
 // Wake has Paperclip start a run of the agent on a task. Of several calls with one key, only the first counts.

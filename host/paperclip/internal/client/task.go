@@ -73,7 +73,12 @@ type Summary struct {
 	// BlockedTransitionAt is when it last became blocked.
 	BlockedTransitionAt time.Time
 	// ActiveRecoveryAction is set while Paperclip wants a person to look at the task.
-	ActiveRecoveryAction *struct{}
+	ActiveRecoveryAction *struct{ ID, Cause string }
+	CompanyID, ParentID  string
+	UpdatedAt            time.Time
+	// ExecutionRunID is the run that has the task now.
+	ExecutionRunID    string
+	UnblockDescriptor Unblock
 }
 
 // Details is all that is used of a task.
@@ -82,17 +87,38 @@ type Details struct {
 	Description, ProjectID, GoalID, CreatedByAgentID string
 	// OriginID is the routine, if OriginKind is "routine_execution".
 	OriginKind, OriginID string
-	// ExecutionRunID is the run that has the task now.
-	ExecutionRunID  string
-	ExecutionPolicy map[string]any
-	ExecutionState  struct{ Status string }
+	WorkMode             string
+	ExecutionPolicy      map[string]any
+	ExecutionState       struct{ Status string }
 	// ExecutionBlocker is set while Paperclip holds the task.
-	ExecutionBlocker  *struct{}
-	UnblockDescriptor Unblock
+	ExecutionBlocker *Hold
 	// ConversationAgentID is set for a chat.
 	ConversationAgentID string
 	// Ancestors start with the parent.
 	Ancestors, BlockedBy []Summary
+}
+
+// Hold keeps a task from running after a run whose outcome Paperclip does not know.
+type Hold struct{ RecoveryActionID, RunID, Cause string }
+
+// IsHeld reports whether only a person can make the task run again.
+func (d Details) IsHeld() bool { return d.ExecutionBlocker != nil || d.ActiveRecoveryAction != nil }
+
+// LiftHold lifts one of the task's, and moves it to Todo. It takes a person's key, and is that person's word that the
+// work may be repeated. Paperclip wants an active recovery action resolved before any hold beneath it.
+func (t Task) LiftHold(ctx context.Context, task Details) error {
+	hold := *cmp.Or(task.ExecutionBlocker, &Hold{})
+	body := object{"actionId": hold.RecoveryActionID, "outcome": "restored", "sourceIssueStatus": Todo}
+	if task.ActiveRecoveryAction != nil {
+		body["actionId"] = task.ActiveRecoveryAction.ID
+	}
+	if body["actionId"] == hold.RecoveryActionID {
+		body["executionReconciliation"] = object{
+			"runId": hold.RunID, "providerStopped": true, "actionOutcome": "not_performed",
+			"outcomeEvidence": "An operator ran adapter-host paperclip retry, and so allowed the work to be repeated.",
+		}
+	}
+	return t.write(ctx, http.MethodPost, t.route("recovery-actions", "resolve"), body)
 }
 
 // Read returns the task as it is now.
@@ -146,14 +172,24 @@ func (t Task) Update(ctx context.Context, update Update) (Updated, error) {
 	return Updated{answer.Changes.Status.From, answer.AssigneeAgentID}, err
 }
 
-// ReopenFor moves a person's task from done to Todo. Paperclip lets an agent reopen only a task that an agent has, so it
-// takes the task for a moment.
+// ReopenFor moves a person's task from done to Todo. Paperclip lets an agent reopen only a task that an agent has, so
+// it takes the task for a moment.
 func (t Task) ReopenFor(ctx context.Context, personID string) error {
-	if err := t.write(ctx, http.MethodPatch, t.route(), object{"assigneeAgentId": t.AgentID, "assigneeUserId": nil}); err != nil {
+	if err := t.write(
+		ctx,
+		http.MethodPatch,
+		t.route(),
+		object{"assigneeAgentId": t.AgentID, "assigneeUserId": nil},
+	); err != nil {
 		return err
 	}
 	return Retry(ctx, 0, func() error {
-		return t.write(ctx, http.MethodPatch, t.route(), object{"status": Todo, "assigneeAgentId": nil, "assigneeUserId": personID})
+		return t.write(
+			ctx,
+			http.MethodPatch,
+			t.route(),
+			object{"status": Todo, "assigneeAgentId": nil, "assigneeUserId": personID},
+		)
 	})
 }
 
@@ -192,16 +228,16 @@ func (t Task) create(ctx context.Context, path string, body any) (id string, err
 	return made.ID, err
 }
 
-func (t Task) listSubtasks(ctx context.Context, query url.Values) ([]Summary, error) {
-	query.Set("parentId", t.ID)
-	return get[[]Summary](ctx, t.Client, route("companies", t.CompanyID, "issues")+"?"+query.Encode())
+func (c Client) listTasks(ctx context.Context, companyID string, query url.Values) ([]Summary, error) {
+	return get[[]Summary](ctx, c, route("companies", companyID, "issues")+"?"+query.Encode())
 }
 
-// Subtasks lists them all.
-func (t Task) Subtasks(ctx context.Context) (all []Summary, err error) {
+func (c Client) listAllTasks(ctx context.Context, companyID string, query url.Values) (all []Summary, err error) {
 	const page = 1000
+	query.Set("limit", strconv.Itoa(page))
 	for {
-		rows, err := t.listSubtasks(ctx, url.Values{"limit": {strconv.Itoa(page)}, "offset": {strconv.Itoa(len(all))}})
+		query.Set("offset", strconv.Itoa(len(all)))
+		rows, err := c.listTasks(ctx, companyID, query)
 		all = append(all, rows...)
 		if err != nil || len(rows) < page {
 			return all, err
@@ -209,13 +245,27 @@ func (t Task) Subtasks(ctx context.Context) (all []Summary, err error) {
 	}
 }
 
-// HasSubtask reports whether a sub-task has one of the statuses. Its cost does not grow with their number.
-func (t Task) HasSubtask(ctx context.Context, statuses ...Status) (bool, error) {
+func anyOf(statuses []Status) string {
 	names := make([]string, len(statuses))
 	for i, status := range statuses {
 		names[i] = string(status)
 	}
-	rows, err := t.listSubtasks(ctx, url.Values{"status": {strings.Join(names, ",")}, "limit": {"1"}})
+	return strings.Join(names, ",")
+}
+
+// Tasks lists all of a company's that have one of the statuses, those of routines too.
+func (c Client) Tasks(ctx context.Context, companyID string, statuses ...Status) ([]Summary, error) {
+	return c.listAllTasks(ctx, companyID, url.Values{"status": {anyOf(statuses)}, "includeRoutineExecutions": {"true"}})
+}
+
+// Subtasks lists them all.
+func (t Task) Subtasks(ctx context.Context) ([]Summary, error) {
+	return t.listAllTasks(ctx, t.CompanyID, url.Values{"parentId": {t.ID}})
+}
+
+// HasSubtask reports whether a sub-task has one of the statuses. Its cost does not grow with their number.
+func (t Task) HasSubtask(ctx context.Context, statuses ...Status) (bool, error) {
+	rows, err := t.listTasks(ctx, t.CompanyID, url.Values{"parentId": {t.ID}, "status": {anyOf(statuses)}, "limit": {"1"}})
 	return len(rows) > 0, err
 }
 
@@ -228,6 +278,11 @@ type TaskRun struct {
 // Runs lists them, newest first.
 func (t Task) Runs(ctx context.Context) ([]TaskRun, error) {
 	return get[[]TaskRun](ctx, t.Client, t.route("runs"))
+}
+
+// IsLive reports whether the run is under way, or is to start.
+func (r TaskRun) IsLive() bool {
+	return r.Status == "queued" || r.Status == "running" || r.Status == "scheduled_retry"
 }
 
 // Costs are the totals of a task's whole tree.

@@ -67,7 +67,11 @@ func (w *wake) decide(ctx context.Context, claim *store.Claim, run *store.RunRec
 		}
 	}
 	if decision.Result == nil && facts.History.After(decision.State.Inputs.CommentsAfter).HasCommentByOthers() {
-		if err := read(ctx, 0, func(ctx context.Context) error { return w.addComments(ctx, task, &decision.State) }); err != nil {
+		if err := read(
+			ctx,
+			0,
+			func(ctx context.Context) error { return addComments(ctx, task, &decision.State, &w.req) },
+		); err != nil {
 			decision.Result = w.refuse("its comments could not be fetched", err)
 		}
 	}
@@ -135,13 +139,14 @@ func fetchFacts(ctx context.Context, lazy *lazyDetails, claim *store.Claim, f *r
 			return err
 		}
 	}
+	f.TakeRejoinRequest()
 	if f.Reply, err = fetchReply(ctx, task, f.Wake.Reply, f.State); err != nil {
 		return err
 	}
 	if f.Subtasks, err = fetchSubtasks(ctx, task, claim.Store, f.State.Subtasks); err != nil {
 		return err
 	}
-	f.Failed, err = explainStuck(ctx, task, claim, f)
+	f.Failed, err = explainStuck(ctx, task, claim.Store, f)
 	return err
 }
 
@@ -199,7 +204,7 @@ func fetchParams(ctx context.Context, lazy *lazyDetails) (json.RawMessage, error
 
 // addComments puts into the request what others have said since the task's last run. A wake has only the comments that
 // caused it, and cuts those short.
-func (w *wake) addComments(ctx context.Context, task client.Task, state *store.TaskState) error {
+func addComments(ctx context.Context, task client.Task, state *store.TaskState, req *shared.Request) error {
 	const maxBytes = 4 << 20
 	all, err := task.Comments(ctx)
 	if err != nil {
@@ -210,7 +215,8 @@ func (w *wake) addComments(ctx context.Context, task client.Task, state *store.T
 	isCut := len(all) == client.MaxComments && all[len(all)-1].CreatedAt.After(after)
 	for _, c := range all {
 		isOthers := c.AuthorUserID != "" || c.AuthorAgentID != "" && c.AuthorAgentID != task.AgentID
-		if !isOthers || !c.CreatedAt.After(after) || c.DeletedAt != nil || c.SourceTrust.Disposition == "quarantined" {
+		if !isOthers || c.Body == client.RejoinComment || !c.CreatedAt.After(after) || c.DeletedAt != nil ||
+			c.SourceTrust.Disposition == "quarantined" {
 			continue
 		}
 		if c.CreatedAt.After(state.CommentCursor) {
@@ -226,6 +232,6 @@ func (w *wake) addComments(ctx context.Context, task client.Task, state *store.T
 		bodies = append(bodies, "Earlier comments are left out here. The task's page has them.")
 	}
 	slices.Reverse(bodies)
-	w.req.Context = rules.WithComments(w.req.Context, bodies)
+	req.Context = rules.WithComments(req.Context, bodies)
 	return nil
 }

@@ -13,19 +13,22 @@ import (
 	"strconv"
 	"sync/atomic"
 
+	"github.com/tidwall/gjson"
+	"golang.org/x/sync/errgroup"
+
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/client"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task/store"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/agentconfig"
-	"github.com/tidwall/gjson"
-	"golang.org/x/sync/errgroup"
 )
 
 // fetcher gets a task's files, and the results of the sub-tasks that its run joins. Each sub-task and each file takes a
 // fixed number of calls.
 type fetcher struct {
-	task     client.Task
-	claim    *store.Claim
+	task    client.Task
+	records store.Store
+	// dir is where the files go.
+	dir      string
 	settings agentconfig.Task
 
 	resultBytes atomic.Int64
@@ -44,28 +47,36 @@ func (w *wake) fetchInputs(ctx context.Context, claim *store.Claim, run *store.R
 	if err := os.MkdirAll(claim.InputsDir(), 0o700); err != nil {
 		return w.refuse("there is no room for its input files", err)
 	}
-	f, joined := fetcher{task: w.taskOf(run), claim: claim, settings: w.settings}, run.TaskState.Inputs.Subtasks
+	f := fetcher{task: w.taskOf(run), records: claim.Store, dir: claim.InputsDir(), settings: w.settings}
+	if why, err := f.fetch(ctx, run.TaskState.Inputs.Subtasks, &w.req); err != nil {
+		return w.refuse(why, err)
+	}
+	return nil
+}
+
+// fetch completes a request. why says what could not be done.
+func (f *fetcher) fetch(ctx context.Context, joined []string, req *shared.Request) (why string, err error) {
 	// The first list is the task's own.
 	files, subtasks := make([][]client.Attachment, 1+len(joined)), make([]shared.SubtaskResult, len(joined))
-	err := forEach(ctx, len(joined), func(ctx context.Context, i int) (err error) {
+	err = forEach(ctx, len(joined), func(ctx context.Context, i int) (err error) {
 		subtasks[i], files[1+i], err = f.subtask(ctx, f.task.Other(joined[i]))
 		return err
 	})
 	if err != nil {
-		return w.refuse("its sub-tasks' results could not be fetched", err)
+		return "its sub-tasks' results could not be fetched", err
 	}
 	var inputs [][]shared.Input
 	if files[0], err = f.list(ctx, f.task); err == nil {
 		inputs, err = f.downloadAll(ctx, files)
 	}
 	if err != nil {
-		return w.refuse("its input files could not be fetched", err)
+		return "its input files could not be fetched", err
 	}
 	for i := range subtasks {
 		subtasks[i].Inputs = inputs[1+i]
 	}
-	w.req.Inputs, w.req.Subtasks = inputs[0], subtasks
-	return nil
+	req.Inputs, req.Subtasks = inputs[0], subtasks
+	return "", nil
 }
 
 func forEach(ctx context.Context, count int, work func(ctx context.Context, i int) error) error {
@@ -85,7 +96,7 @@ func (f *fetcher) subtask(
 	var last store.SubtaskResult
 	err = read(ctx, 0, func(ctx context.Context) (err error) {
 		if details, err = task.Read(ctx); err == nil {
-			last, err = resultOf(ctx, task, f.claim, details.Summary)
+			last, err = resultOf(ctx, task, f.records, details.Summary)
 		}
 		return err
 	})
@@ -170,7 +181,7 @@ func (f *fetcher) list(ctx context.Context, task client.Task) (files []client.At
 
 // downloadAll returns where each list's files are. A path has nothing of its file's name in it.
 func (f *fetcher) downloadAll(ctx context.Context, lists [][]client.Attachment) ([][]shared.Input, error) {
-	path := func(index int) string { return filepath.Join(f.claim.InputsDir(), strconv.Itoa(index)) }
+	path := func(index int) string { return filepath.Join(f.dir, strconv.Itoa(index)) }
 	inputs := make([][]shared.Input, len(lists))
 	var all []client.Attachment
 	var total int64

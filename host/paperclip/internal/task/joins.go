@@ -9,11 +9,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/client"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task/rules"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task/store"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
-	"github.com/tidwall/gjson"
 )
 
 // This file finds out how a task's sub-tasks stand.
@@ -72,13 +73,13 @@ func isStuck(records store.Store, subtask client.Summary) bool {
 
 // explainStuck gives the first few sub-tasks that are stuck their causes. It returns how many a failure has blocked,
 // but only where that decides about the join.
-func explainStuck(ctx context.Context, task client.Task, claim *store.Claim, f *rules.Facts) (failed int, err error) {
+func explainStuck(ctx context.Context, task client.Task, records store.Store, f *rules.Facts) (failed int, err error) {
 	countsAll, named := f.State.Continues && !slices.ContainsFunc(f.Subtasks, rules.Subtask.IsUnderWay), 0
 	for i, subtask := range f.Subtasks {
 		if !subtask.IsStuck || named >= rules.MostNamed && !countsAll {
 			continue
 		}
-		last, err := resultOf(ctx, task, claim, subtask.Summary)
+		last, err := resultOf(ctx, task, records, subtask.Summary)
 		if err != nil {
 			return 0, err
 		}
@@ -103,16 +104,16 @@ var errStillRunning = client.Transient(errors.New("a sub-task's run has not ende
 // resultOf returns the zero value for a sub-task whose command has never run. It asks Paperclip about a sub-task of
 // another adapter's, and about one whose last run was cut short.
 func resultOf(
-	ctx context.Context, parent client.Task, claim *store.Claim, subtask client.Summary,
+	ctx context.Context, parent client.Task, records store.Store, subtask client.Summary,
 ) (found store.SubtaskResult, err error) {
 	isAssignees := func(agentID string) bool { return subtask.AssigneeAgentID == "" || subtask.AssigneeAgentID == agentID }
-	kept, err := claim.ResultOf(subtask.ID)
+	kept, err := records.ResultOf(subtask.ID)
 	if err != nil {
 		return found, err
 	}
 	if kept != nil && isAssignees(kept.AgentID) {
 		explainsBlock := kept.Ending.IsFailure() && kept.Ending != store.Retry ||
-			kept.Ending == store.Waiting && !isStuck(claim.Store, subtask)
+			kept.Ending == store.Waiting && !isStuck(records, subtask)
 		if subtask.Status != client.Blocked || explainsBlock {
 			return *kept, nil
 		}
@@ -202,12 +203,17 @@ func recoverWait(ctx context.Context, task client.Task, f *rules.Facts) error {
 			if gjson.GetBytes(run.ResultJSON, "adapterVersion").Exists() || run.Status == "interrupted" {
 				failure = cmp.Or(failure, run.Error, run.Status)
 			}
-			return run.Status == "succeeded"
+			return run.Status == "succeeded" && f.History.OpenRejoinRequest().IsZero()
 		}
 		f.LostSubtasks, state.HistoryCursor, state.Rounds = max(made.Count-len(ids), 0), listed.StartedAt, 1
 		if failure != "" && !hasOpen { // That was the join.
 			state.LastRun, state.Cause, state.HistoryCursor = store.Failed, failure, f.History.LastMoveByAgent().At
-			state.Inputs = store.Inputs{Reason: rules.ReasonJoin, Subtasks: ids, Attempt: 1}
+			state.Inputs = store.Inputs{
+				Reason:    rules.ReasonJoin,
+				Subtasks:  ids,
+				Attempt:   1,
+				Continues: made.OnFailure == shared.OnFailureContinue,
+			}
 		} else {
 			state.LastRun, state.Subtasks, state.Continues = store.Waiting, ids, made.OnFailure == shared.OnFailureContinue
 		}

@@ -266,6 +266,9 @@ func (d *delivery) handle(e event) {
 	if t.action != nil {
 		t.action(d)
 	}
+	if d.run.Result != nil && d.run.ResultAt.IsZero() {
+		d.run.ResultAt = time.Now()
+	}
 	if t.next == "" {
 		d.release("Its host ended first. The next one goes on with it.")
 		return
@@ -479,12 +482,19 @@ func (d *delivery) close(ctx context.Context) event {
 		pause(ctx, diskRetryInterval)
 	}
 	d.settleState()
-	state := rules.PlanFor(d.run).TaskState
+	plan := rules.PlanFor(d.run)
+	state := plan.TaskState
+	if !d.isClosing {
+		d.runner.alert(d.run, plan)
+	}
 	err := errors.Join(d.claim.EndSet(d.run.ID, d.run.Result.ErrorCode == ""), d.updateWatch(state),
 		d.claim.Finish(state, d.run.ID))
 	if err == nil {
 		if d.run.HasState && d.run.Skip == nil {
 			d.runner.finishing.Go(func() { d.runner.passTurn(d.run.Agent.ID) })
+		}
+		if state.WatcherRetries && d.run.Retry != nil && d.run.Skip == nil {
+			d.runner.finishing.Go(func() { d.runner.lookAt(state.RetryAt, store.Key(d.run.Agent.ID, d.run.TaskID)) })
 		}
 		return stepDone
 	}

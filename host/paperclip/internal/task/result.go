@@ -1,15 +1,17 @@
 package task
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"slices"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task/rules"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task/store"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
-	"github.com/tidwall/gjson"
 )
 
 // toLateResult is for a run whose delivery goes on through the API, by this host or the next. Paperclip gets none of
@@ -75,7 +77,9 @@ func (w *wake) withRetry(run *store.RunRecord, retries bool) Result {
 	failed := out.ErrorCode != "" && out.ErrorCode != shared.CodeCancelled
 	out.Repeatable = out.NotStarted || failed && (run.SafeToRepeat || run.Skip != nil)
 	switch {
-	case retries, run.Skip != nil:
+	case retries:
+		out.ErrorFamily = cmp.Or(family, "transient_upstream")
+	case run.Skip != nil:
 		out.ErrorFamily = family
 	case !out.Repeatable && family != "" && !run.Late:
 		w.warn(`This failure is not retried. If a second attempt does no harm, set "safeToRepeat": true.`)

@@ -1,6 +1,7 @@
 package task
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -47,7 +48,12 @@ func (w *wake) takeState(ctx context.Context, run *store.RunRecord) (unlock func
 			run.Skip.Status, run.TaskState.LastRun = client.Blocked, store.Queued
 		}
 	case err == nil:
-		w.req.State, err = state.Read()
+		if w.req.State, w.keepsNewerState, err = stateFor(state, run.TaskID, &run.TaskState); w.keepsNewerState {
+			run.Notes = append(
+				run.Notes,
+				"Another task has saved the agent's state since this one first joined, and that state is kept.",
+			)
+		}
 	}
 	if err != nil {
 		run.Result = w.refuse("the agent's state cannot be used", err)
@@ -56,6 +62,25 @@ func (w *wake) takeState(ctx context.Context, run *store.RunRecord) (unlock func
 		return func() {}
 	}
 	return unlock
+}
+
+// stateFor returns the state that a run gets. A join that is repeated gets the state that it got the first time, since
+// that is the one its sub-tasks belong to. If another task has moved on from there, isOutdated is true.
+func stateFor(
+	state adapterdir.AgentState,
+	taskID string,
+	task *store.TaskState,
+) (data []byte, isOutdated bool, err error) {
+	now, err := state.Stored()
+	switch isSetByHand := now.Task == "" && now.Run == ""; {
+	case err != nil || len(task.Inputs.Subtasks) == 0:
+		return now.Data, false, err
+	case task.JoinState == nil || isSetByHand:
+		task.JoinState = &now.Data
+		return now.Data, false, nil
+	default:
+		return *task.JoinState, now.Task != taskID && !bytes.Equal(now.Data, *task.JoinState), nil
+	}
 }
 
 // takeTurn returns the name of the task that keeps the agent's turn, or nothing if this run may have the state. A task
@@ -158,7 +183,7 @@ func (w *wake) settleHolder(ctx context.Context, records store.Store) (isSettled
 func (w *wake) stageState(result *shared.Result) {
 	data := result.State
 	result.State = nil
-	if !w.settings.HasState || result.ErrorCode != "" || data == nil {
+	if !w.settings.HasState || result.ErrorCode != "" || data == nil || w.keepsNewerState {
 		return
 	}
 	state := w.stateOf(w.req.Agent)

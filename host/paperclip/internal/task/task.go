@@ -17,6 +17,7 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/runs"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/client"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/notify"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task/rules"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task/store"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
@@ -41,6 +42,7 @@ type Runner struct {
 	fallback  fallback
 	// lastWoken has, for the key of each watched task, what the watcher last woke it for.
 	lastWoken sync.Map
+	alerts    notify.Sender
 }
 
 // Result is a run's result, with what Paperclip is to make of it.
@@ -72,6 +74,8 @@ type wake struct {
 	sink      shared.Sink
 	warnings  []string
 	preparing func(bool)
+	// keepsNewerState is true when the run's state would take the agent back behind a later task.
+	keepsNewerState bool
 	// onWait is told what a run waits for before its command.
 	onWait func(progress string)
 	// watched ends when Paperclip has died, or has let go of the run.
@@ -130,6 +134,7 @@ func (w *wake) runClaimed(ctx context.Context, claim *store.Claim) Result {
 	// A skip that changes nothing has no steps.
 	if err == nil && (run.Skip == nil || run.Skip.Status != "") {
 		run.Phase = w.firstPhase(run, madeBy)
+		w.describeForAlert(run)
 		if err = claim.Save(run); err == nil {
 			return w.newDelivery(claim, run).answer(ctx, w, madeBy)
 		}
@@ -179,6 +184,8 @@ func (w *wake) runWithoutDelivery(ctx context.Context) Result {
 		run.Result = new(w.execute(ctx, run, w.cannotAttach))
 		w.warnOfUnheard(*run.Result)
 	}
+	w.describeForAlert(run)
+	w.alert(run, rules.PlanFor(run))
 	return w.toPaperclipResult(ctx, run)
 }
 
@@ -195,6 +202,7 @@ func (w *wake) newRun() *store.RunRecord {
 		Survives:          w.settings.SurviveRestart,
 		HasState:          w.settings.HasState,
 		IsPlanning:        w.Mode == agentconfig.ModePlanning,
+		Retry:             w.settings.Retry,
 		IsLastTry:         w.Retry >= rules.MaxRetries,
 		IsLastWithoutHold: w.Retry == rules.MaxRetries-1,
 	}

@@ -30,8 +30,14 @@ const (
 	roundsPerRead = 10
 )
 
-// Watch starts the watcher, which also prunes the records. It ends with Paperclip or with this host.
+// Watch starts the watcher, which also prunes the records, and the sender of alerts. Both end with Paperclip or with
+// this host.
 func (t *Runner) Watch() {
+	t.finishing.Go(func() {
+		ctx, cancel := t.whileConnected()
+		defer cancel()
+		t.alerts.Run(ctx, t.outbox())
+	})
 	t.finishing.Go(func() {
 		ctx, cancel := t.whileConnected()
 		defer cancel()
@@ -41,10 +47,10 @@ func (t *Runner) Watch() {
 	})
 }
 
-// HasPendingWork reports whether a task waits or a run is undelivered, so that some host must stay for it.
+// HasPendingWork reports whether a task waits, or a run or an alert is undelivered, so that some host must stay for it.
 func (t *Runner) HasPendingWork() bool {
 	records := t.watchedStore()
-	return len(records.Watched())+len(records.Undelivered()) > 0
+	return len(records.Watched())+len(records.Undelivered())+t.outbox().Count() > 0
 }
 
 // watchedStore is the fallback for a host that could not make the directory of runs.
@@ -77,15 +83,19 @@ func (t *Runner) watchRound(ctx context.Context, readsAll bool) {
 	pause(ctx, time.Until(began.Add(watchInterval)))
 }
 
-// passTurn wakes the task that has waited longest for an agent's state, without waiting for the next round.
+// passTurn wakes the task that has waited longest for an agent's state.
 func (t *Runner) passTurn(agentID string) {
+	if key := nextInTurn(t.storeIn(t.Runs.Dir()), agentID); key != "" {
+		t.lookAt(time.Now(), key)
+	}
+}
+
+// lookAt looks at a task whose time is known, without waiting for the next round.
+func (t *Runner) lookAt(when time.Time, key string) {
 	ctx, cancel := t.whileConnected()
 	defer cancel()
-	records := t.storeIn(t.Runs.Dir())
-	if key := nextInTurn(records, agentID); key != "" {
-		pause(ctx, recordingTime)
-		t.look(ctx, records, key, true)
-	}
+	pause(ctx, max(time.Until(when), recordingTime))
+	t.look(ctx, t.watchedStore(), key, true)
 }
 
 // nextInTurn returns the key of the agent's task that has been queued longest, or nothing.
@@ -160,8 +170,8 @@ func (l look) compare(ctx context.Context, readsTask bool) error {
 	case state == nil: // A wake rebuilds it from Paperclip.
 		news = []string{"its record is lost"}
 	case state.WatcherRetries:
-		if time.Since(l.watch.RenewedAt) > retryDelay && time.Now().After(state.RetryAt) {
-			news = []string{"its retry is due"}
+		if time.Now().After(cmp.Or(state.RetryAt, l.watch.RenewedAt.Add(retryDelay))) {
+			news = []string{fmt.Sprintf("its retry %d is due", state.Retries+1)}
 		}
 	case state.LastRun == store.Queued:
 		news, err = l.newsOfTurn(ctx)

@@ -171,3 +171,26 @@ func TestLateDeliveryUsesTheTokenOfTheRunThatWaitsForIt(t *testing.T) {
 		}
 	})
 }
+
+func TestRetryKeyDoublesItsDelay(t *testing.T) {
+	inWorld(
+		t,
+		`{"safeToRepeat":true,"retry":{"attempts":5,"delaySec":600,"on":"exit_nonzero"}}`,
+		func(t *testing.T, w *world) {
+			var minutes []int
+			for began := time.Now(); time.Since(began) < 6*time.Hour; w.watch(time.Minute) {
+				if at := time.Since(began); w.step("failure", nil) {
+					minutes = append(minutes, int(at.Minutes()))
+				}
+			}
+			if len(w.jobs) != 5 || w.isHeld || !strings.HasSuffix(w.page(), "paperclip retry t` createdByRunId:r4-]]") {
+				t.Errorf("the jobs are %v, and the page is %s", w.jobs, w.page())
+			}
+			for i, delay := range []int{10, 20, 40, 80} {
+				if waited := minutes[i+1] - minutes[i]; waited < delay || waited > delay+2 {
+					t.Errorf("the attempts came at the minutes %v", minutes)
+				}
+			}
+		},
+	)
+}

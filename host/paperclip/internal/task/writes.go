@@ -149,7 +149,8 @@ func (d *delivery) comment(ctx context.Context, taskID, text string, mayHaveHapp
 	task := d.task.Other(taskID)
 	if mayHaveHappened {
 		// It may have been posted before the run was known to be late, by Paperclip too.
-		start := strings.Map(client.StorableRune, strings.TrimSpace(strings.TrimSuffix(text, rules.LateNote(d.run.ID))))
+		start, _, _ := strings.Cut(text, rules.LateNote(d.run.ID))
+		start = strings.Map(client.StorableRune, strings.TrimSpace(start))
 		isIt := func(c client.Comment) bool {
 			return c.CreatedByRunID == d.run.ID && strings.HasPrefix(string(client.Unescape([]byte(c.Body))), start)
 		}

@@ -32,6 +32,9 @@ func readSituation(f Facts) situation {
 	if f.Wake.isRepeat() && f.Wake.hasComment && !s.hasFailed() {
 		s.kind, s.reason = agentconfig.WakeComment, reasonCommented
 	}
+	if f.isRejoining || s.kind == agentconfig.WakeComment && f.History.LastComment().AsksToRejoin {
+		s.kind = wakeWatch // The request is neither an order to start over, nor a comment for the command.
+	}
 	s.found = cmp.Or(recent.Found(), f.Wake.reopenedFrom, client.InProgress)
 	if s.found == client.Backlog && move.IsOurs && !move.Creates {
 		s.found = cmp.Or(f.State.DeferredStatus, s.found)
@@ -43,7 +46,7 @@ func readSituation(f Facts) situation {
 	isFirst := f.State.LastRun == ""
 	isFirstAssignment := isFirst && f.Wake.Kind == agentconfig.WakeTask && (!s.isPaused || move.Creates)
 	switch {
-	case s.isSetAside():
+	case s.isSetAside(), f.isRejoining:
 	case f.Wake.isOrder, isFirstAssignment:
 		s.isOrdered = true
 	case moved:
@@ -121,6 +124,14 @@ func (s situation) hasBlockedSubtask() bool {
 	return s.State.Continues && !s.isPaused && s.countSubtasks(client.Blocked) > 0
 }
 
+// subtasksNeedPerson is false under "continue" while others are under way, since one that has failed then stops
+// nothing.
+func (s situation) subtasksNeedPerson() bool {
+	stopsJoin := func(subtask Subtask) bool { return subtask.stopsJoin(s.State.Continues) }
+	return slices.ContainsFunc(s.Subtasks, stopsJoin) &&
+		(!s.State.Continues || !slices.ContainsFunc(s.Subtasks, Subtask.IsUnderWay))
+}
+
 func (s situation) hasLostSubtasks() bool { return s.isActive() && s.LostSubtasks > 0 }
 
 // isOrphaned is true for a sub-task that has not started, under a cancelled task, unless a person has asked for it.
@@ -155,8 +166,10 @@ func (s situation) isBeforeRetry() bool {
 	return s.lastRunWas(store.Retry) && s.Now.Before(s.State.RetryAt) && s.Wake.reason != reasonRetry
 }
 
+func (s situation) awaitsOwnRetry() bool { return s.isBeforeRetry() && s.State.WatcherRetries }
+
 func (s situation) canRetry() bool {
-	isRepeatable := s.Settings.SafeToRepeat && s.State.Retries < MaxRetries
+	isRepeatable := s.Settings.SafeToRepeat && s.State.Retries < retriesOf(s.Settings.Retry)
 	return s.lastRunWas(store.Retry) || s.lastRunWas(store.Interrupted) && isRepeatable
 }
 

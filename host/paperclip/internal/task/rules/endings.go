@@ -8,6 +8,7 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/client"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task/store"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/agentconfig"
 )
 
 const askKey = "ask"
@@ -67,7 +68,8 @@ func (p *planner) close() {
 func (p *planner) closeIfNothingIsPending() {
 	view, setting := p.view, p.run.CloseOnSuccess
 	closes := setting != nil && *setting || setting == nil && !view.Commented && !view.Changed
-	// An answer does not take the task out of the status in which it waited. Paperclip blocks that of a run that it lost, and so does that run's late delivery.
+	// An answer does not take the task out of the status in which it waited. Paperclip blocks that of a run that it lost,
+	// and so does that run's late delivery.
 	isUnderWay := view.Status == client.InProgress || view.Status == client.Todo || view.IsReviewer ||
 		!client.HasEnded(view.Status) &&
 			(p.run.Late || !p.run.LentUntil.IsZero() || p.TaskState.Inputs.Answer.Outcome != "" || len(p.TaskState.Inputs.Subtasks) > 0)
@@ -124,7 +126,7 @@ func (p *planner) awaitConfirmation(status client.Status) {
 // ask takes the status to confirm, or none for the result's question.
 func (p *planner) ask(about client.Status) {
 	p.Steps = append(p.Steps, Step{Kind: Ask, Key: askKey, Purpose: "ask a person", Status: about})
-	p.TaskState.Asked = store.Asked{ID: p.run.Made[askKey], About: about}
+	p.TaskState.Asked, p.Alert = store.Asked{ID: p.run.Made[askKey], About: about}, Asking
 }
 
 // wait starts no sub-task before all exist, and the task waits for them.
@@ -153,6 +155,7 @@ func (p *planner) createSubtasks() (starts []Step) {
 		return nil
 	}
 	p.TaskState.Rounds++
+	p.TaskState.JoinState = nil
 	p.TaskState.Continues = p.result.OnSubtaskFailure == shared.OnFailureContinue
 	p.TaskState.Subtasks = slices.Clip(p.TaskState.Subtasks)
 	p.Steps = append(p.Steps, Step{Kind: CheckSubtasks, Key: "check", Purpose: "create the sub-tasks"})
@@ -205,36 +208,56 @@ func (p *planner) fail() {
 	}
 	p.TaskState.LastRun, p.TaskState.Cause, p.TaskState.RetryAt = failedState(result), result.ErrorMessage,
 		retryTime(result.RetryNotBefore)
-	mayRetry := p.TaskState.Retries < MaxRetries && (p.run.View == nil || p.isFree())
-	if AsksForRetry(result) != "" && (p.run.SafeToRepeat || result.NotStarted) && mayRetry && p.retry() {
+	mayRetry := p.TaskState.Retries < retriesOf(p.run.Retry) && (p.run.View == nil || p.isFree())
+	isWanted := AsksForRetry(result) != "" || p.run.Retry != nil && slices.Contains(p.run.Retry.On, result.ErrorCode)
+	if isWanted && (p.run.SafeToRepeat || result.NotStarted) && mayRetry && p.retry() {
 		p.TaskState.LastRun = store.Retry
 		p.note("This was attempt %d. The run will be tried again.", p.TaskState.Inputs.Attempt)
 		return
 	}
 	p.cancelSubtasks()
+	if result.ErrorCode != shared.CodeCancelled { // Whoever cancelled the run knows of it.
+		p.Alert = Failed
+	}
 	if !p.isFree() || client.HasEnded(view.Status) {
 		return
 	}
+	p.needsPerson = !view.IsChat
 	if !view.IsReviewer && !view.StatusSet {
-		p.setStatus(client.Blocked, "The last run failed: "+result.ErrorMessage)
+		p.setStatus(client.Blocked, FailureReason+result.ErrorMessage)
 	}
 	if view.ParentWaits {
 		p.Steps = append(p.Steps, Step{
 			Kind: TellParent, Key: "parent", Purpose: "tell the parent task", IsOptional: true,
-			Text: fmt.Sprintf("The sub-task %s failed.\n\n%s", view.Name, result.ErrorMessage),
+			Text: fmt.Sprintf("The sub-task %s failed.\n\n%s\n\n%s", view.Name, result.ErrorMessage, p.howToRetry()),
 		})
 	}
 }
 
+// FailureReason starts what a task shows that a failure has blocked.
+const FailureReason = "The last run failed: "
+
+func retriesOf(policy *agentconfig.Retry) int {
+	if policy == nil {
+		return MaxRetries
+	}
+	return policy.Attempts - 1
+}
+
 // retry arranges the next attempt, and reports whether it could. Paperclip holds a task whose second retry fails,
 // however safe that is to repeat. So that attempt is left to the watcher, as is one for a run that Paperclip has not
-// recorded.
+// recorded, and every one of a config's own retry.
 func (p *planner) retry() bool {
 	canWait := p.run.View != nil && !p.view.IsReviewer && !p.view.IsChat
 	switch {
 	case p.run.Late && !p.result.NotStarted, p.run.IsLastTry:
 		return false
-	case canWait && (p.run.Late || p.run.IsLastWithoutHold):
+	case canWait && (p.run.Late || p.run.IsLastWithoutHold || p.run.Retry != nil):
+		if p.run.Retry != nil {
+			if due := p.run.ResultAt.Add(p.run.Retry.DelayAfter(p.TaskState.Retries)); due.After(p.TaskState.RetryAt) {
+				p.TaskState.RetryAt = due
+			}
+		}
 		p.TaskState.WatcherRetries = true
 		p.setStatus(client.Blocked, "Waiting for its next attempt.")
 		return true

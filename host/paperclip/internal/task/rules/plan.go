@@ -73,7 +73,19 @@ type Plan struct {
 	SavesState bool
 	// Comment is what the task's page is to say of the run.
 	Comment string
+	// Alert is what the operator is to be told, or empty.
+	Alert Alert
 }
+
+// Alert is an event of notify.json.
+type Alert string
+
+// The alerts.
+const (
+	Failed Alert = "failed"
+	Stuck  Alert = "stuck"
+	Asking Alert = "asking"
+)
 
 // planner holds a plan while it is made.
 type planner struct {
@@ -82,6 +94,8 @@ type planner struct {
 	result shared.Result
 	view   client.View
 	notes  []string
+	// needsPerson is true when the task is left blocked until someone runs it again.
+	needsPerson bool
 }
 
 // PlanFor takes a run that has a result.
@@ -98,6 +112,7 @@ func PlanFor(run *store.RunRecord) Plan {
 	default:
 		p.succeed()
 	}
+	p.TaskState.WasLate = run.Late
 	mayMissJoin := len(p.TaskState.Subtasks) > 0 && (run.Skip == nil || !run.Skip.SawAllEnded)
 	if mayMissJoin && p.result.ErrorCode == "" && !run.Late && p.isFree() {
 		p.After = append(p.After,
@@ -205,7 +220,10 @@ func (p *planner) putBack() {
 	if skip.Status == "" || p.result.ErrorCode != "" || !p.isFree() {
 		return
 	}
-	p.TaskState.DeferredStatus = ""
+	p.TaskState.DeferredStatus, p.needsPerson = "", skip.NeedsPerson
+	if skip.IsNews {
+		p.Alert = Stuck
+	}
 	if skip.Settles {
 		p.TaskState.Asked = store.Asked{}
 	}
@@ -245,13 +263,27 @@ func (p *planner) comment() string {
 	if p.run.Late {
 		parts = append(parts, LateNote(p.run.ID))
 	}
+	if p.needsPerson {
+		parts = append(parts, p.howToRetry())
+	}
 	return strings.Join(parts, "\n\n")
 }
+
+func (p *planner) howToRetry() string {
+	what := "it"
+	if len(p.TaskState.Subtasks) > 0 {
+		what = "those sub-tasks"
+	}
+	return fmt.Sprintf("To run %s again: `%s`", what, RetryCommand(cmp.Or(p.view.Name, p.run.TaskID)))
+}
+
+// RetryCommand frees a task, which it takes by its key.
+func RetryCommand(task string) string { return "adapter-host paperclip retry " + task }
 
 // LateNote ends the comment of a run that Paperclip did not record.
 func LateNote(runID string) string {
 	return fmt.Sprintf(
-		"Paperclip or its adapter was restarted during run %s, so its log here may be incomplete. If this task is open and has a hold, nothing wakes its agent until you lift that.",
+		"Paperclip or its adapter was restarted during run %s, so its log here may be incomplete. If this task is open, Paperclip may hold it until you retry it.",
 		runID,
 	)
 }

@@ -31,12 +31,12 @@ type rule struct {
 }
 
 var rules = []rule{
-	{"question withdrawn", situation.wasWithdrawn, settle(client.Blocked),
-		says("Nothing was run: what this task was waiting for has been withdrawn. Move it to Todo to run it again."),
+	{"question withdrawn", situation.wasWithdrawn, stuck(settle(client.Blocked)),
+		says("Nothing was run: what this task was waiting for has been withdrawn."),
 		"A person withdrew the question. Nothing runs, and the task is blocked."},
 	{"result accepted", situation.wasAccepted, settle(client.Done), says("The result was accepted."),
 		"A person accepted a result that was in review. Nothing runs, and the task is done."},
-	{"another work mode", situation.isInOtherMode, putBack(client.Blocked), situation.aboutMode,
+	{"another work mode", situation.isInOtherMode, stuck(putBack(client.Blocked)), situation.aboutMode,
 		"The task's mode is not in `workModes`. Nothing runs, and an open task is blocked."},
 	{
 		"person replied",
@@ -52,7 +52,7 @@ var rules = []rule{
 		situation.aboutAncestor,
 		"The task is a sub-task that has not started, and a task above it is cancelled. Nothing runs, and it is cancelled too.",
 	},
-	{"sub-tasks are lost", situation.hasLostSubtasks, situation.failForLostSubtasks, situation.aboutLostSubtasks,
+	{"sub-tasks are lost", situation.hasLostSubtasks, stuck(situation.failForLostSubtasks), situation.aboutLostSubtasks,
 		"The task's record is lost, and Paperclip no longer lists all its sub-tasks. Nothing runs, and the task is blocked."},
 	{"join", situation.canJoin, situation.join, nil,
 		"The sub-tasks are done, or under `continue` have all ended. The command runs with their results."},
@@ -62,6 +62,8 @@ var rules = []rule{
 		"A task that failed was moved to Todo. The failed run is repeated with the same inputs."},
 	{"requested", situation.isRequested, situation.runOnRequest, nil,
 		"The task was assigned or moved to Todo, and `runOn` has `task`. The command runs."},
+	{"waits for its retry", situation.awaitsOwnRetry, putBack(client.Blocked), situation.aboutNextAttempt,
+		"A wake came during the delay of the config's `retry`. Nothing runs, and the task goes on waiting."},
 	{"retry is not due", situation.isBeforeRetry, situation.postpone, nil,
 		"Another wake came before the time of a retry. Nothing runs, and the retry is asked for again."},
 	{"retry", situation.canRetry, situation.retry, nil,
@@ -99,12 +101,12 @@ var rules = []rule{
 	},
 	{"waits for sub-tasks", situation.hasSubtasks, putBack(client.Blocked), situation.aboutSubtasks,
 		"Some sub-tasks are not done. Nothing runs, and a comment names them, with the cause of each that cannot go on."},
-	{"failure stands", situation.hasFailed, putBack(client.Blocked), situation.aboutFailure,
+	{"failure stands", situation.hasFailed, stuck(putBack(client.Blocked)), situation.aboutFailure,
 		"The last run failed. Nothing runs, and the task stays blocked."},
 	{"waits for a reply", situation.awaitsReply, situation.keepAwaitingReply,
 		says("Nothing was run: this task waits for a person's reply."),
 		"A question is open. Nothing runs, and the task goes on waiting."},
-	{"does not run on tasks", situation.wasOrdered, putBack(client.Blocked), situation.aboutRunOn,
+	{"does not run on tasks", situation.wasOrdered, stuck(putBack(client.Blocked)), situation.aboutRunOn,
 		"The task was assigned, and `runOn` lacks `task`. Nothing runs, and the task is blocked."},
 	{"waits for something else", situation.isWaiting, putBack(client.Blocked), situation.whyNotRun,
 		"The task waits for an approval or for another task. Nothing runs, and it goes on waiting."},
@@ -134,8 +136,24 @@ type Facts struct {
 	// CancelledAncestor names a task above this one that is cancelled. It is looked for only before the first run.
 	CancelledAncestor string
 
+	// isRejoining is true when this wake is the first since an operator asked to join again.
+	isRejoining bool
 	// isOffline is true when Paperclip cannot be asked, so that the wake is all that is known.
 	isOffline bool
+}
+
+// TakeRejoinRequest makes a task wait again for the sub-tasks that it has joined, if an operator has asked for that. It
+// comes before the sub-tasks are fetched.
+func (f *Facts) TakeRejoinRequest() {
+	asked, state := f.History.OpenRejoinRequest(), &f.State
+	if !asked.After(state.RejoinedAt) {
+		return
+	}
+	state.RejoinedAt = asked
+	if len(state.Subtasks) == 0 && len(state.Inputs.Subtasks) > 0 {
+		state.LastRun, state.Subtasks, state.Continues = store.Waiting, state.Inputs.Subtasks, state.Inputs.Continues
+	}
+	f.isRejoining = len(state.Subtasks) > 0
 }
 
 // Decision is what to do about a wake.
@@ -164,7 +182,14 @@ func Decide(f Facts) Decision {
 		decision.MadeBy = s.move.RunID
 	}
 	decision.State.Seen = News(f.Subtasks, f.State.Continues)
-	if decision.Skip != nil && decision.Skip.Status != "" { // A person has paused it, so no retry is due.
+	decision.State.IsStuck = decision.Skip != nil && decision.Skip.NeedsPerson && !s.hasFailed()
+	if decision.State.IsStuck {
+		decision.Skip.IsNews = !f.State.IsStuck || slices.ContainsFunc(f.Subtasks, func(subtask Subtask) bool {
+			return subtask.stopsJoin(f.State.Continues) && !slices.Contains(f.State.Seen, subtask.entry())
+		})
+	}
+	if decision.Skip != nil && decision.Skip.Status != "" &&
+		!s.awaitsOwnRetry() { // A person has paused it, so no retry is due.
 		decision.State.WatcherRetries = false
 	}
 	if decision.Skip != nil && decision.State.LastRun == store.Queued { // It gives up its place.
@@ -239,7 +264,7 @@ func (s situation) runWithAnswer() Decision {
 }
 
 func (s situation) join() Decision {
-	next := s.start(store.Inputs{Reason: ReasonJoin, Subtasks: s.State.Subtasks})
+	next := s.start(store.Inputs{Reason: ReasonJoin, Subtasks: s.State.Subtasks, Continues: s.State.Continues})
 	next.State.Subtasks, next.State.Continues = nil, false
 	return next
 }
@@ -265,7 +290,17 @@ func (s situation) runOnRequest() Decision {
 
 func (s situation) skip(skip store.Skip) Decision {
 	skip.SawAllEnded = s.hasSubtasks() && s.allSubtasksEnded()
+	skip.NeedsPerson = s.isActive() && s.subtasksNeedPerson()
 	return Decision{State: s.State, Skip: &skip}
+}
+
+// stuck marks an action after which only a person can make the task go on, unless it has been set aside.
+func stuck(action func(situation) Decision) func(situation) Decision {
+	return func(s situation) Decision {
+		decision := action(s)
+		decision.Skip.NeedsPerson = decision.Skip.Status == client.Blocked
+		return decision
+	}
 }
 
 func keepAsItIs(s situation) Decision { return s.skip(store.Skip{}) }
@@ -314,10 +349,8 @@ func (s situation) lookAgainLater() Decision {
 
 // postpone fails the run, because that is the only way to ask Paperclip for a retry.
 func (s situation) postpone() Decision {
-	at := s.State.RetryAt.UTC().Format(time.RFC3339)
-	result := shared.Refusal(shared.CodeReportedFailure,
-		fmt.Sprintf("Nothing was run: the next attempt waits until %s. The last one failed: %s", at, s.State.Cause))
-	result.ErrorFamily, result.RetryNotBefore = "transient_upstream", at
+	result := shared.Refusal(shared.CodeReportedFailure, s.aboutNextAttempt())
+	result.ErrorFamily, result.RetryNotBefore = "transient_upstream", s.State.RetryAt.UTC().Format(time.RFC3339)
 	return Decision{State: s.State, Skip: &store.Skip{}, Result: &result}
 }
 
@@ -332,6 +365,11 @@ func (s situation) whyNotRun() string {
 	return fmt.Sprintf("Nothing was run: this was a %s wake, and the agent's runOn is %v.", s.kind, s.Settings.RunOn)
 }
 
+func (s situation) aboutNextAttempt() string {
+	return fmt.Sprintf("Nothing was run: the next attempt waits until %s. The last one failed: %s",
+		s.State.RetryAt.UTC().Format(time.RFC3339), s.State.Cause)
+}
+
 func (s situation) aboutRunOn() string {
 	return fmt.Sprintf("Nothing was run: the agent's runOn is %v, so being given a task does not start it.",
 		s.Settings.RunOn)
@@ -343,7 +381,7 @@ func (s situation) aboutMode() string {
 }
 
 func (s situation) aboutFailure() string {
-	return "Nothing was run, so the last run's failure stands. Move the task to Todo to run it again.\n\n" + s.State.Cause
+	return "Nothing was run, so the last run's failure stands.\n\n" + s.State.Cause
 }
 
 func (s situation) aboutAncestor() string { return AboutCancelledAncestor(s.CancelledAncestor) }
@@ -355,5 +393,5 @@ func AboutCancelledAncestor(name string) string {
 
 func (s situation) aboutLostSubtasks() string {
 	return fmt.Sprintf("This task cannot join its sub-tasks: its record is lost, and %d of them are hidden or deleted. "+
-		"Move it to Todo to start over, which makes them all again.", s.LostSubtasks)
+		"Running it again starts over, and makes them all again.", s.LostSubtasks)
 }

@@ -54,12 +54,21 @@ func TestEachRule(t *testing.T) {
 			Facts{State: waiting, Subtasks: subtasks("done")},
 			ReasonJoin + " 1",
 		},
-		"another work mode":         {reasonAssigned, Facts{Settings: agentconfig.Task{Modes: []agentconfig.Mode{"ask"}}}, "blocked: mode is standard"},
+		"another work mode": {
+			reasonAssigned,
+			Facts{Settings: agentconfig.Task{Modes: []agentconfig.Mode{"ask"}}},
+			"blocked: mode is standard",
+		},
 		"parent cancelled":          {reasonAssigned, Facts{CancelledAncestor: "T-0"}, "cancelled: T-0 is cancelled"},
 		"sub-tasks are lost":        {reasonAssigned, Facts{State: waiting, LostSubtasks: 1}, "blocked: hidden or deleted"},
 		"waited for its turn":       {ReasonWatch, Facts{State: state{LastRun: store.Queued}}, "before 1"},
 		"requested after a failure": {reasonMoved, Facts{State: failed, History: movedTo("todo")}, "before 2"},
 		"requested":                 {reasonCommented, Facts{History: movedTo("todo")}, "issue_assigned 1"},
+		"waits for its retry": {
+			reasonCommented,
+			Facts{State: state{LastRun: store.Retry, RetryAt: now.Add(time.Hour), WatcherRetries: true}},
+			"blocked: waits until",
+		},
 		"retry is not due": {
 			reasonCommented,
 			Facts{State: state{LastRun: store.Retry, RetryAt: now.Add(time.Hour)}},

@@ -36,7 +36,7 @@ func News(subtasks []Subtask, continues bool) (entries []string) {
 	ended := 0
 	for _, subtask := range subtasks {
 		if subtask.stopsJoin(continues) {
-			entries = append(entries, fmt.Sprint(subtask.ID, " ", subtask.Status, " ", subtask.BlockedTransitionAt.Unix()))
+			entries = append(entries, subtask.entry())
 		}
 		if subtask.Status == client.Done || subtask.Status == client.Cancelled && continues {
 			ended++
@@ -48,7 +48,11 @@ func News(subtasks []Subtask, continues bool) (entries []string) {
 	return entries
 }
 
-// obstacle says why the sub-task cannot go on, and what frees it.
+func (s Subtask) entry() string {
+	return fmt.Sprint(s.ID, " ", s.Status, " ", s.BlockedTransitionAt.Unix())
+}
+
+// obstacle says why the sub-task cannot go on.
 func (s Subtask) obstacle() string {
 	name := fmt.Sprintf("%s (%.100s)", s.Identifier, s.Title)
 	cause := strings.Join(strings.Fields(fmt.Sprintf("%.300s", s.Cause)), " ")
@@ -59,16 +63,11 @@ func (s Subtask) obstacle() string {
 	case s.IsDeleted:
 		return "One was deleted, so this task cannot join. When the others have ended, move it to Todo to start over."
 	case s.Status == client.Cancelled:
-		return name + " is cancelled. Move it to Todo to run it."
+		return name + " is cancelled."
 	case s.IsHeld:
-		return fmt.Sprintf(
-			"%s is blocked%s. Paperclip holds it. To run it again, lift the hold with `POST /api/issues/%s/recovery-actions/resolve`.",
-			name,
-			cause,
-			s.ID,
-		)
+		return fmt.Sprintf("%s is blocked%s. Paperclip holds it.", name, cause)
 	default:
-		return fmt.Sprintf("%s is blocked%s. Move it to Todo to run it again.", name, cause)
+		return fmt.Sprintf("%s is blocked%s.", name, cause)
 	}
 }
 

@@ -36,13 +36,16 @@ const ReasonJoin = "issue_children_completed"
 // ReasonWatch is that of a wake which the watcher asks for. It runs the command only for work that is pending.
 const ReasonWatch = "adapter_watch"
 
+// ReasonRetryByHand is that of Paperclip's Retry button.
+const ReasonRetryByHand = "retry_failed_run"
+
 // MaxRetries is how often Paperclip retries a run.
 const MaxRetries = 2
 
 var (
 	// orderReasons come only from someone who wants the task done now.
 	orderReasons = []string{
-		"issue_recovery_action_restored", "retry_failed_run", "issue_checked_out",
+		"issue_recovery_action_restored", ReasonRetryByHand, "issue_checked_out",
 		"execution_review_requested", "execution_approval_requested", "execution_changes_requested",
 	}
 	// repeatReasons stand for an earlier wake, of any kind, that came to nothing.

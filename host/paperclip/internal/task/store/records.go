@@ -15,6 +15,7 @@ import (
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/client"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/agentconfig"
 )
 
 // Ending is how the last run of a task ended. It is empty before the first.
@@ -66,6 +67,14 @@ type TaskState struct {
 	Continues bool `json:"continues,omitempty"`
 	// Seen is what the last wake found to tell about the sub-tasks. The watcher wakes the task only for more than that.
 	Seen []string `json:"seen,omitempty"`
+	// IsStuck is true when the last wake ran nothing, and found that only a person can make the task go on.
+	IsStuck bool `json:"isStuck,omitempty"`
+	// WasLate is true when Paperclip did not record the last run, and so may hold the task.
+	WasLate bool `json:"wasLate,omitempty"`
+	// RejoinedAt is the time of the last request to join again that has been acted on.
+	RejoinedAt time.Time `json:"rejoinedAt,omitzero"`
+	// JoinState is the agent's state as the first join of the last set of sub-tasks got it. A later join gets it again.
+	JoinState *[]byte `json:"joinState,omitempty"`
 	// IsRevived is true when a person has had the task run although an ancestor is cancelled.
 	IsRevived bool `json:"isRevived,omitempty"`
 	// DeferredStatus is the status that the task is to get, if a run has left it in the backlog on the way there.
@@ -84,8 +93,9 @@ type Inputs struct {
 	About       client.Status `json:"about,omitempty"`
 	// CommentsAfter is the time after which the run is given all comments.
 	CommentsAfter time.Time `json:"commentsAfter,omitzero"`
-	// Subtasks are those that the run joins.
-	Subtasks []string `json:"subtasks,omitempty"`
+	// Subtasks are those that the run joins. Continues is true when they are joined however they end.
+	Subtasks  []string `json:"subtasks,omitempty"`
+	Continues bool     `json:"continues,omitempty"`
 }
 
 // Asked is an interaction. About is the status that it is to confirm, or empty for a question.
@@ -128,6 +138,12 @@ type RunRecord struct {
 	CloseOnSuccess *bool `json:"closeOnSuccess,omitempty"`
 	SafeToRepeat   bool  `json:"safeToRepeat,omitempty"`
 	Survives       bool  `json:"survives,omitempty"`
+	// Retry is the config's, and ResultAt the time from which its delay counts.
+	Retry    *agentconfig.Retry `json:"retry,omitempty"`
+	ResultAt time.Time          `json:"resultAt,omitzero"`
+	// Title and PublicURL are for an alert.
+	Title     string `json:"title,omitempty"`
+	PublicURL string `json:"publicUrl,omitempty"`
 	// IsLastTry is true when Paperclip would not retry a failure.
 	IsLastTry bool `json:"isLastTry,omitempty"`
 	// IsLastWithoutHold is true when Paperclip would hold the task if its own next retry failed too.
@@ -184,6 +200,10 @@ type Skip struct {
 	Settles bool `json:"settles,omitempty"`
 	// RemindAt, unless zero, is when Paperclip is to wake the agent again.
 	RemindAt time.Time `json:"remindAt,omitzero"`
+	// NeedsPerson is true when the task does not go on by itself. IsNews is true when it was not so, or for another cause,
+	// before.
+	NeedsPerson bool `json:"needsPerson,omitempty"`
+	IsNews      bool `json:"isNews,omitempty"`
 	// SawAllEnded is true when the wake found none of the task's sub-tasks open.
 	SawAllEnded bool `json:"sawAllEnded,omitempty"`
 }
@@ -228,8 +248,8 @@ func (c *Claim) KeepResult(run *RunRecord, ending Ending) error {
 }
 
 // ResultOf returns nil for a task that has not run under this adapters directory.
-func (c *Claim) ResultOf(taskID string) (*SubtaskResult, error) {
-	return read[SubtaskResult](c.outcomePath(taskID))
+func (s Store) ResultOf(taskID string) (*SubtaskResult, error) {
+	return read[SubtaskResult](s.outcomePath(taskID))
 }
 
 // TaskStateOf returns any task's, or nil.
