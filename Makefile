@@ -6,7 +6,7 @@ CACHE ?= /var/tmp/paperclip-process-adapter-$(shell id -u)
 GO_BUILD = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
 # The race detector otherwise holds every process for a second at its exit.
 GO_TEST = GORACE=atexit_sleep_ms=0 go test -race -count=1 -timeout 20m
-MACHINES = MACHINE_SERVERS=$(SERVERS) MACHINE_KUBERNETES=$(KUBERNETES)
+MACHINES = MACHINE_SERVERS=$(SERVERS) MACHINE_KUBERNETES=$(KUBERNETES) MACHINE_TOOLS=$(TARGET_TOOLS)
 HOST = bin/adapter-host --dir bin/demo-adapters
 
 include .ci/tools.mk
@@ -57,7 +57,7 @@ verify:
 	.ci/install chromium qemu-system-x86_64:qemu-system-x86 qemu-system-aarch64:qemu-system-arm cpio bwrap:bubblewrap debootstrap mke2fs:e2fsprogs
 	.ci/stages targets e2e temporal platforms check-dist
 
-targets: $(SERVERS) $(KUBERNETES)
+targets: $(SERVERS) $(KUBERNETES) $(TARGET_TOOLS)
 	$(TARGET_TESTS) ./host/remote $(TEST_FLAGS)
 
 e2e: $(VERDACCIO) $(PROMETHEUS) $(PAPERCLIP) $(AGENT_CLIS) $(SERVERS) $(KUBERNETES) .ci/node_modules
@@ -66,7 +66,7 @@ e2e: $(VERDACCIO) $(PROMETHEUS) $(PAPERCLIP) $(AGENT_CLIS) $(SERVERS) $(KUBERNET
 temporal: $(TEMPORAL)
 	cd examples/temporal && PATH=$(TEMPORAL)/bin:"$$PATH" $(GO_TEST) ./...
 
-platforms: $(SYSTEMD_DISK) $(GUESTS) $(BUSYBOXES) $(WINE)
+platforms: $(SYSTEMD_DISK) $(GUESTS) $(BUSYBOXES) $(WINE) $(DROPBEAR)
 	PLATFORMS_CACHE=$(CACHE) go test -count=1 -timeout 20m -tags platforms -v ./host/platforms
 
 SOAK_RUNS ?= 200000

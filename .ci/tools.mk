@@ -15,6 +15,8 @@ BUBBLEWRAP = $(CACHE)/bubblewrap
 SANDBOX_RUNTIME = $(CACHE)/sandbox-runtime@0.0.84
 GUESTS = $(CACHE)/linux-6.1-amd64 $(CACHE)/linux-6.1-arm64 $(CACHE)/linux-6.12-amd64
 BUSYBOXES = $(CACHE)/busybox-amd64 $(CACHE)/busybox-arm64
+DROPBEAR = $(CACHE)/dropbear-arm64
+TARGET_TOOLS = $(CACHE)/uv-and-nodejs
 WINE = $(CACHE)/wine-10
 KUBERNETES = $(CACHE)/kubernetes-1.34
 SERVERS = $(CACHE)/servers-1
@@ -31,7 +33,8 @@ $(TEMPORAL): CONDA_PACKAGE = temporalio-cli
 $(BUBBLEWRAP): CONDA_PACKAGE = bubblewrap socat ripgrep
 $(KUBERNETES): CONDA_PACKAGE = kubernetes-server=1.34 kubernetes-client=1.34 etcd
 $(PROMETHEUS): CONDA_PACKAGE = prometheus
-$(NODE) $(TEMPORAL) $(BUBBLEWRAP) $(KUBERNETES) $(PROMETHEUS): | cache
+$(TARGET_TOOLS): CONDA_PACKAGE = uv nodejs=24
+$(NODE) $(TEMPORAL) $(BUBBLEWRAP) $(KUBERNETES) $(PROMETHEUS) $(TARGET_TOOLS): | cache
 	@command -v micromamba > /dev/null || { echo "Installing $(CONDA_PACKAGE) needs micromamba." >&2; exit 1; }
 	micromamba create -y -q -p $@ -c conda-forge $(CONDA_PACKAGE) || { rm -rf $@; exit 1; }
 
@@ -54,11 +57,12 @@ $(CACHE)/linux-6.1-arm64: DEBS = bookworm arm64 linux-image-cloud-arm64@
 $(CACHE)/linux-6.12-amd64: DEBS = trixie amd64 linux-image-cloud-amd64@
 $(CACHE)/busybox-amd64: DEBS = bookworm amd64 busybox-static
 $(CACHE)/busybox-arm64: DEBS = bookworm arm64 busybox-static
+$(DROPBEAR): DEBS = bookworm arm64 dropbear-bin+
 $(WINE): DEBS = trixie amd64 wine64+ dash+
 # These are laid over this machine's /usr, so they are of its own suite. Give the directory a new number with any change here.
 $(SERVERS): DEBS = $$(. /etc/os-release; echo $$VERSION_CODENAME) $$(dpkg --print-architecture) \
 	openssh-server libwrap0 fish fish-common libpcre2-32-0 tcsh containerd runc libseccomp2 containernetworking-plugins busybox-static
-$(GUESTS) $(BUSYBOXES) $(WINE) $(SERVERS): | cache
+$(GUESTS) $(BUSYBOXES) $(DROPBEAR) $(WINE) $(SERVERS): | cache
 	.ci/unpack-debs $@ $(DEBS)
 
 $(SYSTEMD_DISK): | cache

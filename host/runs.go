@@ -12,7 +12,8 @@ type Run struct {
 	// ID is the request's RunID, or one that the host made up.
 	ID          string `json:"id"`
 	AdapterType string `json:"adapterType"`
-	// State is "waiting", "running", "stopping", "delivering" or "ended"; or "lost" if its host died first.
+	// State is "waiting", "running", "stopping", "delivering" or "ended". It is "disconnected" while the link to the run's
+	// target is down, and "lost" if its host died first.
 	State     string `json:"state"`
 	AgentID   string `json:"agentId,omitempty"`
 	AgentName string `json:"agentName,omitempty"`

@@ -2,7 +2,9 @@ package plugin
 
 import (
 	"context"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/fault"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/process"
@@ -39,15 +41,28 @@ func (engine) Cwd(req shared.Request, from spec.RemoteInput, user *process.User)
 
 func (e engine) Run(ctx context.Context, req shared.Request, from spec.RemoteInput, sink shared.Sink) shared.Result {
 	in := parseRemote(req, from)
-	return e.executeHere(ctx, in, e.newRecorder(in, sink))
+	rec := e.newRecorder(in, sink)
+	rec.ReturnKeptFiles(from.KeptDir)
+	return e.executeHere(ctx, in, rec)
 }
 
+// Test has a call's files in the base directory, so that it changes nothing in a fixed cwd. It speaks of them as if
+// they were there.
 func (e engine) Test(req shared.Request, from spec.RemoteInput) shared.Report {
 	in := parseRemote(req, from)
-	if from.IgnoresCwd {
-		in.Config.Cwd = ""
-	}
 	checks := e.testHere(in)
+	lacksCommand := slices.ContainsFunc(checks, func(check shared.Check) bool {
+		return check.Level == shared.LevelError && check.Code == fault.CheckCommandUnresolvable
+	})
+	if user, _ := resolve.UserOf(in); from.IgnoresCwd && in.Config.Cwd != "" && lacksCommand {
+		if cwd, problem := resolve.CwdOf(in, user); problem == nil {
+			in.Config.Cwd = ""
+			checks = e.testHere(in)
+			for i := range checks {
+				checks[i].Message = strings.ReplaceAll(checks[i].Message, req.BaseDir, cwd)
+			}
+		}
+	}
 	return shared.Report{Checks: slices.Insert(checks, 0, e.abilities())}
 }
 
@@ -59,17 +74,11 @@ func (a *Adapter) planThere(in resolve.Input, name string, isEnvironment bool) (
 		return there.Plan
 	})
 	target, problem := config.FindTarget(adaptersDir(), name)
-	if isEnvironment && in.Config.Target == config.Local {
-		problem = fault.New(shared.CodeInvalidConfig, "The config's target is local, and the agent's environment is remote.").
-			Remedy("Change one of them.")
-	} else if isEnvironment && problem != nil {
+	if isEnvironment && problem != nil {
 		problem.Message = "The agent's environment is remote, so it runs only on the target of that name. " + problem.Message
 	}
 	plan.Fail(problem)
 	cfg := plan.Config
-	if !plan.Failed() && len(cfg.Files) > 0 {
-		plan.Fail(call.Files.Select(there.FilesFrom, cfg.Files, there.Hidden))
-	}
 	call.Destination = remote.Destination{
 		Target:   target,
 		RunID:    in.RunID,
@@ -82,6 +91,12 @@ func (a *Adapter) planThere(in resolve.Input, name string, isEnvironment bool) (
 	call.Header = remote.Header{
 		RemoteInput: spec.RemoteInput{Policy: plan.Policy.Document, PolicyAt: plan.Policy.File, AgentFiles: there.AgentFiles},
 		Config:      there.Request.Config, Gateway: there.Gateway,
+	}
+	if !plan.Failed() && len(cfg.Files) > 0 && !plan.Fail(call.Files.Select(there.FilesFrom, cfg.Files, there.Hidden)) {
+		plan.Warnings = append(plan.Warnings, call.Files.Warnings()...)
+		if cfg.Cwd != "" {
+			call.CompareWithLastCopy(filepath.Join(adaptersDir(), shared.RunsDir, "copies"), cfg.Cwd)
+		}
 	}
 	call.Request = there.Request
 	call.Request.StdinFile = nil // A descriptor cannot leave this machine.
@@ -112,6 +127,8 @@ func (a *Adapter) executeThere(
 	}
 	rec.TellFindings(plan.Resolved)
 	call.OnWait = func(line string) { rec.Relay(shared.Event{Warning: report.ForDisplay(in.Masker, line)}) }
+	call.OnLink = func(state shared.LinkState) { rec.Relay(shared.Event{Link: state}) }
+	call.Header.KeptDir = rec.ExpectKeptFiles()
 	result, failure := a.targets.Execute(ctx, call, rec.Relay)
 	if failure != nil {
 		result = rec.Lose(failure.Fault, failure.IsUnstarted)

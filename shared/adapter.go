@@ -53,7 +53,18 @@ type Event struct {
 	Progress string
 	// Attachment is a file for the task. Its Data is valid only until the sink returns.
 	Attachment *Attachment
+	// Link comes when the link to work on another machine goes down, and when it is up again.
+	Link LinkState
 }
+
+// LinkState says whether an adapter can reach its work on another machine.
+type LinkState string
+
+// The states of a link.
+const (
+	LinkDown LinkState = "down"
+	LinkUp   LinkState = "up"
+)
 
 // Invocation is what is about to run, with secrets masked.
 type Invocation struct {

@@ -10,8 +10,12 @@ import (
 // EnvAdaptersDir is the variable in which a host tells its plugins where the adapters directory is.
 const EnvAdaptersDir = "PAPERCLIP_ADAPTERS_DIR"
 
-// EnvCgroup is the variable in which a host names a cgroup v2 directory, with the memory and pids controllers, in which its plugins may make cgroups for runs.
+// EnvCgroup is the variable in which a host names a cgroup v2 directory, with the memory and pids controllers, in which
+// its plugins may make cgroups for runs.
 const EnvCgroup = "PAPERCLIP_ADAPTERS_CGROUP"
+
+// RunsDir is the name of the directory in the adapters directory that holds what is stored about runs.
+const RunsDir = "runs"
 
 // NotifyFile is the name of the file in the adapters directory that says where alerts go.
 const NotifyFile = "notify.json"

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os/exec"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/testbed"
@@ -33,18 +34,13 @@ func (k *kit) ours(req shared.Request, sink shared.Sink) func() {
 
 func BenchmarkSSH(b *testing.B) {
 	k := newKit(b, testbed.SSHMachine(b), "agent")
-	ssh := []string{
-		"ssh",
-		"-F",
-		k.entry["configFile"].(string),
-		"-o",
-		"ControlPath=" + k.dir + "/master",
-		"-o",
-		"ControlMaster=auto",
-		"-o",
-		"ControlPersist=60",
-		"agent@far",
-	}
+	ssh := strings.Fields(
+		fmt.Sprintf(
+			"ssh -F %s -o ControlPath=%s/master -o ControlMaster=auto -o ControlPersist=60 agent@far",
+			k.entry["configFile"],
+			k.dir,
+		),
+	)
 	k.must(exec.Command(ssh[0], slices.Concat(ssh[1:], []string{"true"})...).Run())
 	defer k.bare(slices.Insert(slices.Clone(ssh), 1, "-q", "-O", "exit")...)()
 	k.there("seq 9000000 | head -c 64M > /home/agent/log")
@@ -59,18 +55,15 @@ func BenchmarkSSH(b *testing.B) {
 	})
 }
 
-// The bare Job's first byte is the first that kubectl logs can give. Ours is timed to the run's end.
+// The bare Job is created, runs true by exec as soon as it can, and is deleted.
 func BenchmarkKubernetes(b *testing.B) {
 	k := newKit(b, testbed.KubernetesMachine(b), "")
 	k.there("kubectl label namespace jobs pod-security.kubernetes.io/enforce-")
+	const bare = `kubectl create job $job --image test/busybox:1 -- sh -c 'trap exit TERM; sleep 600 & wait'
+		until kubectl exec --pod-running-timeout 1m job/$job -- true; do sleep 0.05; done; kubectl delete job $job --wait=false`
 	count := 0
-	testbed.InTurns(b, 1, k.ours(k.shell("echo hi"), nil), func() {
+	testbed.InTurns(b, 1, k.ours(k.shell("", object{"command": "true", "args": nil}), nil), func() {
 		count++
-		k.there(
-			fmt.Sprintf(
-				`kubectl create job bare-%d --image test/busybox:1 -- echo hi; until kubectl logs job/bare-%[1]d | grep hi; do sleep 0.05; done`,
-				count,
-			),
-		)
+		k.there(fmt.Sprintf("job=bare-%d; %s", count, bare))
 	})
 }

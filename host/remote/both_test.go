@@ -41,6 +41,9 @@ func testMachine(t *testing.T, m *testbed.Machine, user string, own, ownDisturbi
 	maps.Copy(own, map[string]func(*kit){
 		"files":            (*kit).takesFiles,
 		"private files":    (*kit).takesNothingPrivate,
+		"a faithful copy":  (*kit).copiesFaithfully,
+		"left-out files":   (*kit).bringsBackFiles,
+		"no paths of ours": (*kit).hasNoLocalPaths,
 		"a pipeline":       (*kit).runsPipeline,
 		"secrets":          (*kit).keepsSecrets,
 		"the API":          (*kit).callsAPI,
@@ -207,6 +210,7 @@ func (k *kit) outlastsOutage() {
 			return !strings.Contains(p.Command, k.dir) || strings.Contains(p.Command, "guard")
 		})
 		testbed.Until(k, "the silent connection to be given up", func() bool { return !testbed.AnyAlive(carriers[0].PID) })
+		k.awaitState("disconnected")
 		restore()
 	}), "began\n"+numbers(2_000_000))
 }

@@ -12,6 +12,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -94,9 +95,9 @@ func (k *kit) shell(line string, more ...object) shared.Request {
 // outcome is all that a run reported.
 type outcome struct {
 	shared.Result
-	stdout      []byte
-	progress    []string
-	attachments map[string]string
+	stdout             []byte
+	progress, warnings []string
+	attachments        map[string]string
 }
 
 // execute calls onStart, if not nil, beside the run once that has printed something. When it returns, the run's input
@@ -122,6 +123,8 @@ func (k *kit) execute(ctx context.Context, req shared.Request, onStart func()) o
 			k.Errorf("a pid of the other machine was reported: %+v", event.Spawned)
 		case event.Progress != "":
 			o.progress = append(o.progress, event.Progress)
+		case event.Warning != "":
+			o.warnings = append(o.warnings, event.Warning)
 		case event.Attachment != nil:
 			o.attachments[event.Attachment.Name] += string(event.Attachment.Data)
 		}
@@ -167,6 +170,15 @@ func (k *kit) until(what, script string) {
 	testbed.Until(k, what, func() bool {
 		time.Sleep(200 * time.Millisecond) // Each look starts several programs.
 		return k.there(script) == ""
+	})
+}
+
+// awaitState is for a host that has one run.
+func (k *kit) awaitState(state string) {
+	k.Helper()
+	testbed.Until(k, "the run to be "+state, func() bool {
+		runs, _ := k.Runs(k.Context(), false)
+		return slices.ContainsFunc(runs, func(run host.Run) bool { return run.State == state })
 	})
 }
 

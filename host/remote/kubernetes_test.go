@@ -3,6 +3,9 @@
 package remote
 
 import (
+	"fmt"
+	"runtime"
+	"sync"
 	"testing"
 
 	"github.com/tidwall/gjson"
@@ -14,13 +17,16 @@ import (
 func TestKubernetes(t *testing.T) {
 	testbed.Slow(t)
 	testMachine(t, testbed.KubernetesMachine(t), "", map[string]func(*kit){
-		"the Job":        (*kit).makesJob,
-		"a hardened pod": (*kit).runsBesideSidecar,
-		"no shell":       (*kit).runsWithoutShell,
-		"no start":       (*kit).namesWhyPending,
-		"out of memory":  (*kit).namesOOMKill,
-		"disruptions":    (*kit).namesDisruptions,
-	}, map[string]func(*kit){"no events": (*kit).needsNoEvents})
+		"the Job":         (*kit).makesJob,
+		"a hardened pod":  (*kit).runsBesideSidecar,
+		"no shell":        (*kit).runsWithoutShell,
+		"no start":        (*kit).namesWhyPending,
+		"out of memory":   (*kit).namesOOMKill,
+		"disruptions":     (*kit).namesDisruptions,
+		"a user's volume": (*kit).leavesVolumeAlone,
+		"a busy registry": (*kit).waitsForRegistry,
+		"a busy server":   (*kit).outlastsServerErrors,
+	}, map[string]func(*kit){"no events": (*kit).needsNoEvents, "a quota": (*kit).fitsQuota})
 }
 
 func pod(spec object) object { return object{"podTemplate": object{"spec": spec}} }
@@ -28,9 +34,10 @@ func pod(spec object) object { return object{"podTemplate": object{"spec": spec}
 func (k *kit) makesJob() {
 	req := k.shell("id -u; cat; ls /var/run/secrets 2> /dev/null; true", object{"limits": object{"memoryMB": 200}})
 	k.prints(k.execute(k.Context(), req, func() {
-		const fields = `items.#.spec.[backoffLimit,ttlSecondsAfterFinished,template.spec.restartPolicy,template.spec.containers.0.resources.limits.memory]`
+		const fields = `items.#.spec.[backoffLimit,ttlSecondsAfterFinished,template.spec.restartPolicy,template.spec.containers.0.resources.limits.memory,` +
+			`template.spec.nodeSelector.kubernetes\.io/arch,template.metadata.annotations.*safe-to-evict]`
 		if got := gjson.Get(k.there("kubectl get jobs -o json -l paperclip-adapter/run="+req.RunID), fields).
-			String(); got != `[[0,300,"Never","328Mi"]]` {
+			String(); got != `[[0,300,"Never","328Mi","`+runtime.GOARCH+`","false"]]` {
 			k.Errorf("the Jobs are %s", got)
 		}
 	}), "65532\n")
@@ -59,7 +66,7 @@ func (k *kit) runsWithoutShell() {
 
 func (k *kit) namesWhyPending() {
 	for cause, change := range map[string]object{
-		"ImagePullBackOff":    {"image": "localhost/missing:1"},
+		"does not start":      {"image": "localhost/missing:1", "startSec": 15},
 		"cannot be scheduled": {"startSec": 5, "podTemplate": object{"spec": object{"nodeSelector": object{"gpu": "yes"}}}},
 		"not admitted":        pod(object{"hostPID": true}),
 		"nodeSelectr":         pod(object{"nodeSelectr": object{}}),
@@ -105,4 +112,67 @@ func (k *kit) needsNoEvents() {
 	k.prints(k.run(k.shell("echo hi")), "hi\n")
 	k.set(pod(object{"hostPID": true}), object{"startSec": 5})
 	k.fails(k.run(k.shell("true")), shared.CodeTargetUnavailable, "not admitted", "startSec")
+}
+
+func (k *kit) leavesVolumeAlone() {
+	k.there(`install -d -m 755 /run/volume; install -m 604 /dev/null /run/volume/data; kubectl create -f - <<-END
+		{"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "data"}, "spec": {"capacity": {"storage": "1Mi"},
+		"accessModes": ["ReadWriteOnce"], "local": {"path": "/run/volume"}, "nodeAffinity": {"required": {"nodeSelectorTerms":
+		[{"matchExpressions": [{"key": "kubernetes.io/os", "operator": "Exists"}]}]}}}}
+		{"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data"}, "spec": {"volumeName": "data",
+		"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Mi"}}}}
+		END`)
+	spec := object{
+		"volumes":    []object{{"name": "data", "persistentVolumeClaim": object{"claimName": "data"}}},
+		"containers": []object{{"volumeMounts": []object{{"name": "data", "mountPath": "/data"}}}},
+	}
+	k.set(pod(spec))
+	k.prints(k.run(k.shell("stat -c '%g %a' /data/data")), "0 604\n")
+	spec["securityContext"] = object{"fsGroup": 77}
+	k.set(pod(spec))
+	k.prints(k.run(k.shell("stat -c '%g %a' /data/data")), "77 664\n")
+}
+
+// The registry lacks one image, and limits the rate for any other. That arrives by another way, once a pull has failed.
+func (k *kit) waitsForRegistry() {
+	k.there(`setsid python3 -c '
+import http.server
+class Registry(http.server.BaseHTTPRequestHandler):
+    def do_GET(self): self.send_error(404 if "missing" in self.path else 429)
+    do_HEAD = do_GET
+http.server.HTTPServer(("127.0.0.1", 5000), Registry).serve_forever()' > /dev/null 2>&1 &`)
+	k.set(object{"image": "localhost:5000/limited:1"})
+	req := k.shell("echo pulled")
+	var waiting sync.WaitGroup
+	waiting.Go(func() {
+		k.until(
+			"the pull to be put off",
+			"kubectl get pods -l paperclip-adapter/run="+req.RunID+" 2>&1 | grep -q ImagePullBackOff || echo no",
+		)
+		k.there("ctr --namespace k8s.io image tag docker.io/test/busybox:1 localhost:5000/limited:1")
+	})
+	k.prints(k.run(req), "pulled\n")
+	waiting.Wait()
+	k.set(object{"image": "localhost:5000/missing:1"})
+	k.fails(k.run(k.shell("true")), shared.CodeTargetUnavailable, "not found")
+}
+
+// The first call of each kind fails as it does while etcd chooses a leader.
+func (k *kit) outlastsServerErrors() {
+	k.set(object{"kubectl": k.write(k.work+"/kubectl", fmt.Sprintf(`#!/bin/sh
+for word; do case $word in create | get | delete)
+	mkdir "$0.$word" 2> /dev/null && echo "Error from server: rpc error: code = Unavailable desc = no leader" >&2 && exit 1
+esac; done
+exec %s "$@"`, k.entry["kubectl"]))})
+	req := k.shell("echo hi")
+	k.prints(k.run(req), "hi\n")
+	k.until("the Job to be deleted", "kubectl get jobs -o name -l paperclip-adapter/run="+req.RunID)
+}
+
+func (k *kit) fitsQuota() {
+	k.there(`kubectl create quota small --hard limits.memory=1Gi,requests.memory=1Gi
+		until kubectl get quota small -o 'jsonpath={.status.hard}' | grep -q .; do sleep 0.1; done`)
+	defer k.there("kubectl delete quota small")
+	k.set(object{"helperImage": "test/busybox:1", "startSec": 30})
+	k.prints(k.run(k.shell("echo hi", object{"limits": object{"memoryMB": 100}})), "hi\n")
 }

@@ -76,7 +76,7 @@ func (a masking) Execute(ctx context.Context, req shared.Request, sink shared.Si
 func isEmpty(event shared.Event) bool {
 	return event.Invocation == nil && event.Spawned == nil &&
 		len(event.Stdout)+len(event.Stderr)+len(event.Warning)+len(event.Progress) == 0 &&
-		event.Attachment == nil
+		event.Attachment == nil && event.Link == ""
 }
 
 // event masks all but the output.

@@ -36,6 +36,9 @@ func sendEvent(e shared.Event, send func(*pb.ExecuteResponse)) {
 	if e.Progress != "" {
 		send(&pb.ExecuteResponse{Kind: &pb.ExecuteResponse_Progress{Progress: text(e.Progress)}})
 	}
+	if e.Link != "" {
+		send(&pb.ExecuteResponse{Kind: &pb.ExecuteResponse_Link{Link: text(string(e.Link))}})
+	}
 	if file := e.Attachment; file != nil {
 		for rest, more := file.Data, true; more; {
 			n := min(len(rest), maxOutputBytes)
@@ -75,7 +78,10 @@ func (d *eventDecoder) decode(m *pb.ExecuteResponse) (_ shared.Event, complete b
 }
 
 func decodeEvent(m *pb.ExecuteResponse) shared.Event {
-	event := shared.Event{Stdout: m.GetStdout(), Stderr: m.GetStderr(), Warning: m.GetWarning(), Progress: m.GetProgress()}
+	event := shared.Event{
+		Stdout: m.GetStdout(), Stderr: m.GetStderr(),
+		Warning: m.GetWarning(), Progress: m.GetProgress(), Link: shared.LinkState(m.GetLink()),
+	}
 	if in := m.GetInvocation(); in != nil {
 		event.Invocation = &shared.Invocation{
 			Command: in.GetCommand(),

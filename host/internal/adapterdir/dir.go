@@ -75,7 +75,7 @@ func (d Dir) Path(names ...string) string {
 }
 
 // Runs is the path of the directory that lists the runs.
-func (d Dir) Runs() string { return d.Path("runs") }
+func (d Dir) Runs() string { return d.Path(shared.RunsDir) }
 
 func (d Dir) recordPath(binary string) string {
 	return d.Path("records", filepath.Base(binary)+".json")
@@ -188,8 +188,8 @@ func MakeDir(dir string) error {
 	return MakeForOwner(dir, 0o755)
 }
 
-// MakeForOwner makes one directory, unless it exists. What root makes in another user's directory, as after docker exec,
-// becomes that user's, who could not go on working there otherwise.
+// MakeForOwner makes one directory, unless it exists. What root makes in another user's directory, as after docker
+// exec, becomes that user's, who could not go on working there otherwise.
 func MakeForOwner(dir string, mode fs.FileMode) error {
 	if _, err := os.Lstat(dir); err == nil {
 		return nil

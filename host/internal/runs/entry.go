@@ -23,12 +23,13 @@ import (
 
 // The states of a run.
 const (
-	Waiting    = "waiting"
-	Running    = "running"
-	Stopping   = "stopping"
-	Delivering = "delivering"
-	Ended      = "ended"
-	Lost       = "lost"
+	Waiting      = "waiting"
+	Running      = "running"
+	Disconnected = "disconnected"
+	Stopping     = "stopping"
+	Delivering   = "delivering"
+	Ended        = "ended"
+	Lost         = "lost"
 )
 
 // The states of a delivery.
@@ -125,12 +126,18 @@ func (e *Entry) Note(event shared.Event) {
 			[]string{event.Invocation.Command},
 			event.Invocation.Args[:min(len(event.Invocation.Args), mostArgs)]...)
 		e.Command = shorten(strings.Join(words, " "))
-		if e.State == Waiting {
+		if e.State == Waiting || e.State == Disconnected {
 			e.State = Running
 		}
 		e.registry.journal.add(e.record)
 	case event.Spawned != nil:
 		e.spawned, e.PID = *event.Spawned, event.Spawned.PID
+	case event.Link == shared.LinkDown && (e.State == Waiting || e.State == Running):
+		e.State = Disconnected
+	case event.Link == shared.LinkUp && e.State == Disconnected:
+		if e.State = Running; e.Command == "" {
+			e.State = Waiting
+		}
 	case event.Progress != "":
 		e.Progress = shorten(event.Progress)
 	default:

@@ -103,8 +103,9 @@ func startMachine(t testing.TB, script string) *Machine {
 	return m
 }
 
-// SSHMachine starts a server with the users root, agent, fish, tcsh, noisy (whose login script prints and reads) and
-// noexec (whose home, like /tmp and /var/tmp, may hold no programs).
+// SSHMachine starts a server with the users root, agent, fish, tcsh, noisy (whose login script prints and reads),
+// swapped (whose starts another shell), noexec (whose home, like /tmp and /var/tmp, may hold no programs), full and
+// readonly (whose homes are that).
 func SSHMachine(t testing.TB) *Machine { return startMachine(t, "sshd.sh") }
 
 // KubernetesMachine starts a cluster of one node, with the images test/busybox and test/no-shell. Its namespace jobs is
@@ -129,6 +130,9 @@ func (m *Machine) repositoryFile(name string) string {
 	return filepath.Join(filepath.Dir(strings.TrimSpace(m.here("go env GOMOD"))), name)
 }
 
+// Path returns where this machine has what is /opt/state/NAME there.
+func (m *Machine) Path(name string) string { return filepath.Join(m.dir, name) }
+
 // Run runs a script there as root, beside the link. On a cluster, its kubectl may do anything.
 func (m *Machine) Run(t testing.TB, script string) string {
 	t.Helper()
@@ -150,6 +154,12 @@ func (m *Machine) Cut(t testing.TB) (restore func()) {
 		m.Run(t, "ip neighbour flush dev eth0 nud permanent")
 		m.here("ip neighbour flush dev " + m.name + " nud permanent")
 	}
+}
+
+// Throttle limits what the machine sends to a rate, such as "64kbit".
+func (m *Machine) Throttle(t testing.TB, rate string) (restore func()) {
+	m.Run(t, "tc qdisc add dev eth0 root tbf burst 4k latency 1s rate "+rate)
+	return func() { m.Run(t, "tc qdisc delete dev eth0 root") }
 }
 
 // Entry writes what a client needs into a directory, for its owner, and returns the inside of an entry for

@@ -212,7 +212,11 @@ func (s server) retriesAHeldTask(binaries string) {
 	)
 	issue := s.assign(agent, "Fail, and be moved")
 	key := s.needs(binaries, issue, "failed").Get("task").Str
-	s.awaitIdle(agent)
+	testbed.Until(
+		s,
+		"the hold",
+		func() bool { return s.api("GET /issues/"+issue, nil).Get("executionBlocker").IsObject() },
+	)
 	s.move(issue, "todo") // This frees nothing, and adds a second hold.
 	s.needs(binaries, issue, "failed")
 	s.awaitIdle(agent)

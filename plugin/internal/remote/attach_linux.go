@@ -17,8 +17,6 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/process"
 )
 
-const socketSuffix = ".sock"
-
 // Main takes over the process if it was started on a target. Otherwise it returns at once.
 func Main(engine Engine) {
 	var err error

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/fault"
@@ -14,8 +15,8 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared/transport"
 )
 
-// uploadOutageTimeout is how long a run that has not started waits for a link that is down.
-const uploadOutageTimeout = 20 * time.Second
+// linkCheckInterval is how often a call looks whether its link is up.
+const linkCheckInterval = 500 * time.Millisecond
 
 // Call is a request on its way to a target.
 type Call struct {
@@ -23,6 +24,9 @@ type Call struct {
 	Header  Header
 	Files   Files
 	Request shared.Request
+	// OnLink is told when the link goes down, and when it is up again.
+	OnLink func(shared.LinkState)
+	copies *copyList
 }
 
 // Failure is a call that the target did not answer.
@@ -56,7 +60,7 @@ func (c *Client) Execute(ctx context.Context, call Call, sink shared.Sink) (resu
 
 // Test has the target test the call's environment.
 func (c *Client) Test(ctx context.Context, call Call) (report shared.Report, failure *Failure) {
-	call.Header.IgnoresCwd = len(call.Files.own) > 0
+	call.Header.IgnoresCwd, call.Header.Deleted, call.copies = len(call.Files.own) > 0, nil, nil
 	failure = c.do(ctx, call, func(_ *session, adapter shared.Adapter, req shared.Request) (err error) {
 		report, err = adapter.TestEnvironment(ctx, req)
 		if isClosed(ctx.Done()) {
@@ -92,7 +96,12 @@ func (c *Client) do(ctx context.Context, call Call, use func(*session, shared.Ad
 	}
 	defer c.leave(s)
 	defer conn.Close()
-
+	if err := call.copies.save(); err != nil {
+		call.OnWait(
+			fmt.Sprintf("The list of copied files cannot be stored, so one that is deleted here will stay there: %v.", err),
+		)
+	}
+	defer watchLink(s.link, call.OnLink)()
 	ended := make(chan struct{})
 	defer close(ended)
 	go giveUpOnKill(conn, s.link, call.Request.Kill, ended)
@@ -136,6 +145,7 @@ func (c *Client) upload(ctx context.Context, s *session, call Call, inputs []str
 	conn = newCallConn(stream)
 	sent := make(chan error, 1)
 	go func() { sent <- call.send(conn, inputs) }()
+	defer watchLink(s.link, call.OnLink)()
 	if err = c.awaitUpload(ctx, s, sent); err != nil {
 		_ = conn.Close()
 	}
@@ -161,34 +171,54 @@ func (call Call) send(conn callConn, inputs []string) error {
 }
 
 func (c *Client) awaitUpload(ctx context.Context, s *session, sent <-chan error) error {
-	lastUp := time.Now()
-	for {
-		select {
-		case err := <-sent:
-			if _, isRefusal := errors.AsType[refusal](err); err == nil || isRefusal {
-				return err
+	select {
+	case err := <-sent:
+		if _, isRefusal := errors.AsType[refusal](err); err == nil || isRefusal {
+			return err
+		}
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	c.retire(s)
+	if errors.Is(s.link.Err(), errLost) {
+		return errors.New(c.aboutOutage(s))
+	}
+	return fmt.Errorf("%w (%v)", errStale, s.link.Err()) //nolint:errorlint // It is only quoted.
+}
+
+// watchLink tells of each change until stop has returned. A call that goes on has a link that is up.
+func watchLink(l *link, tell func(shared.LinkState)) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		for wasUp := true; ctx.Err() == nil; {
+			pause(ctx, linkCheckInterval)
+			switch isUp := l.IsUp(); {
+			case tell == nil, isUp == wasUp:
+			case isUp:
+				wasUp = true
+				tell(shared.LinkUp)
+			case l.Err() == nil:
+				wasUp = false
+				tell(shared.LinkDown)
 			}
-			c.retire(s)
-			return fmt.Errorf("%w (%v)", errStale, s.link.Err()) //nolint:errorlint // It is only quoted.
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(time.Second):
 		}
-		if s.link.IsUp() {
-			lastUp = time.Now()
-		} else if time.Since(lastUp) > uploadOutageTimeout {
-			return errors.New("the link to it is down" + c.lastFailure(s))
-		}
+	})
+	return func() {
+		cancel()
+		watching.Wait()
 	}
 }
 
-func (c *Client) lastFailure(s *session) string {
+// aboutOutage is the cause of a link that is lost.
+func (c *Client) aboutOutage(s *session) string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if s.lastFailure == nil {
-		return ""
+	cause := fmt.Sprintf("the link to it has made no progress for %v (disconnectSec)", s.target.Disconnect)
+	if s.lastFailure != nil {
+		cause += fmt.Sprintf(" (%v)", s.lastFailure)
 	}
-	return fmt.Sprintf(" (%v)", s.lastFailure)
+	return cause
 }
 
 // giveUpOnKill ends a call that is to be killed while its link is down.
@@ -200,7 +230,7 @@ func giveUpOnKill(conn callConn, l *link, kill, ended <-chan struct{}) {
 	}
 	for l.IsUp() {
 		select {
-		case <-time.After(time.Second):
+		case <-time.After(linkCheckInterval):
 		case <-ended:
 			return
 		}
@@ -208,29 +238,29 @@ func giveUpOnKill(conn callConn, l *link, kill, ended <-chan struct{}) {
 	_ = conn.SetReadDeadline(time.Now())
 }
 
-// lose waits until the daemon must have stopped the run by itself, so that no second attempt can overlap it.
+// lose waits for as long as the target needs to stop the run by itself, so that a second attempt does not overlap it.
+// Its message says only what is known of the command.
 func (c *Client) lose(s *session, call Call) *Failure {
 	const margin = 2 * time.Second
 	code, wait := shared.CodeTargetLost, call.Grace+margin
-	cause := fmt.Sprintf("it has not answered for %v (disconnectSec)%s", call.Target.Disconnect, c.lastFailure(s))
+	cause, state := "its link is down, or has ended", "Its command may still be running."
 	if ended, hasEnded := errors.AsType[*daemonGone](s.link.Err()); hasEnded {
 		code, cause = ended.Code, ended.Cause
 		if ended.IsStopped {
-			wait = 0
+			wait, state = 0, "Its command has ended."
 		}
 	} else if errors.Is(s.link.Err(), errLost) {
 		wait += timingFor(call.Target.Disconnect).Silence // It may have heard this side for that much longer.
-	} else {
-		cause = "its link is down, or has ended"
+		cause, state = c.aboutOutage(s), "The target stops such a run by itself, but could not confirm it."
 	}
-	state := "Its command has been stopped."
 	select {
 	case <-time.After(wait):
 	case <-call.Request.Kill:
-		state = "Its command may still be stopping."
+		if s.link.Err() == nil {
+			s.owesStop.Store(true)
+			state = "Its command may run until the link is back, or disconnectSec has passed."
+		}
 	}
-	return &Failure{
-		Fault: fault.New(code, "The run on the target %s is lost, because %s. %s", call.Target.Name, cause, state).
-			Remedy("Check what it had done before you run it again."),
-	}
+	problem := fault.New(code, "The run on the target %s is lost, because %s. %s", call.Target.Name, cause, state)
+	return &Failure{Fault: problem.Remedy("Check what it had done before you run it again.")}
 }

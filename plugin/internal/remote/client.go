@@ -9,6 +9,7 @@ import (
 	"net"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/yamux"
@@ -41,6 +42,9 @@ type session struct {
 	err            error
 	link           *link
 	streams        *yamux.Session
+
+	// owesStop is true once a run was given up while the link was down.
+	owesStop atomic.Bool
 
 	// The client's lock covers these.
 	users int
@@ -144,7 +148,7 @@ func isClosed(c <-chan struct{}) bool {
 // maintain opens the session, and gives its link one connection after another.
 func (c *Client) maintain(ctx context.Context, s *session) {
 	defer close(s.closed)
-	defer s.dialer.Close()
+	defer func() { s.dialer.Close(s.owesStop.Load()) }()
 	defer c.retire(s)
 	conn, err := s.dialer.Open(ctx)
 	s.err = err
@@ -182,8 +186,12 @@ func (c *Client) reconnect(ctx context.Context, s *session) (conn io.ReadWriteCl
 	if s.link.Err() != nil {
 		return nil
 	}
+	isDenied := false
 	_ = fault.Retry{
 		Pause: func(attempt int) time.Duration {
+			if isDenied { // A server bans an address that fails to log in again and again.
+				return s.target.Disconnect / 3
+			}
 			return min(time.Duration(attempt-1)*250*time.Millisecond, 2*time.Second)
 		},
 		While: func(error) bool { return s.link.Err() == nil },
@@ -193,6 +201,7 @@ func (c *Client) reconnect(ctx context.Context, s *session) (conn io.ReadWriteCl
 			errors.New("it does not answer"))
 		defer cancel()
 		conn, err = s.dialer.Reopen(limited)
+		isDenied = isLoginRefused(err)
 		if ended, hasEnded := errors.AsType[*daemonGone](err); hasEnded {
 			s.link.End(ended)
 		}

@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -8,15 +9,16 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
 	"time"
 
 	"github.com/hashicorp/yamux"
-	"golang.org/x/sys/unix"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/paths"
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/process"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
@@ -82,16 +84,47 @@ func serve(engine Engine, session, outageText string) error {
 	return nil
 }
 
-// prepare gives the runs a home and a temporary directory where the machine's cannot be written, as in many a pod.
+// prepare gives the runs a temporary directory where the machine's cannot be written, and a home where the user has
+// none, as in many a pod.
 func (d *daemon) prepare(top string) error {
 	err := errors.Join(os.MkdirAll(d.dir, 0o700), os.Setenv(shared.EnvAdaptersDir, filepath.Join(top, "bin")))
-	for name, path := range map[string]string{"HOME": os.Getenv("HOME"), "TMPDIR": os.TempDir()} {
-		if unix.Access(path, unix.W_OK) != nil {
+	home := os.Getenv("HOME")
+	for name, isUsable := range map[string]bool{
+		"HOME":   paths.MayWrite(home) || home != "/" && paths.MayRead(home),
+		"TMPDIR": paths.MayWrite(os.TempDir()),
+	} {
+		if !isUsable {
 			own := filepath.Join(d.dir, strings.ToLower(name))
 			err = errors.Join(err, os.Mkdir(own, 0o700), os.Setenv(name, own))
 		}
 	}
+	if os.Getenv("SSH_CONNECTION") != "" {
+		err = errors.Join(err, addLoginPath())
+	}
 	return err
+}
+
+// addLoginPath appends the directories that only a login shell has in PATH, as from ~/.profile. sshd starts none for a
+// command.
+func addLoginPath() error {
+	const timeout = 3 * time.Second
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	var said bytes.Buffer
+	shell := command(ctx, []string{os.Getenv("SHELL")})
+	shell.Args[0] = "-" + filepath.Base(shell.Path) // Every shell takes that for a login.
+	shell.Stdin, shell.Stdout = strings.NewReader("\n\n\n"+`exec sh -c 'echo; echo "`+mark+`$PATH"'`+"\n"), &said
+	if process.StartCommand(shell.Start) == nil {
+		_ = shell.Wait() // Only its output counts.
+	}
+	_, loginPath, _ := strings.Cut(said.String(), mark)
+	dirs := filepath.SplitList(os.Getenv("PATH"))
+	for _, dir := range filepath.SplitList(strings.TrimSpace(loginPath)) {
+		if filepath.IsAbs(dir) && !slices.Contains(dirs, dir) {
+			dirs = append(dirs, dir)
+		}
+	}
+	return os.Setenv("PATH", strings.Join(dirs, ":"))
 }
 
 func (d *daemon) listenForAPI() (origin string, err error) {

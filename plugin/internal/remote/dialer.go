@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -29,8 +30,8 @@ type dialer interface {
 	Reopen(ctx context.Context) (io.ReadWriteCloser, error)
 	// Explain says why the daemon was told to end, or nothing.
 	Explain(ctx context.Context) string
-	// Close removes what Open has made there.
-	Close()
+	// Close removes what Open has made there. With owesStop, the daemon may not have heard that a run is to end.
+	Close(owesStop bool)
 }
 
 // Destination is what a dialer is for.
@@ -207,16 +208,38 @@ func connect(ctx context.Context, args []string, greet func(*carrier) error) (io
 	return c, nil
 }
 
-// guard runs a command if the plugin dies before it has called disarm. input is what that command reads.
-func guard(input string, args []string) (disarm func()) {
-	const script = `input=$1; shift; read -r _ || for wait in 1 2 4 0; do printf %s "$input" | "$@" && break; sleep $wait; done`
-	cmd := command(context.Background(), append([]string{"sh", "-c", script, "guard", input}, args...))
-	alive, err := cmd.StdinPipe()
-	if err != nil || cmd.Start() != nil { // Without a shell here, the daemon's own clock must do.
-		return func() {}
+// guard is a process that runs a command when the plugin dies, unless it has been disarmed. It tries until that
+// succeeds, is refused, or has failed for about as long as the target waits by itself.
+type guard struct {
+	cmd   *exec.Cmd
+	alive io.WriteCloser
+}
+
+// startGuard takes the command's input. It returns nil without a shell here, and the daemon's own clock must then do.
+func startGuard(patience time.Duration, input string, args []string) *guard {
+	const script = `input=$1 end=$2; shift 2; read -r _ && exit; end=$(($(date +%s) + end))
+until said=$(printf %s "$input" | "$@" 2>&1) || [ "$(date +%s)" -gt $end ]; do
+case $said in *"Permission denied"* | *"verification failed"* | *"(NotFound)"* | *"(Forbidden)"*) exit ;; esac; sleep 2; done`
+	seconds := strconv.FormatInt(wholeSeconds(patience), 10)
+	g := &guard{cmd: command(context.Background(), append([]string{"sh", "-c", script, "guard", input, seconds}, args...))}
+	var err error
+	if g.alive, err = g.cmd.StdinPipe(); err != nil || g.cmd.Start() != nil {
+		return nil
 	}
-	return sync.OnceFunc(func() {
-		_, _ = io.WriteString(alive, "\n")
-		_ = cmd.Wait()
-	})
+	return g
+}
+
+func (g *guard) disarm() {
+	if g != nil {
+		_, _ = io.WriteString(g.alive, "\n")
+		_ = g.cmd.Wait()
+	}
+}
+
+// fire has the command run now, in the background, and for longer than the plugin lives if need be.
+func (g *guard) fire() {
+	if g != nil {
+		_ = g.alive.Close()
+		go func() { _ = g.cmd.Wait() }()
+	}
 }

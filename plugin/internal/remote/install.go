@@ -58,17 +58,21 @@ func (o Destination) binaryFor(system string) (executable, error) {
 	}
 }
 
-// awaitHello sends empty lines meanwhile, in case a login script reads some.
+// greeterCommand runs greeter, whatever the login shell is.
+const greeterCommand = "sh -c '" + greeter + "'"
+
+// awaitHello sends lines meanwhile, in case a login script reads some. One that has started another shell has dropped
+// the command, and that shell takes it from these lines. Where the greeter does, it only greets again.
 func (c *carrier) awaitHello() (system string, err error) {
 	var feeding sync.WaitGroup
 	defer feeding.Wait()
 	heard := make(chan struct{})
 	defer close(heard)
 	feeding.Go(func() {
-		for {
+		for line := "\n"; ; line = "exec " + greeterCommand + "\n" {
 			select {
 			case <-time.After(500 * time.Millisecond):
-				_, _ = io.WriteString(c, "\n")
+				_, _ = io.WriteString(c, line)
 			case <-heard:
 				return
 			}

@@ -2,13 +2,17 @@ package remote
 
 import (
 	"cmp"
+	"debug/elf"
 	"encoding/json"
 	"fmt"
 	"math"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/fault"
 )
 
 const (
@@ -46,8 +50,12 @@ func (w *kubeDialer) jobName() string {
 }
 
 // job holds nothing of the run but its ids and its bounds.
-func (w *kubeDialer) job() []byte {
+func (w *kubeDialer) job() ([]byte, error) {
 	k := w.Target.Kubernetes
+	architecture, err := architectureOf(w.Target.Binary)
+	if err != nil {
+		return nil, err
+	}
 	labels := object{
 		"app.kubernetes.io/managed-by": "paperclip-adapter-process",
 		"paperclip-adapter/run":        label(w.RunID, 63),
@@ -60,16 +68,16 @@ func (w *kubeDialer) job() []byte {
 			"securityContext": object{"allowPrivilegeEscalation": false, "capabilities": object{"drop": []any{"ALL"}}},
 		}
 	}
-	main := container(jobContainer, k.Image)
+	main, helper := container(jobContainer, k.Image), container(helperContainer, k.HelperImage)
 	spec := object{
 		"automountServiceAccountToken":  false,
 		"enableServiceLinks":            false,
+		"nodeSelector":                  object{"kubernetes.io/os": "linux", "kubernetes.io/arch": architecture},
 		"terminationGracePeriodSeconds": wholeSeconds(w.Grace + 10*time.Second),
 		"securityContext": object{
 			"runAsNonRoot":   true,
 			"runAsUser":      nobody,
 			"runAsGroup":     nobody,
-			"fsGroup":        nobody,
 			"seccompProfile": object{"type": "RuntimeDefault"},
 		},
 		"volumes":    []any{object{"name": "paperclip-adapter", "emptyDir": object{}}},
@@ -79,13 +87,14 @@ func (w *kubeDialer) job() []byte {
 	if k.HelperImage == "" {
 		command = append([]string{"sh", "-c", waitScript, "sh"}, command...)
 	} else {
-		helper := container(helperContainer, k.HelperImage)
 		helper["command"] = []string{"sh", "-c", waitScript, "sh", w.program(), roleCheck}
 		spec["initContainers"] = []any{helper}
 	}
 	var own any
 	_ = json.Unmarshal([]byte(cmp.Or(k.PodTemplate, "{}")), &own) // Package config has read it.
-	template := merge(object{"spec": spec}, own)
+	// An autoscaler would otherwise evict the pod to save its node.
+	annotations := object{"cluster-autoscaler.kubernetes.io/safe-to-evict": "false", "karpenter.sh/do-not-disrupt": "true"}
+	template := merge(object{"metadata": object{"annotations": annotations}, "spec": spec}, own)
 	fixed := object{"name": jobContainer, "command": command, "args": nil}
 	if w.MemoryMB > 0 {
 		memory := object{"memory": fmt.Sprintf("%.0fMi", math.Ceil(w.MemoryMB)+ownMemoryMB)}
@@ -93,7 +102,11 @@ func (w *kubeDialer) job() []byte {
 	}
 	template = merge(template,
 		object{"metadata": object{"labels": labels}, "spec": object{"restartPolicy": "Never", "containers": []any{fixed}}})
-	encoded, _ := json.Marshal(object{ // It holds only JSON values.
+	// A quota wants resources on every container. The helper ends before the job begins, so the same cost nothing more.
+	if k.HelperImage != "" && helper["resources"] == nil && main["resources"] != nil {
+		helper["resources"] = main["resources"]
+	}
+	return json.Marshal(object{
 		"apiVersion": "batch/v1", "kind": "Job", "metadata": object{"name": w.jobName(), "labels": labels},
 		"spec": object{
 			"backoffLimit":            0,
@@ -105,7 +118,22 @@ func (w *kubeDialer) job() []byte {
 			),
 		},
 	})
-	return encoded
+}
+
+// architectureOf returns that of a binary for Linux as Kubernetes names it, or this plugin's for an empty path.
+func architectureOf(binary string) (string, error) {
+	if binary == "" {
+		return runtime.GOARCH, nil
+	}
+	file, err := elf.Open(binary)
+	if err != nil {
+		return "", permanentf("its binary %s cannot be read as a program for Linux: %v", binary, fault.Cause(err))
+	}
+	defer file.Close()
+	if name, isKnown := map[elf.Machine]string{elf.EM_X86_64: "amd64", elf.EM_AARCH64: "arm64"}[file.Machine]; isKnown {
+		return name, nil
+	}
+	return "", permanentf("its binary %s is for %v, and not for amd64 or arm64", binary, file.Machine)
 }
 
 func wholeSeconds(duration time.Duration) int64 { return int64(math.Ceil(duration.Seconds())) }

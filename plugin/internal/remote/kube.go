@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/url"
 	"os/exec"
+	"strings"
 	"time"
 
 	"github.com/kballard/go-shellquote"
@@ -21,6 +22,13 @@ import (
 
 const callTimeout = 30 * time.Second
 
+// lastingErrors are phrases of the server's refusals, and of kubectl's about its own config. Any other error may pass.
+var lastingErrors = []string{
+	"(Forbidden)", "(NotFound)", "(BadRequest)", " is invalid", "You must be logged in",
+	"no such file", "does not exist", "context was not found", "error loading config", "invalid configuration",
+	"current-context must exist", "failed to verify certificate",
+}
+
 // kubeDialer is one Job, whose pod's main process is the daemon. Its calls name their paths, which spares kubectl
 // discovery.
 type kubeDialer struct {
@@ -28,7 +36,9 @@ type kubeDialer struct {
 	namespace, pod string
 	// caveat is what the server said of the Job when it took it.
 	caveat string
-	disarm func()
+	// mayExist is true once a request for the Job may have been granted.
+	mayExist bool
+	guard    *guard
 }
 
 func (w *kubeDialer) args(args ...string) []string {
@@ -58,7 +68,7 @@ func (w *kubeDialer) call(
 		err = context.Cause(ctx)
 	case !errors.As(err, new(*exec.ExitError)):
 		err = cannotStart(cmd.Args, err)
-	case mentions(errors.New(cause), "(Forbidden)", "(NotFound)", "(BadRequest)", " is invalid", "error: "):
+	case mentions(errors.New(cause), lastingErrors...) && !strings.Contains(cause, "exceeded quota"):
 		err = permanent{errors.New(cause)}
 	default:
 		err = errors.New(cmp.Or(cause, err.Error()))
@@ -99,10 +109,15 @@ func (w *kubeDialer) create(ctx context.Context) (err error) {
 		}
 		w.namespace = cmp.Or(string(answer), "default")
 	}
-	w.disarm = guard("", w.args(w.deletion()...))
+	job, err := w.job()
+	if err != nil {
+		return err
+	}
+	w.guard = startGuard(w.Target.Disconnect+time.Minute, "", w.args(w.deletion()...))
 	return fault.Retry{Attempts: 2, While: isTransient}.Do(ctx, func(int) error {
 		// An unknown field of a podTemplate would otherwise be dropped in silence.
-		_, w.caveat, err = w.call(ctx, w.job(), "create", "--raw", w.jobs()+"?fieldValidation=Strict", "-f", "-")
+		_, w.caveat, err = w.call(ctx, job, "create", "--raw", w.jobs()+"?fieldValidation=Strict", "-f", "-")
+		w.mayExist = w.mayExist || err == nil || isTransient(err) && !mentions(err, "was refused", "no such host")
 		if mentions(err, "(AlreadyExists)") {
 			return nil
 		}
@@ -210,27 +225,17 @@ func (w *kubeDialer) Explain(ctx context.Context) string {
 	return disruptionOf(pod)
 }
 
-// Close goes on trying in the background if the cluster does not answer. The guard takes over when the plugin ends.
-func (w *kubeDialer) Close() {
-	if w.disarm == nil {
+// Close leaves the Job to the guard if the cluster does not answer.
+func (w *kubeDialer) Close(bool) {
+	if !w.mayExist {
+		w.guard.disarm()
 		return
 	}
-	if w.remove(1) == nil {
-		w.disarm()
-		return
-	}
-	go func() {
-		defer w.disarm()
-		_ = fault.Retry{Attempts: 240, Pause: fault.Every(10 * time.Second)}.Do(context.Background(), w.remove)
-	}()
-}
-
-// remove returns an error only if another attempt may still delete the Job.
-func (w *kubeDialer) remove(int) error {
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 	defer cancel()
-	if _, _, err := w.call(ctx, nil, w.deletion()...); isTransient(err) {
-		return err
+	if _, _, err := w.call(ctx, nil, w.deletion()...); err != nil && isTransient(err) {
+		w.guard.fire()
+	} else {
+		w.guard.disarm()
 	}
-	return nil
 }

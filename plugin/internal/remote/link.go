@@ -19,12 +19,12 @@ import (
 
 const maxUnacknowledged = 8 << 20
 
-// errLost ends a link whose other side has been silent for too long.
+// errLost ends a link that has made no progress for too long.
 var errLost = errors.New("the link is lost")
 
 // timing follows from the longest outage that a link is to outlast.
 type timing struct {
-	// A connection that has been silent for Silence is given up, and a link after Timeout.
+	// A connection is given up after Silence without a byte, and a link after Timeout without progress.
 	Heartbeat, Silence, Timeout time.Duration
 }
 
@@ -38,7 +38,7 @@ func timingFor(outage time.Duration) timing {
 type link struct {
 	timing timing
 	done   chan struct{}
-	// lost fires after Timeout without a frame.
+	// lost fires after Timeout without progress.
 	lost *time.Timer
 
 	mu      sync.Mutex
@@ -174,8 +174,9 @@ func (l *link) Carry(carrier io.ReadWriteCloser) {
 			c.hangUp()
 		}
 	})
-	for from, buffer := bufio.NewReader(carrier), make([]byte, maxDataBytes); l.receive(c, from, buffer) == nil; {
-		silent.Reset(l.timing.Silence)
+	from := bufio.NewReaderSize(watchedReader{carrier, func() { silent.Reset(l.timing.Silence) }}, 2*maxDataBytes)
+	for err := error(nil); err == nil; {
+		err = l.receive(c, from)
 	}
 	c.hangUp()
 	sending.Wait()
@@ -225,8 +226,22 @@ func (l *link) send(c *connection, to io.Writer, ended <-chan struct{}) error {
 	}
 }
 
-// receive takes a whole frame or nothing.
-func (l *link) receive(c *connection, from io.Reader, buffer []byte) error {
+// watchedReader calls onBytes whenever some have come.
+type watchedReader struct {
+	io.Reader
+	onBytes func()
+}
+
+func (r watchedReader) Read(p []byte) (int, error) {
+	n, err := r.Reader.Read(p)
+	if n > 0 {
+		r.onBytes()
+	}
+	return n, err
+}
+
+// receive takes a frame's data as it comes, so that a slow connection which breaks has still made progress.
+func (l *link) receive(c *connection, from *bufio.Reader) error {
 	var header [headerBytes]byte
 	if _, err := io.ReadFull(from, header[:]); err != nil {
 		return err
@@ -235,33 +250,64 @@ func (l *link) receive(c *connection, from io.Reader, buffer []byte) error {
 	if length == farewell {
 		l.End(io.EOF)
 	}
-	if length > maxDataBytes {
+	if length > maxDataBytes || !l.acknowledge(c, acknowledged) {
 		return errBroken
 	}
-	data := buffer[:length]
-	if _, err := io.ReadFull(from, data); err != nil {
-		return err
+	for left := int(length); left > 0; {
+		if _, err := from.Peek(1); err != nil {
+			return err
+		}
+		data, _ := from.Peek(min(left, from.Buffered()))
+		if !l.take(c, data) {
+			return errBroken
+		}
+		taken, _ := from.Discard(len(data))
+		left -= taken
 	}
+	return nil
+}
+
+// acknowledge drops what the other side has received. That is progress, and so is a heartbeat while nothing waits. A
+// connection's first frame is not, or a link that connects again and again and carries nothing would last for ever.
+func (l *link) acknowledge(c *connection, count uint64) (isValid bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.current != c || acknowledged < l.acknowledged || acknowledged-l.acknowledged > uint64(l.out.Len()) ||
-		c.isPlaced && acknowledged > c.sent {
-		return errBroken
+	if l.current != c || count < l.acknowledged || count-l.acknowledged > uint64(l.out.Len()) ||
+		c.isPlaced && count > c.sent {
+		return false
 	}
-	l.out.Next(int(acknowledged - l.acknowledged))
-	l.in.Write(data)
-	l.acknowledged, l.received = acknowledged, l.received+uint64(length)
-	if !c.isPlaced || l.received-c.told >= acknowledgeBytes {
+	if count > l.acknowledged || c.isPlaced && l.out.Len() == 0 {
+		l.noteProgress()
+	}
+	l.out.Next(int(count - l.acknowledged))
+	l.acknowledged = count
+	if !c.isPlaced {
+		c.isPlaced, c.sent = true, count
 		c.wake()
 	}
-	if !c.isPlaced {
-		c.isPlaced, c.sent = true, acknowledged
+	return true
+}
+
+func (l *link) take(c *connection, data []byte) (isCurrent bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.current != c {
+		return false
 	}
+	l.in.Write(data)
+	if l.received += uint64(len(data)); l.received-c.told >= acknowledgeBytes {
+		c.wake()
+	}
+	l.noteProgress()
+	return true
+}
+
+// noteProgress needs the lock.
+func (l *link) noteProgress() {
 	if l.err == nil {
 		l.lost.Reset(l.timing.Timeout)
 	}
 	l.changed.Broadcast()
-	return nil
 }
 
 // Farewell returns the frame that ends a link.

@@ -87,3 +87,54 @@ func TestAnIdleLinkLastsAndASilentOneIsLost(t *testing.T) {
 		}
 	})
 }
+
+// narrow is a carrier that takes a time for each KiB. With dropsData, only heartbeats get through it.
+type narrow struct {
+	net.Conn
+	perKiB    time.Duration
+	dropsData bool
+}
+
+func (n narrow) Write(data []byte) (int, error) {
+	if n.dropsData && len(data) > headerBytes {
+		return 0, errors.Join(io.ErrClosedPipe, n.Close())
+	}
+	for piece := range slices.Chunk(data, 1024) {
+		time.Sleep(n.perKiB)
+		if _, err := n.Conn.Write(piece); err != nil {
+			return 0, err
+		}
+	}
+	return len(data), nil
+}
+
+func TestOnlyProgressKeepsALink(t *testing.T) {
+	for _, dropsData := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			timing := timingFor(time.Minute)
+			near, far := newLink(timing), newLink(timing)
+			var carrying sync.WaitGroup
+			connections := 0
+			carrying.Go(func() {
+				for ; near.Err() == nil; connections++ {
+					here, there := net.Pipe()
+					carrying.Go(func() { far.Carry(narrow{there, time.Second, dropsData}) })
+					near.Carry(here)
+					time.Sleep(time.Second)
+				}
+			})
+			sent, began := make([]byte, 1<<20), time.Now()
+			_, _ = far.Write(sent)
+			got, err := io.ReadAll(io.LimitReader(near, int64(len(sent))))
+			took := time.Since(began)
+			_, _ = near.Close(), far.Close()
+			carrying.Wait()
+			if dropsData && (len(got) > 0 || err == nil || took > timing.Timeout+timing.Silence) {
+				t.Errorf("a link that carries only heartbeats gave %d bytes and %v after %v", len(got), err, took)
+			}
+			if !dropsData && (len(got) != len(sent) || connections != 1) {
+				t.Errorf("a slow link gave %d bytes and %v, over %d connections", len(got), err, connections)
+			}
+		})
+	}
+}

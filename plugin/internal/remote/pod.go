@@ -15,17 +15,17 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
-// Without startSec, a pod has scheduleTimeout to be admitted and given a node, and startTimeout to run.
-const scheduleTimeout, startTimeout = time.Minute, 10 * time.Minute
+// Without startSec, a pod has startTimeout to run. That leaves an autoscaler time to add a node.
+const startTimeout = 10 * time.Minute
 
 // hopeless are the reasons for which a container waits in vain.
 var hopeless = []string{
-	"ImagePullBackOff",
-	"ErrImageNeverPull",
-	"InvalidImageName",
-	"CreateContainerConfigError",
-	"CreateContainerError",
-	"RunContainerError",
+	"ErrImageNeverPull", "InvalidImageName", "CreateContainerConfigError", "CreateContainerError", "RunContainerError",
+}
+
+// refusedPulls are phrases with which a registry refuses an image for good. A rate limit or an outage may pass.
+var refusedPulls = []string{
+	": not found", "manifest unknown", "pull access denied", "401 Unauthorized", "403 Forbidden", "no match for platform",
 }
 
 func statusesOf(pod gjson.Result) []gjson.Result {
@@ -38,7 +38,6 @@ func (w *kubeDialer) awaitRunning(ctx context.Context, container string) error {
 	for began, wait := time.Now(), 150*time.Millisecond; ctx.Err() == nil; wait = min(max(time.Since(began)/8, 50*time.Millisecond), 5*time.Second) {
 		pause(ctx, wait)
 		pod, err := w.findPod(ctx)
-		timeout := scheduleTimeout
 		switch {
 		case err != nil && !isTransient(err):
 			return err
@@ -53,9 +52,6 @@ func (w *kubeDialer) awaitRunning(ctx context.Context, container string) error {
 			return nil
 		default:
 			w.pod = pod.Get("metadata.name").Str
-			if pod.Get("spec.nodeName").Exists() {
-				timeout = startTimeout
-			}
 			if cause, err = whyPending(pod); err != nil {
 				return err
 			}
@@ -63,8 +59,7 @@ func (w *kubeDialer) awaitRunning(ctx context.Context, container string) error {
 		if err != nil && !isTransient(err) {
 			return err
 		}
-		timeout = cmp.Or(w.Target.Kubernetes.Start, timeout)
-		if time.Since(began) > timeout {
+		if timeout := cmp.Or(w.Target.Kubernetes.Start, startTimeout); time.Since(began) > timeout {
 			return fmt.Errorf("%s, after %v (startSec)%s", cause, timeout, w.lastWarning(ctx))
 		}
 		if cause != told && time.Since(began) > 3*time.Second {
@@ -116,7 +111,7 @@ func whyPending(pod gjson.Result) (cause string, err error) {
 		if waiting := status.Get("state.waiting"); waiting.Get("message").Exists() {
 			cause = fmt.Sprintf("the image %s of its container %s does not start (%s): %.1000s", status.Get("image").Str,
 				status.Get("name").Str, waiting.Get("reason").Str, waiting.Get("message").Str)
-			if slices.Contains(hopeless, waiting.Get("reason").Str) {
+			if slices.Contains(hopeless, waiting.Get("reason").Str) || mentions(errors.New(cause), refusedPulls...) {
 				return "", permanent{errors.New(cause)}
 			}
 		}

@@ -30,6 +30,9 @@ const (
 	modeStop   = "stop"
 )
 
+// socketSuffix follows a session's name in that of its daemon's socket.
+const socketSuffix = ".sock"
+
 // mark begins each line that the target prints before a link's first frame.
 const mark = "@paperclip-adapter@ "
 
@@ -62,6 +65,8 @@ type Header struct {
 	Config []byte
 	// Gateway is the origin in the request's addresses that the daemon must replace by its own, or empty.
 	Gateway string
+	// Deleted are files that an earlier run copied to the working directory, and that are gone here.
+	Deleted []file
 }
 
 // uploadPart has one of its members. A File is followed by its Data.
@@ -110,11 +115,16 @@ func inputsOf(req *shared.Request) (all []*shared.Input) {
 	return all
 }
 
-// file is for the working directory, unless it is an input, which is known by its number.
+// file is for the working directory, unless it is an input, which is known by its number. Its JSON form is stored.
 type file struct {
-	Name    string
-	Mode    fs.FileMode
-	IsInput bool
+	Name string      `json:"name"`
+	Mode fs.FileMode `json:"mode"`
+	Size int64       `json:"size,omitempty"`
+	// Time is that of the last change, in Unix nanoseconds.
+	Time int64 `json:"time"`
+	// Link is where a link leads.
+	Link    string `json:"link,omitempty"`
+	IsInput bool   `json:"-"`
 }
 
 // splice carries a connection both ways, until both have ended or one has failed.

@@ -3,10 +3,7 @@ package remote
 import (
 	"cmp"
 	"encoding/gob"
-	"errors"
-	"io/fs"
 	"os"
-	"path"
 	"path/filepath"
 	"strconv"
 	"sync"
@@ -21,7 +18,7 @@ type workplace struct {
 	// base and inputs are directories that end with the call. cwd may be base, or lie in it.
 	base, inputs, cwd string
 	user              *process.User
-	root              *os.Root
+	copy              *copying
 	inputCount        int
 	removing          sync.Once
 }
@@ -58,78 +55,70 @@ func (w *workplace) open(parent string, engine Engine, header Header) (problem *
 	if w.cwd, problem = engine.Cwd(req, header.RemoteInput, w.user); header.IgnoresCwd {
 		w.cwd = w.base
 	}
+	w.copy = &copying{dir: w.cwd, deleted: header.Deleted}
 	return problem
 }
 
 // receive takes all the files. After a problem it only reads them.
 func (w *workplace) receive(from *gob.Decoder, problem *fault.Fault) (*fault.Fault, error) {
-	var file *os.File
-	finish := func() {
-		if file != nil {
-			problem, file = cmp.Or(problem, cannotWrite(file.Close())), nil
-		}
-	}
+	var current *os.File
+	defer func() { _ = current.Close() }()
 	for {
 		var part uploadPart
-		err := from.Decode(&part)
-		switch {
-		case err != nil || part.IsEnd:
-			finish()
+		if err := from.Decode(&part); err != nil {
 			return problem, err
-		case problem != nil:
-		case part.File != nil:
-			finish()
-			file, err = w.create(*part.File)
-		default:
-			_, err = file.Write(part.Data)
 		}
-		problem = cmp.Or(problem, cannotWrite(err))
+		switch {
+		case problem != nil:
+		case part.File == nil && !part.IsEnd:
+			_, err := current.Write(part.Data)
+			problem = cannotWrite(err)
+		default:
+			var err error
+			if current != nil {
+				err = current.Close()
+			}
+			if err == nil {
+				current, err = w.next(part.File)
+			}
+			problem = cannotWrite(err)
+		}
+		if part.IsEnd {
+			return problem, nil
+		}
 	}
 }
 
-// create returns nil for a directory. It follows no link out of the working directory.
-func (w *workplace) create(header file) (file *os.File, err error) {
-	if header.IsInput {
+// next puts the last file in its place, and returns where the next one's data goes, if it has any. header is nil at the
+// end.
+func (w *workplace) next(header *file) (data *os.File, err error) {
+	if header == nil || header.IsInput {
+		if err := w.asUser(w.copy.finish); err != nil || header == nil {
+			return nil, err
+		}
 		if err := os.MkdirAll(w.inputs, 0o700); err != nil {
 			return nil, err
 		}
 		w.inputCount++
 		return os.OpenFile(w.inputPath(w.inputCount-1), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	}
-	denied := w.user.Do(func() { file, err = w.createOwn(header) })
-	return file, cmp.Or(denied, err)
+	err = w.asUser(func() error {
+		data, err = w.copy.add(*header)
+		return err
+	})
+	return data, err
 }
 
-func (w *workplace) createOwn(header file) (file *os.File, err error) {
-	if w.root == nil {
-		if err = os.MkdirAll(w.cwd, 0o777); err == nil {
-			w.root, err = os.OpenRoot(w.cwd)
-		}
-	}
-	if err == nil {
-		err = w.root.MkdirAll(path.Dir(header.Name), 0o777)
-	}
-	if err != nil {
-		return nil, err
-	}
-	if header.Mode.IsDir() {
-		return nil, w.root.MkdirAll(header.Name, header.Mode.Perm()|0o700)
-	}
-	// Another run in this directory may have the old file open, or be running it.
-	if err := w.root.Remove(header.Name); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	if file, err = w.root.OpenFile(header.Name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600); err == nil {
-		err = file.Chmod(header.Mode.Perm())
-	}
-	return file, err
+func (w *workplace) asUser(work func() error) (err error) {
+	denied := w.user.Do(func() { err = work() })
+	return cmp.Or(denied, err)
 }
 
 // remove may be called more than once.
 func (w *workplace) remove() {
 	w.removing.Do(func() {
-		if w.root != nil {
-			_ = w.root.Close()
+		if w.copy != nil {
+			_ = w.user.Do(w.copy.close)
 		}
 		if w.base != "" {
 			_ = w.user.Do(func() { removeAll(w.base) })

@@ -19,6 +19,9 @@ type files struct {
 	before stamps
 	// attached are the paths of those that were chosen.
 	attached []string
+	// returning is set on a target, and receiving on the machine that the run came from.
+	returning *returning
+	receiving *receiving
 }
 
 // wasAttached takes a name in the private directory.
@@ -36,6 +39,7 @@ func ReachOf(plan spec.Resolved) *Reach {
 // NoteFiles comes before the command starts, so that files which it does not change can be told from its own.
 func (r *Recorder) NoteFiles(plan spec.Resolved) {
 	r.files.reach = ReachOf(plan)
+	r.files.reach.returning = r.files.returning
 	if len(plan.Attachments) > 0 {
 		r.files.before = stampFiles(plan.Attachments, r.files.reach)
 	}
@@ -91,6 +95,8 @@ type Reach struct {
 	Private string
 	// kept is where its files go that are left out.
 	kept string
+	// returning, on a target, takes them instead.
+	returning *returning
 	// missing are the files that were left out.
 	missing []shared.LeftOutFile
 }
@@ -176,6 +182,7 @@ func (r *Reach) choose(wanted wanted) (s Selection) {
 		}
 		switch {
 		case err != nil:
+			r.returning.lose(pattern, err)
 			r.noteMissing("", err)
 			s.LeftOut = append(s.LeftOut, fmt.Sprintf("Not attaching %s: %v.", pattern, err))
 		case len(matches) > 0:

@@ -14,7 +14,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/fault"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
@@ -33,6 +32,16 @@ type attachment struct {
 }
 
 func (r *Reach) open(path string) (*os.File, error) {
+	return r.openUpTo(path, shared.MaxAttachmentBytes)
+}
+
+func (r *Reach) openUpTo(path string, maxBytes int64) (*os.File, error) {
+	checkKind := func(info fs.FileInfo, err error) error {
+		if err = checkKind(info, err); errors.Is(err, errTooLarge) && info.Size() <= maxBytes {
+			return nil
+		}
+		return err
+	}
 	resolved, err := filepath.EvalSymlinks(path)
 	switch {
 	case err == nil && !r.covers(resolved):
@@ -164,62 +173,10 @@ func contentType(path string, data []byte) string {
 	return kind
 }
 
-const (
-	keptPrefix   = "paperclip-kept-"
-	keptLifetime = 7 * 24 * time.Hour
-)
-
-// leaveOut says why a file is not attached, and saves one that would end with the run.
-func (r *Reach) leaveOut(path string, why error) string {
-	r.noteMissing(path, why)
-	sentence := fmt.Sprintf("Not attaching %s: %v.", r.spell(path), fault.Cause(why))
-	if kept := r.keep(path); kept != "" {
-		sentence += fmt.Sprintf(" It is kept for a week as %s.", kept)
-	}
-	return sentence
-}
-
 // spell reverses locate.
 func (r *Reach) spell(path string) string {
 	if r.Sandbox != nil {
 		return r.Sandbox.Spell(path)
 	}
 	return path
-}
-
-// keep moves a file or a folder out of the private directory, to one beside it. It returns the new path, or nothing.
-func (r *Reach) keep(path string) string {
-	private, _ := filepath.EvalSymlinks(r.Private)
-	resolved, _ := filepath.EvalSymlinks(path)
-	below, isPrivate := strings.CutPrefix(resolved, private+string(filepath.Separator))
-	if info, err := os.Lstat(resolved); private == "" || !isPrivate || err != nil || !info.IsDir() && info.Size() == 0 {
-		return ""
-	}
-	// Its name must be new to the command, which could otherwise have put a link there.
-	dir, isMade := r.keptDir(filepath.Dir(private))
-	kept := filepath.Join(dir, below)
-	if !isMade || os.MkdirAll(filepath.Dir(kept), 0o700) != nil || os.Rename(resolved, kept) != nil {
-		return ""
-	}
-	return kept
-}
-
-func (r *Reach) keptDir(parent string) (_ string, isMade bool) {
-	if r.kept == "" {
-		removeExpired(parent)
-		r.kept, _ = os.MkdirTemp(parent, keptPrefix)
-	}
-	return r.kept, r.kept != ""
-}
-
-func removeExpired(parent string) {
-	entries, _ := os.ReadDir(parent)
-	for _, entry := range entries {
-		if !strings.HasPrefix(entry.Name(), keptPrefix) {
-			continue
-		}
-		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > keptLifetime {
-			_ = os.RemoveAll(filepath.Join(parent, entry.Name()))
-		}
-	}
 }

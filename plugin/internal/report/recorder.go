@@ -218,6 +218,8 @@ func head(text string, n int) string {
 func (r *Recorder) Relay(event shared.Event) {
 	if len(event.Stdout)+len(event.Stderr) > 0 {
 		r.pass(event.Stdout, event.Stderr)
+	} else if file := event.Attachment; file != nil && file.ContentType == keptPiece {
+		r.files.receiving.add(file)
 	} else {
 		r.send(event)
 	}
@@ -232,6 +234,7 @@ func (r *Recorder) Lose(problem *fault.Fault, isUnstarted bool) shared.Result {
 
 // Return completes the result of a run on the target.
 func (r *Recorder) Return(result shared.Result, target string) shared.Result {
+	r.files.receiving.fail(&result)
 	var details map[string]json.RawMessage
 	var warnings []string
 	_ = json.Unmarshal(result.ResultJSON, &details) // A record made it.

@@ -79,6 +79,9 @@ func (r *Recorder) Conclude(ctx context.Context, plan spec.Resolved, outcome spe
 			r.LeaveOut(invalid.String())
 		}
 	}
+	if problem == nil && r.files.returning != nil {
+		problem = r.files.returning.lost
+	}
 	if problem == nil {
 		result.State, problem = r.newState(outcome.State)
 	}

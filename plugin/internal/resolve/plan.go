@@ -122,8 +122,11 @@ func resolveJob(plan Plan, in Input, machine Machine) Plan {
 	plan.Fail(problem)
 	plan.Add(checkLiteral(in.Config.Sandbox, paths.Anchors{Home: inherited.home, Base: plan.Cwd.Real}))
 	configured := withoutCopies(configuredVariables(cfg, pol, user), in.HostEnv, pol.Inherit)
-	env := layerEnvironment(inherited, configured, runVariables(in.Request, context.members, task, dir, plan.Cwd),
-		tempDir(dir))
+	variables := runVariables(in.Request, context.members, task, dir, plan.Cwd)
+	if in.Remote != nil {
+		variables.withoutOriginPaths(plan.Cwd)
+	}
+	env := layerEnvironment(inherited, configured, variables, tempDir(dir))
 	if cfg.TTY {
 		env = env.onTerminal()
 		if runtime.GOOS == "windows" {
@@ -136,6 +139,9 @@ func resolveJob(plan Plan, in Input, machine Machine) Plan {
 	}
 	search := search{Anchors: paths.Anchors{Home: inherited.home, Base: plan.Cwd.Path}, Path: env.values["PATH"]}
 	plan.Program, problem = resolveProgram(cfg, pol, search, configured, inherited.path)
+	if in.Remote != nil && problem != nil && problem.Code == shared.CodeCommandNotFound && hasDirectory(cfg.Command) {
+		problem.Remedy(`That path is on the target. A script of this machine's must be named in "files".`)
+	}
 	plan.Fail(problem)
 	if plan.Failed() {
 		return plan

@@ -41,7 +41,9 @@ func TargetOf(in Input) (name string, isEnvironment bool) {
 		return "", false
 	}
 	name = in.Config.Target
-	if name != "" && name != config.Local {
+	if name == config.Local {
+		return "", false
+	} else if name != "" {
 		return name, false
 	}
 	if !slices.Contains(in.Requires, shared.CapabilityTarget) { // Only then is the context worth a search.
@@ -76,6 +78,7 @@ func ForTarget(in Input, machine Machine, target string) RemoteRequest {
 	d.Cwd = Cwd{Path: base, Real: base}
 	d.Hidden = d.privatePaths(in, machine)
 	d.Fail(d.placeFiles())
+	d.warnOfUncopiedFiles()
 
 	env := environment{values: maps.Clone(in.RunEnv), own: map[string]bool{}}
 	d.api, env = resolveAPI(in, docs.members, d.Config.APIAccess, machine, env)
@@ -129,6 +132,43 @@ func (d *RemoteRequest) placeFiles() *fault.Fault {
 	}
 }
 
+// warnOfUncopiedFiles is for a config that names a file here, and starts in an empty directory there.
+func (d *RemoteRequest) warnOfUncopiedFiles() {
+	const mostWords = 64
+	if len(d.Config.Files) > 0 || d.Config.Cwd != "" {
+		return
+	}
+	words := append(strings.Fields(d.Config.Command), d.Config.Args[:min(len(d.Config.Args), mostWords)]...)
+	for _, word := range words[:min(len(words), mostWords)] {
+		if filepath.IsLocal(word) && isRegular(filepath.Join(d.Cwd.Path, word)) {
+			d.Warn(`%s is a file here, but the run starts in an empty directory on the target. Add it to "files".`, word)
+			return
+		}
+	}
+}
+
+// withoutOriginPaths takes the paths of the machine that a request came from out of its variables.
+func (e runEnv) withoutOriginPaths(cwd Cwd) {
+	for _, variables := range []map[string]string{e.optional, e.required} {
+		if variables["PAPERCLIP_WORKSPACE_CWD"] != "" {
+			variables["PAPERCLIP_WORKSPACE_CWD"] = cwd.Path
+		}
+		delete(variables, "PAPERCLIP_WORKSPACE_WORKTREE_PATH")
+		delete(variables, "AGENT_HOME")
+		for _, name := range []string{"PAPERCLIP_WORKSPACES_JSON", "PAPERCLIP_RUNTIME_SERVICES_JSON", "PAPERCLIP_RUNTIME_SERVICE_INTENTS_JSON"} {
+			var list []map[string]json.RawMessage
+			if json.Unmarshal([]byte(variables[name]), &list) != nil {
+				continue
+			}
+			for _, item := range list {
+				delete(item, "cwd")
+			}
+			text, _ := json.Marshal(list) // It holds only JSON values.
+			variables[name] = string(text)
+		}
+	}
+}
+
 // configForTarget leaves out what is about this machine: where the run goes, its instructions' and skills' paths, and
 // the variables that Paperclip has added from its own.
 func configForTarget(in Input) string {
@@ -141,7 +181,8 @@ func configForTarget(in Input) string {
 					cmp.Or(in.hostVariable("XDG_CONFIG_HOME"), filepath.Join(in.hostVariable("HOME"), ".config")), "gh")
 		isServers := slices.ContainsFunc([]string{"PAPERCLIP_GITHUB_", "PAPERCLIP_GIT_METADATA_", "PAPERCLIP_RUNNER_"},
 			func(prefix string) bool { return strings.HasPrefix(name, prefix) })
-		return isCopy || isServers || isPaperclipCredential(name) || scratch != "" && value == scratch || name == "PAPERCLIP_API_KEY"
+		return isCopy || isServers || isPaperclipCredential(name) || scratch != "" && value == scratch ||
+			name == "PAPERCLIP_API_KEY"
 	})
 	variables, _ := json.Marshal(env) // It holds only text.
 	members := []string{`"env":` + string(variables)}

@@ -113,6 +113,8 @@ type RemoteInput struct {
 	AgentFiles *AgentFiles
 	// IgnoresCwd is true for an environment test that brought files. They go to the base directory, whatever cwd says.
 	IgnoresCwd bool
+	// KeptDir is where that machine keeps the files that are left out of the attachments.
+	KeptDir string
 }
 
 // AgentFiles is copies of an agent's instructions and skills, for a private directory.

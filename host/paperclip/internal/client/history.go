@@ -52,7 +52,15 @@ func (t Task) History(ctx context.Context) (History, error) {
 	rows, err := get[[]activity](ctx, t.Client, t.route("activity"))
 	var history History
 	for _, row := range slices.Backward(rows) {
-		history = append(history, readEvent(row, t.AgentID))
+		event := readEvent(row, t.AgentID)
+		// Paperclip logs that request's move to Todo as a side effect of its comment, but it was meant.
+		for i := len(history) - 1; event.AsksToRejoin && i >= 0; i-- {
+			if history[i].Status != "" {
+				history[i].Reopens = false
+				break
+			}
+		}
+		history = append(history, event)
 	}
 	return history, err
 }

@@ -44,14 +44,14 @@ func (s Server) Retry(ctx context.Context, names []string, isDryRun bool) error 
 		}
 	}
 	for _, a := range attempts {
-		s.say(
-			"%s %s (%.80s) as %s%s.",
-			map[bool]string{false: "Run", true: "Join"}[a.rejoins],
-			a.Identifier,
-			a.Title,
-			a.agent.Name,
-			map[bool]string{true: ", and lift its hold"}[a.IsHeld()],
-		)
+		verb, more := "Run", ""
+		if a.rejoins {
+			verb = "Join"
+		}
+		if a.IsHeld() {
+			more = ", and lift its hold"
+		}
+		s.say("%s %s (%.80s) as %s%s.", verb, a.Identifier, a.Title, a.agent.Name, more)
 	}
 	if isDryRun {
 		s.say("Nothing was changed.")
@@ -200,31 +200,35 @@ func liftHolds(ctx context.Context, task client.Task) error {
 			return err
 		}
 	}
-	return errors.New("Paperclip holds it again and again") //nolint:staticcheck // It starts with a name.
+	return errors.New("it is held again and again")
 }
 
-// awaitRun also wakes the agent where no change of status has, as for a task that was in Todo already.
+// awaitRun also lifts a hold that comes late. It wakes the agent where no change of status has, as for a task that was
+// in Todo already.
 func (s Server) awaitRun(ctx context.Context, a attempt, began time.Time) error {
-	task, isWoken := s.task(a.Summary), false
+	task, lastChange, isWoken := s.task(a.Summary), began, false
+	isNew := func(run client.TaskRun) bool {
+		return !a.knownRuns[run.RunID] && run.ContextIssueID == a.ID && (run.IsLive() || !run.StartedAt.IsZero())
+	}
+	reason := rules.ReasonRetryByHand
+	if a.rejoins {
+		reason = rules.ReasonWatch
+	}
 	for ; time.Since(began) < queueTimeout; time.Sleep(pollInterval) {
-		runs, err := task.Runs(ctx)
-		if err != nil || slices.ContainsFunc(runs, func(run client.TaskRun) bool {
-			return !a.knownRuns[run.RunID] && run.ContextIssueID == a.ID && (run.IsLive() || !run.StartedAt.IsZero())
-		}) {
+		// The task is read first, so that its hold cannot be the new run's.
+		now, err := task.Read(ctx)
+		runs, runsErr := task.Runs(ctx)
+		if err = cmp.Or(err, runsErr); err != nil || slices.ContainsFunc(runs, isNew) {
 			return err
 		}
-		if time.Since(began) > wakeAfter && !isWoken {
-			reason := map[bool]string{false: rules.ReasonRetryByHand, true: rules.ReasonWatch}[a.rejoins]
-			if err := cmp.Or(
-				liftHolds(ctx, task),
-				task.Wake(ctx, a.AssigneeAgentID, a.ID, reason, fmt.Sprint("retry:", a.ID, ":", began.Unix())),
-			); err != nil {
-				return err
-			}
-			isWoken = true
+		if now.IsHeld() {
+			err, lastChange = liftHolds(ctx, task), time.Now()
+		} else if time.Since(lastChange) > wakeAfter && !isWoken {
+			err, isWoken = task.Wake(ctx, a.AssigneeAgentID, a.ID, reason, fmt.Sprint("retry:", a.ID, ":", began.Unix())), true
+		}
+		if err != nil {
+			return err
 		}
 	}
-	return errors.New(
-		"Paperclip has not queued one; see its agent's budget, and the tasks that block it",
-	) //nolint:staticcheck // It starts with a name.
+	return errors.New("none was queued; see its agent's budget, and the tasks that block it")
 }

@@ -16,13 +16,13 @@ var ErrTooMany = errors.New("there are too many files")
 type Walk struct {
 	// Private are paths without links. Nothing in them is taken.
 	Private []string
-	// FollowsLinks is false when links are left out.
-	FollowsLinks bool
+	// TakesLinks is false when links are left out. None is followed.
+	TakesLinks bool
 	// Entries and Bytes are what is left of the limits.
 	Entries, Bytes int64
 }
 
-// Do visits name and all beneath it, a folder before what it holds. It visits only folders and regular files. skips is
+// Do visits name and all beneath it, a folder before what it holds. It skips devices, pipes and sockets. skips is
 // told whether a name that was found in a folder begins with a dot.
 func (w *Walk) Do(
 	root *os.Root, name string, skips func(name string, isHidden bool) bool, visit func(string, fs.FileInfo) error,
@@ -30,16 +30,17 @@ func (w *Walk) Do(
 	if skips(name, false) {
 		return nil
 	}
-	stat, resolved := root.Lstat, filepath.Join(root.Name(), name)
-	if w.FollowsLinks {
-		stat = root.Stat
-		resolved, _ = Real(resolved)
-	}
-	info, err := stat(name)
+	info, err := root.Lstat(name)
 	if err != nil {
 		return err
 	}
-	if w.Entries--; Within(resolved, w.Private...) || !info.IsDir() && !info.Mode().IsRegular() {
+	resolved := filepath.Join(root.Name(), name)
+	if w.TakesLinks { // Such a caller's name may lead through a link.
+		dir, _ := Real(filepath.Dir(resolved))
+		resolved = filepath.Join(dir, filepath.Base(resolved))
+	}
+	isTaken := info.IsDir() || info.Mode().IsRegular() || w.TakesLinks && info.Mode().Type() == fs.ModeSymlink
+	if w.Entries--; Within(resolved, w.Private...) || !isTaken {
 		return nil
 	}
 	if !info.IsDir() {

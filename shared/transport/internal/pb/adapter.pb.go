@@ -1189,6 +1189,7 @@ type ExecuteResponse struct {
 	//	*ExecuteResponse_Progress
 	//	*ExecuteResponse_Attachment
 	//	*ExecuteResponse_StdinWanted
+	//	*ExecuteResponse_Link
 	Kind          isExecuteResponse_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1312,6 +1313,15 @@ func (x *ExecuteResponse) GetStdinWanted() *InputWanted {
 	return nil
 }
 
+func (x *ExecuteResponse) GetLink() string {
+	if x != nil {
+		if x, ok := x.Kind.(*ExecuteResponse_Link); ok {
+			return x.Link
+		}
+	}
+	return ""
+}
+
 type isExecuteResponse_Kind interface {
 	isExecuteResponse_Kind()
 }
@@ -1356,6 +1366,11 @@ type ExecuteResponse_StdinWanted struct {
 	StdinWanted *InputWanted `protobuf:"bytes,9,opt,name=stdin_wanted,json=stdinWanted,proto3,oneof"`
 }
 
+type ExecuteResponse_Link struct {
+	// "down" when the link to work on another machine goes down, and "up" when it is back.
+	Link string `protobuf:"bytes,10,opt,name=link,proto3,oneof"`
+}
+
 func (*ExecuteResponse_Invocation) isExecuteResponse_Kind() {}
 
 func (*ExecuteResponse_Spawned) isExecuteResponse_Kind() {}
@@ -1373,6 +1388,8 @@ func (*ExecuteResponse_Progress) isExecuteResponse_Kind() {}
 func (*ExecuteResponse_Attachment) isExecuteResponse_Kind() {}
 
 func (*ExecuteResponse_StdinWanted) isExecuteResponse_Kind() {}
+
+func (*ExecuteResponse_Link) isExecuteResponse_Kind() {}
 
 // A file for the task, of at most 10 MiB, in parts that follow one another.
 type AttachmentPart struct {
@@ -2140,7 +2157,7 @@ const file_adapter_proto_rawDesc = "" +
 	"\x05error\x18\x03 \x01(\tR\x05error\"\r\n" +
 	"\vInputWanted\"\x1c\n" +
 	"\x06Cancel\x12\x12\n" +
-	"\x04kill\x18\x01 \x01(\bR\x04kill\"\xce\x03\n" +
+	"\x04kill\x18\x01 \x01(\bR\x04kill\"\xe4\x03\n" +
 	"\x0fExecuteResponse\x12B\n" +
 	"\n" +
 	"invocation\x18\x01 \x01(\v2 .paperclip.adapter.v1.InvocationH\x00R\n" +
@@ -2154,7 +2171,9 @@ const file_adapter_proto_rawDesc = "" +
 	"\n" +
 	"attachment\x18\b \x01(\v2$.paperclip.adapter.v1.AttachmentPartH\x00R\n" +
 	"attachment\x12F\n" +
-	"\fstdin_wanted\x18\t \x01(\v2!.paperclip.adapter.v1.InputWantedH\x00R\vstdinWantedB\x06\n" +
+	"\fstdin_wanted\x18\t \x01(\v2!.paperclip.adapter.v1.InputWantedH\x00R\vstdinWanted\x12\x14\n" +
+	"\x04link\x18\n" +
+	" \x01(\tH\x00R\x04linkB\x06\n" +
 	"\x04kind\"o\n" +
 	"\x0eAttachmentPart\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12!\n" +
@@ -2332,6 +2351,7 @@ func file_adapter_proto_init() {
 		(*ExecuteResponse_Progress)(nil),
 		(*ExecuteResponse_Attachment)(nil),
 		(*ExecuteResponse_StdinWanted)(nil),
+		(*ExecuteResponse_Link)(nil),
 	}
 	file_adapter_proto_msgTypes[19].OneofWrappers = []any{}
 	type x struct{}
