@@ -1,4 +1,4 @@
-VERSION ?= $(shell sed -n 's/^const development = "\(.*\)"/\1/p' cmd/internal/release/release.go)
+VERSION ?= $(shell sed -n 's/^const current = "\(.*\)"/\1/p' cmd/internal/release/release.go)
 TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 # Tools and test servers live outside the checkout, where the unprivileged user of the test server can read them.
 CACHE ?= /var/tmp/paperclip-process-adapter-$(shell id -u)
@@ -41,7 +41,9 @@ demo: build
 		$(HOST) run examples/etl/agent.json --secrets-file examples/demo-secrets.env --task DEMO-2; \
 	else echo "Skipping the ETL example, which needs python3."; fi
 
-test: examples/node-host/node_modules
+test:
+	@.ci/check-needs
+	@$(MAKE) --no-print-directory --silent examples/node-host/node_modules
 	.ci/test $(CACHE)/test-builds
 
 E2E = $(MACHINES) PAPERCLIP_PREFIX=$(PAPERCLIP) AGENT_CLIS=$(AGENT_CLIS) VERDACCIO=$(VERDACCIO) PROMTOOL=$(PROMETHEUS)/bin/promtool PATH=$(NODE)/bin:"$$PATH" $(GO_TEST) -timeout 40m -tags e2e -parallel 6 -v
@@ -79,6 +81,7 @@ bench: package $(PAPERCLIP) $(BUBBLEWRAP) $(SANDBOX_RUNTIME) $(SERVERS) $(KUBERN
 		$(NODE)/bin/node host/paperclip/bench/bench.mjs dist/paperclip $(PAPERCLIP) $$measures || exit; done
 	PATH="$$PATH":$(BUBBLEWRAP)/bin $(NODE)/bin/node host/paperclip/bench/sandbox.mjs dist/paperclip $(SANDBOX_RUNTIME)
 	go test -run '^$$' -bench . -benchtime 20x ./host
+	go test -exec 'go run ./internal/testbed/habitat docker' -run '^$$' -bench Download -benchtime 20x ./host
 	$(MACHINES) go test -tags targets -run '^$$' -bench . -benchtime 20x ./host/remote
 	PAPERCLIP_PREFIX=$(PAPERCLIP) PATH=$(NODE)/bin:"$$PATH" go test -tags e2e -run '^$$' -bench . -benchtime 1x -timeout 30m ./host/paperclip/e2e
 
@@ -104,7 +107,7 @@ check-generated: generate
 	git diff --exit-code -- shared/transport/internal docs/schemas
 	go mod tidy -diff
 
-check-dist: dist
+check-dist: dist npm
 	.ci/check-dist $(VERSION)
 
 clean:

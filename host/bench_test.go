@@ -66,7 +66,8 @@ func BenchmarkSandboxed10000Chmods(b *testing.B) {
 		bareRun(b, "sh", "-c", `cd "$0"; `+line, dir))
 }
 
-// Here "bare" is the same download in a sandbox with the machine's network.
+// Here "bare" is the same download in a sandbox with the machine's network. make bench runs it in both kinds of
+// sandbox.
 func BenchmarkDownloadOf1GiBFromAListedHost(b *testing.B) {
 	port := serveLoopback(b, func(conn net.Conn) {
 		_, _ = bufio.NewReader(conn).ReadString('\n')

@@ -12,10 +12,10 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
-// Serve answers the bridge's frames, which docs/bridge.md specifies, until in ends or ctx is done. Then it cancels the
-// runs in flight and waits for them. Runs with surviveRestart outlast the end of in.
-// It also finishes the deliveries that dead hosts of the directory have left. In a systemd service, it moves this
-// process to a scope of its own.
+// Serve answers the bridge's frames, which docs/architecture.md specifies, until in ends or ctx is done. Then it
+// cancels the runs in flight and waits for them. Runs with surviveRestart outlast the end of in. It also finishes the
+// deliveries that dead hosts of the directory have left. In a systemd service, it moves this process to a scope of its
+// own.
 func Serve(ctx context.Context, h *host.Host, adapterType string, in io.Reader, out io.Writer) error {
 	adapter := h.Adapter(adapterType)
 	return serve.Serve(ctx, adapter, registryOf(adapter), in, out)

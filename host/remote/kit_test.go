@@ -119,7 +119,7 @@ func (k *kit) execute(ctx context.Context, req shared.Request, onStart func()) o
 		}
 		o.stdout = append(o.stdout, event.Stdout...)
 		switch {
-		case event.Spawned != nil:
+		case event.Spawned != nil && !bytes.Contains(req.Config, []byte(`"target":"local"`)):
 			k.Errorf("a pid of the other machine was reported: %+v", event.Spawned)
 		case event.Progress != "":
 			o.progress = append(o.progress, event.Progress)
@@ -193,16 +193,15 @@ func (k *kit) killThere(pattern string) {
 		"for pid in $( (" + processes(pattern) + ") | awk '{ print $1 }'); do kill -KILL $pid 2> /dev/null || true; done")
 }
 
-// killHere ends this test's processes whose arguments have both texts.
-func killHere(text, other string) {
+// killCarriers ends this test's ssh and kubectl processes, and leaves the guard that would stop the daemon.
+func (k *kit) killCarriers() {
 	for _, p := range testbed.Descendants(os.Getpid()) {
-		if strings.Contains(p.Command, text) && strings.Contains(p.Command, other) {
+		if strings.Contains(p.Command, k.dir) && strings.Contains(p.Command, "while read -r line") &&
+			!strings.Contains(p.Command, " guard ") {
 			_ = syscall.Kill(p.PID, syscall.SIGKILL)
 		}
 	}
 }
-
-func (k *kit) killCarriers() { killHere(k.dir, "while read -r line") }
 
 func (k *kit) killPlugin() {
 	for _, p := range testbed.Descendants(os.Getpid()) {

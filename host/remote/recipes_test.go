@@ -52,4 +52,5 @@ func (k *kit) followsRecipes() {
 		req.Config = encoded(config)
 		k.prints(k.run(req), "hello\n")
 	}
+	k.there("rm -rf /tmp/uv-* /tmp/node-compile-cache")
 }

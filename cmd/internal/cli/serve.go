@@ -21,7 +21,7 @@ func (g *globals) serveCommand() *cobra.Command {
 		Short: "Answer the Paperclip bridge on stdin and stdout",
 		Long: `Answer the Paperclip bridge on stdin and stdout. The bridge starts this command by itself.
 
-When stdin ends, the runs in flight are cancelled, but for those with surviveRestart. docs/bridge.md specifies the frames.`,
+When stdin ends, the runs in flight are cancelled, but for those with surviveRestart. docs/architecture.md specifies the frames.`,
 		Args:              exactly(0),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: g.withHost(func(ctx context.Context, h *host.Host, _ []string) error {

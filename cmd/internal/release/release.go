@@ -7,9 +7,9 @@ import (
 	"strings"
 )
 
-// development is the version of a build that has no other. The Makefile reads it here. It must outrank the last
+// current is the version of a build that has no other. The Makefile reads it here. It must outrank the last
 // release.
-const development = "0.4.0-dev"
+const current = "0.4.0"
 
 // Version returns what the linker set, or else the tag that the module was built at.
 func Version(linked string) string {
@@ -23,7 +23,7 @@ func Version(linked string) string {
 func ofModule(version string) string {
 	// Go calls a commit that has no tag before it v0.0.0-TIME-HASH.
 	if !strings.HasPrefix(version, "v") || strings.HasPrefix(version, "v0.0.0") {
-		return development
+		return current
 	}
 	version, _, _ = strings.Cut(version[1:], "+")
 	return version

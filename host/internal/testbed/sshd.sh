@@ -26,5 +26,5 @@ mount -t tmpfs -o noexec,uid=1004,mode=755 empty /home/noexec
 printf '%s\n' 'printf "Welcome\n\377 and no line end"' 'echo "A warning" >&2' 'read -r answer' > /home/noisy/.bashrc
 
 mkdir /run/sshd
-/usr/sbin/sshd -f /dev/null -h "$PWD/host_key" -E sshd.log -o AuthorizedKeysFile="$PWD/id.pub" -o StrictModes=no -o MaxStartups=4
+/usr/sbin/sshd -f /dev/null -h "$PWD/host_key" -E "$PWD/sshd.log" -o AuthorizedKeysFile="$PWD/id.pub" -o StrictModes=no -o MaxStartups=4
 retry test -s /run/sshd.pid

@@ -97,17 +97,25 @@ func (s server) findsAndStopsARun(binaries string) {
 
 func (s server) followsTheManual(binaries string) {
 	dir := s.mkdir("first-agent")
-	env := append(os.Environ(), "PATH="+binaries+":"+os.Getenv("PATH"), "PAPERCLIP_HOME="+s.home,
-		"PAPERCLIP_API_URL="+s.url, "COMPANY="+s.company, "EMAIL=admin@example.test", "PASSWORD="+s.secret)
+	env := append(
+		os.Environ(),
+		"PATH="+binaries+":"+os.Getenv("PATH"),
+		"PAPERCLIP_HOME="+s.home,
+		"PAPERCLIP_API_URL="+s.url,
+		"COMPANY="+s.company,
+		"AGENT="+s.hire(shell("true")),
+		"EMAIL=admin@example.test",
+		"PASSWORD="+s.secret,
+	)
 	s.mentions(testbed.FollowPage(s, "../../../docs/recipes.md", &exec.Cmd{Dir: dir, Env: env}, "sh server"), "in use")
+	s.want(s.api("GET /companies/:company/routines", nil), members{"0.triggers.0.cronExpression": "0 2 * * *"})
 
 	// The first steps run as whoever runs the test, who may not be the server's user.
 	testbed.FollowPage(s, "../../../docs/tutorial.md",
 		&exec.Cmd{Dir: dir, Env: append(slices.Clone(env), "PAPERCLIP_HOME="+testbed.Dir(s))}, "sh")
-	output := testbed.FollowPage(s, "../../../docs/tutorial.md",
+	testbed.FollowPage(s, "../../../docs/tutorial.md",
 		&exec.Cmd{Dir: dir, Env: append(env, "PAPERCLIP_API_KEY="+s.key)}, "sh server")
-	_, created, _ := strings.Cut(output, "{")
-	issue := gjson.Get("{"+created, "id").Str
+	issue := s.assign(s.api("GET /companies/:company/agents", nil).Get(`#(name=="Counter").id`).Str, "Count the lamps")
 	s.reaches(issue, "done")
 	s.comments(issue, "Found 2 orders.")
 	s.want(s.api("GET /issues/"+issue+"/attachments", nil), members{"0.originalFilename": "matches.txt"})

@@ -5,7 +5,6 @@ package e2e
 import (
 	"fmt"
 	"os"
-	"os/exec"
 	"time"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/testbed"
@@ -83,9 +82,9 @@ func (s server) liftHold(agent, issue, run string) {
 		members{"status": "skipped"})
 	hold := s.api("GET /issues/"+issue, nil).Get("executionBlocker")
 	s.want(hold, members{"runId": run})
-	env := append(os.Environ(), "PAPERCLIP_API_URL="+s.url, "PAPERCLIP_API_KEY="+s.key, "TASK="+issue, "RUN="+run,
-		"ACTION="+hold.Get("recoveryActionId").Str)
-	testbed.FollowPage(s, "../../../docs/troubleshooting.md", &exec.Cmd{Env: env}, "sh server")
+	page := s.command("sh")
+	page.Env = append(page.Env, "PATH="+testbed.Binaries(s, "1.0.0")+":"+serverPath(s.home), "TASK="+issue)
+	testbed.FollowPage(s, "../../../docs/troubleshooting.md", page, "sh server")
 }
 
 func (s server) isNotSteered() {

@@ -19,8 +19,9 @@ func TestUpgradeFromTheLastRelease(t *testing.T) {
 	jobs := []survivor{s.startSurvivor("surviving"), s.startSurvivor("plain", object{"surviveRestart": false})}
 
 	finishPipeline := s.startPipeline()
-	s.manage(binaries, "paperclip", "install")
-	defer finishPipeline()
+	changelog := s.command("sh")
+	changelog.Env = append(changelog.Env, "PATH="+binaries+":"+serverPath(s.home))
+	testbed.FollowPage(t, "../../../CHANGELOG.md", changelog, "sh upgrade")
 	s.want(s.run(shell("echo new")), members{"status": "succeeded", "resultJson.adapterVersion": "1.0.0"})
 	for _, job := range jobs {
 		s.want(s.listed(binaries, job.run), members{"state": "running"})
@@ -38,6 +39,14 @@ func TestUpgradeFromTheLastRelease(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) { test(s.in(t)) })
 	}
+	finishPipeline()
+
+	t.Log("going back, as the changelog says")
+	s.manage(binaries, "remove", "process", "1.0.0")
+	s.manage(released, "paperclip", "install")
+	issue := s.assign(s.hire(shell("echo old")), "Run on the old release")
+	s.reaches(issue, "done")
+	s.want(s.run(shell("echo old")), members{"resultJson.adapterVersion": testbed.Last.Version})
 }
 
 // startPipeline leaves a cursor stored, a question open and a fan-out half done. finish takes each to its end.

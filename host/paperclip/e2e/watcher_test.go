@@ -88,7 +88,7 @@ func (s server) namesStuckSubtasks() {
 	s.api("POST /agents/"+paused+"/resume", nil)
 	s.api("PATCH /issues/"+hidden, object{"status": "done", "hiddenAt": time.Now().UTC().Format(time.RFC3339)})
 	s.move(cancelled, "cancelled")
-	s.comments(issue, "(Running) is blocked", "lift the hold",
+	s.comments(issue, "(Running) is blocked", "Paperclip holds it", "adapter-host paperclip retry ",
 		"(Picky) is blocked: Nothing was run: the agent's runOn is [manual]", "(Cancelled) is cancelled")
 
 	s.must(os.WriteFile(dir+"/go", nil, 0o644))

@@ -1,4 +1,4 @@
-// The frames that the child sends, which docs/bridge.md specifies.
+// The frames that the child sends, which docs/architecture.md specifies.
 import { StringDecoder } from "node:string_decoder";
 
 /** @typedef {{ kind: string, text: string, bytes: number }} Message */

@@ -1,4 +1,4 @@
-// Package serve answers the bridge's frames, which docs/bridge.md specifies, from an adapter.
+// Package serve answers the bridge's frames, which docs/architecture.md specifies, from an adapter.
 package serve
 
 import (
@@ -116,7 +116,8 @@ func Serve(ctx context.Context, adapter shared.Adapter, registry *runs.Registry,
 	return nil
 }
 
-// packageFiles returns the Node package that this program is in. For one from npm it is the whole folder that npm fills.
+// packageFiles returns the Node package that this program is in. For one from npm it is the whole folder that npm
+// fills.
 func packageFiles() []string {
 	self, _ := os.Executable() // Without it, no package is known.
 	dir := filepath.Dir(filepath.Dir(self))

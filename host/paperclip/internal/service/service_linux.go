@@ -23,7 +23,8 @@ import (
 const cgroupRoot = "/sys/fs/cgroup"
 
 // Enter must come before the host starts a plugin, which inherits its cgroup and its environment. In a systemd service,
-// it moves the process to a scope of its own, so that neither a restart nor a job that runs out of memory ends the other.
+// it moves the process to a scope of its own, so that neither a restart nor a job that runs out of memory ends the
+// other.
 func Enter(adaptersDir string) Place {
 	leavePrivateTmp(adaptersDir)
 	cgroups, _ := os.ReadFile("/proc/self/cgroup") // Without it, no service is known.
@@ -112,25 +113,46 @@ func run(words ...string) (string, error) {
 }
 
 // cgroupGuards are the settings that hold only within a unit's cgroup, and that a user's scope cannot have.
-var cgroupGuards = []string{"IPAddressDeny", "SocketBindDeny", "RestrictNetworkInterfaces", "IPEgressFilterPath", "DevicePolicy"}
+var cgroupGuards = []string{
+	"IPAddressDeny",
+	"SocketBindDeny",
+	"RestrictNetworkInterfaces",
+	"IPEgressFilterPath",
+	"DevicePolicy",
+}
 
 func (u unit) moveToScope() (scope string, err error) {
 	settings := u.show(append([]string{"Slice"}, cgroupGuards...)...)
 	for _, name := range cgroupGuards {
-		if value := settings[name]; value != "" && value != "auto" {
+		// systemd shows an empty list of what is denied as "~".
+		if !slices.Contains([]string{"", "auto", "~"}, settings[name]) {
 			return "", fmt.Errorf("its jobs would lose its %s", name)
 		}
 	}
 	scope = fmt.Sprintf("paperclip-adapter-%d-%s.scope", os.Getpid(), strings.ToLower(rand.Text()[:6]))
-	properties := append(u.limits(), []string{"PIDs", "au", "1", strconv.Itoa(os.Getpid())}, []string{"Delegate", "b", "true"},
-		[]string{"CollectMode", "s", "inactive-or-failed"}, []string{"Description", "s", "Jobs of " + u.name})
+	properties := append(
+		u.limits(),
+		[]string{"PIDs", "au", "1", strconv.Itoa(os.Getpid())},
+		[]string{"Delegate", "b", "true"},
+		[]string{"CollectMode", "s", "inactive-or-failed"},
+		[]string{"Description", "s", "Jobs of " + u.name},
+	)
 	if u.isUsers && settings["Slice"] != "" {
 		properties = append(properties, []string{"Slice", "s", settings["Slice"]})
 	}
 	// With Delegate, the scope's OOMPolicy is "continue".
 	output, err := run(slices.Concat([]string{
-		"busctl", "--user", "call", "org.freedesktop.systemd1", "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager",
-		"StartTransientUnit", "ssa(sv)a(sa(sv))", scope, "fail", strconv.Itoa(len(properties)),
+		"busctl",
+		"--user",
+		"call",
+		"org.freedesktop.systemd1",
+		"/org/freedesktop/systemd1",
+		"org.freedesktop.systemd1.Manager",
+		"StartTransientUnit",
+		"ssa(sv)a(sa(sv))",
+		scope,
+		"fail",
+		strconv.Itoa(len(properties)),
 	}, slices.Concat(properties...), []string{"0"})...)
 	if err != nil {
 		return "", fmt.Errorf("its user has no systemd manager to ask (%s)", cmp.Or(output, err.Error()))
@@ -168,7 +190,8 @@ func (u unit) limits() (properties [][]string) {
 	return properties
 }
 
-// offerCgroup lets plugins make cgroups in the scope. A cgroup that has controllers for its children may have no process.
+// offerCgroup lets plugins make cgroups in the scope. A cgroup that has controllers for its children may have no
+// process.
 func offerCgroup(scope string) {
 	own := filepath.Join(scope, "host")
 	if os.Mkdir(own, 0o755) == nil && os.WriteFile(own+"/cgroup.procs", []byte("0"), 0) == nil &&
@@ -185,17 +208,24 @@ func leavePrivateTmp(adaptersDir string) {
 		fields := strings.Fields(line)
 		isPrivate := len(fields) > mountPoint && strings.Contains(fields[root], "/systemd-private-") &&
 			strings.HasPrefix(os.TempDir()+"/", fields[mountPoint]+"/")
-		if own := filepath.Join(adaptersDir, "tmp"); isPrivate && adapterdir.MakeDir(own) == nil && unix.Access(own, unix.W_OK) == nil {
+		if own := filepath.Join(
+			adaptersDir,
+			"tmp",
+		); isPrivate && adapterdir.MakeDir(own) == nil &&
+			unix.Access(own, unix.W_OK) == nil {
 			_ = os.Setenv("TMPDIR", own) // The name is valid.
 		}
 	}
 }
 
 func inContainer() Place {
-	isContainer := slices.ContainsFunc([]string{"/.dockerenv", "/run/.containerenv", "/run/secrets/kubernetes.io"}, func(marker string) bool {
-		_, err := os.Stat(marker)
-		return err == nil
-	})
+	isContainer := slices.ContainsFunc(
+		[]string{"/.dockerenv", "/run/.containerenv", "/run/secrets/kubernetes.io"},
+		func(marker string) bool {
+			_, err := os.Stat(marker)
+			return err == nil
+		},
+	)
 	// Paperclip is the container's first process, or the child of an init such as tini.
 	if !isContainer || !slices.Contains(ancestors(2), "1") {
 		return Place{}

@@ -1,4 +1,4 @@
-// The wire form of the Adapter contract, protocol 1. docs/protocol.md describes the handshake that comes before it.
+// The wire form of the Adapter contract, protocol 1. docs/architecture.md describes the handshake that comes before it.
 //
 // The protocol grows by new fields, event kinds and capabilities, so a peer ignores what it does not know. Its number
 // rises only when an old peer would misread a message.
