@@ -28,14 +28,12 @@ func BenchmarkReadingAStream(b *testing.B) {
 	} {
 		b.Run(name, func(b *testing.B) {
 			run := func(source string) func() {
-				config, _ := json.Marshal(
-					map[string]any{
-						"command":    `yes "$1" | head -c 268435456`,
-						"args":       []string{line},
-						"shell":      true,
-						"resultFrom": source,
-					},
-				)
+				config, _ := json.Marshal(map[string]any{
+					"command":    `yes "$1" | head -c 268435456`,
+					"args":       []string{line},
+					"shell":      true,
+					"resultFrom": source,
+				})
 				return benchRun(b, shared.Request{Config: config, AuthToken: "a-run-token-to-mask"})
 			}
 			testbed.InTurns(b, 1, run("auto"), run("file"))
@@ -70,14 +68,12 @@ print(statistics.median(get("/0") for _ in range(300)), get("/256"))`
 	address, totals := api.Listener.Addr().String(), map[string]float64{}
 	for b.Loop() {
 		for side, box := range map[string]any{"brokered": map[string]any{"secrets": "K " + api.URL}, "bare": map[string]any{"network": address}} {
-			config, _ := json.Marshal(
-				map[string]any{
-					"command": "python3",
-					"args":    []string{"-c", client, address},
-					"sandbox": box,
-					"env":     map[string]string{"K": "made-up-key-of-the-model-0123456789"},
-				},
-			)
+			config, _ := json.Marshal(map[string]any{
+				"command": "python3",
+				"args":    []string{"-c", client, address},
+				"sandbox": box,
+				"env":     map[string]string{"K": "made-up-key-of-the-model-0123456789"},
+			})
 			result, err := h.Adapter("process").
 				Execute(context.Background(), shared.Request{Config: config, BaseDir: dir, HostEnv: append(os.Environ(), "SSL_CERT_FILE="+roots)}, nil)
 			var request, download float64

@@ -76,13 +76,11 @@ func BenchmarkDownloadOf1GiBFromAListedHost(b *testing.B) {
 		}
 	})
 	download := func(network string) func() {
-		config, _ := json.Marshal(
-			map[string]any{
-				"commandLine":     "curl -sS -o /dev/null gopher://localhost:" + port,
-				"sandbox.network": network,
-				"inheritEnv":      false,
-			},
-		)
+		config, _ := json.Marshal(map[string]any{
+			"commandLine":     "curl -sS -o /dev/null gopher://localhost:" + port,
+			"sandbox.network": network,
+			"inheritEnv":      false,
+		})
 		return benchRun(b, shared.Request{Config: config, BaseDir: b.TempDir()})
 	}
 	testbed.InTurns(b, 1, download("localhost:"+port), download("all"))

@@ -82,9 +82,8 @@ func (f *fleet) merge(files []adapterdir.File, inDir int) []*candidate {
 	merged := make([]*candidate, len(files))
 	described := sync.OnceValue(f.dir.Described)
 	for i, file := range files {
-		if known := slices.IndexFunc(
-			f.candidates, func(c *candidate) bool { return c.Path == file.Path && c.Stamp == file.Stamp },
-		); known >= 0 {
+		if known := slices.IndexFunc(f.candidates,
+			func(c *candidate) bool { return c.Path == file.Path && c.Stamp == file.Stamp }); known >= 0 {
 			merged[i] = f.candidates[known]
 			continue
 		}

@@ -36,15 +36,13 @@ func TestHostedAdapterConforms(t *testing.T) {
 }
 
 func TestSecretsAreResolvedAndMasked(t *testing.T) {
-	k := withPlugin(
-		t,
+	k := withPlugin(t,
 		host.Options{Secrets: host.SecretResolverFunc(func(_ context.Context, ref host.SecretRef) (string, error) {
 			if ref != (host.SecretRef{ID: "db", Version: "3"}) {
 				return "", errors.New("the vault has none")
 			}
 			return `made "up" \ value`, nil
-		})},
-	)
+		})})
 	const config = ` {"shell":true, "command":"echo \"$A\" ${#A} $N $1 \"$B\"", "args":[1.50],
 		"env": {"A": {"type":"secret_ref","secretId":"db","version":3}, "N": 1.0, "B": {"version":"3","secretId":"db","type":"secret_ref"}}}`
 	if result := k.run(config); result.Summary != "*** 17 1.0 1.50 ***" {

@@ -142,9 +142,8 @@ func (h *Host) Remove(ctx context.Context, adapterType, release string) error {
 	}
 	err = fmt.Errorf("%s %s is not in %s (adapter-host list shows what there is)", adapterType, release, h.dir)
 	for _, plugin := range plugins {
-		if found, invalid := version.NewSemver(
-			plugin.Version); invalid != nil || plugin.Type != adapterType || !found.Equal(wanted) ||
-			plugin.Fallback {
+		found, invalid := version.NewSemver(plugin.Version)
+		if invalid != nil || plugin.Type != adapterType || !found.Equal(wanted) || plugin.Fallback {
 			continue
 		}
 		if plugin.Pinned {

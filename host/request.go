@@ -133,11 +133,9 @@ func plainName(name string) string {
 func tooManyInputs(req shared.Request) (shared.Result, bool) {
 	inputs := allInputs(req)
 	if len(inputs) > shared.MaxInputFiles {
-		return shared.Refusal(
-			shared.CodeInvalidConfig,
+		return shared.Refusal(shared.CodeInvalidConfig,
 			fmt.Sprintf("The run has %d input files, and may have %d. Put them in an archive.", len(inputs),
-				shared.MaxInputFiles),
-		), true
+				shared.MaxInputFiles)), true
 	}
 	var size int64
 	for _, input := range inputs {

@@ -42,10 +42,8 @@ func (k *kit) inBackground(req shared.Request) <-chan shared.Result {
 
 func (k *kit) logsOf(h *host.Host, id string) (text string) {
 	k.Helper()
-	k.must(
-		h.Logs(k.Context(), id, false,
-			func(event shared.Event) { text += event.Warning + string(event.Stdout) + string(event.Stderr) }),
-	)
+	k.must(h.Logs(k.Context(), id, false,
+		func(event shared.Event) { text += event.Warning + string(event.Stdout) + string(event.Stderr) }))
 	return text
 }
 
@@ -89,8 +87,7 @@ func TestAnotherHostSeesFollowsAndStopsARun(t *testing.T) {
 	if _, err := other.Stop(t.Context(), "nightly-1", false); err == nil {
 		t.Error("a run that had ended was stopped")
 	}
-	if journal, _ := os.ReadFile(
-		k.dir + "/runs/journal.jsonl"); len(journal) == 0 ||
+	if journal, _ := os.ReadFile(k.dir + "/runs/journal.jsonl"); len(journal) == 0 ||
 		bytes.Contains(journal, []byte("made-up-token")) {
 		t.Errorf("the journal is %s", journal)
 	}
@@ -100,12 +97,10 @@ func TestStopNeedsAnUnambiguousIDAndCanKill(t *testing.T) {
 	k := withPlugin(t, host.Options{})
 	results := map[string]<-chan shared.Result{}
 	for _, id := range []string{"run-1", "run-10"} {
-		results[id] = k.inBackground(
-			shared.Request{
-				RunID:  id,
-				Config: []byte(`{"command":"trap '' TERM; echo up; sleep 999","shell":true,"graceSec":9999}`),
-			},
-		)
+		results[id] = k.inBackground(shared.Request{
+			RunID:  id,
+			Config: []byte(`{"command":"trap '' TERM; echo up; sleep 999","shell":true,"graceSec":9999}`),
+		})
 	}
 	for id, mention := range map[string]string{"run": "both run-1 and run-10", "other": "no run has", "": "no run has"} {
 		_, err := k.Stop(t.Context(), id, true)
@@ -199,9 +194,8 @@ func TestEachRunIsLoggedTwice(t *testing.T) {
 	req.RunID = "logged"
 	k.execute(t.Context(), req, nil)
 	k.Close()
-	if got := gjson.Get(
-		log.String(), `..#(run=="logged")#.[\@message,outcome]`,
-	).Raw; got != `[["run started"],["run ended","exit_nonzero"]]` {
+	if got := gjson.Get(log.String(),
+		`..#(run=="logged")#.[\@message,outcome]`).Raw; got != `[["run started"],["run ended","exit_nonzero"]]` {
 		t.Errorf("the lines are %s, in:\n%s", got, &log)
 	}
 }

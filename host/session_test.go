@@ -20,12 +20,10 @@ func TestGuessesLeaveTheSessionWhole(t *testing.T) {
 	k := withPlugin(t, host.Options{})
 	rapid.Check(t, func(t *rapid.T) {
 		guess := rapid.StringMatching(`[a-z_]{6,12}|[1-9][0-9]{5,9}`).Draw(t, "guess")
-		session, _ := json.Marshal(
-			map[string]any{
-				guess:  "x" + guess,
-				"list": []any{guess, json.Number("1" + strings.Trim(guess, "abcdefghijklmnopqrstuvwxyz_"))},
-			},
-		)
+		session, _ := json.Marshal(map[string]any{
+			guess:  "x" + guess,
+			"list": []any{guess, json.Number("1" + strings.Trim(guess, "abcdefghijklmnopqrstuvwxyz_"))},
+		})
 		config, _ := json.Marshal(map[string]any{
 			"command": `cat; cp "$PAPERCLIP_CONTEXT_FILE" context`,
 			"shell":   true,

@@ -108,8 +108,7 @@ func (s *soak) request(id int, kind soakKind) shared.Request {
 		keys += `,"graceSec":1`
 	}
 	req := shared.Request{
-		Config: []byte(
-			s.ports.Replace(fmt.Sprintf(`{"command":%s,"shell":true%s}`, command, keys))),
+		Config:    []byte(s.ports.Replace(fmt.Sprintf(`{"command":%s,"shell":true%s}`, command, keys))),
 		BaseDir:   s.work,
 		APIURL:    s.apiURL,
 		AuthToken: soakToken,

@@ -247,9 +247,7 @@ func TestSoak(t *testing.T) {
 	s.checkEachRanAtMostOnce()
 	s.Close()
 	if strays, _ := exec.Command("sh", "-c", `ls -l /proc/[0-9]*/cwd 2>/dev/null | grep -F "$0"`, s.work).
-		Output(); len(
-		strays,
-	) > 0 {
+		Output(); len(strays) > 0 {
 		t.Errorf("commands are left:\n%s", strays)
 	}
 }

@@ -32,12 +32,8 @@ func TestStdinArrivesWhole(t *testing.T) {
 	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
 	want := fmt.Sprintf("%x  -\n", sha256.Sum256(append([]byte("first"), data...)))
 	for _, more := range []string{"", `,"sandbox":true`, `,"tty":true`} {
-		if result := k.piped(
-			bytes.NewReader(data),
-			`{"command":"sha256sum","stdin":"first"`+more+`}`,
-		); gjson.GetBytes(
-			result.ResultJSON, "stdout",
-		).Str != want {
+		if result := k.piped(bytes.NewReader(data), `{"command":"sha256sum","stdin":"first"`+more+`}`); gjson.GetBytes(
+			result.ResultJSON, "stdout").Str != want {
 			t.Errorf("with %s: %s %s", more, result.ErrorMessage, result.ResultJSON)
 		}
 	}

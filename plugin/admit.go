@@ -26,10 +26,8 @@ func (a *Adapter) admit(
 	}
 	slot, err := supervise.TakeSlot(dir, plan.Policy.MaxConcurrentRuns)
 	if slot == nil && err == nil {
-		warn(
-			fmt.Sprintf("Waiting for another run to end: the operator's policy allows %d at once (maxConcurrentRuns).",
-				plan.Policy.MaxConcurrentRuns),
-		)
+		warn(fmt.Sprintf("Waiting for another run to end: the operator's policy allows %d at once (maxConcurrentRuns).",
+			plan.Policy.MaxConcurrentRuns))
 		slot, err = supervise.AwaitSlot(ctx, dir, func() int {
 			current, _ := config.LoadPolicy(dir) // One that cannot be read has no limit, and refuses the run below.
 			return current.MaxConcurrentRuns

@@ -108,13 +108,9 @@ func TestAnAgentsFailures(t *testing.T) {
 		r := fails(name+"-lost", []byte(strings.Replace(string(session), "{", `{"row":7,`, 1)))
 		equal(t, "what else the session had", fmt.Sprint(r.ClearSession, " ", string(r.SessionParams)), `false {"row":7}`)
 	}
-	equal(
-		t,
-		"the families",
-		fails("gemini-json-429",
-			nil).ErrorFamily+" "+fails("claude-quota", nil).ErrorFamily+" "+fails("codex-quota", nil).ErrorFamily,
-		"transient_upstream provider_quota provider_quota",
-	)
+	equal(t, "the families", fails("gemini-json-429",
+		nil).ErrorFamily+" "+fails("claude-quota", nil).ErrorFamily+" "+fails("codex-quota", nil).ErrorFamily,
+		"transient_upstream provider_quota provider_quota")
 	equal(t, "the family without a connection", fails("claude-unreachable", nil).ErrorFamily, "transient_upstream")
 	equal(t, "another program's session",
 		k.replay("echo Error: Session not found >&2; exit 1", []byte(`{"sessionId":"db-7"}`)).ClearSession, false)

@@ -154,16 +154,13 @@ func TestNextRunCannotChangeAnAttachment(t *testing.T) {
 	k.setPolicy(`{"maxConcurrentRuns": 1}`)
 	// The second run has come and gone before the first one's second file is sent.
 	var contents []string
-	_, err := k.adapter.Execute(
-		t.Context(),
-		k.request(shell("echo first | tee a > b", object{"attachments": "a\nb"})),
+	_, err := k.adapter.Execute(t.Context(), k.request(shell("echo first | tee a > b", object{"attachments": "a\nb"})),
 		func(event shared.Event) {
 			if event.Attachment != nil {
 				contents = append(contents, string(event.Attachment.Data))
 				k.sh("echo second | tee a > b").succeeds()
 			}
-		},
-	)
+		})
 	k.must(err)
 	equal(t, "the contents", fmt.Sprint(contents), "[first\n first\n]")
 }

@@ -60,9 +60,8 @@ func (k *kit) site(trust string, handle http.HandlerFunc) *site {
 		return s
 	}
 	s.StartTLS()
-	if file := k.write(
-		"roots.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: s.Certificate().Raw})),
-	); trust == "trusted" {
+	if file := k.write("roots.pem",
+		string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: s.Certificate().Raw}))); trust == "trusted" {
 		k.Setenv("SSL_CERT_FILE", file)
 	}
 	return s
@@ -93,17 +92,12 @@ func TestAKeyIsAddedOnTheWayOut(t *testing.T) {
 		succeeds()
 	lacks(t, "what the command can read", k.read(k.work+"/seen"), modelKey)
 	host := "HTTP/2.0 host=" + api.Listener.Addr().String()
-	equal(
-		t,
-		"the requests",
-		api.got(),
-		fmt.Sprintf(
-			"%s header=a %s query=%[2]s basic=%[2]s body=%s\n%[1]s header=%[2]s query= basic= body=\n%[1]s header=Bearer %[2]s query= basic= body=\n",
-			host,
-			modelKey,
-			k.read(k.work+"/standin"),
-		),
-	)
+	equal(t, "the requests", api.got(), fmt.Sprintf(
+		"%s header=a %s query=%[2]s basic=%[2]s body=%s\n%[1]s header=%[2]s query= basic= body=\n%[1]s header=Bearer %[2]s query= basic= body=\n",
+		host,
+		modelKey,
+		k.read(k.work+"/standin"),
+	))
 }
 
 func TestAKeyGoesToNoOtherServer(t *testing.T) {

@@ -74,11 +74,9 @@ func TestAgentFilesDoNotLeadOutOfASandbox(t *testing.T) {
 	leaves(k.sh(search, look, object{"instructionsFilePath": "AGENTS.md"}), "a link that the command itself can change")
 	leaves(k.sh(search, look, object{"instructionsFilePath": secret, "sandbox.deny": []string{k.dir + "/private"}}),
 		"hidden from the sandbox")
-	leaves(
-		k.sh(search, look,
-			object{"instructionsFilePath": "missing.md", "paperclipSkillSync": object{"desiredSkills": []string{"gone"}}}),
-		"no such file",
-	)
+	leaves(k.sh(search, look,
+		object{"instructionsFilePath": "missing.md", "paperclipSkillSync": object{"desiredSkills": []string{"gone"}}}),
+		"no such file")
 
 	config := k.agentFiles()
 	k.must(os.Symlink(secret, k.dir+"/kept/bundle/link"))

@@ -14,13 +14,11 @@ func (k *kit) joins(more ...object) {
 	k.Helper()
 	file := k.write("../kept/0", "a,b\n")
 	k.must(os.Chmod(k.dir+"/kept", 0o700))
-	req := k.request(
-		shell(
-			`cat "$PAPERCLIP_INPUTS_DIR/orders.csv" "$PAPERCLIP_STATE_FILE"; echo changed > "$PAPERCLIP_INPUTS_DIR/orders.csv"
+	req := k.request(shell(
+		`cat "$PAPERCLIP_INPUTS_DIR/orders.csv" "$PAPERCLIP_STATE_FILE"; echo changed > "$PAPERCLIP_INPUTS_DIR/orders.csv"
 		sed "s|$PAPERCLIP_INPUTS_DIR||g" "$PAPERCLIP_SUBTASKS_FILE"; cat "$PAPERCLIP_INPUTS_DIR"/*/day.csv
 		printf '\377made-up-run-token' > "$PAPERCLIP_STATE_FILE.new"; mv "$PAPERCLIP_STATE_FILE.new" "$PAPERCLIP_STATE_FILE"`,
-			more...),
-	)
+		more...))
 	req.Inputs, req.State = []shared.Input{{Name: "orders.csv", Path: file}}, []byte("7\n")
 	req.Subtasks = []shared.SubtaskResult{
 		{
@@ -76,13 +74,8 @@ func TestSubtasksHaveParams(t *testing.T) {
 	k := newKit(t)
 	r := k.report(`{"onSubtaskFailure":"Continue","subtasks":[{"title":"A","assignee":"Worker","Params":{"id":9007199254740993,"q":"a<b"},"priority":1},{"title":"B","params":null,"priority":2}]}`).
 		succeeds()
-	equal(
-		t,
-		"the result",
-		fmt.Sprintf("%s %s %s %d %d", r.OnSubtaskFailure, r.Subtasks[0].Assignee, r.Subtasks[0].Params,
-			len(r.Subtasks[1].Params), len(r.LeftOut)),
-		`continue Worker {"id":9007199254740993,"q":"a<b"} 0 1`,
-	)
+	equal(t, "the result", fmt.Sprintf("%s %s %s %d %d", r.OnSubtaskFailure, r.Subtasks[0].Assignee, r.Subtasks[0].Params,
+		len(r.Subtasks[1].Params), len(r.LeftOut)), `continue Worker {"id":9007199254740993,"q":"a<b"} 0 1`)
 	for rest, want := range map[string]string{
 		`"params":[1]}]`: "not an object", `"params":{"a":"\u0000"}}]`: "NUL", `"params":{"a":"made-up-run-token"}}]`: "a secret", `"params":{}}],"onSubtaskFailure":"skip"`: "wait or continue",
 	} {

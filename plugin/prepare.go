@@ -84,8 +84,7 @@ func saveHome(plan resolve.Plan) (failures []string) {
 		}
 		defer root.Close()
 		for _, link := range plan.SandboxHome.Links {
-			if info, err := root.Lstat(
-				link.Path); err != nil || !info.Mode().IsRegular() ||
+			if info, err := root.Lstat(link.Path); err != nil || !info.Mode().IsRegular() ||
 				!plan.Job.Command.Sandbox.CanWrite(link.Target) {
 				continue
 			}

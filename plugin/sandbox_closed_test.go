@@ -70,8 +70,7 @@ func TestSandboxAndTheHostsCredentials(t *testing.T) {
 	k := inNamespaces(t)
 	request := func(more ...object) shared.Request {
 		req := k.request(
-			shell(
-				`echo "${AWS_SECRET_ACCESS_KEY+aws} ${DB_URL+db} ${GH_TOKEN+gh} $REGION $OWN$TOOL_HOME$PRIVATE_HOME"`,
+			shell(`echo "${AWS_SECRET_ACCESS_KEY+aws} ${DB_URL+db} ${GH_TOKEN+gh} $REGION $OWN$TOOL_HOME$PRIVATE_HOME"`,
 				append(more, sandboxed)...),
 		)
 		req.HostEnv = []string{

@@ -15,40 +15,26 @@ func TestSandboxFences(t *testing.T) {
 			k.write(name, "text")
 		}
 		k.must(os.Symlink("real", k.work+"/linked"))
-		k.tries(
-			object{
-				"read":  []string{"../shared"},
-				"write": []string{"../out", "c/d/scripts/job"},
-				"deny": []string{
-					".env",
-					"a/b/secret",
-					"../shared/secret",
-				},
-				"readOnly": []string{"c/d/scripts", "linked", "../out/keep"},
+		k.tries(object{
+			"read":  []string{"../shared"},
+			"write": []string{"../out", "c/d/scripts/job"},
+			"deny": []string{
+				".env",
+				"a/b/secret",
+				"../shared/secret",
 			},
-			nil,
-			guard{
-				`open("../shared/open"); open("c/d/scripts/job"); open("linked/f"); open("a/b/new", "w"); os.rename("a/b/new", "c/new")`,
-				true,
-			},
-			guard{`open(".env")`, false},
-			guard{`open(".env", "a")`, false},
-			guard{`open("a/b/secret/f")`, false},
-			guard{`open("a/b/secret/new", "w")`, false},
-			guard{`open("../shared/secret")`, false},
-			guard{`os.link(".env", "../out/hard")`, false},
-			guard{`os.link("c/d/scripts/job", "hard")`, false},
-			guard{`open("c/d/scripts/job", "a")`, false},
-			guard{`os.chmod("c/d/scripts/job", 0o700)`, false},
-			guard{`open("real/f", "a")`, false},
-			guard{`open("x", "w"); os.rename("x", "../out/keep")`, false},
-			guard{`os.rename(".env", "../out/env")`, false},
-			guard{`os.remove("linked")`, false},
-			guard{`os.rename("a/b", "a/moved")`, false},
-			guard{`os.rename("a", "moved")`, false},
-			guard{`os.rename("c/d/scripts", "../out/scripts")`, false},
-			guard{`os.rename("c", "../out/c")`, false},
-		)
+			"readOnly": []string{"c/d/scripts", "linked", "../out/keep"},
+		}, nil, guard{
+			`open("../shared/open"); open("c/d/scripts/job"); open("linked/f"); open("a/b/new", "w"); os.rename("a/b/new", "c/new")`,
+			true,
+		}, guard{`open(".env")`, false}, guard{`open(".env", "a")`, false}, guard{`open("a/b/secret/f")`, false},
+			guard{`open("a/b/secret/new", "w")`, false}, guard{`open("../shared/secret")`, false},
+			guard{`os.link(".env", "../out/hard")`, false}, guard{`os.link("c/d/scripts/job", "hard")`, false},
+			guard{`open("c/d/scripts/job", "a")`, false}, guard{`os.chmod("c/d/scripts/job", 0o700)`, false},
+			guard{`open("real/f", "a")`, false}, guard{`open("x", "w"); os.rename("x", "../out/keep")`, false},
+			guard{`os.rename(".env", "../out/env")`, false}, guard{`os.remove("linked")`, false},
+			guard{`os.rename("a/b", "a/moved")`, false}, guard{`os.rename("a", "moved")`, false},
+			guard{`os.rename("c/d/scripts", "../out/scripts")`, false}, guard{`os.rename("c", "../out/c")`, false})
 	})
 }
 
@@ -125,11 +111,8 @@ func TestSandboxCommitsInAWorktree(t *testing.T) {
 		r := k.sh("touch f && git add f && "+git+" commit -qm second && git checkout -qb next && git log --format=%s", inTree)
 		equal(k.T, "stderr", r.prints("second\nfirst\n").err, "")
 		refused := []string{
-			"touch ../repo/.git/hooks/post-commit",
-			"git config core.pager evil",
-			"cat ../repo/private",
-			"touch ../repo/.git/commondir",
-			"touch ../repo/.git/worktrees/other/HEAD",
+			"touch ../repo/.git/hooks/post-commit", "git config core.pager evil", "cat ../repo/private",
+			"touch ../repo/.git/commondir", "touch ../repo/.git/worktrees/other/HEAD",
 		}
 		if k.kernel().Namespaces {
 			refused = append(refused, "echo > .git", "echo > ../repo/.git/worktrees/tree/commondir")

@@ -50,17 +50,14 @@ func TestSandboxChangesMetadataOnlyWhereItMayWrite(t *testing.T) {
 				guards = append(guards, guard{fmt.Sprintf("f = %q; %s", file, change), allowed})
 			}
 		}
-		k.tries(object{"read": []string{"../shared"}, "write": []string{"../out"}}, nil, append(
-			guards,
+		k.tries(object{"read": []string{"../shared"}, "write": []string{"../out"}}, nil, append(guards,
 			guard{`os.utime("secret.link", (1, 2), follow_symlinks=False); os.lchown("secret.link", -1, os.getgid())`, true},
 			guard{`import tempfile; t = tempfile.TemporaryFile(); os.chmod(t.fileno(), 0o400)`, true},
 			guard{`os.utime("/dev/null")`, true},
-			guard{`os.chmod(os.memfd_create("m"), 0o400); os.chmod(os.pipe()[0], 0o400)`, true},
-			guard{
+			guard{`os.chmod(os.memfd_create("m"), 0o400); os.chmod(os.pipe()[0], 0o400)`, true}, guard{
 				`os.setxattr("../shared/readable", "system.posix_acl_access", bytes.fromhex("02000000 01000700ffffffff 04000700ffffffff 20000700ffffffff"))`,
 				false,
-			},
-		)...)
+			})...)
 	})
 }
 

@@ -136,13 +136,11 @@ func TestSandboxHostList(t *testing.T) {
 		at := func(host string, port int) string { return fmt.Sprint(host, ":", port) }
 		list := []any{at("DB.test.", port), at("absent.test", port), at("*.wild.test", port), at("127.0.0.3", port)}
 		get := func(target string, network ...any) run {
-			req := k.request(
-				object{
-					"command":         "curl",
-					"args":            []string{"-sS", "--noproxy", "*", "http://" + target},
-					"sandbox.network": network,
-				},
-			)
+			req := k.request(object{
+				"command":         "curl",
+				"args":            []string{"-sS", "--noproxy", "*", "http://" + target},
+				"sandbox.network": network,
+			})
 			req.APIURL = fmt.Sprint("http://localhost:", apiPort)
 			return k.send(req)
 		}

@@ -61,16 +61,11 @@ func TestSandboxedServersOpenNoOtherProgramsPort(t *testing.T) {
 		k.must(err)
 		defer service.Close()
 		port := service.Addr().(*net.TCPAddr).Port
-		k.tries(
-			true,
-			nil,
-			guard{fmt.Sprintf(`socket.create_server(("127.0.0.1", %d), reuse_port=True).close()`, port), false},
-			guard{
+		k.tries(true, nil,
+			guard{fmt.Sprintf(`socket.create_server(("127.0.0.1", %d), reuse_port=True).close()`, port), false}, guard{
 				fmt.Sprintf(`s = socket.create_server(("127.0.0.2", %d)); socket.create_connection(("127.0.0.1", %[1]d))`, port),
 				false,
-			},
-			guard{`socket.socket().setsockopt(socket.IPPROTO_IP, socket.IP_OPTIONS, b"\1\1\1\1")`, false},
-		)
+			}, guard{`socket.socket().setsockopt(socket.IPPROTO_IP, socket.IP_OPTIONS, b"\1\1\1\1")`, false})
 
 		// Another program takes the port of a server that has ended.
 		k.sh("mkfifo go").succeeds()

@@ -23,33 +23,19 @@ func TestSandboxFiles(t *testing.T) {
 			k.write("../"+name, "text")
 		}
 		k.must(os.Symlink("../hidden/f", k.work+"/link"))
-		k.tries(
-			object{"read": []string{"../shared", k.dir + "/single"}, "write": []string{"../out"}},
-			nil,
-			guard{`open("own", "w").write("x")`, true},
-			guard{`open("/etc/passwd").read()`, true},
-			guard{`open("/dev/null", "w"); open("/dev/urandom", "rb"); open("/dev/stderr", "w")`, true},
-			guard{
+		k.tries(object{"read": []string{"../shared", k.dir + "/single"}, "write": []string{"../out"}}, nil,
+			guard{`open("own", "w").write("x")`, true}, guard{`open("/etc/passwd").read()`, true},
+			guard{`open("/dev/null", "w"); open("/dev/urandom", "rb"); open("/dev/stderr", "w")`, true}, guard{
 				`open(os.environ["PAPERCLIP_CONTEXT_FILE"]); open(os.environ["PAPERCLIP_RESULT_FILE"], "w").write("{}")`,
 				true,
-			},
-			guard{`import tempfile; tempfile.TemporaryFile()`, true},
-			guard{`open("../shared/f"); open("../single")`, true},
-			guard{`open("../out/f", "w")`, true},
-			guard{`open("../hidden/f")`, false},
-			guard{`open("link")`, false},
-			guard{`os.listdir("../hidden")`, false},
-			guard{`os.listdir("/var/log")`, false},
-			guard{`os.listdir(".."); os.listdir("/tmp")`, k.kernel().Namespaces},
-			guard{`open("/proc/cmdline").read()`, false},
+			}, guard{`import tempfile; tempfile.TemporaryFile()`, true}, guard{`open("../shared/f"); open("../single")`, true},
+			guard{`open("../out/f", "w")`, true}, guard{`open("../hidden/f")`, false}, guard{`open("link")`, false},
+			guard{`os.listdir("../hidden")`, false}, guard{`os.listdir("/var/log")`, false},
+			guard{`os.listdir(".."); os.listdir("/tmp")`, k.kernel().Namespaces}, guard{`open("/proc/cmdline").read()`, false},
 			guard{`open("/proc/cpuinfo").read(); open("/proc/sys/kernel/ostype").read()`, true},
-			guard{`os.link("../hidden/f", "hard")`, false},
-			guard{`os.remove("../hidden/doomed")`, false},
-			guard{`open("../shared/f", "a")`, false},
-			guard{`open("../shared/new", "w")`, false},
-			guard{`os.truncate("../shared/a", 0)`, false},
-			guard{`os.open("../shared/b", os.O_RDONLY | os.O_TRUNC)`, false},
-		)
+			guard{`os.link("../hidden/f", "hard")`, false}, guard{`os.remove("../hidden/doomed")`, false},
+			guard{`open("../shared/f", "a")`, false}, guard{`open("../shared/new", "w")`, false},
+			guard{`os.truncate("../shared/a", 0)`, false}, guard{`os.open("../shared/b", os.O_RDONLY | os.O_TRUNC)`, false})
 	})
 }
 
@@ -61,32 +47,22 @@ func TestSandboxKeepsOtherProcessesOutOfReach(t *testing.T) {
 		k.must(outsider.Start())
 		k.Cleanup(func() { _, _ = outsider.Process.Kill(), outsider.Wait() })
 		other := func(format string) string { return fmt.Sprintf(format, outsider.Process.Pid) }
-		k.tries(
-			true,
-			nil,
-			guard{`os.kill(os.getpid(), 0); os.kill(0, 0); open("/proc/self/status")`, true},
+		k.tries(true, nil, guard{`os.kill(os.getpid(), 0); os.kill(0, 0); open("/proc/self/status")`, true},
 			guard{`p = subprocess.Popen(["sleep", "999"]); p.kill(); p.wait()`, true},
 			guard{`p = subprocess.Popen(["sleep", "999"], start_new_session=True); os.killpg(p.pid, 9); p.wait()`, true},
-			guard{`os.kill(os.getppid(), 0)`, parentInReach},
-			guard{`os.killpg(os.getppid(), 0)`, false},
-			guard{`open(f"/proc/{os.getppid()}/mem", "rb")`, false},
-			guard{`os.readlink(f"/proc/{os.getppid()}/fd/0")`, false},
-			guard{other(`os.kill(%d, 0)`), false},
-			guard{other(`signal.pidfd_send_signal(os.pidfd_open(%d), 0)`), false},
-			guard{`os.nice(1); os.sched_setaffinity(0, os.sched_getaffinity(0))`, true},
-			guard{
+			guard{`os.kill(os.getppid(), 0)`, parentInReach}, guard{`os.killpg(os.getppid(), 0)`, false},
+			guard{`open(f"/proc/{os.getppid()}/mem", "rb")`, false}, guard{`os.readlink(f"/proc/{os.getppid()}/fd/0")`, false},
+			guard{other(`os.kill(%d, 0)`), false}, guard{other(`signal.pidfd_send_signal(os.pidfd_open(%d), 0)`), false},
+			guard{`os.nice(1); os.sched_setaffinity(0, os.sched_getaffinity(0))`, true}, guard{
 				`p = subprocess.Popen(["sleep", "999"]); os.setpriority(os.PRIO_PROCESS, p.pid, 19); resource.prlimit(p.pid, resource.RLIMIT_CORE, (0, 0))`,
 				true,
-			},
-			guard{other(`resource.prlimit(%d, resource.RLIMIT_CORE, (0, 0))`), false},
+			}, guard{other(`resource.prlimit(%d, resource.RLIMIT_CORE, (0, 0))`), false},
 			guard{other(`os.setpriority(os.PRIO_PROCESS, %d, 19)`), false},
 			guard{`os.setpriority(os.PRIO_PGRP, os.getpid(), 19)`, k.kernel().Namespaces},
 			guard{other(`os.sched_setaffinity(%d, os.sched_getaffinity(0))`), false},
 			guard{other(`os.sched_setscheduler(%d, os.SCHED_IDLE, os.sched_param(0))`), false},
-			guard{other(`open("/proc/%d/environ").read()`), false},
-			guard{other(`open("/proc/%d/cmdline").read()`), false},
-			guard{other(`os.readlink("/proc/%d/cwd")`), false},
-		)
+			guard{other(`open("/proc/%d/environ").read()`), false}, guard{other(`open("/proc/%d/cmdline").read()`), false},
+			guard{other(`os.readlink("/proc/%d/cwd")`), false})
 		k.sh("grep -q 'CapEff:.*000000000000000[02]' < /proc/$$/status", sandboxed).succeeds()
 	})
 }
@@ -174,17 +150,11 @@ func TestSandboxTakesWideGrants(t *testing.T) {
 		k.must(err)
 		defer os.RemoveAll(shared)
 		k.write("../f", "")
-		k.tries(
-			object{"read": []string{"/"}, "write": []string{"/dev/shm", "/dev/ptmx", "/dev/pts"}},
-			nil,
-			guard{
-				`open("../f"); os.listdir("/var/log"); open("/proc/cmdline").read(); open("/proc/self/status"); os.openpty()`,
-				true,
-			},
-			guard{fmt.Sprintf(`open(%q, "w")`, shared+"/f"), true},
-			guard{`open("../new", "w")`, false},
-			guard{`open("own", "w")`, true},
-		)
+		k.tries(object{"read": []string{"/"}, "write": []string{"/dev/shm", "/dev/ptmx", "/dev/pts"}}, nil, guard{
+			`open("../f"); os.listdir("/var/log"); open("/proc/cmdline").read(); open("/proc/self/status"); os.openpty()`,
+			true,
+		}, guard{fmt.Sprintf(`open(%q, "w")`, shared+"/f"), true}, guard{`open("../new", "w")`, false},
+			guard{`open("own", "w")`, true})
 		k.tries(object{"read": []string{"/proc"}}, nil, guard{`open("/proc/cmdline").read()`, true},
 			guard{`open("../f")`, false})
 	})
@@ -194,19 +164,13 @@ func TestSandboxMovesFilesBetweenItsWritablePaths(t *testing.T) {
 	inBothSandboxes(t, 2, func(k *kit) {
 		k.write("../shared/f", "")
 		k.write("../shared/g", "")
-		k.tries(
-			object{"read": []string{"../shared"}, "write": []string{"../out"}},
-			nil,
-			guard{
-				`t = os.environ.get("TMPDIR", ".") + "/t"; open(t, "w"); os.replace(t, "a"); os.rename("a", "../out/a"); os.stat("../out/a")`,
-				true,
-			},
-			guard{`os.link("../out/a", "b"); os.remove("b")`, true},
+		k.tries(object{"read": []string{"../shared"}, "write": []string{"../out"}}, nil, guard{
+			`t = os.environ.get("TMPDIR", ".") + "/t"; open(t, "w"); os.replace(t, "a"); os.rename("a", "../out/a"); os.stat("../out/a")`,
+			true,
+		}, guard{`os.link("../out/a", "b"); os.remove("b")`, true},
 			guard{`os.mkdir("d"); os.rename("d/", "../out/d"); os.rmdir("../out/d")`, true},
-			guard{`os.link("../shared/f", "c")`, false},
-			guard{`os.rename("../shared/g", "e")`, false},
-			guard{`open("h", "w"); os.rename("h", "../shared/h")`, false},
-		)
+			guard{`os.link("../shared/f", "c")`, false}, guard{`os.rename("../shared/g", "e")`, false},
+			guard{`open("h", "w"); os.rename("h", "../shared/h")`, false})
 		k.sh(`python3 -c 'import os; os.rename("absent", "../out/a")'`, object{"sandbox.write": "../out"}).
 			fails(shared.CodeExitNonzero, "FileNotFoundError")
 	})
@@ -244,16 +208,12 @@ func TestSandboxInspectsOnlyWhatItMayRead(t *testing.T) {
 			if err := syscall.Setxattr(k.write(dir+"/f", ""), "user.note", []byte("text"), 0); err != nil {
 				k.Skip("no extended attributes here: ", err)
 			}
-			guards = append(
-				guards,
-				guard{fmt.Sprintf(`assert os.getxattr("%s/f", "user.note") == b"text"`, dir), allowed},
-				guard{fmt.Sprintf(`assert "user.note" in os.listxattr("%s/f", follow_symlinks=False)`, dir), allowed},
-				guard{
+			guards = append(guards, guard{fmt.Sprintf(`assert os.getxattr("%s/f", "user.note") == b"text"`, dir), allowed},
+				guard{fmt.Sprintf(`assert "user.note" in os.listxattr("%s/f", follow_symlinks=False)`, dir), allowed}, guard{
 					fmt.Sprintf(`c = ctypes.CDLL(None); c.inotify_add_watch(c.inotify_init(), b"%s", 0x100) > 0 or os.close(-1)`,
 						dir),
 					allowed,
-				},
-			)
+				})
 		}
 		k.tries(object{"read": []string{"../shared"}}, nil, guards...)
 		k.sh(`node -e 'fs.watch(".", (_, name) => { console.log(name); process.exit() }); fs.mkdirSync("new")'`, sandboxed).

@@ -111,8 +111,7 @@ var (
 func (k *kit) asOrdinaryUser(line string, more ...object) run {
 	work, err := os.MkdirTemp(k.work, "")
 	k.must(err)
-	config := shell(
-		line,
+	config := shell(line,
 		append([]object{{"cwd": work, "sandbox.network": "none", "timeoutSec": 120, "graceSec": 1}}, more...)...)
 	if os.Geteuid() == 0 {
 		k.openToAll()
@@ -172,12 +171,9 @@ func TestToolsReachAListedDatabase(t *testing.T) {
 	if os.Geteuid() == 0 {
 		k.openToAll()
 	}
-	server := shell(
-		fmt.Sprintf(
-			`initdb -N -A trust db >&2 && pg_ctl -w -D db -o "-k '' -h 127.0.0.1 -p %d" start >&2 && echo up && exec sleep 999`,
-			port),
-		object{"env": object{"PATH": toolsPath()}, "graceSec": 0, "sandbox.network": "all"},
-	)
+	server := shell(fmt.Sprintf(
+		`initdb -N -A trust db >&2 && pg_ctl -w -D db -o "-k '' -h 127.0.0.1 -p %d" start >&2 && echo up && exec sleep 999`,
+		port), object{"env": object{"PATH": toolsPath()}, "graceSec": 0, "sandbox.network": "all"})
 	if os.Geteuid() == 0 {
 		server["user"] = "nobody"
 	}

@@ -23,8 +23,7 @@ var endlessGrace = object{"graceSec": 9999}
 const block = "while :; do sleep 0.05; done"
 
 func TestTimeout(t *testing.T) {
-	r := newKit(
-		t).sh("echo partial; exec sleep 999", endlessGrace, object{"timeoutSec": "0.75"}).
+	r := newKit(t).sh("echo partial; exec sleep 999", endlessGrace, object{"timeoutSec": "0.75"}).
 		fails(shared.CodeTimeout, "Timed out after 0.75s")
 	equal(t, "timedOut", r.TimedOut, true)
 	equal(t, "the signal", r.Signal, "SIGTERM")
@@ -154,8 +153,7 @@ func TestSupervisorDeathSparesOtherRunsAndChildren(t *testing.T) {
 
 func TestFrozenSupervisorCannotHoldARun(t *testing.T) {
 	needsSubreaper(t)
-	newKit(
-		t).sh("echo $$; kill -STOP $PPID; exec sleep 999", object{"timeoutSec": 0.5, "graceSec": 0}).
+	newKit(t).sh("echo $$; kill -STOP $PPID; exec sleep 999", object{"timeoutSec": 0.5, "graceSec": 0}).
 		fails(shared.CodePluginLost).
 		leavesNone(1)
 }

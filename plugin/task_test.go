@@ -80,16 +80,13 @@ func TestProgressIsMaskedPlainAndCountsAsOutput(t *testing.T) {
 		printf 'old\n\033[1mtoken %s\033[0m\n\n' "$PAPERCLIP_API_KEY" >> "$f"; await 1
 		printf 'half made-up-run' > "$f"; await 2
 		for i in $(seq 12); do echo same > "$f"; sleep 0.2; done; echo last > "$f"`
-	result, _ := k.adapter.Execute(
-		t.Context(),
-		k.request(shell(line, object{"idleTimeoutSec": 1.5})),
+	result, _ := k.adapter.Execute(t.Context(), k.request(shell(line, object{"idleTimeoutSec": 1.5})),
 		func(event shared.Event) {
 			if event.Progress != "" {
 				lines = append(lines, event.Progress)
 				k.write(fmt.Sprint("seen", len(lines)), "")
 			}
-		},
-	)
+		})
 	equal(t, "the error", result.ErrorMessage, "")
 	equal(t, "the progress", strings.Join(slices.Compact(lines), "|"), "token ***|half|same|last")
 }
@@ -98,13 +95,10 @@ func TestProgressFileIsNotTrusted(t *testing.T) {
 	k := newKit(t)
 	k.write("outside", "outside\n")
 	for _, action := range []string{`ln -s "$PWD/outside"`, "ln outside", "mkfifo"} {
-		result, _ := k.adapter.Execute(
-			t.Context(),
-			k.request(shell(action+` "$PAPERCLIP_PROGRESS_FILE"`)),
+		result, _ := k.adapter.Execute(t.Context(), k.request(shell(action+` "$PAPERCLIP_PROGRESS_FILE"`)),
 			func(event shared.Event) {
 				equal(t, "the progress after "+action, event.Progress, "")
-			},
-		)
+			})
 		equal(t, "the error", result.ErrorMessage, "")
 	}
 }

@@ -107,8 +107,7 @@ func TestWorkers(t *testing.T) {
 		c.must(run.Get(t.Context(), &result))
 		worker, rest, _ := strings.Cut(result.Summary, " ")
 		workers[worker] = true
-		if history := c.history(
-			run); rest != fmt.Sprint("*** ", len(secret)) || strings.Contains(history, secret) ||
+		if history := c.history(run); rest != fmt.Sprint("*** ", len(secret)) || strings.Contains(history, secret) ||
 			!strings.Contains(history, "api-token") {
 			t.Errorf("the summary is %q, and the history: %s", result.Summary, history)
 		}

@@ -17,9 +17,8 @@ func TestMain(m *testing.M) {
 // TestBridge runs the bridge's Node tests on a real package, after a trip through npm pack.
 func TestBridge(t *testing.T) {
 	dir := testbed.Dir(t)
-	if err := (paperclip.Installation{Type: "process"}).Pack(
-		t.Context(), testbed.Binaries(t, "1.0.0"), filepath.Join(dir, "source"),
-	); err != nil {
+	if err := (paperclip.Installation{Type: "process"}).Pack(t.Context(), testbed.Binaries(t, "1.0.0"),
+		filepath.Join(dir, "source")); err != nil {
 		t.Fatal(err)
 	}
 	tests, _ := filepath.Abs("internal/bridge/index.test.mjs")

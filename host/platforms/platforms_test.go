@@ -61,13 +61,8 @@ func TestLinux(t *testing.T) {
 			if len(kernels) != 1 {
 				t.Fatalf("the cache has the kernels %v", kernels)
 			}
-			console := run(
-				t,
-				exec.CommandContext(
-					t.Context(),
-					qemu[architecture][0],
-					slices.Concat(qemu[architecture][1:], []string{"-kernel", kernels[0], "-initrd", disk})...),
-			)
+			console := run(t, exec.CommandContext(t.Context(), qemu[architecture][0],
+				slices.Concat(qemu[architecture][1:], []string{"-kernel", kernels[0], "-initrd", disk})...))
 			t.Log(console)
 			if !strings.Contains(console, "== all passed") {
 				t.Fail()
@@ -81,13 +76,18 @@ func TestSystemd(t *testing.T) {
 	files, archive := testbed.Dir(t), t.TempDir()+"/test.tar"
 	build(t, files, "linux", "amd64")
 	_, only, _ := strings.Cut(flag.Lookup("test.run").Value.String(), "/")
-	run(t, exec.Command("sh", "-ec", `cp guest-test.sh "$0"; echo "$2" > "$0/tests"; chmod -R a+rX "$0"; tar -cf "$1" -C "$0" .`, files, archive, "^TestSystemd"+only))
+	run(t,
+		exec.Command("sh", "-ec", `cp guest-test.sh "$0"; echo "$2" > "$0/tests"; chmod -R a+rX "$0"; tar -cf "$1" -C "$0" .`,
+			files, archive, "^TestSystemd"+only))
 	kernels, _ := filepath.Glob(cache + "/linux-6.1-amd64/boot/vmlinuz-*")
-	args := strings.Fields("-accel tcg -smp 1 -m 1024 -nic none -display none -serial stdio -no-reboot -cpu qemu64,-cx16 " +
-		"-drive if=none,id=root,format=raw,snapshot=on,file=" + cache + "/systemd-252.img -device nvme,serial=disks -device nvme-ns,drive=root " +
-		"-drive if=none,id=test,format=raw,file=" + archive + " -device nvme-ns,drive=test")
-	console := run(t, exec.CommandContext(t.Context(), "qemu-system-x86_64", append(args, "-kernel", strings.Join(kernels, ""), "-append",
-		"root=/dev/nvme0n1 rw rootwait console=ttyS0 quiet panic=-1 systemd.show_status=0 systemd.unit=test.service")...))
+	args := strings.Fields(
+		"-accel tcg -smp 1 -m 1024 -nic none -display none -serial stdio -no-reboot -cpu qemu64,-cx16 " +
+			"-drive if=none,id=root,format=raw,snapshot=on,file=" + cache + "/systemd-252.img -device nvme,serial=disks -device nvme-ns,drive=root " +
+			"-drive if=none,id=test,format=raw,file=" + archive + " -device nvme-ns,drive=test",
+	)
+	console := run(t,
+		exec.CommandContext(t.Context(), "qemu-system-x86_64", append(args, "-kernel", strings.Join(kernels, ""), "-append",
+			"root=/dev/nvme0n1 rw rootwait console=ttyS0 quiet panic=-1 systemd.show_status=0 systemd.unit=test.service")...))
 	t.Log(console)
 	if !strings.Contains(console, "\nPASS") {
 		t.Fail()

@@ -38,9 +38,7 @@ func TestTargetOfAnotherArchitecture(t *testing.T) {
 			"-netdev user,id=net,restrict=on,hostfwd=tcp:127.0.0.1:%d-:22 -device virtio-net-device,netdev=net "+
 			"-initrd %[1]s/initramfs -kernel %[3]s", here, port, strings.Join(kernels, "")),
 	)
-	guest := exec.CommandContext(
-		t.Context(),
-		"qemu-system-aarch64",
+	guest := exec.CommandContext(t.Context(), "qemu-system-aarch64",
 		append(args, "-append", "console=ttyAMA0 quiet panic=-1")...)
 	if err := guest.Start(); err != nil {
 		t.Fatal(err)
@@ -67,9 +65,7 @@ func TestTargetOfAnotherArchitecture(t *testing.T) {
 	if said := try(""); !strings.Contains(said, "it is Linux aarch64") {
 		t.Errorf("without a binary for it, the run said %s", said)
 	}
-	if said := try(
-		there + "/paperclip-adapter-process",
-	); !strings.HasPrefix(said, "aarch64\n") ||
+	if said := try(there + "/paperclip-adapter-process"); !strings.HasPrefix(said, "aarch64\n") ||
 		!strings.Contains(said, "succeeded") {
 		t.Errorf("the run said %s", said)
 	}

@@ -35,11 +35,8 @@ func (k *kit) ours(req shared.Request, sink shared.Sink) func() {
 func BenchmarkSSH(b *testing.B) {
 	k := newKit(b, testbed.SSHMachine(b), "agent")
 	ssh := strings.Fields(
-		fmt.Sprintf(
-			"ssh -F %s -o ControlPath=%s/master -o ControlMaster=auto -o ControlPersist=60 agent@far",
-			k.entry["configFile"],
-			k.dir,
-		),
+		fmt.Sprintf("ssh -F %s -o ControlPath=%s/master -o ControlMaster=auto -o ControlPersist=60 agent@far",
+			k.entry["configFile"], k.dir),
 	)
 	k.must(exec.Command(ssh[0], slices.Concat(ssh[1:], []string{"true"})...).Run())
 	defer k.bare(slices.Insert(slices.Clone(ssh), 1, "-q", "-O", "exit")...)()

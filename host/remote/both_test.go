@@ -32,10 +32,9 @@ func testMachine(t *testing.T, m *testbed.Machine, user string, own, ownDisturbi
 			Binary:   testbed.StaticPlugin(t, "1.0.0"),
 			Succeeds: string(k.shell("echo hello there").Config),
 			Output:   "hello there",
-			Fails: string(
-				k.shell("exit 255").Config),
-			Blocks:  string(k.shell("sleep 999").Config),
-			Invalid: `{"target":"far","command":5}`,
+			Fails:    string(k.shell("exit 255").Config),
+			Blocks:   string(k.shell("sleep 999").Config),
+			Invalid:  `{"target":"far","command":5}`,
 		})
 	})
 	maps.Copy(own, map[string]func(*kit){
@@ -121,9 +120,8 @@ func (k *kit) runsPipeline() {
 	}
 	o := k.run(req)
 	k.prints(o, numbers(200_000)+"A\nB\nit's $HOME\n")
-	if fmt.Sprintf(
-		"%q %s %q", o.State, o.progress[max(len(o.progress)-1, 0):], o.attachments,
-	) != `"1\n2\n" [half] map["out.csv":"rows\n"]` {
+	if fmt.Sprintf("%q %s %q", o.State, o.progress[max(len(o.progress)-1, 0):],
+		o.attachments) != `"1\n2\n" [half] map["out.csv":"rows\n"]` {
 		k.Errorf("the state is %q, the progress %q, and the attachments are %q", o.State, o.progress, o.attachments)
 	}
 }

@@ -26,12 +26,9 @@ func (k *kit) copiesFaithfully() {
 	for _, name := range []string{"app/lib/version", "app/lib"} {
 		k.must(os.Chtimes(k.work+"/"+name, time.Time{}, time.Unix(1e9, 0)))
 	}
-	o := k.run(
-		k.shell(
-			`cd app; ls -A | xargs; for l in lib64 latest python; do readlink $l; done; stat -c '%a %Y' lib lib64/version`,
-			object{"files": []string{"*", "!app/.git", "!beside"}},
-		),
-	)
+	o := k.run(k.shell(
+		`cd app; ls -A | xargs; for l in lib64 latest python; do readlink $l; done; stat -c '%a %Y' lib lib64/version`,
+		object{"files": []string{"*", "!app/.git", "!beside"}}))
 	k.prints(o, "latest lib lib64 python up\nlib\nremoved\n/etc/passwd\n755 1000000000\n440 1000000000\n")
 	k.mentions(fmt.Sprint(o.warnings), "hidden names behind: .top, app/.ruby-version. ", "does not copy: app/up.")
 
@@ -53,12 +50,8 @@ func (k *kit) bringsBackFiles() {
 	if len(o.attachments) != 20 || len(kept) != 2 || kept["30"] != "30\n" || kept["dump"] != numbers(2_000_000) {
 		k.Errorf("%d files are attached and %d kept: %q", len(o.attachments), len(kept), o.LeftOut)
 	}
-	k.fails(
-		k.run(k.shell("echo began; truncate -s 1025M huge", object{"attachments": "huge"})),
-		shared.CodeLimitExceeded,
-		"huge",
-		"1 GiB",
-	)
+	k.fails(k.run(k.shell("echo began; truncate -s 1025M huge", object{"attachments": "huge"})), shared.CodeLimitExceeded,
+		"huge", "1 GiB")
 }
 
 func (k *kit) hasNoLocalPaths() {

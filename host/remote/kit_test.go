@@ -205,8 +205,7 @@ func (k *kit) killCarriers() {
 
 func (k *kit) killPlugin() {
 	for _, p := range testbed.Descendants(os.Getpid()) {
-		if environment, _ := os.ReadFile(
-			fmt.Sprintf("/proc/%d/environ", p.PID)); p.Parent == os.Getpid() &&
+		if environment, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", p.PID)); p.Parent == os.Getpid() &&
 			bytes.Contains(environment, []byte("="+k.dir+"\x00")) {
 			_ = syscall.Kill(p.PID, syscall.SIGKILL)
 		}

@@ -145,10 +145,8 @@ http.server.HTTPServer(("127.0.0.1", 5000), Registry).serve_forever()' > /dev/nu
 	req := k.shell("echo pulled")
 	var waiting sync.WaitGroup
 	waiting.Go(func() {
-		k.until(
-			"the pull to be put off",
-			"kubectl get pods -l paperclip-adapter/run="+req.RunID+" 2>&1 | grep -q ImagePullBackOff || echo no",
-		)
+		k.until("the pull to be put off",
+			"kubectl get pods -l paperclip-adapter/run="+req.RunID+" 2>&1 | grep -q ImagePullBackOff || echo no")
 		k.there("ctr --namespace k8s.io image tag docker.io/test/busybox:1 localhost:5000/limited:1")
 	})
 	k.prints(k.run(req), "pulled\n")

@@ -33,17 +33,9 @@ func TestSoak(t *testing.T) {
 		}
 	}
 	troubles := []func(){
-		k.killCarriers,
-		outage(time.Second),
-		func() { k.killThere("[(]attach[)]") },
-		k.killPlugin,
-		func() { k.killThere("sshd: agent") },
-		outage(
-			5 * time.Second),
-		func() { k.killThere(daemons) },
-		k.killCarriers,
-		func() { k.killThere("seq 20000$") },
-		outage(15 * time.Second),
+		k.killCarriers, outage(time.Second), func() { k.killThere("[(]attach[)]") }, k.killPlugin,
+		func() { k.killThere("sshd: agent") }, outage(5 * time.Second), func() { k.killThere(daemons) }, k.killCarriers,
+		func() { k.killThere("seq 20000$") }, outage(15 * time.Second),
 	}
 	outcomes, slots, random, want := make([]outcome, *soakRuns), make(chan struct{}, 10), rand.New(rand.NewPCG(1, 0)),
 		numbers(20000)

@@ -53,13 +53,8 @@ func (k *kit) survivesLogins() {
 }
 
 func (k *kit) confines() {
-	k.prints(
-		k.run(
-			k.shell(`touch mine /home/agent/theirs 2> /dev/null; ls; ulimit -n`,
-				object{"sandbox": true, "limits": object{"openFiles": 77}}),
-		),
-		"mine\n77\n",
-	)
+	k.prints(k.run(k.shell(`touch mine /home/agent/theirs 2> /dev/null; ls; ulimit -n`,
+		object{"sandbox": true, "limits": object{"openFiles": 77}})), "mine\n77\n")
 	k.there("test ! -e /home/agent/theirs")
 	k.fails(k.run(k.shell("id -un", object{"user": "fish"})), shared.CodeSandboxUnavailable, "root")
 	root := newKit(k.TB, k.machine, "root")
@@ -98,14 +93,9 @@ func (k *kit) replacesDamagedBinary() {
 	k.there(
 		`for f in /home/agent/.cache/*/bin/????????????????????; do cp -p $f $f.new; echo x >> $f.new; mv $f.new $f; done`)
 	other := newKit(k.TB, k.machine, "agent")
-	other.prints(
-		other.run(
-			other.shell(
-				`f=$(ls -t ~/.cache/*/bin/???????????????????? | head -n 1); [ "${f##*/}" = "$(sha256sum < $f | head -c 20)" ] && echo whole`,
-			),
-		),
-		"whole\n",
-	)
+	other.prints(other.run(other.shell(
+		`f=$(ls -t ~/.cache/*/bin/???????????????????? | head -n 1); [ "${f##*/}" = "$(sha256sum < $f | head -c 20)" ] && echo whole`,
+	)), "whole\n")
 }
 
 func (k *kit) losesDaemon() {
@@ -129,13 +119,8 @@ func (k *kit) configure(lines ...string) string {
 }
 
 func (k *kit) overridesConfig() {
-	k.configure(
-		"StdinNull yes",
-		"SessionType none",
-		"ForkAfterAuthentication yes",
-		"RequestTTY force",
-		"RemoteCommand top",
-	)
+	k.configure("StdinNull yes", "SessionType none", "ForkAfterAuthentication yes", "RequestTTY force",
+		"RemoteCommand top")
 	k.prints(k.run(k.shell("echo in")), "in\n")
 	const old = "#!/bin/sh\ncase $* in *StdinNull*) exec ssh -o Newer=no \"$@\";; esac; exec ssh -o StdinNull=no -o SessionType=default -o ForkAfterAuthentication=no \"$@\""
 	k.set(object{"ssh": k.write(k.work+"/old-ssh", old)})
@@ -146,25 +131,12 @@ func (k *kit) overridesConfig() {
 func (k *kit) passesDeadMaster() {
 	file := k.configure("ControlMaster auto", "ControlPath "+k.dir+"/master", "ControlPersist 100")
 	relay := `ProxyCommand=sh -c 'echo $$ > ` + k.dir + `/relay; exec ssh -F ` + file + ` -o ControlPath=none -W 127.0.0.1:22 agent@far'`
-	master := exec.CommandContext(
-		k.Context(),
-		"ssh",
-		"-F",
-		file,
-		"-N",
-		"-o",
-		"ControlPersist=no",
-		"-o",
-		relay,
-		"agent@far",
-	)
+	master := exec.CommandContext(k.Context(), "ssh", "-F", file, "-N", "-o", "ControlPersist=no", "-o", relay,
+		"agent@far")
 	k.must(master.Start())
 	defer func() { _, _ = master.Process.Kill(), master.Wait() }()
-	testbed.Until(
-		k,
-		"the master",
-		func() bool { return exec.Command("ssh", "-F", file, "-O", "check", "agent@far").Run() == nil },
-	)
+	testbed.Until(k, "the master",
+		func() bool { return exec.Command("ssh", "-F", file, "-O", "check", "agent@far").Run() == nil })
 	text, _ := os.ReadFile(k.dir + "/relay")
 	pid, err := strconv.Atoi(strings.TrimSpace(string(text)))
 	k.must(err)

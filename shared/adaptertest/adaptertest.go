@@ -52,11 +52,8 @@ func Run(t *testing.T, suite Suite) {
 
 // serve adds to an adapter what transport.Serve does: its secrets are masked, and a kill also ends its context.
 func serve(t *testing.T, adapter shared.Adapter) shared.Adapter {
-	if description, _ := adapter.Describe(
-		t.Context(),
-	); !slices.Contains(
-		description.Capabilities, shared.CapabilityMasking,
-	) {
+	if description, _ := adapter.Describe(t.Context()); !slices.Contains(description.Capabilities,
+		shared.CapabilityMasking) {
 		adapter = mask.Adapter(adapter)
 	}
 	return endedByKill{adapter}

@@ -29,17 +29,9 @@ func (r Retry) DelayAfter(retries int) time.Duration {
 }
 
 var retriableCodes = []shared.ErrorCode{
-	shared.CodeTimeout,
-	shared.CodeIdleTimeout,
-	shared.CodeExitNonzero,
-	shared.CodeKilledBySignal,
-	shared.CodeReportedFailure,
-	shared.CodeLimitExceeded,
-	shared.CodeInvalidResult,
-	shared.CodeSpawnFailed,
-	shared.CodePluginLost,
-	shared.CodeTargetUnavailable,
-	shared.CodeTargetLost,
+	shared.CodeTimeout, shared.CodeIdleTimeout, shared.CodeExitNonzero, shared.CodeKilledBySignal,
+	shared.CodeReportedFailure, shared.CodeLimitExceeded, shared.CodeInvalidResult, shared.CodeSpawnFailed,
+	shared.CodePluginLost, shared.CodeTargetUnavailable, shared.CodeTargetLost,
 }
 
 func readRetry(t *Task, value gjson.Result) (wanted string) {

@@ -228,11 +228,8 @@ func readModes(t *Task, value gjson.Result) (wanted string) {
 // readNames takes a list, or text with commas, in any letter case. An empty list is not nil.
 func readNames[Name ~string](value gjson.Result, known ...Name) (names []Name, wanted string) {
 	last := len(known) - 1
-	wanted = fmt.Sprintf(
-		"a list of %s and %s",
-		strings.ReplaceAll(strings.Trim(fmt.Sprint(known[:last]), "[]"), " ", ", "),
-		known[last],
-	)
+	wanted = fmt.Sprintf("a list of %s and %s",
+		strings.ReplaceAll(strings.Trim(fmt.Sprint(known[:last]), "[]"), " ", ", "), known[last])
 	if value.IsArray() {
 		names = []Name{}
 	}

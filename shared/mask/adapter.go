@@ -64,11 +64,9 @@ func (a masking) Execute(ctx context.Context, req shared.Request, sink shared.Si
 	masked := m.result(result)
 	masked.LeftOut = append(masked.LeftOut, leftOut...)
 	if !bytes.Equal(masked.SessionParams, result.SessionParams) {
-		sink.Send(
-			shared.Event{
-				Warning: "sessionParams held a secret, which is masked, so the next run gets " + Mark + " in its place.",
-			},
-		)
+		sink.Send(shared.Event{
+			Warning: "sessionParams held a secret, which is masked, so the next run gets " + Mark + " in its place.",
+		})
 	}
 	return masked, m.error(err)
 }

@@ -12,16 +12,7 @@ import (
 var (
 	// secretEndings also count inside a longer word, as in PGPASSWORD.
 	secretEndings = []string{
-		"PASSWORD",
-		"PASSWD",
-		"PASSPHRASE",
-		"SECRET",
-		"TOKEN",
-		"APIKEY",
-		"SECRETKEY",
-		"ACCESSKEY",
-		"PRIVATEKEY",
-		"SSHPASS",
+		"PASSWORD", "PASSWD", "PASSPHRASE", "SECRET", "TOKEN", "APIKEY", "SECRETKEY", "ACCESSKEY", "PRIVATEKEY", "SSHPASS",
 	}
 	secretWords = []string{"PASS", "PW", "PAT", "PASSCODE", "PASSWORDS", "SECRETS", "BEARER", "AUTHORIZATION", "JWT"}
 	// pathWords often name a file or a directory instead.
@@ -32,47 +23,13 @@ var (
 	stems = []string{"PASS", "PW", "PAT", "SECRET", "TOKEN", "KEY", "BEARER", "AUTH", "JWT", "CRED"}
 	// keyKinds make KEY a credential whatever its value.
 	keyKinds = []string{
-		"API",
-		"SECRET",
-		"ACCESS",
-		"PRIVATE",
-		"ACCOUNT",
-		"AUTH",
-		"ENCRYPTION",
-		"SIGNING",
-		"MASTER",
-		"LICENSE",
-		"CLIENT",
+		"API", "SECRET", "ACCESS", "PRIVATE", "ACCOUNT", "AUTH", "ENCRYPTION", "SIGNING", "MASTER", "LICENSE", "CLIENT",
 		"APP",
 	}
 	// descriptions say something about a secret, as in TOKEN_URL.
 	descriptions = []string{
-		"URL",
-		"URI",
-		"ENDPOINT",
-		"HOST",
-		"FILE",
-		"PATH",
-		"DIR",
-		"SOCK",
-		"ID",
-		"IDS",
-		"NAME",
-		"ARN",
-		"TYPE",
-		"USER",
-		"USERNAME",
-		"EMAIL",
-		"HEADER",
-		"PREFIX",
-		"VERSION",
-		"AT",
-		"TTL",
-		"EXPIRY",
-		"COMMAND",
-		"CMD",
-		"ALGORITHM",
-		"REGION",
+		"URL", "URI", "ENDPOINT", "HOST", "FILE", "PATH", "DIR", "SOCK", "ID", "IDS", "NAME", "ARN", "TYPE", "USER",
+		"USERNAME", "EMAIL", "HEADER", "PREFIX", "VERSION", "AT", "TTL", "EXPIRY", "COMMAND", "CMD", "ALGORITHM", "REGION",
 	}
 )
 

@@ -48,8 +48,7 @@ func TestSecretsInsideAValue(t *testing.T) {
 func TestFieldsOfADeclaredSecretAreDeclaredAndItsPasswordIsAGuess(t *testing.T) {
 	m := New(`{"type":"service_account","private_key":"made-up-Key"}`, "postgres://etl:warehouse@db")
 	const text = "service_account made-up-Key warehouse"
-	if all, declared := m.Text(
-		text), m.Declared().
+	if all, declared := m.Text(text), m.Declared().
 		Text(text); all != "service_account *** ***" ||
 		declared != "service_account *** warehouse" {
 		t.Errorf("got %q, and without guesses %q", all, declared)

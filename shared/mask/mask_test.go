@@ -89,8 +89,7 @@ func TestShellQuoting(t *testing.T) {
 		output, err := exec.Command("bash", "-c", `export S=$0; printf '%q\n' "$S"; LC_ALL=C printf '%q\n' "$S"; declare -p S; echo "${S@Q}"
 			set | grep ^S=; sh -c 'export -p' | grep ' S='; python3 -c 'import os, shlex; s = os.environ["S"]; print(shlex.quote(s), repr(s))'`, secret).
 			Output()
-		if masked := New(
-			secret).Text(string(output)); err != nil || strings.Contains(masked, "made-up") ||
+		if masked := New(secret).Text(string(output)); err != nil || strings.Contains(masked, "made-up") ||
 			strings.Contains(masked, "value") {
 			t.Errorf("%q became %s (%v)", secret, masked, err)
 		}

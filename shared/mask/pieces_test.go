@@ -70,14 +70,8 @@ func TestOrdinaryTextIsLeftAlone(t *testing.T) {
 		"eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiJhZ2VudC0xIn0.Gf3Ki6MtVh8WxC1zQr4En7Ya",
 	}
 	word := rapid.OneOf(rapid.StringMatching(`[a-z]{1,12}|[0-9a-f]{40}|[0-9]{6,12}`), rapid.SampledFrom([]string{
-		"warehouse.internal.example.test",
-		"/orders",
-		"/v1/customers",
-		"sk-ant-api03-",
-		"eyJhbGciOiJIUzI1NiJ9",
-		"9491730",
-		"made-up",
-		"2030-01-31T09:00:00Z",
+		"warehouse.internal.example.test", "/orders", "/v1/customers", "sk-ant-api03-", "eyJhbGciOiJIUzI1NiJ9", "9491730",
+		"made-up", "2030-01-31T09:00:00Z",
 	}))
 	rapid.Check(t, func(t *rapid.T) {
 		text := strings.Join(rapid.SliceOf(word).Draw(t, "words"),

@@ -19,9 +19,8 @@ func (codec) Name() string { return "proto" }
 func (codec) Marshal(message any) (mem.BufferSlice, error) {
 	size := proto.Size(message.(proto.Message))
 	buffer := buffers.Get(size)
-	if _, err := (proto.MarshalOptions{UseCachedSize: true}).MarshalAppend(
-		(*buffer)[:0], message.(proto.Message),
-	); err != nil {
+	if _, err := (proto.MarshalOptions{UseCachedSize: true}).MarshalAppend((*buffer)[:0],
+		message.(proto.Message)); err != nil {
 		return nil, err
 	}
 	return mem.BufferSlice{mem.NewBuffer(buffer, &buffers)}, nil

@@ -88,19 +88,15 @@ func TestEveryFieldCrossesTheWire(t *testing.T) {
 			received = append(received, event)
 		}
 	})
-	same(
-		t,
-		[]shared.Event{
-			{Invocation: all.Invocation},
-			{Spawned: all.Spawned},
-			{Stdout: all.Stdout},
-			{Stderr: all.Stderr},
-			{Warning: all.Warning},
-			{Progress: all.Progress},
-			{Attachment: all.Attachment},
-		},
-		received,
-	)
+	same(t, []shared.Event{
+		{Invocation: all.Invocation},
+		{Spawned: all.Spawned},
+		{Stdout: all.Stdout},
+		{Stderr: all.Stderr},
+		{Warning: all.Warning},
+		{Progress: all.Progress},
+		{Attachment: all.Attachment},
+	}, received)
 }
 
 func TestInvalidUTF8CrossesTheWire(t *testing.T) {

@@ -47,9 +47,8 @@ func Serve(adapter shared.Adapter) int {
 	}
 	if len(os.Args) == 2 {
 		if flag, address, _ := strings.Cut(os.Args[1], "="); flag == "-debug" || flag == "--debug" {
-			if err := serveForDebugging(
-				&server{adapter: adapter, description: description, logger: hclog.Default()}, address,
-			); err != nil {
+			if err := serveForDebugging(&server{adapter: adapter, description: description, logger: hclog.Default()},
+				address); err != nil {
 				fmt.Fprintln(os.Stderr, "the adapter cannot listen:", err)
 				return 1
 			}

@@ -59,23 +59,9 @@ func Main(version string) int {
 	_ = root.RegisterFlagCompletionFunc("log-level",
 		cobra.FixedCompletions([]string{"debug", "info", "warn", "error", "off"}, cobra.ShellCompDirectiveNoFileComp))
 	run, check := g.runCommand(), g.checkCommand()
-	root.AddCommand(
-		run,
-		check,
-		g.psCommand(),
-		g.logsCommand(),
-		g.stopCommand(),
-		g.stateCommand(),
-		g.targetsCommand(),
-		g.listCommand(),
-		g.installCommand(),
-		g.useCommand(),
-		g.removeCommand(),
-		g.serveCommand(),
-		g.paperclipCommand(),
-		g.metricsCommand(),
-		g.notifyCommand(),
-	)
+	root.AddCommand(run, check, g.psCommand(), g.logsCommand(), g.stopCommand(), g.stateCommand(), g.targetsCommand(),
+		g.listCommand(), g.installCommand(), g.useCommand(), g.removeCommand(), g.serveCommand(), g.paperclipCommand(),
+		g.metricsCommand(), g.notifyCommand())
 
 	// With a handler, writing to a closed pipe is an error to act on, not the end of the process.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)

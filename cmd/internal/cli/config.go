@@ -97,11 +97,8 @@ func checkUnredacted(config []byte) error {
 				name = key.Str + "." + member
 			}
 		}
-		return fmt.Errorf(
-			"%.100q has %s, which Paperclip shows in place of the real value; put that there, or a secret_ref",
-			name,
-			redacted,
-		)
+		return fmt.Errorf("%.100q has %s, which Paperclip shows in place of the real value; put that there, or a secret_ref",
+			name, redacted)
 	}
 	return nil
 }

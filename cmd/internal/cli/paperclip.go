@@ -29,15 +29,8 @@ func (g *globals) paperclipCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(
-		g.registerCommand(),
-		g.unregisterCommand(),
-		g.statusCommand(),
-		g.packCommand(),
-		g.tasksCommand(),
-		g.retryCommand(),
-		g.applyCommand(),
-	)
+	cmd.AddCommand(g.registerCommand(), g.unregisterCommand(), g.statusCommand(), g.packCommand(), g.tasksCommand(),
+		g.retryCommand(), g.applyCommand())
 	return cmd
 }
 
@@ -157,10 +150,8 @@ func configuredURL() (string, error) {
 
 func (g *globals) statusCommand() *cobra.Command {
 	var asJSON bool
-	cmd := g.serverCommand(
-		"status",
-		"Show the installed types, whether Paperclip uses them, and what their runs can rely on",
-		new(paperclip.Installation),
+	cmd := g.serverCommand("status",
+		"Show the installed types, whether Paperclip uses them, and what their runs can rely on", new(paperclip.Installation),
 		func(ctx context.Context, in paperclip.Installation) error {
 			types, err := in.Status(ctx)
 			switch {
@@ -177,8 +168,7 @@ func (g *globals) statusCommand() *cobra.Command {
 				return exitStatus(1)
 			}
 			return err
-		},
-	)
+		})
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON for a program to read")
 	return cmd
 }

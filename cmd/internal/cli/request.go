@@ -36,12 +36,8 @@ func (f *requestFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.BoolVar(&f.json, "json", false, "print JSON for a program to read")
-	flags.StringVar(
-		&f.like,
-		"like",
-		"",
-		"give the run what the last run of this `task` of Paperclip's got, such as DAT-53",
-	)
+	flags.StringVar(&f.like, "like", "",
+		"give the run what the last run of this `task` of Paperclip's got, such as DAT-53")
 	f.config.register(cmd)
 	flags.StringVar(&f.secrets.file, "secrets-file", "", "look secret_ref ids up in this dotenv `file`")
 	flags.StringVar(&f.secrets.dir, "secrets-dir", "", "look them up in this `directory`, one file for each")

@@ -69,12 +69,8 @@ var liveStates = []string{"waiting", "running", "disconnected", "stopping", "del
 func (f runFilter) apply(runs []host.Run, idOf func(agent string) (string, error)) ([]host.Run, error) {
 	state, states := strings.ToLower(f.state), append([]string{"ended", "lost", "succeeded", "failed"}, liveStates...)
 	if state != "" && !slices.Contains(states, state) {
-		return nil, fmt.Errorf(
-			"--state is %q%s, but must be one of %s",
-			f.state,
-			agentconfig.Suggestion(state, states),
-			strings.Join(states, ", "),
-		)
+		return nil, fmt.Errorf("--state is %q%s, but must be one of %s", f.state, agentconfig.Suggestion(state, states),
+			strings.Join(states, ", "))
 	}
 	isAgents := func(run host.Run) bool {
 		return f.agent == "" || run.AgentID == f.agent || strings.EqualFold(run.AgentName, f.agent)
@@ -106,20 +102,10 @@ func printRuns(runs []host.Run) error {
 	fmt.Fprintln(table, "RUN\tAGENT\tTASK\tSTATE\tAGE\tCPU\tMEMORY\tCOMMAND\tPROGRESS")
 	var failures strings.Builder
 	for _, run := range runs {
-		fmt.Fprintf(
-			table,
-			"%s\t%s\t%s\t%s\t%v\t%.1fs\t%s\t%s\t%s\n",
-			oneLine(run.ID),
-			cell(cmp.Or(run.AgentName, run.AgentID), 24),
-			cell(cmp.Or(run.Task, run.TaskID), 36),
-			stateOf(run),
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%v\t%.1fs\t%s\t%s\t%s\n", oneLine(run.ID),
+			cell(cmp.Or(run.AgentName, run.AgentID), 24), cell(cmp.Or(run.Task, run.TaskID), 36), stateOf(run),
 			time.Since(run.StartedAt).
-				Round(time.Second),
-			run.CPUSec,
-			memoryOf(run),
-			cell(run.Command, 48),
-			cell(run.Progress, 60),
-		)
+				Round(time.Second), run.CPUSec, memoryOf(run), cell(run.Command, 48), cell(run.Progress, 60))
 		if run.DeliveryError != "" {
 			fmt.Fprintf(&failures, "\nThe delivery of %s failed: %s", oneLine(run.ID), oneLine(run.DeliveryError))
 		}

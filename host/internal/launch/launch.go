@@ -208,22 +208,18 @@ func (p *Plugin) explain(ctx context.Context, err error) error {
 	}
 	switch {
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
-		return SetupError(
-			fmt.Sprintf(
-				"it did not complete the plugin handshake within %v; on a slow or busy machine, allow longer with ADAPTER_HOST_START_TIMEOUT, or Options.StartTimeout in Go",
-				p.process.spec.Timeout,
-			),
-		)
+		return SetupError(fmt.Sprintf(
+			"it did not complete the plugin handshake within %v; on a slow or busy machine, allow longer with ADAPTER_HOST_START_TIMEOUT, or Options.StartTimeout in Go",
+			p.process.spec.Timeout,
+		))
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case errors.Is(err, syscall.ENOEXEC):
 		return UnfitError("it is not a program for this system, or is incomplete")
 	case p.process.socketDir == "" && errors.As(err, new(*fs.PathError)):
-		return SetupError(
-			fmt.Sprintf(
-				"its socket cannot be made in the temporary directory %s (%v); create that, or set TMPDIR to a writable one",
-				socketParent(), errors.Unwrap(err)),
-		)
+		return SetupError(fmt.Sprintf(
+			"its socket cannot be made in the temporary directory %s (%v); create that, or set TMPDIR to a writable one",
+			socketParent(), errors.Unwrap(err)))
 	case p.process.ID() == "":
 		return err
 	case strings.Contains(err.Error(), "Unrecognized remote plugin message"),

@@ -95,16 +95,14 @@ func (p *process) Start(context.Context) error {
 		defer stderrEnd.Close()
 		// A file that was just written may still be open in a child that some other goroutine has forked.
 		for pause := time.Millisecond; ; pause *= 2 {
-			err = p.spawn(
-				&exec.Cmd{
-					Path:        path,
-					Args:        []string{p.spec.Path},
-					Env:         p.env,
-					Stdout:      stdoutEnd,
-					Stderr:      stderrEnd,
-					SysProcAttr: detached(),
-				},
-			)
+			err = p.spawn(&exec.Cmd{
+				Path:        path,
+				Args:        []string{p.spec.Path},
+				Env:         p.env,
+				Stdout:      stdoutEnd,
+				Stderr:      stderrEnd,
+				SysProcAttr: detached(),
+			})
 			if !errors.Is(err, syscall.ETXTBSY) || pause > 256*time.Millisecond {
 				break
 			}

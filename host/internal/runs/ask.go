@@ -175,11 +175,8 @@ func lastOfTask(records []record, task string) (chosen record, err error) {
 		}
 	}
 	if chosen.ID == "" {
-		return record{}, fmt.Errorf(
-			"no run has an id that starts with %q, or a task of that key%s",
-			task,
-			agentconfig.Suggestion(task, known),
-		)
+		return record{}, fmt.Errorf("no run has an id that starts with %q, or a task of that key%s", task,
+			agentconfig.Suggestion(task, known))
 	}
 	return chosen, nil
 }
@@ -206,14 +203,8 @@ func (r *Registry) Logs(ctx context.Context, id string, follow bool, sink shared
 		return nil
 	}
 	if run.isLive() {
-		if err := r.ask(
-			ctx,
-			run.Host,
-			request{Action: "logs", Number: run.Number, Follow: follow},
-			pass,
-		); !errors.Is(
-			err, errEnded,
-		) {
+		if err := r.ask(ctx, run.Host, request{Action: "logs", Number: run.Number, Follow: follow}, pass); !errors.Is(err,
+			errEnded) {
 			return err
 		}
 	}

@@ -122,8 +122,7 @@ func (e *Entry) Note(event shared.Event) {
 	switch {
 	case event.Invocation != nil:
 		const mostArgs = 64
-		words := append(
-			[]string{event.Invocation.Command},
+		words := append([]string{event.Invocation.Command},
 			event.Invocation.Args[:min(len(event.Invocation.Args), mostArgs)]...)
 		e.Command = shorten(strings.Join(words, " "))
 		if e.State == Waiting || e.State == Disconnected {

@@ -23,9 +23,8 @@ func TestJournalOfFormatVersion1(t *testing.T) {
 		t.Fatal(err)
 	}
 	r := (&Registry{dir: dir}).recent()[key{"7-a", 2}]
-	if got := fmt.Sprintln(
-		r.ID, r.State, r.AgentName, r.CPUSec, r.EndedAt.Sub(r.StartedAt), r.Delivery, r.Output,
-	); got != "r ended ETL 1.5 2h0m0s failed [{true [104 105] 0}]\n" {
+	if got := fmt.Sprintln(r.ID, r.State, r.AgentName, r.CPUSec, r.EndedAt.Sub(r.StartedAt), r.Delivery,
+		r.Output); got != "r ended ETL 1.5 2h0m0s failed [{true [104 105] 0}]\n" {
 		t.Errorf("the record reads %s", got)
 	}
 }

@@ -55,8 +55,7 @@ func (o *output) add(stderr bool, data []byte) {
 		clear(s.chunks)
 		s.chunks, s.kept, data = s.chunks[:0], 0, data[len(data)-limit:]
 	}
-	if last := len(
-		s.chunks) - 1; last >= 0 && s.chunks[last].end == start &&
+	if last := len(s.chunks) - 1; last >= 0 && s.chunks[last].end == start &&
 		len(s.chunks[last].Data)+len(data) <= joinBytes {
 		s.chunks[last] = chunk{stderr, append(s.chunks[last].Data, data...), o.total}
 	} else {

@@ -215,8 +215,7 @@ func (d runsDir) dial(host string) (conn net.Conn, err error) {
 		return err
 	})
 	// A socket that has just been made may not be listening yet.
-	if info, statErr := os.Lstat(
-		d.path(host + socketSuffix)); isRefused(err) && statErr == nil &&
+	if info, statErr := os.Lstat(d.path(host + socketSuffix)); isRefused(err) && statErr == nil &&
 		time.Since(info.ModTime()) > answerTimeout {
 		_ = os.Remove(d.path(host + socketSuffix))
 	}

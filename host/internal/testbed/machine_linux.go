@@ -118,11 +118,9 @@ func KubernetesMachine(t testing.TB) *Machine {
 	_, role, _ := strings.Cut(m.here("cat "+m.repositoryFile("docs/targets.md")), "```yaml\n")
 	role, _, _ = strings.Cut(role, "```")
 	m.must(os.WriteFile(m.dir+"/role.yaml", []byte(role), 0o644))
-	m.Run(
-		t,
+	m.Run(t,
 		`kubectl create -f /opt/state/role.yaml; kubectl create rolebinding runner --role paperclip-adapter --user runner
-		until kubectl auth can-i create jobs --as runner; do sleep 0.1; done`,
-	)
+		until kubectl auth can-i create jobs --as runner; do sleep 0.1; done`)
 	return m
 }
 
@@ -173,14 +171,8 @@ func (m *Machine) Entry(dir, user string) map[string]any {
 	}
 	if user == "" {
 		m.must(
-			os.WriteFile(
-				config,
-				[]byte(
-					strings.ReplaceAll(m.here("cat "+m.dir+"/runner.yaml"), "/opt/state/tls/apiserver.crt",
-						copyIn("tls/apiserver.crt")),
-				),
-				0o644,
-			),
+			os.WriteFile(config, []byte(strings.ReplaceAll(m.here("cat "+m.dir+"/runner.yaml"), "/opt/state/tls/apiserver.crt",
+				copyIn("tls/apiserver.crt"))), 0o644),
 		)
 		return map[string]any{
 			"kubectl":    os.Getenv("MACHINE_KUBERNETES") + "/bin/kubectl",

@@ -69,14 +69,10 @@ func BenchmarkFiftyTasks(b *testing.B) {
 func BenchmarkTwentyRunsWith200MiBOfFilesEach(b *testing.B) {
 	s := benchServer(b)
 	for b.Loop() {
-		s.finishTasks(
-			"process_plugin",
-			shell(
-				`mkdir $PAPERCLIP_RUN_ID; cd $PAPERCLIP_RUN_ID; for i in $(seq 20); do echo $i > $i.txt; truncate -s 10M $i.txt; done
+		s.finishTasks("process_plugin", shell(
+			`mkdir $PAPERCLIP_RUN_ID; cd $PAPERCLIP_RUN_ID; for i in $(seq 20); do echo $i > $i.txt; truncate -s 10M $i.txt; done
 			echo '{"attachments":["'$PAPERCLIP_RUN_ID'"]}'`,
-			),
-			20,
-		)
+		), 20)
 	}
 	s.reportPeaks(b)
 }
@@ -174,7 +170,9 @@ time "$tasks/$1"; time --json '{"body":"b"}' "$tasks/$PAPERCLIP_TASK_ID/comments
 		for i := range 8 {
 			round++
 			way, title := []string{"direct", "gateway"}[i%2], fmt.Sprint("Round ", round)
-			agent := s.hire(shell(script, object{"sandbox": i%2 == 1, "args": s.backlog("Beside "+title, nil), "closeIssueOnSuccess": true}))
+			agent := s.hire(
+				shell(script, object{"sandbox": i%2 == 1, "args": s.backlog("Beside "+title, nil), "closeIssueOnSuccess": true}),
+			)
 			s.assign(agent, title)
 			for j, seconds := range strings.Fields(s.nthRun(agent, 1).Get("resultJson.stdout").Str) {
 				name := way + "-" + []string{"read", "own", "other"}[j] + "-ms"

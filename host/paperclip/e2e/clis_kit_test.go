@@ -28,7 +28,8 @@ import (
 
 var recordsStreams = flag.Bool("record", false, "save what the agent CLIs print, for the tests of their readers")
 
-// isCutOff is true in a network namespace that has only loopback. Elsewhere, it runs the test again in one, under the launcher if there is one.
+// isCutOff is true in a network namespace that has only loopback. Elsewhere, it runs the test again in one, under the
+// launcher if there is one.
 func isCutOff(t *testing.T, launcher ...string) bool {
 	const marker = "E2E_IS_CUT_OFF"
 	if interfaces, _ := net.Interfaces(); os.Getenv(marker) != "" && len(interfaces) == 1 {
@@ -86,16 +87,11 @@ func serveMCP(w http.ResponseWriter, r *http.Request) {
 	case !request.Get("id").Exists():
 		w.WriteHeader(http.StatusAccepted)
 	case result == nil:
-		fmt.Fprint(
-			w,
-			encoded(
-				object{
-					"jsonrpc": "2.0",
-					"id":      request.Get("id").Value(),
-					"error":   object{"code": -32601, "message": "No such method."},
-				},
-			),
-		)
+		fmt.Fprint(w, encoded(object{
+			"jsonrpc": "2.0",
+			"id":      request.Get("id").Value(),
+			"error":   object{"code": -32601, "message": "No such method."},
+		}))
 	default:
 		fmt.Fprint(w, encoded(object{"jsonrpc": "2.0", "id": request.Get("id").Value(), "result": result}))
 	}
@@ -112,10 +108,8 @@ func newCLI(t *testing.T, name string) *cli {
 	c.must(os.CopyFS(c.dir, os.DirFS("../../../examples/agents/"+name)))
 	c.must(os.MkdirAll(c.dir+"/counting", 0o755))
 	c.must(os.WriteFile(c.dir+"/AGENTS.md", []byte("Count in dozens.\n"), 0o644))
-	c.must(
-		os.WriteFile(c.dir+"/counting/SKILL.md",
-			[]byte("---\nname: counting\ndescription: Knows the abacus.\n---\nMove the beads.\n"), 0o644),
-	)
+	c.must(os.WriteFile(c.dir+"/counting/SKILL.md",
+		[]byte("---\nname: counting\ndescription: Knows the abacus.\n---\nMove the beads.\n"), 0o644))
 	c.apiURL, c.adapter, c.config = api.URL, h.Adapter("process"), c.exampleConfig("agents/"+name)
 	for variable := range c.config["sandbox"].(object)["secrets"].(object) {
 		c.config["env"].(object)[variable] = modelKey
@@ -142,8 +136,7 @@ func (c *cli) do(ctx context.Context, recording string, turns ...turn) shared.Re
 	c.plays(turns...)
 	var stdout, stderr []byte
 	result, err := c.adapter.Execute(ctx, shared.Request{
-		Config: []byte(
-			encoded(c.config)),
+		Config:  []byte(encoded(c.config)),
 		Context: []byte(`{"paperclipIssue":{"title":"Count the orders"}}`),
 		Session: c.session,
 		BaseDir: c.dir,

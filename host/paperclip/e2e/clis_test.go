@@ -35,16 +35,13 @@ func TestAgentCLIs(t *testing.T) {
 		"gemini":   {"json": (*cli).billsPlainJSON},
 		"opencode": {},
 	} {
-		maps.Copy(
-			own,
-			map[string]func(*cli){
-				"task":    (*cli).doesATask,
-				"cancel":  (*cli).isCancelled,
-				"limits":  (*cli).meetsLimits,
-				"refused": (*cli).hasToolsRefused,
-				"dropped": (*cli).losesItsConnection,
-			},
-		)
+		maps.Copy(own, map[string]func(*cli){
+			"task":    (*cli).doesATask,
+			"cancel":  (*cli).isCancelled,
+			"limits":  (*cli).meetsLimits,
+			"refused": (*cli).hasToolsRefused,
+			"dropped": (*cli).losesItsConnection,
+		})
 		for what, test := range own {
 			t.Run(name+"-"+what, func(t *testing.T) {
 				t.Parallel()
@@ -90,8 +87,7 @@ func (c *cli) doesATask() {
 	if c.wasAskedForWebSocket.Load() != (c.name == "codex") {
 		c.Error("only Codex first tries a WebSocket, with its key")
 	}
-	if seen, _ := os.ReadFile(
-		c.dir + "/work/seen"); len(seen) == 0 || strings.Contains(string(seen), modelKey) ||
+	if seen, _ := os.ReadFile(c.dir + "/work/seen"); len(seen) == 0 || strings.Contains(string(seen), modelKey) ||
 		strings.Contains(string(seen), mcpToken) {
 		c.Errorf("its shell has the variables %s", seen)
 	}
@@ -157,7 +153,8 @@ func (c *cli) losesItsConnection() {
 	c.session, c.env = nil, []string{"https_proxy=http://127.0.0.1:9"}
 	delete(c.config, "sandbox")
 	c.config["env"].(object)["HOME"] = c.dir + "/home"
-	c.has(c.do(c.Context(), "unreachable", answers), members{"errorCode": "exit_nonzero", "errorFamily": "transient_upstream"})
+	c.has(c.do(c.Context(), "unreachable", answers),
+		members{"errorCode": "exit_nonzero", "errorFamily": "transient_upstream"})
 }
 
 func (c *cli) billsATokenInItsSettings() {
@@ -220,20 +217,13 @@ func (c *cli) recognisesALogin() {
 
 func (c *cli) waitsForThePlan() {
 	reset := time.Now().Add(50 * time.Hour).UTC()
-	c.has(
-		c.do(
-			c.Context(),
-			"quota",
-			turn{
-				status: http.StatusTooManyRequests,
-				body:   object{"error": object{"type": "usage_limit_reached", "resets_at": reset.Unix()}},
-			},
-		),
-		members{
-			"errorFamily":    "provider_quota",
-			"retryNotBefore": reset.Truncate(time.Minute).Add(time.Minute).Format(time.RFC3339),
-		},
-	)
+	c.has(c.do(c.Context(), "quota", turn{
+		status: http.StatusTooManyRequests,
+		body:   object{"error": object{"type": "usage_limit_reached", "resets_at": reset.Unix()}},
+	}), members{
+		"errorFamily":    "provider_quota",
+		"retryNotBefore": reset.Truncate(time.Minute).Add(time.Minute).Format(time.RFC3339),
+	})
 }
 
 func TestAgentCLIsInPaperclip(t *testing.T) {
@@ -280,19 +270,15 @@ func (s server) isResumedByAComment(m *model, name, secret string) {
 	s.api("POST /issues/"+issue+"/comments", object{"body": "And now?"})
 	s.comments(issue, "Still 8.")
 	s.settles(agent, issue, "done", 2)
-	s.want(
-		s.nthRun(agent, 2),
-		members{
-			"sessionIdAfter":         s.nthRun(agent, 1).Get("sessionIdAfter").Str,
-			"usageJson.outputTokens": fmt.Sprint(outputTokens),
-		},
-	)
+	s.want(s.nthRun(agent, 2), members{
+		"sessionIdAfter":         s.nthRun(agent, 1).Get("sessionIdAfter").Str,
+		"usageJson.outputTokens": fmt.Sprint(outputTokens),
+	})
 
 	_, served := m.seen()
 	// Paperclip rounds each run to cents: 3 answers and 1 are 41 and 14 at one price, and 19 and 6 at the other.
 	s.want(s.api("GET /issues/"+issue+"/cost-summary", nil), members{
-		"inputTokens": fmt.Sprint(
-			served * freshTokens),
+		"inputTokens":       fmt.Sprint(served * freshTokens),
 		"cachedInputTokens": fmt.Sprint(served * cachedTokens),
 		"outputTokens":      fmt.Sprint(served * outputTokens),
 		"costCents":         members{"claude": "55", "codex": "25"}[name],
@@ -308,12 +294,9 @@ func (s server) keepsAnAgentWithATemplate() {
 		s.Error("a new agent may have a promptTemplate, so CHANGELOG.md is wrong")
 	}
 	agent := s.hire(shell("true"))
-	s.api(
-		"PATCH /agents/"+agent,
-		object{
-			"adapterConfig": shell("echo ran",
-				object{"promptTemplate": "Hi", "instructionsFilePath": "/nonexistent/AGENTS.md", "sandbox": true}),
-		},
-	)
+	s.api("PATCH /agents/"+agent, object{
+		"adapterConfig": shell("echo ran",
+			object{"promptTemplate": "Hi", "instructionsFilePath": "/nonexistent/AGENTS.md", "sandbox": true}),
+	})
 	s.want(s.ended(s.wake(agent)), members{"status": "succeeded", "resultJson.stdout": "ran\n"})
 }

@@ -71,7 +71,9 @@ func isRefusedByGateway(answer string) bool {
 func (s server) judgesWhatACallWouldDo() {
 	const private = "the-value-that-others-keep"
 	project := func(name string) string {
-		return s.api("POST /companies/:company/projects", object{"name": name, "env": object{"REGION": private}}).Get("id").Str
+		return s.api("POST /companies/:company/projects", object{"name": name, "env": object{"REGION": private}}).
+			Get("id").
+			Str
 	}
 	ours, theirs := project("Ours"), project("Theirs")
 	me := s.hireAs("Confined", shell("true"), oneAtATime)
@@ -79,23 +81,66 @@ func (s server) judgesWhatACallWouldDo() {
 	s.move(s.backlog("Theirs", object{"projectId": theirs, "assigneeAgentId": other}), "todo")
 	othersRun := s.nthRun(other, 1).Get("id").Str
 	open := s.backlog("Open to anyone", object{"projectId": ours})
-	question := s.api("POST /issues/"+open+"/interactions", object{"kind": "request_confirmation", "payload": object{"version": 1, "prompt": "Sure?"}})
-	routine := s.api("POST /companies/:company/routines",
-		object{"title": "Nightly", "projectId": ours, "assigneeAgentId": other, "env": object{"REGION": private}}).Get("id").Str
+	question := s.api(
+		"POST /issues/"+open+"/interactions",
+		object{"kind": "request_confirmation", "payload": object{"version": 1, "prompt": "Sure?"}},
+	)
+	routine := s.api(
+		"POST /companies/:company/routines",
+		object{
+			"title":           "Nightly",
+			"projectId":       ours,
+			"assigneeAgentId": other,
+			"env":             object{"REGION": private},
+		},
+	).Get("id").Str
 	far := s.backlog("Far", object{"projectId": theirs})
-	file, err := s.send("POST /companies/:company/issues/"+far+"/attachments",
-		[]byte("--b\r\nContent-Disposition: form-data; name=\"file\"; filename=\"a.txt\"\r\nContent-Type: text/plain\r\n\r\na\r\n--b--\r\n"),
-		members{"Content-Type": "multipart/form-data; boundary=b", "Authorization": "Bearer " + s.key})
+	file, err := s.send(
+		"POST /companies/:company/issues/"+far+"/attachments",
+		[]byte(
+			"--b\r\nContent-Disposition: form-data; name=\"file\"; filename=\"a.txt\"\r\nContent-Type: text/plain\r\n\r\na\r\n--b--\r\n",
+		),
+		members{"Content-Type": "multipart/form-data; boundary=b", "Authorization": "Bearer " + s.key},
+	)
 	s.must(err)
-	stages := object{"stages": []object{{"type": "approval", "participants": []object{{"type": "user", "userId": s.user}}}}}
+	stages := object{
+		"stages": []object{{"type": "approval", "participants": []object{{"type": "user", "userId": s.user}}}},
+	}
 	own := s.backlog("Own", object{"projectId": ours, "assigneeAgentId": me, "executionPolicy": stages})
 	names := strings.NewReplacer(
-		"OURS", ours, "THEIRS", theirs, "OTHERS_RUN", othersRun, "OTHER", other, "FAR", far, "OPEN", open, "ROUTINE", routine,
-		"QUESTION", question.Get("id").Str, "FILE", gjson.GetBytes(file, "id").Str,
-		"STAGES", s.api("GET /issues/"+own, nil).Get("executionPolicy.stages").Raw,
-		"FIRED", s.api("POST /routines/"+routine+"/run", object{"source": "api"}).Get("linkedIssueId").Str,
-		"LOOSE", s.backlog("Loose", object{"projectId": ours, "assigneeAdapterOverrides": object{"adapterConfig": object{"sandbox": false}}}),
-		"NONE", s.backlog("In no project", nil), "NEW", "POST /companies/COMPANY_ID/issues", "TOOL", "POST /mcp/project-tools",
+		"OURS",
+		ours,
+		"THEIRS",
+		theirs,
+		"OTHERS_RUN",
+		othersRun,
+		"OTHER",
+		other,
+		"FAR",
+		far,
+		"OPEN",
+		open,
+		"ROUTINE",
+		routine,
+		"QUESTION",
+		question.Get("id").Str,
+		"FILE",
+		gjson.GetBytes(file, "id").Str,
+		"STAGES",
+		s.api("GET /issues/"+own, nil).Get("executionPolicy.stages").Raw,
+		"FIRED",
+		s.api("POST /routines/"+routine+"/run", object{"source": "api"}).Get("linkedIssueId").Str,
+		"LOOSE",
+		s.backlog(
+			"Loose",
+			object{"projectId": ours, "assigneeAdapterOverrides": object{"adapterConfig": object{"sandbox": false}}},
+		),
+		"NONE",
+		s.backlog("In no project", nil),
+		"NEW",
+		"POST /companies/COMPANY_ID/issues",
+		"TOOL",
+		"POST /mcp/project-tools",
 	)
 	// Each call has a part of the reason for its refusal, or nothing if it must succeed.
 	table := [][2]string{
@@ -108,9 +153,15 @@ func (s server) judgesWhatACallWouldDo() {
 		{`NEW {"title":"7","projectId":"THEIRS","assigneeAgentId":"OTHER","executionPolicy":{"stages":[]}}`, "reviewer"},
 		{`POST /issues/FAR/children {"title":"8","assigneeAgentId":"AGENT_ID"}`, "another agent"},
 		{`POST /issues/TASK_ID/children {"title":"9","projectId":"THEIRS"}`, "another agent"},
-		{`POST /issues/TASK_ID/accepted-plan-decompositions {"children":[{"title":"10","projectId":"THEIRS"}]}`, "another agent"},
+		{
+			`POST /issues/TASK_ID/accepted-plan-decompositions {"children":[{"title":"10","projectId":"THEIRS"}]}`,
+			"another agent",
+		},
 		{`TOOL {"method":"tools/call","params":{"name":"create_task","arguments":{"projectId":"THEIRS"}}}`, "another agent"},
-		{`POST /issues/TASK_ID/interactions {"kind":"suggest_tasks","payload":{"tasks":[{"projectId":"THEIRS"}]}}`, "another agent"},
+		{
+			`POST /issues/TASK_ID/interactions {"kind":"suggest_tasks","payload":{"tasks":[{"projectId":"THEIRS"}]}}`,
+			"another agent",
+		},
 		{`POST /companies/COMPANY_ID/decisions {"options":[{"effects":[{"targetIssueId":"FAR"}]}]}`, "project"},
 		{`POST /companies/COMPANY_ID/approvals {"type":"request_board_approval","payload":{},"issueIds":["FAR"]}`, "project"},
 		{`PATCH /issues/TASK_ID {"projectId":"THEIRS"}`, "projectId"},
@@ -162,7 +213,8 @@ func (s server) judgesWhatACallWouldDo() {
 	}
 	for i, answer := range s.callConfined(me, own, calls) {
 		reason := table[i][1]
-		if reason == "" && answer[0] != '2' || reason != "" && !(isRefusedByGateway(answer) && strings.Contains(answer, reason)) {
+		if reason == "" && answer[0] != '2' ||
+			reason != "" && !(isRefusedByGateway(answer) && strings.Contains(answer, reason)) {
 			s.Errorf("%s gave %.400s", table[i][0], answer)
 		}
 		if at := strings.Index(answer, private); at >= 0 {
@@ -186,7 +238,9 @@ func (s server) judgesTheSkillsRoutes() {
 	pages, _ := filepath.Glob(skill + "/references/*.md")
 	var routes []string
 	for _, page := range append(pages, skill+"/SKILL.md") {
-		mention := regexp.MustCompile("(GET|POST|PUT|PATCH|DELETE)[ |`]+\"?(?:\\$PAPERCLIP_API_URL)?/api(/[\\w/{}:$.<>-]*[\\w}>])")
+		mention := regexp.MustCompile(
+			"(GET|POST|PUT|PATCH|DELETE)[ |`]+\"?(?:\\$PAPERCLIP_API_URL)?/api(/[\\w/{}:$.<>-]*[\\w}>])",
+		)
 		for _, found := range mention.FindAllStringSubmatch(s.read(page), -1) {
 			id := regexp.MustCompile(`/(?:[{:$<][^/]*|issue-\d+|company-1|PAP-C\d+)`)
 			routes = append(routes, found[1]+" "+id.ReplaceAllString(found[2], "/X"))
@@ -194,11 +248,18 @@ func (s server) judgesTheSkillsRoutes() {
 	}
 	slices.Sort(routes)
 	// The skill names this one without its key, in prose.
-	routes = slices.DeleteFunc(slices.Compact(routes), func(route string) bool { return route == "PUT /issues/X/documents" })
+	routes = slices.DeleteFunc(
+		slices.Compact(routes),
+		func(route string) bool { return route == "PUT /issues/X/documents" },
+	)
 	routes = append(routes, "GET /skills/catalog/a%3Ab")
 	var calls []string
 	for _, route := range routes {
-		call := strings.ReplaceAll(strings.Replace(route, "/issues/X", "/issues/TASK_ID", 1), "/X", "/00000000-0000-4000-8000-000000000000")
+		call := strings.ReplaceAll(
+			strings.Replace(route, "/issues/X", "/issues/TASK_ID", 1),
+			"/X",
+			"/00000000-0000-4000-8000-000000000000",
+		)
 		calls = append(calls, strings.Replace(call, "/release", "/release [", 1)) // That would end the run.
 	}
 	agent := s.hire(shell("true"))
@@ -236,8 +297,10 @@ func (s server) letsOnlyAPersonAnswer() {
 	asked := s.assign(s.hire(reports(`{"question":{"prompt":"Overwrite production?","choices":[{"key":"yes"}]}}`)), "Ask")
 	s.reaches(asked, "in_review")
 	question := "/issues/" + asked + "/interactions/" + s.api("GET /issues/"+asked+"/interactions", nil).Get("0.id").Str
-	unconfined := s.hire(shell(`curl -sS -H "Authorization: Bearer $PAPERCLIP_API_KEY" -H "X-Paperclip-Run-Id: $PAPERCLIP_RUN_ID" \
---json '{"answers":[{"questionId":"question","optionIds":["yes"]}]}' "$PAPERCLIP_API_URL/api` + question + `/respond"`))
+	unconfined := s.hire(
+		shell(`curl -sS -H "Authorization: Bearer $PAPERCLIP_API_KEY" -H "X-Paperclip-Run-Id: $PAPERCLIP_RUN_ID" \
+--json '{"answers":[{"questionId":"question","optionIds":["yes"]}]}' "$PAPERCLIP_API_URL/api` + question + `/respond"`),
+	)
 	s.assign(unconfined, "Answer")
 	s.mentions(s.nthRun(unconfined, 1).Get("resultJson.stdout").Str, "human")
 }
@@ -265,7 +328,12 @@ func (s server) passesEveryComment() {
 	s.api("POST /issues/"+task+"/comments", object{"body": "One more."})
 	s.settles(agent, task, "done", 3)
 	for file, comments := range map[string][]string{"/task-2": said, "/task-3": {"One more."}} {
-		if got, want := s.read(dir+file), "# Clean up\n\n## Comment\n\n"+strings.Join(comments, "\n\n## Comment\n\n")+"\n"; got != want {
+		if got, want := s.read(
+			dir+file,
+		), "# Clean up\n\n## Comment\n\n"+strings.Join(
+			comments,
+			"\n\n## Comment\n\n",
+		)+"\n"; got != want {
 			s.Errorf("%s is %q", file, got)
 		}
 	}
@@ -289,7 +357,10 @@ func (s server) respectsTheWorkMode() {
 	s.must(os.WriteFile(dir+"/go", nil, 0o644))
 	plan := func(keys object) (agent, task string) {
 		agent = s.hire(keepsTaskFiles(dir, keys))
-		task = s.backlog("Drop the old tables "+agent, object{"assigneeAgentId": agent, "workMode": "planning", "description": "All."})
+		task = s.backlog(
+			"Drop the old tables "+agent,
+			object{"assigneeAgentId": agent, "workMode": "planning", "description": "All."},
+		)
 		s.move(task, "todo")
 		return agent, task
 	}
@@ -299,7 +370,12 @@ func (s server) respectsTheWorkMode() {
 
 	planner, planned := plan(object{"workModes": "standard, Planning"})
 	s.settles(planner, planned, "in_review", 1)
-	s.mentions(s.read(dir+"/task-1"), planner, "## Work mode\n\nPlanning mode directive:\nMake the plan only.", "work.\n\n## Description\n\nAll.\n")
+	s.mentions(
+		s.read(dir+"/task-1"),
+		planner,
+		"## Work mode\n\nPlanning mode directive:\nMake the plan only.",
+		"work.\n\n## Description\n\nAll.\n",
+	)
 
 	s.api("PATCH /issues/"+refused, object{"workMode": "standard", "status": "todo"})
 	s.reaches(refused, "done")

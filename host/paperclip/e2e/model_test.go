@@ -214,16 +214,11 @@ func anthropicEvents(t turn, id string, request gjson.Result) []object {
 	}
 	block := func(start, delta object) {
 		index := len(events) / 3
-		events = append(
-			events,
-			object{"type": "content_block_start", "index": index, "content_block": start},
-			object{
-				"type":  "content_block_delta",
-				"index": index,
-				"delta": delta,
-			},
-			object{"type": "content_block_stop", "index": index},
-		)
+		events = append(events, object{"type": "content_block_start", "index": index, "content_block": start}, object{
+			"type":  "content_block_delta",
+			"index": index,
+			"delta": delta,
+		}, object{"type": "content_block_stop", "index": index})
 	}
 	reason := "end_turn"
 	if t.text != "" {
@@ -234,29 +229,23 @@ func anthropicEvents(t turn, id string, request gjson.Result) []object {
 		block(object{"type": "tool_use", "id": "toolu_" + id, "name": name, "input": object{}},
 			object{"type": "input_json_delta", "partial_json": encoded(arguments)})
 	}
-	return append(
-		events,
-		object{
-			"type":  "message_delta",
-			"delta": object{"stop_reason": reason},
-			"usage": object{"output_tokens": outputTokens},
-		},
-		object{"type": "message_stop"},
-	)
+	return append(events, object{
+		"type":  "message_delta",
+		"delta": object{"stop_reason": reason},
+		"usage": object{"output_tokens": outputTokens},
+	}, object{"type": "message_stop"})
 }
 
 func openAIEvents(t turn, id string, request gjson.Result) []object {
 	events := []object{{"type": "response.created", "response": object{"id": "resp_" + id}}}
 	add := func(item object) { events = append(events, object{"type": "response.output_item.done", "item": item}) }
 	if t.text != "" {
-		add(
-			object{
-				"type":    "message",
-				"id":      "msg_" + id,
-				"role":    "assistant",
-				"content": []object{{"type": "output_text", "text": t.text}},
-			},
-		)
+		add(object{
+			"type":    "message",
+			"id":      "msg_" + id,
+			"role":    "assistant",
+			"content": []object{{"type": "output_text", "text": t.text}},
+		})
 	}
 	if name, arguments := t.call(request.Get("tools.#.name"), "exec_command", "cmd"); t.command != "" {
 		add(object{"type": "function_call", "call_id": "call_" + id, "name": name, "arguments": encoded(arguments)})
@@ -278,9 +267,8 @@ func googleEvents(t turn, _ string, request gjson.Result) []object {
 	if t.text != "" {
 		parts = append(parts, object{"text": t.text})
 	}
-	if name, arguments := t.call(
-		request.Get("tools.0.functionDeclarations.#.name"), "run_shell_command", "command",
-	); name != "" {
+	if name, arguments := t.call(request.Get("tools.0.functionDeclarations.#.name"), "run_shell_command",
+		"command"); name != "" {
 		parts = append(parts, object{"functionCall": object{"name": name, "args": arguments}})
 	}
 	return []object{

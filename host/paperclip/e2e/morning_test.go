@@ -76,11 +76,8 @@ func (s server) handlesTheMorningAfter(binaries string) {
 	script = strings.Replace(script, "\nfile=", "\n"+waits+"\nfile=", 1)
 	s.write(dir+"/worker.sh", strings.Replace(script, "set -eu", "set -eu; BROKEN_DAY=2030-01-02", 1))
 	s.write(dir+"/planner.py", strings.Replace(s.read(dir+"/planner.py"), `"30"`, `"3"`, 1))
-	s.mentions(
-		s.manage(binaries, "paperclip", "apply", "--company", s.company, dir+"/planner.json", dir+"/worker.json"),
-		"Create Planner.",
-		"Create Worker.",
-	)
+	s.mentions(s.manage(binaries, "paperclip", "apply", "--company", s.company, dir+"/planner.json", dir+"/worker.json"),
+		"Create Planner.", "Create Worker.")
 	agents := s.api("GET /companies/:company/agents", nil)
 	planner, worker := agents.Get(`#(name=="Planner").id`).Str, agents.Get(`#(name=="Worker").id`).Str
 	issue := s.assign(planner, "Backfill <!channel> @here")
@@ -99,18 +96,11 @@ func (s server) handlesTheMorningAfter(binaries string) {
 	s.want(gjson.Parse(last), members{"event": "failed", "task": key, "agent": "Worker"})
 	s.mentions(last, "The source has no export for 2030-01-02", "/issues/"+key)
 	s.comments(broken, "adapter-host paperclip retry "+key)
-	s.want(
-		s.needs(binaries, broken, "failed"),
-		members{"task": key, "agent": "Worker", "next": "adapter-host paperclip retry " + key},
-	)
+	s.want(s.needs(binaries, broken, "failed"),
+		members{"task": key, "agent": "Worker", "next": "adapter-host paperclip retry " + key})
 	s.mentions(s.needs(binaries, cut, "held").Get("cause").Str, "Its agent is paused.")
-	s.mentions(
-		s.manage(binaries, "paperclip", "status"),
-		"Tasks that need a person",
-		"A webhook is told of: failed, stuck",
-		"Sandboxed in",
-		"outlives a restart",
-	)
+	s.mentions(s.manage(binaries, "paperclip", "status"), "Tasks that need a person",
+		"A webhook is told of: failed, stuck", "Sandboxed in", "outlives a restart")
 	s.mentions(s.manage(binaries, "logs", strings.ToLower(key)), "The source has no export")
 	s.mentions(s.manage(binaries, "ps", "--agent", "worker", "--state", "failed", "--since", "1h"), key)
 	s.refuses(binaries, []string{"run", dir + "/worker.json", "--like", key}, "The source has no export for 2030-01-02")
@@ -118,11 +108,8 @@ func (s server) handlesTheMorningAfter(binaries string) {
 	s.write(dir+"/go", "")
 	s.mentions(s.manage(binaries, "run", dir+"/worker.json", "--like", key), "Loaded 2 orders of 2030-01-02")
 	state := s.manage(binaries, "state", "show", "Planner")
-	s.mentions(
-		s.manage(binaries, "run", dir+"/planner.json", "--like", s.keyOf(issue)),
-		"Joined 2 orders of 1 days",
-		"is not saved",
-	)
+	s.mentions(s.manage(binaries, "run", dir+"/planner.json", "--like", s.keyOf(issue)), "Joined 2 orders of 1 days",
+		"is not saved")
 
 	retry := []string{"paperclip", "retry", s.keyOf(issue)}
 	s.refuses(binaries, retry, `its agent "Worker" is paused`)
@@ -163,12 +150,10 @@ func (s server) appliesFiles(binaries string) {
 	apply := func(args ...string) []string {
 		return append([]string{"paperclip", "apply", "--company", s.company}, args...)
 	}
-	config := shell(
-		`echo "$PWD $N $PLAIN ${#TOKEN}"`,
+	config := shell(`echo "$PWD $N $PLAIN ${#TOKEN}"`,
 		object{"name": "Loader", "timeoutSec": 60, "graceSec": 3, "Env": object{
 			"N": 5, "PLAIN": plain, "TOKEN": object{"type": "secret_ref", "secretId": "data-api-token"},
-		}},
-	)
+		}})
 	good := file("loader.json", config)
 	for want, bad := range map[string]object{
 		`must have the agent's "name"`:  shell("true"),
@@ -195,28 +180,21 @@ func (s server) appliesFiles(binaries string) {
 		managed == "" {
 		s.Errorf("Paperclip's own key is %q, and apply said %s", managed, said)
 	}
-	s.want(
-		s.api("GET /agents/"+agent, nil),
-		members{"adapterConfig.instructionsFilePath": managed, "adapterConfig.graceSec": ""},
-	)
+	s.want(s.api("GET /agents/"+agent, nil),
+		members{"adapterConfig.instructionsFilePath": managed, "adapterConfig.graceSec": ""})
 	s.want(s.ended(s.wake(agent)), members{"resultJson.stdout": fmt.Sprintln(dir, 5, plain, len(secret))})
 }
 
 func (s server) retriesAHeldTask(binaries string) {
 	dir := s.mkdir("jobs/held")
 	agent := s.hire(
-		shell(
-			`echo $PAPERCLIP_ATTEMPT >> attempts; [ -e fixed ] || exit 3; until [ -e go ]; do sleep 0.2; done`,
-			object{"cwd": dir},
-		),
+		shell(`echo $PAPERCLIP_ATTEMPT >> attempts; [ -e fixed ] || exit 3; until [ -e go ]; do sleep 0.2; done`,
+			object{"cwd": dir}),
 	)
 	issue := s.assign(agent, "Fail, and be moved")
 	key := s.needs(binaries, issue, "failed").Get("task").Str
-	testbed.Until(
-		s,
-		"the hold",
-		func() bool { return s.api("GET /issues/"+issue, nil).Get("executionBlocker").IsObject() },
-	)
+	testbed.Until(s, "the hold",
+		func() bool { return s.api("GET /issues/"+issue, nil).Get("executionBlocker").IsObject() })
 	s.move(issue, "todo") // This frees nothing, and adds a second hold.
 	s.needs(binaries, issue, "failed")
 	s.awaitIdle(agent)
@@ -238,12 +216,9 @@ func (s server) retriesAHeldTask(binaries string) {
 func (s server) retriesAWaitingParent(binaries string) {
 	dir := s.mkdir("jobs/waiting-parent")
 	worker := s.hireAs("One by one", untilGo(dir), oneAtATime)
-	parent := s.hire(
-		delegates(
-			object{"subtasks": []object{{"title": "A", "assigneeAgentId": worker}, {"title": "B", "assigneeAgentId": worker}}},
-			object{"cwd": dir},
-		),
-	)
+	parent := s.hire(delegates(
+		object{"subtasks": []object{{"title": "A", "assigneeAgentId": worker}, {"title": "B", "assigneeAgentId": worker}}},
+		object{"cwd": dir}))
 	issue := s.assign(parent, "Wait for both")
 	s.awaitFile(dir + "/started-A")
 	s.reaches(s.child(issue, "B"), "todo")

@@ -19,7 +19,8 @@ import (
 
 const npmName = "paperclip-process-adapter"
 
-// startRegistry starts a Verdaccio on loopback that asks no other registry, and returns the variables that make npm use it.
+// startRegistry starts a Verdaccio on loopback that asks no other registry, and returns the variables that make npm use
+// it.
 func startRegistry(t *testing.T) (address string, env []string) {
 	dir := t.TempDir()
 	address = fmt.Sprint("127.0.0.1:", freePort(t))
@@ -27,7 +28,8 @@ func startRegistry(t *testing.T) (address string, env []string) {
 	if err := os.WriteFile(dir+"/config.yaml", []byte(config), 0o644); err != nil {
 		t.Fatal(err)
 	}
-	cmd := exec.CommandContext(t.Context(), os.Getenv("VERDACCIO")+"/node_modules/.bin/verdaccio", "--config", dir+"/config.yaml", "--listen", address)
+	cmd := exec.CommandContext(t.Context(), os.Getenv("VERDACCIO")+"/node_modules/.bin/verdaccio", "--config",
+		dir+"/config.yaml", "--listen", address)
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
@@ -37,8 +39,13 @@ func startRegistry(t *testing.T) (address string, env []string) {
 		return err == nil && conn.Close() == nil
 	})
 	return "http://" + address, []string{
-		"npm_config_registry=http://" + address, "NPM_CONFIG_REGISTRY=http://" + address, "npm_config_//" + address + "/:_authToken=made-up",
-		"npm_config_offline=false", "npm_config_audit=false", "npm_config_update_notifier=false", "no_proxy=127.0.0.1",
+		"npm_config_registry=http://" + address,
+		"NPM_CONFIG_REGISTRY=http://" + address,
+		"npm_config_//" + address + "/:_authToken=made-up",
+		"npm_config_offline=false",
+		"npm_config_audit=false",
+		"npm_config_update_notifier=false",
+		"no_proxy=127.0.0.1",
 	}
 }
 
@@ -59,8 +66,9 @@ func TestInstallWithNPM(t *testing.T) {
 	tarballs, other := testbed.Dir(t), testbed.Dir(t)
 	publish := func(version string) {
 		// One package is for another platform, and must be left out.
-		s.succeeds(exec.Command("env", slices.Concat(env, []string{"make", "-C", "../../..", "publish", "VERSION=" + version, "REGISTRY=" + registry,
-			"NPM_DIR=" + tarballs + "/" + version, "TARGETS=linux/" + runtime.GOARCH + " windows/amd64"})...))
+		s.succeeds(exec.Command("env",
+			slices.Concat(env, []string{"make", "-C", "../../..", "publish", "VERSION=" + version, "REGISTRY=" + registry,
+				"NPM_DIR=" + tarballs + "/" + version, "TARGETS=linux/" + runtime.GOARCH + " windows/amd64"})...))
 	}
 	npx := func(version string, args ...string) string {
 		return s.succeeds(s.command("npx", append([]string{"--yes", npmName + "@" + version}, args...)...), env...)
@@ -68,7 +76,8 @@ func TestInstallWithNPM(t *testing.T) {
 	agent := s.hire(shell("echo Loaded.", object{"sandbox": true}))
 	serves := func(version string) {
 		s.Helper()
-		testbed.Until(s, version+" to serve", func() bool { return s.ended(s.wake(agent)).Get("resultJson.adapterVersion").Str == version })
+		testbed.Until(s, version+" to serve",
+			func() bool { return s.ended(s.wake(agent)).Get("resultJson.adapterVersion").Str == version })
 	}
 	publish("1.0.0")
 	if _, err := s.command("sh", "-c", "command -v go").Output(); err == nil && os.Geteuid() == 0 {
@@ -84,17 +93,21 @@ func TestInstallWithNPM(t *testing.T) {
 		t.Errorf("npm has installed %v", packages)
 	}
 	s.write(other+"/package.json", `{"name": "other-adapter", "version": "1.0.0", "type": "module", "main": "index.js"}`)
-	s.write(other+"/index.js", `export const createServerAdapter = () => ({ type: "other", execute() {}, testEnvironment() {} });`)
+	s.write(other+"/index.js",
+		`export const createServerAdapter = () => ({ type: "other", execute() {}, testEnvironment() {} });`)
 	s.succeeds(exec.Command("env", append(slices.Clone(env), "npm", "publish", other)...))
 	s.api("POST /adapters/install", object{"packageName": "other-adapter"})
 	s.stop(syscall.SIGTERM)
 	s.start("authenticated")
 	serves("1.0.0")
 	s.mentions(npx("1.0.0", "paperclip", "status"), "process  process  1.0.0", "in use")
-	writer := s.run(shell("touch package.json || touch node_modules/new || mv node_modules gone", object{"sandbox.write": s.path("adapter-plugins"), "cwd": s.path("adapter-plugins")}))
+	writer := s.run(shell("touch package.json || touch node_modules/new || mv node_modules gone",
+		object{"sandbox.write": s.path("adapter-plugins"), "cwd": s.path("adapter-plugins")}))
 	s.want(writer, members{"errorCode": "sandbox_unavailable"})
-	s.want(s.run(shell(`cd "$1"; touch package.json || touch node_modules/new || mv node_modules gone`,
-		object{"sandbox.write": s.path("adapter-plugins"), "args": s.path("adapter-plugins")})), members{"errorCode": "exit_nonzero"})
+	s.want(s.run(shell(`cd "$1"; touch package.json || touch node_modules/new || mv node_modules gone`, object{
+		"sandbox.write": s.path("adapter-plugins"),
+		"args":          s.path("adapter-plugins"),
+	})), members{"errorCode": "exit_nonzero"})
 	publish("1.1.0")
 	s.api("POST /adapters/process/reinstall", nil)
 	serves("1.1.0")
@@ -117,11 +130,13 @@ func TestInstallWithNPM(t *testing.T) {
 	serves("1.0.0")
 
 	t.Log("the tarballs, with no registry, and with the key that Paperclip's own command has stored")
-	s.write(s.path("auth.json"), encoded(object{"credentials": object{strings.Replace(s.url, "127.0.0.1", "localhost", 1): object{"token": s.key}}}))
+	s.write(s.path("auth.json"),
+		encoded(object{"credentials": object{strings.Replace(s.url, "127.0.0.1", "localhost", 1): object{"token": s.key}}}))
 	page := s.command("sh")
 	page.Dir = tarballs + "/1.1.0"
-	page.Env = append(page.Env, "PAPERCLIP_API_KEY=", "npm_config_prefix="+s.home, "npm_config_cache="+s.path("empty-cache"), "PATH="+serverPath(s.home),
-		"npm_config_registry=http://127.0.0.1:9", "NPM_CONFIG_REGISTRY=http://127.0.0.1:9")
+	page.Env = append(page.Env, "PAPERCLIP_API_KEY=", "npm_config_prefix="+s.home,
+		"npm_config_cache="+s.path("empty-cache"), "PATH="+serverPath(s.home), "npm_config_registry=http://127.0.0.1:9",
+		"NPM_CONFIG_REGISTRY=http://127.0.0.1:9")
 	testbed.FollowPage(t, "../../../docs/install.md", page, "sh npm")
 	serves("1.1.0")
 	npx("1.1.0", "paperclip", "uninstall", "--force")

@@ -97,16 +97,9 @@ func (s server) findsAndStopsARun(binaries string) {
 
 func (s server) followsTheManual(binaries string) {
 	dir := s.mkdir("first-agent")
-	env := append(
-		os.Environ(),
-		"PATH="+binaries+":"+os.Getenv("PATH"),
-		"PAPERCLIP_HOME="+s.home,
-		"PAPERCLIP_API_URL="+s.url,
-		"COMPANY="+s.company,
-		"AGENT="+s.hire(shell("true")),
-		"EMAIL=admin@example.test",
-		"PASSWORD="+s.secret,
-	)
+	env := append(os.Environ(), "PATH="+binaries+":"+os.Getenv("PATH"), "PAPERCLIP_HOME="+s.home,
+		"PAPERCLIP_API_URL="+s.url, "COMPANY="+s.company, "AGENT="+s.hire(shell("true")), "EMAIL=admin@example.test",
+		"PASSWORD="+s.secret)
 	s.mentions(testbed.FollowPage(s, "../../../docs/recipes.md", &exec.Cmd{Dir: dir, Env: env}, "sh server"), "in use")
 	s.want(s.api("GET /companies/:company/routines", nil), members{"0.triggers.0.cronExpression": "0 2 * * *"})
 

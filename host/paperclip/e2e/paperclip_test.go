@@ -132,15 +132,8 @@ func (s server) runsETL(confinement object) {
 			s.api("GET /agents/"+agent, nil).Get("status").Str == "idle"
 	})
 	s.want(s.api("GET /issues/"+issue, nil), members{"status": "done"})
-	if stored := run.Raw + s.api(
-		"GET /heartbeat-runs/"+id+"/events",
-		nil,
-	).Raw + s.log(
-		id,
-		"stdout",
-	); strings.Contains(
-		stored, secret,
-	) {
+	if stored := run.Raw + s.api("GET /heartbeat-runs/"+id+"/events", nil).Raw + s.log(id,
+		"stdout"); strings.Contains(stored, secret) {
 		s.Error("the secret was stored")
 	}
 	if runs := s.runsOf(agent); len(runs) != 1 {

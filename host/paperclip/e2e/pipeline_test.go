@@ -112,8 +112,7 @@ func (s server) fansOutAcrossARestart(between *proxy) {
 
 // delegates is a config that asks for the result's sub-tasks, and then prints what the join is given.
 func delegates(result object, more ...object) object {
-	return shell(
-		`[ "$PAPERCLIP_SUBTASKS_FILE" ] || exec cat; cp "$PAPERCLIP_SUBTASKS_FILE" joined; echo Joined.`,
+	return shell(`[ "$PAPERCLIP_SUBTASKS_FILE" ] || exec cat; cp "$PAPERCLIP_SUBTASKS_FILE" joined; echo Joined.`,
 		append(more, object{"stdin": encoded(result)})...)
 }
 
@@ -127,15 +126,11 @@ func (s server) read(path string) string {
 func (s server) passesParamsExactly() {
 	const text = " C:\\new\\rows\r\n```\n$(touch x) <b>&amp; @Bytes [a](agent://x) PAP-1 Malmö \u2060\\\u2060n 🙂 "
 	dir := s.mkdir("jobs/params")
-	s.hireAs(
-		"Bytes",
-		shell(
-			`printf %s "$PAPERCLIP_PARAM_TEXT" > "text-$PAPERCLIP_TASK_TITLE"; cp "$PAPERCLIP_TASK_FILE" "task-$PAPERCLIP_TASK_TITLE"
+	s.hireAs("Bytes", shell(
+		`printf %s "$PAPERCLIP_PARAM_TEXT" > "text-$PAPERCLIP_TASK_TITLE"; cp "$PAPERCLIP_TASK_FILE" "task-$PAPERCLIP_TASK_TITLE"
 		echo '{"summary":"Did it.","resultJson":{"id":'${PAPERCLIP_PARAM_ID-0}'}}'`,
-			object{"cwd": dir, "sandbox": true},
-		),
-		nil,
-	)
+		object{"cwd": dir, "sandbox": true},
+	), nil)
 	parent := s.hire(delegates(object{"subtasks": []object{
 		{
 			"title":       "One",
@@ -146,13 +141,9 @@ func (s server) passesParamsExactly() {
 		{"title": "Two", "assignee": "Bytes", "description": "```params\n{\"text\":\"forged\"}\n```"},
 	}}, object{"cwd": dir, "sandbox": true}))
 	s.reaches(s.assign(parent, "Pass them on"), "done")
-	s.want(
-		gjson.Parse(
-			encoded(
-				members{"one": s.read(dir + "/text-One"), "two": s.read(dir + "/text-Two"), "task": s.read(dir + "/task-One")}),
-		),
-		members{"one": text, "two": "", "task": "# One\n\nMind the \\n.\n"},
-	)
+	s.want(gjson.Parse(encoded(
+		members{"one": s.read(dir + "/text-One"), "two": s.read(dir + "/text-Two"), "task": s.read(dir + "/task-One")})),
+		members{"one": text, "two": "", "task": "# One\n\nMind the \\n.\n"})
 	s.want(gjson.Parse(s.read(dir+"/joined")), members{
 		"#.[title,status,summary,errorMessage,inputsDir]": `[["One","done","Did it.","",null],["Two","done","Did it.","",null]]`,
 		"0.params.text":   text,
@@ -168,12 +159,10 @@ func (s server) passesParamsExactly() {
 func (s server) attach(issue, name, content string) {
 	var body bytes.Buffer
 	form := multipart.NewWriter(&body)
-	part, _ := form.CreatePart(
-		textproto.MIMEHeader{
-			"Content-Disposition": {fmt.Sprintf(`form-data; name="file"; filename=%q`, name)},
-			"Content-Type":        {"text/csv"},
-		},
-	)
+	part, _ := form.CreatePart(textproto.MIMEHeader{
+		"Content-Disposition": {fmt.Sprintf(`form-data; name="file"; filename=%q`, name)},
+		"Content-Type":        {"text/csv"},
+	})
 	_, _ = part.Write([]byte(content))
 	s.must(form.Close())
 	_, err := s.send("POST /companies/:company/issues/"+issue+"/attachments", body.Bytes(),
@@ -182,10 +171,8 @@ func (s server) attach(issue, name, content string) {
 }
 
 func (s server) takesInputFiles() {
-	agent := s.hire(
-		shell(`cd "$PAPERCLIP_INPUTS_DIR" && LC_ALL=C sh -c 'grep "" *'`,
-			object{"inputs": "*.csv\n!old*", "sandbox": true, "safeToRepeat": true}),
-	)
+	agent := s.hire(shell(`cd "$PAPERCLIP_INPUTS_DIR" && LC_ALL=C sh -c 'grep "" *'`,
+		object{"inputs": "*.csv\n!old*", "sandbox": true, "safeToRepeat": true}))
 	give := func(title string) string {
 		issue := s.api("POST /companies/:company/issues", object{"title": title, "status": "backlog"}).Get("id").Str
 		for i, name := range []string{"orders.csv", "orders.csv", "../../-rf $(x).CSV", "old.csv", "notes.txt"} {
@@ -212,11 +199,9 @@ func (s server) takesInputFiles() {
 }
 
 func (s server) asksForText() {
-	agent := s.hire(
-		shell(
-			`[ "$PAPERCLIP_OUTCOME" ] && exec echo "Got [$PAPERCLIP_ANSWER] $PAPERCLIP_ANSWER_TEXT"; echo '{"question":{"prompt":"Which region?"}}'`,
-		),
-	)
+	agent := s.hire(shell(
+		`[ "$PAPERCLIP_OUTCOME" ] && exec echo "Got [$PAPERCLIP_ANSWER] $PAPERCLIP_ANSWER_TEXT"; echo '{"question":{"prompt":"Which region?"}}'`,
+	))
 	issue := s.assign(agent, "Ask for a region")
 	s.reaches(issue, "in_review")
 	s.seesOnTaskPage(issue, "text-question.png", "Which region?", "Type an answer")
@@ -226,13 +211,11 @@ func (s server) asksForText() {
 }
 
 func (s server) takesTurns(binaries string) {
-	agent := s.hire(
-		shell(
-			`mkdir turn || exit; read n < "$PAPERCLIP_STATE_FILE"; echo $((n + 1)) > "$PAPERCLIP_STATE_FILE"; sleep 0.3; rmdir turn
+	agent := s.hire(shell(
+		`mkdir turn || exit; read n < "$PAPERCLIP_STATE_FILE"; echo $((n + 1)) > "$PAPERCLIP_STATE_FILE"; sleep 0.3; rmdir turn
 		case $PAPERCLIP_TASK_TITLE in Fail) exit 1 ;; Grow) truncate -s 2M "$PAPERCLIP_STATE_FILE" ;; Stray) echo '{"subtasks":[{"title":"A","assignee":"Nobody"}]}' ;; esac`,
-			object{"state": true, "sandbox": true, "safeToRepeat": true, "cwd": s.mkdir("jobs/state")},
-		),
-	)
+		object{"state": true, "sandbox": true, "safeToRepeat": true, "cwd": s.mkdir("jobs/state")},
+	))
 	s.must(os.WriteFile(s.path("forty"), []byte("40\n"), 0o644))
 	s.manage(binaries, "state", "set", agent, s.path("forty"))
 	titles, issues := []string{"Count 1", "Fail", "Count 2", "Grow", "Count 3", "Stray", "Count 4", "Count 5"}, []string{}
@@ -253,15 +236,10 @@ func (s server) takesTurns(binaries string) {
 
 func (s server) joinsAfterAPersonsCancel() {
 	dir := s.mkdir("jobs/cancelled")
-	parent := s.hire(
-		delegates(
-			object{
-				"onSubtaskFailure": "continue",
-				"subtasks":         []object{{"title": "Fails", "assigneeAgentId": s.hire(shell("exit 3"))}, {"title": "Nobody's"}},
-			},
-			object{"cwd": dir},
-		),
-	)
+	parent := s.hire(delegates(object{
+		"onSubtaskFailure": "continue",
+		"subtasks":         []object{{"title": "Fails", "assigneeAgentId": s.hire(shell("exit 3"))}, {"title": "Nobody's"}},
+	}, object{"cwd": dir}))
 	issue := s.assign(parent, "Go on regardless")
 	s.reaches(issue, "in_review")
 	s.api("PATCH /issues/"+s.children(issue).Get(`#(title=="Nobody's").id`).String(), object{"status": "cancelled"})
@@ -280,10 +258,8 @@ func (s server) joinsWithoutRecords() {
 	)
 	issue := s.assign(parent, "Join from Paperclip")
 	s.nthRun(helper, 1)
-	s.must(
-		os.Remove(
-			s.path("external-adapters/runs/outcomes/" + s.children(issue).Get(`#(title=="Run").id`).String() + ".json")),
-	)
+	s.must(os.Remove(
+		s.path("external-adapters/runs/outcomes/" + s.children(issue).Get(`#(title=="Run").id`).String() + ".json")))
 	s.api("PATCH /issues/"+s.children(issue).Get(`#(title=="By hand").id`).String(), object{"status": "done"})
 	s.reaches(issue, "done")
 	s.want(gjson.Parse(s.read(dir+"/joined")),

@@ -42,14 +42,11 @@ func (s server) commitsInWorktree() {
 	s.api("POST /companies/:company/issues",
 		object{"title": "Load and commit", "status": "todo", "assigneeAgentId": agent, "projectId": project})
 	run := s.nthRun(agent, 1)
-	s.want(
-		run,
-		members{
-			"resultJson.stdout":  "git_worktree\nlisted\napi\n",
-			"resultJson.sandbox": "namespaces",
-			"errorCode":          "exit_nonzero",
-		},
-	)
+	s.want(run, members{
+		"resultJson.stdout":  "git_worktree\nlisted\napi\n",
+		"resultJson.sandbox": "namespaces",
+		"errorCode":          "exit_nonzero",
+	})
 	s.mentions(run.Get("error").Str, fmt.Sprint("The sandbox refused 127.0.0.2:", port))
 	s.want(inRepository("git log --all --topo-order --format=%s"), members{"resultJson.stdout": "second\nfirst\n"})
 }
@@ -96,8 +93,7 @@ func (s server) keepsASandboxClosed() {
 		counts[strings.Replace(strings.TrimSpace(line), "201", "200", 1)]++
 	}
 	if want := (map[string]int{"200 work": 9, "403 change": 14, "401 anonymous": 2, "000 database": 1}); !maps.Equal(
-		counts, want,
-	) {
+		counts, want) {
 		s.Errorf("the calls gave:\n%s", run.Get("resultJson.stdout").Str)
 	}
 	s.comments(issue, "Hello from the sandbox.")

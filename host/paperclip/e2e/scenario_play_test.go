@@ -42,12 +42,10 @@ func newPlay(s server, c scenario, number int, between *proxy) *play {
 		dir:      s.mkdir(fmt.Sprint("jobs/", number, "-", strings.ReplaceAll(c.moment, " ", "-"))),
 	}
 	if c.delegates() {
-		p.helper = s.hire(
-			shell(
-				`touch "$PAPERCLIP_TASK_TITLE"; until [ -e help ]; do sleep 0.2; done; echo Helped.; exit ${PAPERCLIP_PARAM_STATUS-0}`,
-				object{"cwd": p.dir},
-			),
-		)
+		p.helper = s.hire(shell(
+			`touch "$PAPERCLIP_TASK_TITLE"; until [ -e help ]; do sleep 0.2; done; echo Helped.; exit ${PAPERCLIP_PARAM_STATUS-0}`,
+			object{"cwd": p.dir},
+		))
 	}
 	result := `{"summary":"First.","costUsd":0.05,"attachments":["report.txt"]` + strings.ReplaceAll(endings[c.ending],
 		"HELPER", p.helper) + "}"
@@ -264,15 +262,11 @@ func (p *play) explain() {
 	if !p.Failed() {
 		return
 	}
-	p.Logf(
-		"agent: %s\ndeliveries: %s\nruns: %s\nactivity: %s\ncomments: %s",
-		p.api("GET /agents/"+p.agent, nil).Get("status"),
-		p.deliveries(),
+	p.Logf("agent: %s\ndeliveries: %s\nruns: %s\nactivity: %s\ncomments: %s",
+		p.api("GET /agents/"+p.agent, nil).Get("status"), p.deliveries(),
 		p.runs().Get("#.[status,contextSnapshot.wakeReason,error,startedAt,finishedAt]|@reverse"),
 		p.api("GET /issues/"+p.task+"/activity", nil).
-			Get("#.[actorType,action,details.status,details.source]|@reverse"),
-		p.comments(),
-	)
+			Get("#.[actorType,action,details.status,details.source]|@reverse"), p.comments())
 }
 
 func (p *play) comments() string {

@@ -294,13 +294,8 @@ func (s server) api(call string, body any) gjson.Result {
 func (s server) command(program string, args ...string) *exec.Cmd {
 	cmd := exec.Command(program, args...)
 	cmd.Dir = s.home
-	cmd.Env = append(
-		os.Environ(),
-		"PAPERCLIP_HOME="+s.home,
-		"PAPERCLIP_API_URL=",
-		"PAPERCLIP_API_KEY="+s.key,
-		"TMPDIR="+s.path("tmp"),
-	)
+	cmd.Env = append(os.Environ(), "PAPERCLIP_HOME="+s.home, "PAPERCLIP_API_URL=", "PAPERCLIP_API_KEY="+s.key,
+		"TMPDIR="+s.path("tmp"))
 	if os.Geteuid() == 0 {
 		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
 		cmd.Env = append(cmd.Env, "HOME="+s.home, "PATH="+serverPath(s.home))

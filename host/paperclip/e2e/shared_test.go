@@ -99,19 +99,12 @@ func (s server) fansOutSideBySide() {
 
 	// No worker ends before all have started.
 	dir := s.mkdir("jobs/side-by-side")
-	s.hireAs(
-		"Day",
-		shell(
-			fmt.Sprintf(
-				`curl -fsS -H "Authorization: Bearer $PAPERCLIP_API_KEY" "$PAPERCLIP_API_URL/api/agents/me" | grep -q '"Day"' || exit 1
+	s.hireAs("Day", shell(fmt.Sprintf(
+		`curl -fsS -H "Authorization: Bearer $PAPERCLIP_API_KEY" "$PAPERCLIP_API_URL/api/agents/me" | grep -q '"Day"' || exit 1
 		echo "$PAPERCLIP_PARAM_DAY" > "$PAPERCLIP_OUTPUT_DIR/day.csv"; touch "started-$PAPERCLIP_PARAM_DAY"
 		until [ "$(ls | grep -c started)" = %d ]; do sleep 0.5; done`,
-				count,
-			),
-			object{"cwd": dir},
-		),
-		nil,
-	)
+		count,
+	), object{"cwd": dir}), nil)
 	var subtasks []object
 	var rows string
 	for day := range count {
@@ -119,13 +112,11 @@ func (s server) fansOutSideBySide() {
 			object{"title": fmt.Sprint("Load ", day), "assignee": "Day", "params": object{"day": day}})
 		rows += fmt.Sprintln(day)
 	}
-	parent := s.hire(
-		shell(
-			`curl -fsS -o /dev/null -H "Authorization: Bearer $PAPERCLIP_API_KEY" "$PAPERCLIP_API_URL/api/agents/me" || exit 1
+	parent := s.hire(shell(
+		`curl -fsS -o /dev/null -H "Authorization: Bearer $PAPERCLIP_API_KEY" "$PAPERCLIP_API_URL/api/agents/me" || exit 1
 		[ "$PAPERCLIP_SUBTASKS_FILE" ] || exec cat; cat "$PAPERCLIP_INPUTS_DIR"/*/* > "$PAPERCLIP_OUTPUT_DIR/report.csv"`,
-			object{"stdin": encoded(object{"subtasks": subtasks}), "inputs": "*.csv", "sandbox": true},
-		),
-	)
+		object{"stdin": encoded(object{"subtasks": subtasks}), "inputs": "*.csv", "sandbox": true},
+	))
 	issue := s.assign(parent, "Load the days")
 	s.reaches(issue, "done")
 	if got := s.report(issue); got != rows {

@@ -19,10 +19,8 @@ func TestTargets(t *testing.T) {
 	s.manage(binaries, "paperclip", "install")
 	ssh, kubernetes := object{"ssh": far.Entry(s.home, "agent")},
 		object{"kubernetes": cluster.Entry(s.home, ""), "binary": testbed.StaticPlugin(t, "1.0.0")}
-	s.must(
-		os.WriteFile(s.path("external-adapters/targets.json"),
-			[]byte(encoded(object{"warehouse": ssh, "batch": kubernetes, "Remote TestTargets/environment": ssh})), 0o644),
-	)
+	s.must(os.WriteFile(s.path("external-adapters/targets.json"),
+		[]byte(encoded(object{"warehouse": ssh, "batch": kubernetes, "Remote TestTargets/environment": ssh})), 0o644))
 
 	t.Run("a backfill in Jobs", func(t *testing.T) { s.in(t).backfillsIn(cluster) })
 	t.Run("a restart", func(t *testing.T) { s.in(t).survivesOn(far, binaries) })
@@ -34,16 +32,13 @@ func TestTargets(t *testing.T) {
 }
 
 func (s server) backfillsIn(cluster *testbed.Machine) {
-	planner, worker := s.hireBackfill(
-		"Orders",
-		object{
-			"target":    "batch",
-			"cwd":       nil,
-			"files":     "worker.sh",
-			"filesFrom": s.path("jobs/Orders"),
-			"env":       object{"BROKEN_DAY": "2030-01-02"},
-		},
-	)
+	planner, worker := s.hireBackfill("Orders", object{
+		"target":    "batch",
+		"cwd":       nil,
+		"files":     "worker.sh",
+		"filesFrom": s.path("jobs/Orders"),
+		"env":       object{"BROKEN_DAY": "2030-01-02"},
+	})
 	issue := s.api("POST /routines/"+s.routine(planner, "Backfill {{days}} days", "days", "5")+"/run", object{"source": "api"}).
 		Get("linkedIssueId").
 		Str
@@ -59,14 +54,12 @@ func (s server) backfillsIn(cluster *testbed.Machine) {
 
 func (s server) survivesOn(far *testbed.Machine, binaries string) {
 	far.Run(s, "mkfifo -m 666 /home/agent/go")
-	agent := s.hire(
-		shell(
-			`echo ran >> ~/count; echo before; echo "Loading $PAPERCLIP_PARAM_DAY" > "$PAPERCLIP_PROGRESS_FILE"; cat ~/go; echo after
+	agent := s.hire(shell(
+		`echo ran >> ~/count; echo before; echo "Loading $PAPERCLIP_PARAM_DAY" > "$PAPERCLIP_PROGRESS_FILE"; cat ~/go; echo after
 		curl -fsS -o me.json -H "Authorization: Bearer $PAPERCLIP_API_KEY" "$PAPERCLIP_API_URL/api/agents/me" && hostname > "orders-$PAPERCLIP_PARAM_DAY.csv" &&
 		echo '{"summary": "Loaded it all.", "attachments": ["*.csv"]}'`,
-			object{"target": "warehouse", "surviveRestart": true, "timeoutSec": 600},
-		),
-	)
+		object{"target": "warehouse", "surviveRestart": true, "timeoutSec": 600},
+	))
 	issue := s.api("POST /routines/"+s.routine(agent, "Load {{day}}", "day", "2030-01-08")+"/run", object{"source": "api"}).
 		Get("linkedIssueId").
 		Str

@@ -122,10 +122,8 @@ func (s server) awaitsSubtask() {
 	result := fmt.Sprintf(
 		`{"summary":"Delegated.","subtasks":[{"title":"Check the totals","description":"Of the EU.","assigneeAgentId":%q}]}`,
 		helper)
-	agent := s.hire(
-		shell(`if [ "$PAPERCLIP_WAKE_REASON" = issue_assigned ]; then cat; else echo Went on.; fi`, once,
-			object{"stdin": result}),
-	)
+	agent := s.hire(shell(`if [ "$PAPERCLIP_WAKE_REASON" = issue_assigned ]; then cat; else echo Went on.; fi`, once,
+		object{"stdin": result}))
 	issue := s.assign(agent, "Close the month")
 	s.settles(agent, issue, "blocked", 1)
 	s.must(os.WriteFile(resume, nil, 0))
@@ -174,10 +172,8 @@ func (s server) skipsTimer() {
 }
 
 func (s server) attachesAfterFailure() {
-	agent := s.hire(
-		shell(`printf 'PAR1\0' > rows.parquet; echo bad row > load.log; exit 1`,
-			object{"attachments": "rows.*\n*.log", "cwd": s.mkdir("jobs/attach")}),
-	)
+	agent := s.hire(shell(`printf 'PAR1\0' > rows.parquet; echo bad row > load.log; exit 1`,
+		object{"attachments": "rows.*\n*.log", "cwd": s.mkdir("jobs/attach")}))
 	issue := s.assign(agent, "Leave the evidence")
 	s.want(s.nthRun(agent, 1), members{"status": "failed", "resultJson.adapterWarnings": ""})
 	s.want(s.api("GET /issues/"+issue+"/attachments", nil), members{
@@ -229,10 +225,8 @@ r.urlopen(r.Request(f"{e['PAPERCLIP_API_URL']}/api/issues/{e['PAPERCLIP_TASK_ID'
 
 func (s server) passesToReviewer(survives bool) {
 	dir := s.mkdir(fmt.Sprint("jobs/review-", survives))
-	agent := s.hire(
-		shell("echo ran >> count; echo Ready for review.",
-			object{"closeIssueOnSuccess": true, "cwd": dir, "surviveRestart": survives, "timeoutSec": 600}),
-	)
+	agent := s.hire(shell("echo ran >> count; echo Ready for review.",
+		object{"closeIssueOnSuccess": true, "cwd": dir, "surviveRestart": survives, "timeoutSec": 600}))
 	issue := s.api("POST /companies/:company/issues", object{
 		"title":           fmt.Sprint("Load with a review, surviving: ", survives),
 		"status":          "todo",

@@ -34,13 +34,11 @@ func (s server) closesByDefault() {
 	s.settles(agent, issue, "done", 1)
 	s.comments(issue, `Wrote C:\new\report.`)
 
-	agent = s.hire(
-		shell(
-			`curl -fsS -H "Authorization: Bearer $PAPERCLIP_API_KEY" -H "X-Paperclip-Run-Id: $PAPERCLIP_RUN_ID" --json '{"body":"Half way."}' \
+	agent = s.hire(shell(
+		`curl -fsS -H "Authorization: Bearer $PAPERCLIP_API_KEY" -H "X-Paperclip-Run-Id: $PAPERCLIP_RUN_ID" --json '{"body":"Half way."}' \
 		-o /dev/null "$PAPERCLIP_API_URL/api/issues/$PAPERCLIP_TASK_ID/comments"; printf '%s\n' 'More in C:\next.'`,
-			object{"runOn": "task"},
-		),
-	)
+		object{"runOn": "task"},
+	))
 	issue = s.assign(agent, "Report by itself")
 	s.comments(issue, "Half way.", "More in C:\\\u2060next.")
 	s.nthRun(agent, 1)

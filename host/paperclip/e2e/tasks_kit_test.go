@@ -85,13 +85,9 @@ func (s server) settles(agent, issue, status string, runs int) {
 	var now string
 	defer func() {
 		if s.Failed() {
-			s.Logf(
-				"the task is %s, after the runs %s",
-				now,
-				all.Get(
-					"#.[status,contextSnapshot.wakeReason,contextSnapshot.source,invocationSource,createdAt,startedAt,finishedAt,error]",
-				),
-			)
+			s.Logf("the task is %s, after the runs %s", now, all.Get(
+				"#.[status,contextSnapshot.wakeReason,contextSnapshot.source,invocationSource,createdAt,startedAt,finishedAt,error]",
+			))
 		}
 	}()
 	testbed.Until(s, "the task to be "+status, func() bool {
@@ -136,8 +132,7 @@ func (s server) seesOnTaskPage(issue, screenshot string, texts ...string) {
 	identifier := s.api("GET /issues/"+issue, nil).Get("identifier").Str
 	prefix, _, _ := strings.Cut(identifier, "-")
 	file, _ := filepath.Abs("../../../dist/screenshots/" + screenshot)
-	args := append(
-		[]string{"task-page.test.mjs", s.url + "/" + prefix + "/issues/" + identifier, s.cookie, file},
+	args := append([]string{"task-page.test.mjs", s.url + "/" + prefix + "/issues/" + identifier, s.cookie, file},
 		texts...)
 	if output, err := exec.Command("node", args...).CombinedOutput(); err != nil {
 		s.Errorf("%v\n%s", err, output)

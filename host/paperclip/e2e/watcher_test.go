@@ -123,13 +123,11 @@ func (s server) joinsOnlyWithAllFiles() {
 	worker := s.hire(shell(`cd "$PAPERCLIP_OUTPUT_DIR"; touch empty.csv; truncate -s 11M "$PAPERCLIP_TASK_TITLE"`))
 	joins := func(file string) (issue string) {
 		return s.assign(
-			s.hire(shell(
-				`[ "$PAPERCLIP_SUBTASKS_FILE" ] || exec cat; cd "$PAPERCLIP_INPUTS_DIR"; echo "Joined" $(wc -c */*)`,
+			s.hire(shell(`[ "$PAPERCLIP_SUBTASKS_FILE" ] || exec cat; cd "$PAPERCLIP_INPUTS_DIR"; echo "Joined" $(wc -c */*)`,
 				object{
 					"inputs": "*.csv",
 					"stdin":  encoded(object{"subtasks": []object{{"title": file, "assigneeAgentId": worker}}}),
-				},
-			)),
+				})),
 			"Join "+file,
 		)
 	}
@@ -313,10 +311,8 @@ func TestShortTokens(t *testing.T) {
 while curl -fsS -o /dev/null -H "Authorization: Bearer $PAPERCLIP_API_KEY" "$PAPERCLIP_API_URL/api/agents/me"; do sleep 1; done
 echo 1 > "$PAPERCLIP_OUTPUT_DIR/rows.csv"; echo '{"summary":"Outlasted it.","costUsd":0.07}'`, object{"cwd": dir, "state": true}))
 	issue := s.assign(
-		s.hire(
-			delegates(object{"subtasks": []object{{"title": "Long", "assigneeAgentId": long}, {"title": "Last"}}},
-				object{"cwd": dir}),
-		),
+		s.hire(delegates(object{"subtasks": []object{{"title": "Long", "assigneeAgentId": long}, {"title": "Last"}}},
+			object{"cwd": dir})),
 		"Outlast a token",
 	)
 	child, last := s.child(issue, "Long"), s.child(issue, "Last")
@@ -355,9 +351,6 @@ create trigger lose_cost before insert on cost_events for each row when (new.age
 	s.assign(agent, "Spend")
 	s.awaitFile(dir + "/started")
 	s.api("POST /heartbeat-runs/"+s.runsOf(agent)[0]+"/cancel", nil)
-	testbed.Until(
-		s,
-		"the bill",
-		func() bool { return s.api("GET /agents/"+agent, nil).Get("spentMonthlyCents").Int() == 7 },
-	)
+	testbed.Until(s, "the bill",
+		func() bool { return s.api("GET /agents/"+agent, nil).Get("spentMonthlyCents").Int() == 7 })
 }

@@ -102,9 +102,11 @@ func act(what string, args []string) error {
 	return nil
 }
 
-// relay stands for Paperclip. It starts "adapter-host serve" as the bridge does, and lets a test speak to it on a socket.
+// relay stands for Paperclip. It starts "adapter-host serve" as the bridge does, and lets a test speak to it on a
+// socket.
 func relay(socket, adaptersDir string) error {
-	serve := exec.Command("setsid", filepath.Join(filepath.Dir(self), "adapter-host"), "serve", "--dir", adaptersDir, "--start-timeout", "1m")
+	serve := exec.Command("setsid", filepath.Join(filepath.Dir(self), "adapter-host"), "serve", "--dir", adaptersDir,
+		"--start-timeout", "1m")
 	listener, err := net.Listen("unix", socket)
 	if err != nil {
 		return err

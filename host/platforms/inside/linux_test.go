@@ -79,13 +79,9 @@ func TestSandboxFiles(t *testing.T) {
 		k.write(name, "text ")
 	}
 	grants := object{"sandbox.read": "../shared", "sandbox.write": "../out", "args": []int{os.Getpid()}}
-	r := k.run(
-		shell(
-			`cat ../hidden/f ../shared/f; echo > ../shared/f || chmod 600 ../shared/f || kill -0 $1 || echo refused; touch f && chmod 600 f && echo own`,
-		),
-		sandboxed,
-		grants,
-	)
+	r := k.run(shell(
+		`cat ../hidden/f ../shared/f; echo > ../shared/f || chmod 600 ../shared/f || kill -0 $1 || echo refused; touch f && chmod 600 f && echo own`,
+	), sandboxed, grants)
 	if got := gjson.GetBytes(r.prints("text refused\nown\n").ResultJSON, "sandbox").Str; got != kind {
 		t.Errorf("the sandbox is %q, want %q", got, kind)
 	}

@@ -61,8 +61,9 @@ func startService(t *testing.T, settings ...string) *service {
 	if user, isSystemUnit := strings.CutPrefix(settings[0], "User="); isSystemUnit {
 		owner, run, s.systemctl = user, "systemd-run", "systemctl"
 	}
-	sh(t, fmt.Sprintf("install -d -o %s %s; %s --unit %s -p '%s' %s act relay %[2]s/socket %[2]s/adapters", owner, s.dir, run, s.name,
-		strings.Join(settings, "' -p '"), self))
+	sh(t,
+		fmt.Sprintf("install -d -o %s %s; %s --unit %s -p '%s' %s act relay %[2]s/socket %[2]s/adapters", owner, s.dir, run,
+			s.name, strings.Join(settings, "' -p '"), self))
 	until(t, "the service", func() bool {
 		s.conn, _ = net.Dial("unix", s.dir+"/socket")
 		return s.conn != nil
@@ -104,8 +105,10 @@ func (s *service) has(text string, parts ...string) {
 }
 
 var survivor = object{
-	"surviveRestart": true, "timeoutSec": 300, "shell": true,
-	"command": `echo up; until [ -e go ]; do sleep 0.2; done; echo '{"errorMessage":"It was read."}' > "$PAPERCLIP_RESULT_FILE"`,
+	"surviveRestart": true,
+	"timeoutSec":     300,
+	"shell":          true,
+	"command":        `echo up; until [ -e go ]; do sleep 0.2; done; echo '{"errorMessage":"It was read."}' > "$PAPERCLIP_RESULT_FILE"`,
 }
 
 func TestSystemdRestartLeavesASurvivor(t *testing.T) {
@@ -128,7 +131,8 @@ func TestSystemdWithoutAScopeWarnsBeforehand(t *testing.T) {
 		"has no systemd manager": {"User=nobody"}, "lose its IPAddressDeny": {"User=agent", "IPAddressDeny=any"},
 	} {
 		s := startService(t, settings...)
-		s.has(s.call("execute", "stdout", survivor), "would not outlive a restart", cause, "systemctl edit "+s.name, "KillMode=process")
+		s.has(s.call("execute", "stdout", survivor), "would not outlive a restart", cause, "systemctl edit "+s.name,
+			"KillMode=process")
 		sh(t, "touch "+s.dir+"/work/go")
 	}
 	s := startService(t, "User=nobody")
@@ -137,17 +141,23 @@ func TestSystemdWithoutAScopeWarnsBeforehand(t *testing.T) {
 
 func TestSystemdJobOutOfMemoryLeavesTheService(t *testing.T) {
 	s := startService(t, "MemoryMax=200M", "TasksMax=4000")
-	s.has(s.call("execute", "result", object{"command": "python3", "args": []string{"-c", "b'x' * (400 << 20)"}}), "killed_by_signal")
+	s.has(s.call("execute", "result", object{"command": "python3", "args": []string{"-c", "b'x' * (400 << 20)"}}),
+		"killed_by_signal")
 	s.has(s.call("test", "result", shell("true"), object{"limits.memoryMB": 50}), "A cgroup bounds")
 	for _, confinement := range []object{nil, sandboxed} {
 		const fillsAFile = "import os\nfile = os.memfd_create('f')\nfor _ in range(120): os.write(file, bytes(1 << 20))"
-		s.has(s.call("execute", "result", confinement, object{"command": "python3", "args": []string{"-c", fillsAFile}, "limits.memoryMB": 50}),
-			"limit_exceeded", "memoryMB")
-		s.has(s.call("execute", "result", confinement, shell("f() { f | f & }; f; sleep 60"), object{"limits.processes": 3}), "limit_exceeded", "processes")
-		s.has(s.call("execute", "result", confinement, shell("echo fits"), object{"limits.memoryMB": 50, "limits.processes": 1}), `"exitCode":0`)
+		s.has(s.call("execute", "result", confinement,
+			object{"command": "python3", "args": []string{"-c", fillsAFile}, "limits.memoryMB": 50}), "limit_exceeded",
+			"memoryMB")
+		s.has(s.call("execute", "result", confinement, shell("f() { f | f & }; f; sleep 60"), object{"limits.processes": 3}),
+			"limit_exceeded", "processes")
+		s.has(
+			s.call("execute", "result", confinement, shell("echo fits"), object{"limits.memoryMB": 50, "limits.processes": 1}),
+			`"exitCode":0`)
 	}
 	s.has(sh(t, s.systemctl+" is-active "+s.name), "active")
-	until(t, "the runs' cgroups to go", func() bool { return sh(t, "find /sys/fs/cgroup -path '*paperclip-adapter-*/run-*' -type d") == "" })
+	until(t, "the runs' cgroups to go",
+		func() bool { return sh(t, "find /sys/fs/cgroup -path '*paperclip-adapter-*/run-*' -type d") == "" })
 }
 
 func TestSystemdFilters(t *testing.T) {
@@ -164,11 +174,14 @@ func TestSystemdFilters(t *testing.T) {
 	}
 }
 
-// The container has runc's default masks and capabilities, and the part of Docker's filter that package habitat imitates.
+// The container has runc's default masks and capabilities, and the part of Docker's filter that package habitat
+// imitates.
 func TestSystemdGuestsRunc(t *testing.T) {
 	bundle := t.TempDir()
 	var config object
-	if err := json.Unmarshal([]byte(sh(t, "cd "+bundle+"; mkdir rootfs; mount --bind / rootfs; runc spec; cat config.json")), &config); err != nil {
+	if err := json.Unmarshal(
+		[]byte(sh(t, "cd "+bundle+"; mkdir rootfs; mount --bind / rootfs; runc spec; cat config.json")),
+		&config); err != nil {
 		t.Fatal(err)
 	}
 	defer sh(t, "umount "+bundle+"/rootfs")
@@ -179,7 +192,10 @@ func TestSystemdGuestsRunc(t *testing.T) {
 	config["mounts"] = append(config["mounts"].([]any), object{"destination": "/tmp", "type": "tmpfs", "source": "tmpfs"})
 	const newUserNamespace = 0x10000000
 	config["linux"].(object)["seccomp"] = object{"defaultAction": "SCMP_ACT_ALLOW", "syscalls": []object{
-		{"action": "SCMP_ACT_ERRNO", "names": []string{"unshare", "setns", "mount", "pivot_root", "pidfd_getfd", "kcmp", "keyctl"}},
+		{
+			"action": "SCMP_ACT_ERRNO",
+			"names":  []string{"unshare", "setns", "mount", "pivot_root", "pidfd_getfd", "kcmp", "keyctl"},
+		},
 		{"action": "SCMP_ACT_ERRNO", "names": []string{"clone3"}, "errnoRet": syscall.ENOSYS},
 		{"action": "SCMP_ACT_ERRNO", "names": []string{"clone"}, "args": []object{
 			{"index": 0, "op": "SCMP_CMP_MASKED_EQ", "value": newUserNamespace, "valueTwo": newUserNamespace},

@@ -42,8 +42,7 @@ func TestRunsAndStops(t *testing.T) {
 }
 
 func TestArgumentsKeepTheirBackslashes(t *testing.T) {
-	newKit(
-		t).run(object{"command": self, "args": `act echo C:\data\in.csv "\\server\my share" 'a\b' "say \"hi\""`}).
+	newKit(t).run(object{"command": self, "args": `act echo C:\data\in.csv "\\server\my share" 'a\b' "say \"hi\""`}).
 		prints(`C:\data\in.csv|\\server\my share|a\b|say "hi"`)
 }
 

@@ -100,12 +100,8 @@ func secrets(key string, value gjson.Result) (Secrets, error) {
 		return secrets(key, gjson.Parse(text))
 	case value.Type == gjson.String:
 		for line := range strings.Lines(text) {
-			if words := strings.FieldsFunc(
-				line,
-				func(r rune) bool { return strings.ContainsRune(" \t\r\n,=", r) },
-			); len(
-				words,
-			) > 0 {
+			words := strings.FieldsFunc(line, func(r rune) bool { return strings.ContainsRune(" \t\r\n,=", r) })
+			if len(words) > 0 {
 				entries = append(entries, append([]string{strings.TrimSuffix(words[0], ":")}, words[1:]...))
 			}
 		}

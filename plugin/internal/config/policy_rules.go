@@ -14,53 +14,12 @@ import (
 
 // loaderVariables make an allowed program load code of the config's choosing.
 var loaderVariables = []string{
-	"LD_*",
-	"DYLD_*",
-	"GCONV_PATH",
-	"GLIBC_TUNABLES",
-	"LOCPATH",
-	"OPENSSL_CONF",
-	"OPENSSL_ENGINES",
-	"OPENSSL_MODULES",
-	"ENV",
-	"BASH_ENV",
-	"BASH_FUNC_*",
-	"BASHOPTS",
-	"SHELLOPTS",
-	"PS4",
-	"IFS",
-	"CDPATH",
-	"ZDOTDIR",
-	"HOME",
-	"XDG_CONFIG_HOME",
-	"PYTHONPATH",
-	"PYTHONHOME",
-	"PYTHONSTARTUP",
-	"PYTHONUSERBASE",
-	"PYTHONWARNINGS",
-	"PYTHONINSPECT",
-	"PYTHONBREAKPOINT",
-	"PYTHONPYCACHEPREFIX",
-	"PYTHONPLATLIBDIR",
-	"PYTHONEXECUTABLE",
-	"NODE_OPTIONS",
-	"NODE_PATH",
-	"BUN_OPTIONS",
-	"PERL5*",
-	"PERLLIB",
-	"RUBYOPT",
-	"RUBYLIB",
-	"GEM_HOME",
-	"GEM_PATH",
-	"PHPRC",
-	"PHP_INI_SCAN_DIR",
-	"LUA_*",
-	"TCLLIBPATH",
-	"JAVA_TOOL_OPTIONS",
-	"_JAVA_OPTIONS",
-	"JDK_JAVA_OPTIONS",
-	"CLASSPATH",
-	"DOTNET_STARTUP_HOOKS",
+	"LD_*", "DYLD_*", "GCONV_PATH", "GLIBC_TUNABLES", "LOCPATH", "OPENSSL_CONF", "OPENSSL_ENGINES", "OPENSSL_MODULES",
+	"ENV", "BASH_ENV", "BASH_FUNC_*", "BASHOPTS", "SHELLOPTS", "PS4", "IFS", "CDPATH", "ZDOTDIR", "HOME",
+	"XDG_CONFIG_HOME", "PYTHONPATH", "PYTHONHOME", "PYTHONSTARTUP", "PYTHONUSERBASE", "PYTHONWARNINGS", "PYTHONINSPECT",
+	"PYTHONBREAKPOINT", "PYTHONPYCACHEPREFIX", "PYTHONPLATLIBDIR", "PYTHONEXECUTABLE", "NODE_OPTIONS", "NODE_PATH",
+	"BUN_OPTIONS", "PERL5*", "PERLLIB", "RUBYOPT", "RUBYLIB", "GEM_HOME", "GEM_PATH", "PHPRC", "PHP_INI_SCAN_DIR", "LUA_*",
+	"TCLLIBPATH", "JAVA_TOOL_OPTIONS", "_JAVA_OPTIONS", "JDK_JAVA_OPTIONS", "CLASSPATH", "DOTNET_STARTUP_HOOKS",
 	"GIT_EXEC_PATH",
 }
 
@@ -145,9 +104,8 @@ func (p Policy) CheckEnv(env map[string]string, trustedPath []string) *fault.Fau
 		return nil
 	}
 	for _, name := range slices.Sorted(maps.Keys(env)) {
-		if slices.ContainsFunc(
-			loaderVariables, func(glob string) bool { matched, _ := path.Match(glob, name); return matched },
-		) {
+		if slices.ContainsFunc(loaderVariables,
+			func(glob string) bool { matched, _ := path.Match(glob, name); return matched }) {
 			return p.Deny("has allowCommands, so env may not set %s, which makes a program load other code", name)
 		}
 	}
@@ -292,9 +250,8 @@ func (p Policy) tightenInheritance(c *Config) *fault.Fault {
 		return p.Deny(`limits inheritEnv to %q, and the config has "inheritEnv": true`, p.Inherit.Globs)
 	}
 	for _, asked := range c.Inherit.Globs {
-		if !slices.ContainsFunc(
-			p.Inherit.Globs, func(glob string) bool { matched, _ := path.Match(glob, asked); return matched || glob == asked },
-		) {
+		if !slices.ContainsFunc(p.Inherit.Globs,
+			func(glob string) bool { matched, _ := path.Match(glob, asked); return matched || glob == asked }) {
 			return p.Deny("limits inheritEnv to %q, which leaves out %s", p.Inherit.Globs, asked)
 		}
 	}

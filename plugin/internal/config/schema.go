@@ -49,10 +49,7 @@ func Schemas() map[string]Node {
 			"else": config,
 		}),
 		"policy": file("The operator's policy.json", root(policyKeys.properties(""))),
-		"targets": file(
-			"The operator's targets.json",
-			root(
-				map[string]Node{"version": {"const": formatVersion}, Local: {"not": true}}).with("additionalProperties", target),
-		),
+		"targets": file("The operator's targets.json", root(
+			map[string]Node{"version": {"const": formatVersion}, Local: {"not": true}}).with("additionalProperties", target)),
 	}
 }

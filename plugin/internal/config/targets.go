@@ -160,8 +160,7 @@ var targetKeys = append(table[Target]{
 		targetText("destination", "What you would type after `ssh`.", func(t *Target) *string { return &t.SSH.Destination }),
 		targetText("configFile", "The config file of `ssh`.", func(t *Target) *string { return &t.SSH.ConfigFile }),
 		targetText("ssh", "The program.", func(t *Target) *string { return &t.SSH.Program })),
-	targetKind(
-		"kubernetes",
+	targetKind("kubernetes",
 		targetText("image", "The job's image.", func(t *Target) *string { return &t.Kubernetes.Image }),
 		targetText("helperImage", "An image with `sh`, for a job whose own has none.",
 			func(t *Target) *string { return &t.Kubernetes.HelperImage }),
@@ -174,9 +173,7 @@ var targetKeys = append(table[Target]{
 			name:  "startSec",
 			doc:   "How long a pod may wait.",
 			value: into(func(t *Target) *time.Duration { return &t.Kubernetes.Start }, waitType),
-		},
-		podTemplateKey(),
-	),
+		}, podTemplateKey()),
 }, commonTargetKeys...)
 
 // targetKind returns the key for one way to reach a target.

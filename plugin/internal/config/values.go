@@ -215,23 +215,16 @@ var signalType = valueType[string]{"signal name", textSchema.with("examples", []
 
 func stopSignal(key string, value gjson.Result) (string, error) {
 	names := []string{"SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2"}
-	if name := "SIG" + strings.TrimPrefix(
-		strings.ToUpper(strings.TrimSpace(value.Str)),
-		"SIG",
-	); slices.Contains(
-		names, name,
-	) {
+	if name := "SIG" + strings.TrimPrefix(strings.ToUpper(strings.TrimSpace(value.Str)), "SIG"); slices.Contains(names,
+		name) {
 		return name, nil
 	}
 	return "", wrong(key, value, "one of "+strings.Join(names, ", "))
 }
 
-var envSchema = typeOf("object").with("additionalProperties", eitherOf(
-	scalarSchema,
-	typeOf(
-		"object").with("required", []string{"type"}).
-		with("properties", map[string]Node{"type": enumOf("plain", "secret_ref"), "secretId": textSchema}),
-))
+var envSchema = typeOf("object").with("additionalProperties", eitherOf(scalarSchema,
+	typeOf("object").with("required", []string{"type"}).
+		with("properties", map[string]Node{"type": enumOf("plain", "secret_ref"), "secretId": textSchema})))
 
 // variables reads env. Its errors never quote a value, which may be a secret.
 func variables(key string, value gjson.Result) (map[string]string, error) {

@@ -39,16 +39,8 @@ const (
 
 // passedHeaders leave out cookies, and all else by which a request could name another actor or method.
 var passedHeaders = []string{
-	"Accept",
-	"Content-Type",
-	"Range",
-	"If-None-Match",
-	"Prefer",
-	"Idempotency-Key",
-	"Last-Event-Id",
-	"User-Agent",
-	"Mcp-Session-Id",
-	"Mcp-Protocol-Version",
+	"Accept", "Content-Type", "Range", "If-None-Match", "Prefer", "Idempotency-Key", "Last-Event-Id", "User-Agent",
+	"Mcp-Session-Id", "Mcp-Protocol-Version",
 }
 
 // admitted is a pass in use.
@@ -257,7 +249,9 @@ func (g *API) lookUp(ctx context.Context, run *admitted, path string) (gjson.Res
 	defer response.Body.Close()
 	data, err := io.ReadAll(io.LimitReader(response.Body, maxBodyBytes))
 	if response.StatusCode != http.StatusOK || err != nil || !json.Valid(data) {
-		return unknown(cmp.Or(err, errors.New("Paperclip answered "+response.Status+", with no usable JSON"))) //nolint:staticcheck // It is a name.
+		return unknown(
+			cmp.Or(err, errors.New("Paperclip answered "+response.Status+", with no usable JSON")),
+		) //nolint:staticcheck // It is a name.
 	}
 	return gjson.ParseBytes(data), nil
 }

@@ -23,11 +23,7 @@ func echoesOf(keys []spec.Key) (all echoes) {
 		quoted, _ := json.Marshal(key.Value)
 		escaped := string(quoted[1 : len(quoted)-1])
 		spellings := []string{
-			key.Value,
-			url.QueryEscape(key.Value),
-			url.PathEscape(key.Value),
-			html.EscapeString(key.Value),
-			escaped,
+			key.Value, url.QueryEscape(key.Value), url.PathEscape(key.Value), html.EscapeString(key.Value), escaped,
 			strings.ReplaceAll(escaped, "/", `\/`),
 		}
 		// Within longer text, as in Basic authentication, the key may start at any of base64's three offsets.

@@ -101,9 +101,8 @@ func (r *Relay) note(list *[]string, text string) {
 
 // originAt finds the origin of a key among the hosts that an address may stand for.
 func (r *Relay) originAt(hosts []string, port uint16) *spec.Origin {
-	if at := slices.IndexFunc(
-		r.origins, func(o spec.Origin) bool { return o.Port == port && slices.Contains(hosts, o.Host) },
-	); at >= 0 {
+	if at := slices.IndexFunc(r.origins,
+		func(o spec.Origin) bool { return o.Port == port && slices.Contains(hosts, o.Host) }); at >= 0 {
 		return &r.origins[at]
 	}
 	return nil

@@ -131,9 +131,8 @@ func TestAnyDatagramGetsAValidReplyOrNone(t *testing.T) {
 	r := relayFor(t, zone{}, "db.test:1")
 	rapid.Check(t, func(t *rapid.T) {
 		header := []byte{0, 1, 1, 0, 0, 1, 0, 0, 0, 0, 0, 0}
-		if reply := r.answer(
-			append(header, rapid.SliceOf(rapid.ByteMax(9)).Draw(t, "question")...), plainDatagramBytes,
-		); reply != nil {
+		if reply := r.answer(append(header, rapid.SliceOf(rapid.ByteMax(9)).Draw(t, "question")...),
+			plainDatagramBytes); reply != nil {
 			if err := new(dnsmessage.Message).Unpack(reply); err != nil {
 				t.Fatal(err)
 			}

@@ -190,7 +190,7 @@ func (c *Client) reconnect(ctx context.Context, s *session) (conn io.ReadWriteCl
 	_ = fault.Retry{
 		Pause: func(attempt int) time.Duration {
 			if isDenied { // A server bans an address that fails to log in again and again.
-				return s.target.Disconnect / 3
+				return s.link.timing.Timeout / 3
 			}
 			return min(time.Duration(attempt-1)*250*time.Millisecond, 2*time.Second)
 		},

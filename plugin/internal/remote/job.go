@@ -112,10 +112,8 @@ func (w *kubeDialer) job() ([]byte, error) {
 			"backoffLimit":            0,
 			"ttlSecondsAfterFinished": 300,
 			"template":                template,
-			"activeDeadlineSeconds": wholeSeconds(
-				min(cmp.Or(w.Timeout, longestRun),
-					12*longestRun) + w.Grace + w.Target.Disconnect + max(k.Start, startTimeout) + time.Hour,
-			),
+			"activeDeadlineSeconds": wholeSeconds(min(cmp.Or(w.Timeout, longestRun),
+				12*longestRun) + w.Grace + w.Target.Disconnect + max(k.Start, startTimeout) + time.Hour),
 		},
 	})
 }
@@ -161,9 +159,8 @@ func merge(base, more any) any {
 	case []any:
 		merged, _ := base.([]any)
 		for _, item := range more {
-			if at := slices.IndexFunc(
-				merged, func(other any) bool { return nameOf(item) != "" && nameOf(other) == nameOf(item) && !isMount(item) },
-			); at >= 0 {
+			if at := slices.IndexFunc(merged,
+				func(other any) bool { return nameOf(item) != "" && nameOf(other) == nameOf(item) && !isMount(item) }); at >= 0 {
 				merged[at] = merge(merged[at], item)
 			} else {
 				merged = append(merged, item)

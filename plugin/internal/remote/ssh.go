@@ -70,12 +70,8 @@ func (w *sshDialer) eachPlace(body, none string) string {
 		places = shellquote.Join(w.Target.Dir)
 	}
 	return fmt.Sprintf(
-		`for p in %s ""; do d=$p/paperclip-adapter-$(id -u); f=$d/bin/%.20s; [ "$p" ] || { %s; exit; }; %s; done; `,
-		places,
-		w.executable.hash,
-		none,
-		body,
-	)
+		`for p in %s ""; do d=$p/paperclip-adapter-$(id -u); f=$d/bin/%.20s; [ "$p" ] || { %s; exit; }; %s; done; `, places,
+		w.executable.hash, none, body)
 }
 
 // startScript takes the first directory that is the user's own, has room, and may hold programs.
@@ -95,9 +91,7 @@ func (w *sshDialer) startScript() string {
 // findScript takes the directory in which the daemon was started.
 func (w *sshDialer) findScript() string {
 	return w.eachPlace(
-		fmt.Sprintf(`[ -O "$d" ] && [ ! -L "$d" ] && [ -S "$d/bin/%s%s" ] && break`, w.Session, socketSuffix),
-		say(gone),
-	)
+		fmt.Sprintf(`[ -O "$d" ] && [ ! -L "$d" ] && [ -S "$d/bin/%s%s" ] && break`, w.Session, socketSuffix), say(gone))
 }
 
 func (w *sshDialer) attachScript(mode string) string {

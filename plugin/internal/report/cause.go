@@ -108,9 +108,8 @@ func lastCrash(lines []string) (crash string, rest []string) {
 				return below[next], below[next+1:]
 			}
 		case strings.Contains(line, "+ Exception Group Traceback"):
-			if last := lastIndex(
-				below, func(l string) bool { return p.exception.MatchString(strings.TrimLeft(l, " |")) },
-			); last >= 0 {
+			if last := lastIndex(below,
+				func(l string) bool { return p.exception.MatchString(strings.TrimLeft(l, " |")) }); last >= 0 {
 				return strings.TrimLeft(below[last], " |"), below[last+1:]
 			}
 		case p.frame.MatchString(line):

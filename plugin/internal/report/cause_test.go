@@ -38,8 +38,7 @@ func FuzzFindCause(f *testing.F) {
 		f.Add(output)
 	}
 	f.Fuzz(func(t *testing.T, output string) {
-		if got, _ := findCause(
-			scan.PlainText(output)); strings.ContainsAny(got, "\n\r\x1b") ||
+		if got, _ := findCause(scan.PlainText(output)); strings.ContainsAny(got, "\n\r\x1b") ||
 			got == "" && strings.TrimSpace(scan.PlainText(output)) != "" {
 			t.Fatalf("%q gave %q", output, got)
 		}

@@ -314,10 +314,7 @@ var tokenNames = struct{ input, output, cached []string }{
 	input:  []string{"inputTokens", "input_tokens", "prompt_tokens"},
 	output: []string{"outputTokens", "output_tokens", "completion_tokens"},
 	cached: []string{
-		"cachedInputTokens",
-		"cached_input_tokens",
-		"cache_read_input_tokens",
-		"prompt_tokens_details.cached_tokens",
+		"cachedInputTokens", "cached_input_tokens", "cache_read_input_tokens", "prompt_tokens_details.cached_tokens",
 		"input_tokens_details.cached_tokens",
 	},
 }

@@ -168,15 +168,8 @@ var logStyles = []string{
 
 func TestLogsAroundAResultChangeNothing(t *testing.T) {
 	ours := rapid.SampledFrom([]string{
-		`"errorMessage":"reset"`,
-		`"exitCode":1`,
-		`"usage":{"inputTokens":9}`,
-		`"usage":{"input_tokens":9}`,
-		`"sessionId":"db-41"`,
-		`"summary":"no"`,
-		`"costUsd":NaN`,
-		`"type":"turn.failed"`,
-		`"note":"{\n"`,
+		`"errorMessage":"reset"`, `"exitCode":1`, `"usage":{"inputTokens":9}`, `"usage":{"input_tokens":9}`,
+		`"sessionId":"db-41"`, `"summary":"no"`, `"costUsd":NaN`, `"type":"turn.failed"`, `"note":"{\n"`,
 	})
 	log := rapid.Custom(func(t *rapid.T) string {
 		members := rapid.Permutation([]string{rapid.SampledFrom(logStyles).Draw(t, "style"), ours.Draw(t, "key")}).

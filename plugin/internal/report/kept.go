@@ -175,8 +175,5 @@ func (k *receiving) fail(result *shared.Result) {
 	}
 	result.ErrorCode, result.State = shared.CodeLimitExceeded, nil
 	result.ErrorMessage = fmt.Sprintf(
-		"A file that cannot be attached came back from the target, but cannot be kept in %s: %v.",
-		k.dir,
-		fault.Cause(k.err),
-	)
+		"A file that cannot be attached came back from the target, but cannot be kept in %s: %v.", k.dir, fault.Cause(k.err))
 }

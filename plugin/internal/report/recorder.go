@@ -147,11 +147,10 @@ func (r *Recorder) Announce(plan spec.Resolved) {
 	r.TellFindings(plan)
 	command := plan.Job.Command
 	invocation := &shared.Invocation{
-		Command: r.forDisplay(
-			command.Path),
-		Cwd:  r.forDisplay(plan.GivenCwd),
-		Args: []string{},
-		Env:  make(map[string]string, len(plan.OwnEnv)),
+		Command: r.forDisplay(command.Path),
+		Cwd:     r.forDisplay(plan.GivenCwd),
+		Args:    []string{},
+		Env:     make(map[string]string, len(plan.OwnEnv)),
 	}
 	// A million arguments would not fit a message, and nobody reads them.
 	for _, arg := range command.Args[1:min(len(command.Args), 1+maxShownArgs)] {

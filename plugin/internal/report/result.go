@@ -38,12 +38,10 @@ func (r *Recorder) ReadResult(plan spec.Resolved, outcome spec.Outcome) {
 		r.Warn(fmt.Sprintf("Stopped what the command had left running: %s.", strings.Join(outcome.Stopped, ", ")))
 	}
 	if len(outcome.Cut) > 0 {
-		r.LeaveOut(
-			fmt.Sprintf(
-				"Stopped %s while it was still reading a pipe, so what it writes may be incomplete. It gets graceSec to finish after the command has exited.",
-				strings.Join(outcome.Cut, ", "),
-			),
-		)
+		r.LeaveOut(fmt.Sprintf(
+			"Stopped %s while it was still reading a pipe, so what it writes may be incomplete. It gets graceSec to finish after the command has exited.",
+			strings.Join(outcome.Cut, ", "),
+		))
 	}
 	if outcome.Network.Unsent {
 		r.LeaveOut(

@@ -54,9 +54,8 @@ func pack(plan *Plan, in Input, hidden []string) *spec.AgentFiles {
 func (e *agentFileWriter) addFiles() {
 	wanted := e.Config.AgentFiles
 	if wanted.InstructionsFile != "" {
-		if err := e.addInstructions(
-			e.absoluteIfSet(wanted.InstructionsFile), e.absoluteIfSet(wanted.InstructionsRoot),
-		); err != nil {
+		if err := e.addInstructions(e.absoluteIfSet(wanted.InstructionsFile),
+			e.absoluteIfSet(wanted.InstructionsRoot)); err != nil {
 			e.LeaveOut("The agent's instructions in %s are not passed on: %v.", wanted.InstructionsFile, fault.Cause(err))
 		}
 	}

@@ -142,8 +142,7 @@ func withoutLauncher(env map[string]string) map[string]string {
 
 var (
 	// basicVariables pass even when inheritEnv is false.
-	basicVariables = append(
-		[]string{"PATH", "HOME", "USER", "LANG", "LC_*", "TZ", "TMPDIR"},
+	basicVariables = append([]string{"PATH", "HOME", "USER", "LANG", "LC_*", "TZ", "TMPDIR"},
 		map[string][]string{"windows": {
 			"TEMP", "TMP", "USERNAME", "USERPROFILE", "HOMEDRIVE", "HOMEPATH", "APPDATA", "LOCALAPPDATA", "PROGRAMDATA",
 			"PATHEXT", "COMSPEC", "WINDIR", "SYSTEMROOT", "SYSTEMDRIVE",

@@ -19,12 +19,7 @@ import (
 
 // trustRootVariables name the certificates that the host's programs rely on.
 var trustRootVariables = []string{
-	"SSL_CERT_FILE",
-	"SSL_CERT_DIR",
-	"NODE_EXTRA_CA_CERTS",
-	"REQUESTS_CA_BUNDLE",
-	"CURL_CA_BUNDLE",
-	"GIT_SSL_CAINFO",
+	"SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO",
 }
 
 // writablePaths resolves cwd and sandbox.write, and lists the directories to create.

@@ -66,8 +66,7 @@ func Resolve(in Input, machine Machine) Plan {
 		return plan
 	}
 	var problem *fault.Fault
-	if plan.Policy, problem = in.policy(
-		machine.AdaptersDir); plan.Fail(problem) ||
+	if plan.Policy, problem = in.policy(machine.AdaptersDir); plan.Fail(problem) ||
 		plan.Fail(plan.Policy.CheckTarget(config.Local)) {
 		return plan
 	}
@@ -81,10 +80,8 @@ func Resolve(in Input, machine Machine) Plan {
 	plan.User = user
 	// Files are looked at with the user's permissions.
 	if err := user.Do(func() { plan = resolveJob(plan, in, machine) }); err != nil {
-		plan.Fail(
-			fault.New(shared.CodeSandboxUnavailable, "The plugin cannot act as user %s: %v.", user.Name, err).
-				Under(fault.CheckUser),
-		)
+		plan.Fail(fault.New(shared.CodeSandboxUnavailable, "The plugin cannot act as user %s: %v.", user.Name, err).
+			Under(fault.CheckUser))
 	}
 	if plan.env.values == nil { // A fault has left nothing to complete.
 		return plan

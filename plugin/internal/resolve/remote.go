@@ -61,8 +61,7 @@ func ForTarget(in Input, machine Machine, target string) RemoteRequest {
 	d := RemoteRequest{Plan: Plan{Config: in.Config}}
 	d.Faults = slices.Clone(in.Faults)
 	var problem *fault.Fault
-	if d.Policy, problem = config.LoadPolicy(
-		machine.AdaptersDir); d.Fail(problem) ||
+	if d.Policy, problem = config.LoadPolicy(machine.AdaptersDir); d.Fail(problem) ||
 		d.Fail(d.Policy.CheckTarget(target)) {
 		return d
 	}

@@ -112,15 +112,11 @@ func resolveSandbox(in sandboxInput) (_ sandboxGrants, findings fault.Findings) 
 func checkEnforceable(sandbox spec.Sandbox, support spec.Support) (findings fault.Findings) {
 	switch err := sandbox.Check(); {
 	case support.Obstacle != "":
-		findings.Fail(
-			fault.New(shared.CodeSandboxUnavailable, "The sandbox cannot be enforced: %s.", support.Obstacle).
-				Remedy("%s", support.Remedy),
-		)
+		findings.Fail(fault.New(shared.CodeSandboxUnavailable, "The sandbox cannot be enforced: %s.", support.Obstacle).
+			Remedy("%s", support.Remedy))
 	case err != nil:
-		findings.Fail(
-			fault.New(shared.CodeSandboxUnavailable, "The sandbox cannot be enforced: %v.", err).
-				Remedy("Use a newer kernel, or ask for less."),
-		)
+		findings.Fail(fault.New(shared.CodeSandboxUnavailable, "The sandbox cannot be enforced: %v.", err).
+			Remedy("Use a newer kernel, or ask for less."))
 	case sandbox.Network == spec.NetworkListed && support.CannotTrace:
 		findings.Fail(fault.New(shared.CodeSandboxUnavailable,
 			"A list in sandbox.network, the default too, cannot be enforced with this kernel.yama.ptrace_scope.").

@@ -235,9 +235,7 @@ func addPipeline(plan *Plan, in Input) {
 		dir.Files = append(dir.Files, spec.NewFile(spec.StateName, in.State))
 		expose("PAPERCLIP_STATE_FILE", spec.StateName)
 	case plan.Config.HasState:
-		plan.Fail(
-			fault.New(shared.CodeInvalidConfig, "The config has state, and this host keeps none.").
-				Remedy("Upgrade it, with adapter-host paperclip install."),
-		)
+		plan.Fail(fault.New(shared.CodeInvalidConfig, "The config has state, and this host keeps none.").
+			Remedy("Upgrade it, with adapter-host paperclip install."))
 	}
 }

@@ -131,11 +131,8 @@ func (r *newRoot) empty(path string) error {
 		return failed(path, err)
 	}
 	defer unix.Close(point)
-	return failed(
-		path,
-		unix.Mount("tmpfs", paths.OfDescriptor(point), "tmpfs", unix.MS_NOSUID|unix.MS_NODEV,
-			"mode=1777,size=4k,nr_inodes=16"),
-	)
+	return failed(path, unix.Mount("tmpfs", paths.OfDescriptor(point), "tmpfs", unix.MS_NOSUID|unix.MS_NODEV,
+		"mode=1777,size=4k,nr_inodes=16"))
 }
 
 func attach(source, point int, attributes uint64) error {

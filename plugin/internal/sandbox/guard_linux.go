@@ -176,9 +176,8 @@ func (l listener) serve(decide func(question)) {
 		}
 		var q question
 		// An error means that the caller died or was interrupted.
-		if _, _, errno := unix.Syscall(
-			unix.SYS_IOCTL, uintptr(l), unix.SECCOMP_IOCTL_NOTIF_RECV, uintptr(unsafe.Pointer(&q)),
-		); errno == 0 {
+		if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(l), unix.SECCOMP_IOCTL_NOTIF_RECV,
+			uintptr(unsafe.Pointer(&q))); errno == 0 {
 			decide(q)
 		}
 	}
@@ -212,12 +211,8 @@ type addition struct {
 // add gives the caller a descriptor, and returns its number there.
 func (l listener) add(a addition) (int, error) {
 	for {
-		number, _, errno := unix.Syscall(
-			unix.SYS_IOCTL,
-			uintptr(l),
-			unix.SECCOMP_IOCTL_NOTIF_ADDFD,
-			uintptr(unsafe.Pointer(&a)),
-		)
+		number, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(l), unix.SECCOMP_IOCTL_NOTIF_ADDFD,
+			uintptr(unsafe.Pointer(&a)))
 		if errno == 0 {
 			return int(number), nil
 		} else if errno != unix.EINTR {

@@ -121,9 +121,8 @@ func (b *box) start(command spec.Command, supervisor *process.Channel) (pid int,
 		if sandbox.Network == spec.NetworkListed {
 			inside.Connect = b.network.proxy.Ask
 		}
-		if err := b.network.handOver(
-			sandbox.Relay.Gateway, func(sockets []int) error { return supervisor.Send(HelperReport{}, sockets...) },
-		); err != nil {
+		if err := b.network.handOver(sandbox.Relay.Gateway,
+			func(sockets []int) error { return supervisor.Send(HelperReport{}, sockets...) }); err != nil {
 			return 0, spec.FailedAt(spec.StageSetup, fmt.Errorf("opening the sandbox's network: %w", err))
 		}
 	}

@@ -102,11 +102,9 @@ func (r *newRoot) addDevices() error {
 	}
 	// Landlock needs a path to allow the queues by. A kernel may have none.
 	_ = unix.Mount("mqueue", "dev/mqueue", "mqueue", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, "")
-	return cmp.Or(
-		failed("/dev/pts",
-			unix.Mount("devpts", "dev/pts", "devpts", unix.MS_NOSUID|unix.MS_NOEXEC, "newinstance,ptmxmode=0666,mode=0620")),
-		failed("/dev/shm", unix.Mount("tmpfs", "dev/shm", "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, "mode=1777")),
-	)
+	return cmp.Or(failed("/dev/pts",
+		unix.Mount("devpts", "dev/pts", "devpts", unix.MS_NOSUID|unix.MS_NOEXEC, "newinstance,ptmxmode=0666,mode=0620")),
+		failed("/dev/shm", unix.Mount("tmpfs", "dev/shm", "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, "mode=1777")))
 }
 
 // extras are what a sandbox shows besides its grants.
@@ -141,9 +139,8 @@ func (r *newRoot) Enter(sandbox spec.Sandbox, user *process.User, extras extras)
 	if denied := user.Do(func() { err = cmp.Or(r.addGrants(sandbox), r.addExtras(extras)) }); denied != nil || err != nil {
 		return cmp.Or(denied, err)
 	}
-	if err := unix.MountSetattr(
-		r.own, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY},
-	); err != nil {
+	if err := unix.MountSetattr(r.own, "", unix.AT_EMPTY_PATH,
+		&unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}); err != nil {
 		return failed("/", err)
 	}
 	if err := unix.PivotRoot(".", "."); err != nil {

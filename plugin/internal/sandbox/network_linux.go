@@ -29,9 +29,8 @@ func openNetwork() (n network, err error) {
 	datagrams, datagramsErr := listenForQueries()
 	streams, streamsErr := bind(unix.SOCK_STREAM, spec.ResolverAddress.Port())
 	ends, pairErr := process.ConnectProxyPair()
-	if err := cmp.Or(
-		datagramsErr, streamsErr, pairErr, unix.Listen(streams, unix.SOMAXCONN), claimAllAddresses(unix.AF_INET),
-	); err != nil {
+	if err := cmp.Or(datagramsErr, streamsErr, pairErr, unix.Listen(streams, unix.SOMAXCONN),
+		claimAllAddresses(unix.AF_INET)); err != nil {
 		return n, err
 	}
 	n.forRelay = []int{datagrams, streams, ends[0]}

@@ -83,9 +83,8 @@ func (in inside) connect(l listener, q question) {
 }
 
 func connectRaw(socket int, address []byte) error {
-	if _, _, errno := unix.Syscall(
-		unix.SYS_CONNECT, uintptr(socket), uintptr(unsafe.Pointer(&address[0])), uintptr(len(address)),
-	); errno != 0 {
+	if _, _, errno := unix.Syscall(unix.SYS_CONNECT, uintptr(socket), uintptr(unsafe.Pointer(&address[0])),
+		uintptr(len(address))); errno != 0 {
 		return errno
 	}
 	return nil

@@ -110,9 +110,8 @@ func copyOptions(from, to int) {
 		var value [16]byte
 		size := uint32(len(value))
 		level, name := uintptr(option[0]), uintptr(option[1])
-		if _, _, errno := unix.Syscall6(
-			unix.SYS_GETSOCKOPT, uintptr(from), level, name, uintptr(unsafe.Pointer(&value)), uintptr(unsafe.Pointer(&size)), 0,
-		); errno == 0 {
+		if _, _, errno := unix.Syscall6(unix.SYS_GETSOCKOPT, uintptr(from), level, name, uintptr(unsafe.Pointer(&value)),
+			uintptr(unsafe.Pointer(&size)), 0); errno == 0 {
 			_ = unix.SetsockoptString(to, option[0], option[1], string(value[:size]))
 		}
 	}

@@ -121,11 +121,9 @@ func inspectionRules() []rule {
 	if runtime.GOARCH == "amd64" {
 		inotifyCalls = append(inotifyCalls, inotifyInitAMD64)
 	}
-	return slices.Concat(
-		always(ask, inotifyCalls...),
+	return slices.Concat(always(ask, inotifyCalls...),
 		always(ask, unix.SYS_GETXATTR, unix.SYS_LGETXATTR, unix.SYS_LISTXATTR, unix.SYS_LLISTXATTR),
-		always(absent, unix.SYS_GETXATTRAT, unix.SYS_LISTXATTRAT, unix.SYS_FILE_GETATTR),
-	)
+		always(absent, unix.SYS_GETXATTRAT, unix.SYS_LISTXATTRAT, unix.SYS_FILE_GETATTR))
 }
 
 // metadataRules keep a file's attributes as safe as its content.
@@ -173,12 +171,8 @@ func socketRules(kernel spec.Kernel) []rule {
 	}
 	// Listing the network interfaces sends nothing.
 	rules = append(rules, when(unix.SYS_SOCKET, allow, is(0, unix.AF_NETLINK), is(2, unix.NETLINK_ROUTE)))
-	return append(
-		rules,
-		when(unix.SYS_SOCKET, allow, is(0, unix.AF_INET)),
-		when(unix.SYS_SOCKET, allow, is(0, unix.AF_INET6)),
-		when(unix.SYS_SOCKET, deny),
-	)
+	return append(rules, when(unix.SYS_SOCKET, allow, is(0, unix.AF_INET)),
+		when(unix.SYS_SOCKET, allow, is(0, unix.AF_INET6)), when(unix.SYS_SOCKET, deny))
 }
 
 // truncateRules close the ways to empty a file without opening it for writing.

@@ -172,10 +172,7 @@ func (o Origin) String() string { return o.URL().String() }
 
 // metadataServices are those of clouds that put theirs at an address which is not link-local.
 var metadataServices = []netip.Addr{
-	netip.MustParseAddr(
-		"fd00:ec2::254"),
-	netip.MustParseAddr("fd20:ce::254"),
-	netip.MustParseAddr("100.100.100.200"),
+	netip.MustParseAddr("fd00:ec2::254"), netip.MustParseAddr("fd20:ce::254"), netip.MustParseAddr("100.100.100.200"),
 	netip.MustParseAddr("168.63.129.16"),
 }
 

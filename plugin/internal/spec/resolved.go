@@ -76,14 +76,7 @@ func (l ConfigLimits) Text(names ...string) string {
 
 // BillingTypes are those that Paperclip knows.
 var BillingTypes = []string{
-	"api",
-	"subscription",
-	"metered_api",
-	"subscription_included",
-	"subscription_overage",
-	"credits",
-	"fixed",
-	"unknown",
+	"api", "subscription", "metered_api", "subscription_included", "subscription_overage", "credits", "fixed", "unknown",
 }
 
 // Prices are dollars for a million tokens. A nil one was not set.

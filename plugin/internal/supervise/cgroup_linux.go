@@ -20,8 +20,8 @@ import (
 // cgroup is the directory of one run's. It is empty for a run that has none.
 type cgroup string
 
-// The kernel counts threads, and limits.processes does not. So sampling keeps the exact number, and the cgroup stops a run
-// that forks faster than it is sampled.
+// The kernel counts threads, and limits.processes does not. So sampling keeps the exact number, and the cgroup stops a
+// run that forks faster than it is sampled.
 const spareThreads, threadsPerProcess = 1024, 64
 
 func newCgroup(j *spec.Job) (cgroup, error) {
@@ -76,7 +76,8 @@ func (c cgroup) exceeded() spec.Reason {
 	}
 }
 
-// remove waits a moment for a sandbox's init process, which ends after the run. What is left goes with the host's scope.
+// remove waits a moment for a sandbox's init process, which ends after the run. What is left goes with the host's
+// scope.
 func (c cgroup) remove() {
 	const attempts = 50
 	for attempt := 0; c != "" && errors.Is(unix.Rmdir(string(c)), unix.EBUSY) && attempt < attempts; attempt++ {

@@ -24,10 +24,7 @@ const (
 // supervise keeps the supervisor until dirGone is called, so that it can remove the directory should the plugin die.
 func (p *Pool) supervise(ctx context.Context, run Request, out *output) (_ spec.Outcome, dirGone func()) {
 	descriptors := []int{
-		rawFD(out.readEnds[0]),
-		rawFD(out.readEnds[1]),
-		blockingFD(out.writeEnds[0]),
-		blockingFD(out.writeEnds[1]),
+		rawFD(out.readEnds[0]), rawFD(out.readEnds[1]), blockingFD(out.writeEnds[0]), blockingFD(out.writeEnds[1]),
 	}
 	if run.Job.IdleTimeout > 0 {
 		activity, err := out.reportActivity()
@@ -90,8 +87,7 @@ func (r *assignedRun) assign(descriptors []int) {
 	// A large job does not fit the socket's buffer, so a frozen supervisor would block the write.
 	blocked := time.AfterFunc(startTimeout, r.channel.Close)
 	defer blocked.Stop()
-	if r.sendErr = r.channel.Send(
-		Order{Job: r.Job, Locks: len(r.Locks), HasInput: r.Input != nil || r.InputFile != nil},
+	if r.sendErr = r.channel.Send(Order{Job: r.Job, Locks: len(r.Locks), HasInput: r.Input != nil || r.InputFile != nil},
 		descriptors...); r.sendErr != nil {
 		r.channel.Close()
 	}

@@ -42,9 +42,8 @@ func lock(dir string) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := unix.FcntlFlock(
-		file.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_RDLCK, Start: rand.Int64N(1 << 62), Len: 1},
-	); err != nil {
+	if err := unix.FcntlFlock(file.Fd(), unix.F_OFD_SETLK,
+		&unix.Flock_t{Type: unix.F_RDLCK, Start: rand.Int64N(1 << 62), Len: 1}); err != nil {
 		_ = file.Close()
 		return nil, err
 	}
@@ -97,8 +96,7 @@ func lockAll(locks map[string]bool) (*Turn, error) {
 			own, rivalsEnd = first, first+2
 		}
 		rival := unix.Flock_t{Type: unix.F_WRLCK, Start: first, Len: rivalsEnd - first}
-		err := cmp.Or(
-			unix.FcntlFlock(root.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_RDLCK, Start: own, Len: 1}),
+		err := cmp.Or(unix.FcntlFlock(root.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_RDLCK, Start: own, Len: 1}),
 			unix.FcntlFlock(root.Fd(), unix.F_OFD_GETLK, &rival))
 		if err != nil || rival.Type != unix.F_UNLCK {
 			_ = root.Close()

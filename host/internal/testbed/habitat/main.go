@@ -76,12 +76,8 @@ func main() {
 	if err = cmp.Or(err, unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)); err != nil {
 		log.Fatal(err)
 	}
-	if _, _, errno := unix.Syscall(
-		unix.SYS_SECCOMP,
-		unix.SECCOMP_SET_MODE_FILTER,
-		0,
-		uintptr(unsafe.Pointer(&header)),
-	); errno != 0 {
+	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0,
+		uintptr(unsafe.Pointer(&header))); errno != 0 {
 		log.Fatal(errno)
 	}
 	log.Fatal(unix.Exec(program, os.Args[2:], os.Environ()))

@@ -120,14 +120,9 @@ func TaskPage(serverURL, key string) string {
 	if serverURL == "" || !isKey {
 		return ""
 	}
-	return strings.TrimSuffix(
-		strings.TrimRight(serverURL, "/"),
-		"/api",
-	) + "/" + url.PathEscape(
+	return strings.TrimSuffix(strings.TrimRight(serverURL, "/"), "/api") + "/" + url.PathEscape(
 		prefix,
-	) + "/issues/" + url.PathEscape(
-		key,
-	)
+	) + "/issues/" + url.PathEscape(key)
 }
 
 // Wake has Paperclip start a run of the agent on a task. Of several calls with one key, only the first counts.

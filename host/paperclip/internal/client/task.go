@@ -175,21 +175,13 @@ func (t Task) Update(ctx context.Context, update Update) (Updated, error) {
 // ReopenFor moves a person's task from done to Todo. Paperclip lets an agent reopen only a task that an agent has, so
 // it takes the task for a moment.
 func (t Task) ReopenFor(ctx context.Context, personID string) error {
-	if err := t.write(
-		ctx,
-		http.MethodPatch,
-		t.route(),
-		object{"assigneeAgentId": t.AgentID, "assigneeUserId": nil},
-	); err != nil {
+	if err := t.write(ctx, http.MethodPatch, t.route(),
+		object{"assigneeAgentId": t.AgentID, "assigneeUserId": nil}); err != nil {
 		return err
 	}
 	return Retry(ctx, 0, func() error {
-		return t.write(
-			ctx,
-			http.MethodPatch,
-			t.route(),
-			object{"status": Todo, "assigneeAgentId": nil, "assigneeUserId": personID},
-		)
+		return t.write(ctx, http.MethodPatch, t.route(),
+			object{"status": Todo, "assigneeAgentId": nil, "assigneeUserId": personID})
 	})
 }
 

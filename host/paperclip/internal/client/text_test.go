@@ -10,16 +10,9 @@ import (
 )
 
 func TestParamsSurvivePaperclip(t *testing.T) {
-	text := rapid.Map(
-		rapid.SliceOf(
-			rapid.OneOf(
-				rapid.String(),
-				rapid.SampledFrom(
-					[]string{`\`, "n", "r", "\n", "\r", "```", "params", "\n```params\n{}\n```", joiner, `"`, "@", "://"}),
-			),
-		),
-		func(parts []string) string { return strings.Join(parts, "") },
-	)
+	text := rapid.Map(rapid.SliceOf(rapid.OneOf(rapid.String(), rapid.SampledFrom(
+		[]string{`\`, "n", "r", "\n", "\r", "```", "params", "\n```params\n{}\n```", joiner, `"`, "@", "://"}))),
+		func(parts []string) string { return strings.Join(parts, "") })
 	paperclip := strings.NewReplacer(`\r\n`, "\n", `\n`, "\n", `\r`, "\n")
 	rapid.Check(t, func(t *rapid.T) {
 		want := rapid.MapOf(text, text).Draw(t, "params")

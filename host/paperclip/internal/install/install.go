@@ -79,7 +79,8 @@ func (in Target) explain(err error) error {
 
 func explainRefusal(err error) error {
 	if status := client.StatusOf(err); status == http.StatusUnauthorized || status == http.StatusForbidden {
-		return fmt.Errorf("%w; set PAPERCLIP_API_KEY to an instance admin's API key, or run: paperclipai auth login --instance-admin", err)
+		return fmt.Errorf(
+			"%w; set PAPERCLIP_API_KEY to an instance admin's API key, or run: paperclipai auth login --instance-admin", err)
 	}
 	return err
 }

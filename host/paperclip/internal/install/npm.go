@@ -25,7 +25,10 @@ func PackForNPM(ctx context.Context, binDir, dir string, platforms map[string]st
 		return err
 	}
 	m := readManifest(main)
-	m.Bin, m.OptionalDependencies = map[string]string{packageName: "cli.mjs", "adapter-host": "cli.mjs"}, map[string]string{}
+	m.Bin, m.OptionalDependencies = map[string]string{
+		packageName:    "cli.mjs",
+		"adapter-host": "cli.mjs",
+	}, map[string]string{}
 	for platform, programs := range platforms {
 		system, architecture, _ := strings.Cut(platform, "/")
 		system, architecture = cmp.Or(npmNames[system], system), cmp.Or(npmNames[architecture], architecture)

@@ -103,9 +103,8 @@ func pack(ctx context.Context, binDir, dir string, served host.Plugin, s setting
 			return err
 		}
 	}
-	if err := adapterdir.WriteFile(
-		filepath.Join(dir, "index.mjs"), strings.NewReader(bridge.Source(described.Type)), 0o644,
-	); err != nil {
+	if err := adapterdir.WriteFile(filepath.Join(dir, "index.mjs"), strings.NewReader(bridge.Source(described.Type)),
+		0o644); err != nil {
 		return err
 	}
 	return writeManifest(dir, manifest{

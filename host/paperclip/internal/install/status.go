@@ -110,8 +110,10 @@ func (i *installer) examineTasks(ctx context.Context, adapterType string) ([]sha
 	checks := []shared.Check{notify.OutboxOf(string(i.dir)).Check()}
 	if len(tasks) > 0 {
 		checks = append(checks, shared.Check{
-			Code: "tasks_need_person", Level: shared.LevelWarn,
-			Message: fmt.Sprintf("Tasks that need a person: %d.", len(tasks)), Hint: "To list them: adapter-host paperclip tasks",
+			Code:    "tasks_need_person",
+			Level:   shared.LevelWarn,
+			Message: fmt.Sprintf("Tasks that need a person: %d.", len(tasks)),
+			Hint:    "To list them: adapter-host paperclip tasks",
 		})
 	}
 	return checks, err
@@ -156,7 +158,11 @@ func (i *installer) diagnose(ctx context.Context, status *TypeStatus) {
 }
 
 // examine has the server say what its runs can rely on, and which agents could not run.
-func (i *installer) examine(ctx context.Context, status TypeStatus, packageVersion string) (checks []shared.Check, err error) {
+func (i *installer) examine(
+	ctx context.Context,
+	status TypeStatus,
+	packageVersion string,
+) (checks []shared.Check, err error) {
 	if status.Plugin == shared.TypeProcess && packageVersion != "" && status.Version != packageVersion {
 		checks = append(checks, shared.Check{
 			Code: "other_version", Level: shared.LevelWarn,

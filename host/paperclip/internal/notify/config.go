@@ -56,8 +56,7 @@ func parseConfig(text []byte) (config, error) {
 		if syntax, isSyntax := errors.AsType[*json.SyntaxError](err); isSyntax && len(text) > 0 {
 			return config{}, fmt.Errorf(
 				"line %d is not JSON, which takes only straight double quotes, and no comment or trailing comma",
-				1+bytes.Count(text[:max(syntax.Offset-1, 0)], []byte("\n")),
-			)
+				1+bytes.Count(text[:max(syntax.Offset-1, 0)], []byte("\n")))
 		}
 		return config{}, errors.New(`it must hold an object such as {"version": 1, "url": "https://..."}`)
 	}
@@ -66,11 +65,8 @@ func parseConfig(text []byte) (config, error) {
 		key := agentconfig.Spelling(name.Str, keys)
 		switch {
 		case key == "":
-			return config{}, fmt.Errorf(
-				"it has the unknown key %.20q%s; it takes version, url and on",
-				name.Str,
-				agentconfig.Suggestion(name.Str, keys),
-			)
+			return config{}, fmt.Errorf("it has the unknown key %.20q%s; it takes version, url and on", name.Str,
+				agentconfig.Suggestion(name.Str, keys))
 		case seen[key]:
 			return config{}, fmt.Errorf("%s is set twice; keep one", key)
 		case key == "version" && value.String() != "1":
@@ -87,16 +83,11 @@ func parseConfig(text []byte) (config, error) {
 	}
 	for _, kind := range c.on {
 		if !slices.Contains(kinds, kind) {
-			return config{}, fmt.Errorf(
-				"on has %.20q%s, and takes only failed, stuck and asking",
-				kind,
-				agentconfig.Suggestion(kind, kinds),
-			)
+			return config{}, fmt.Errorf("on has %.20q%s, and takes only failed, stuck and asking", kind,
+				agentconfig.Suggestion(kind, kinds))
 		}
 	}
-	if address, err := url.Parse(
-		c.url,
-	); err != nil || address.Host == "" ||
+	if address, err := url.Parse(c.url); err != nil || address.Host == "" ||
 		address.Scheme != "http" && address.Scheme != "https" {
 		return config{}, errors.New("url must be set, and start with https:// or http://")
 	}

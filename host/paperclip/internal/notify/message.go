@@ -29,10 +29,8 @@ var verbs = map[string]string{"failed": "failed", "stuck": "is stuck", "asking":
 func messageOf(events []Event) message {
 	const mostListed = 10
 	events = slices.Clone(events)
-	slices.SortStableFunc(
-		events,
-		func(a, b Event) int { return slices.Index(kinds, a.Kind) - slices.Index(kinds, b.Kind) },
-	)
+	slices.SortStableFunc(events,
+		func(a, b Event) int { return slices.Index(kinds, a.Kind) - slices.Index(kinds, b.Kind) })
 	var lines []string
 	if len(events) > 1 {
 		lines = append(lines, fmt.Sprintf("%d alerts:", len(events)))
@@ -42,10 +40,8 @@ func messageOf(events []Event) message {
 		if event.Task != "" {
 			subject = plain(event.Task) + " " + quoted(event.Title)
 		}
-		lines = append(
-			lines,
-			fmt.Sprintf("%s of %s %s: %s %s", subject, quoted(event.Agent), verbs[event.Kind], quoted(event.Cause), event.Link),
-		)
+		lines = append(lines,
+			fmt.Sprintf("%s of %s %s: %s %s", subject, quoted(event.Agent), verbs[event.Kind], quoted(event.Cause), event.Link))
 	}
 	if len(events) > mostListed {
 		lines = append(lines, fmt.Sprintf("And %d more. To list them: adapter-host paperclip tasks", len(events)-mostListed))

@@ -151,13 +151,9 @@ func TestConfigAsPeopleTypeIt(t *testing.T) {
 
 func TestSchemaHasTheKeysAndEvents(t *testing.T) {
 	text, _ := os.ReadFile("../../../../docs/schemas/notify.json")
-	if got := gjson.GetBytes(
-		text,
-		"[properties.@keys,properties.on.items.enum]|@ugly",
-	).Raw; got != `[["$schema","version","url","on"],["`+strings.Join(
-		kinds,
-		`","`,
-	)+`"]]` {
+	if got := gjson.GetBytes(text,
+		"[properties.@keys,properties.on.items.enum]|@ugly").Raw; got != `[["$schema","version","url","on"],["`+strings.Join(
+		kinds, `","`)+`"]]` {
 		t.Errorf("the schema has %s", got)
 	}
 }

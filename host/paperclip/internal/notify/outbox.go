@@ -129,10 +129,8 @@ func (o Outbox) Check() shared.Check {
 	case len(failure) > 0 && o.Count() > 0:
 		check.Message = fmt.Sprintf("The webhook takes no alert, and %d wait: %s.", o.Count(), failure)
 	default:
-		check.Level, check.Message, check.Hint = shared.LevelInfo, fmt.Sprintf(
-			"A webhook is told of: %s.",
-			strings.Join(c.on, ", "),
-		), ""
+		check.Level, check.Message, check.Hint = shared.LevelInfo, fmt.Sprintf("A webhook is told of: %s.",
+			strings.Join(c.on, ", ")), ""
 	}
 	return check
 }

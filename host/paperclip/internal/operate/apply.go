@@ -54,10 +54,8 @@ func (s Server) Apply(ctx context.Context, files []AgentFile, company string, is
 	var problems []error
 	for i, file := range files {
 		c, err := s.changeFor(ctx, file, companyID, agents, secrets)
-		if at := slices.IndexFunc(
-			files[:i],
-			func(other AgentFile) bool { return strings.EqualFold(other.Name, file.Name) },
-		); at >= 0 {
+		if at := slices.IndexFunc(files[:i],
+			func(other AgentFile) bool { return strings.EqualFold(other.Name, file.Name) }); at >= 0 {
 			err = fmt.Errorf("%s names the agent %q too", files[at].Path, file.Name)
 		}
 		if changes = append(changes, c); err != nil {
@@ -109,10 +107,8 @@ func (s Server) companyID(ctx context.Context, wanted string) (string, error) {
 	case len(companies) == 0:
 		return "", errors.New("the server has no company; create one in Paperclip first")
 	default:
-		return "", fmt.Errorf(
-			"the server has the companies %.500q; choose one with --company",
-			slices.Sorted(maps.Values(names)),
-		)
+		return "", fmt.Errorf("the server has the companies %.500q; choose one with --company",
+			slices.Sorted(maps.Values(names)))
 	}
 }
 

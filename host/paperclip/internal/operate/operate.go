@@ -39,10 +39,8 @@ func (s Server) records() store.Store { return store.Store{Dir: s.Dir.Runs()} }
 // say keeps other people's text from steering the terminal.
 func (s Server) say(format string, args ...any) {
 	if s.Progress != nil {
-		_, _ = fmt.Fprintln(
-			s.Progress,
-			strings.Join(strings.FieldsFunc(fmt.Sprintf(format, args...), unicode.IsControl), " "),
-		)
+		_, _ = fmt.Fprintln(s.Progress,
+			strings.Join(strings.FieldsFunc(fmt.Sprintf(format, args...), unicode.IsControl), " "))
 	}
 }
 

@@ -104,10 +104,8 @@ func (s Server) plan(ctx context.Context, attempts []attempt, task client.Detail
 	// A parent that still waits joins by itself.
 	if isWaiting && !task.IsHeld() && (task.Status == client.Blocked || task.Status == client.InReview) {
 		if len(attempts) == before && !slices.ContainsFunc(attempts, func(a attempt) bool { return a.ParentID == task.ID }) {
-			return nil, fmt.Errorf(
-				"%s waits for its sub-tasks, and none of them can be run again; its last comment says more",
-				task.Identifier,
-			)
+			return nil, fmt.Errorf("%s waits for its sub-tasks, and none of them can be run again; its last comment says more",
+				task.Identifier)
 		}
 		return attempts, nil
 	}
@@ -145,12 +143,8 @@ func (s Server) prepare(ctx context.Context, task client.Details) (a attempt, er
 		return a, err
 	}
 	if slices.Contains([]string{"paused", "terminated", "pending_approval"}, a.agent.Status) {
-		return a, fmt.Errorf(
-			"%s cannot run, because its agent %q is %s; resume that in Paperclip first",
-			task.Identifier,
-			a.agent.Name,
-			a.agent.Status,
-		)
+		return a, fmt.Errorf("%s cannot run, because its agent %q is %s; resume that in Paperclip first", task.Identifier,
+			a.agent.Name, a.agent.Status)
 	}
 	runs, err := s.task(task.Summary).Runs(ctx)
 	// A run that has outlived a restart is alive, although Paperclip has given it up.

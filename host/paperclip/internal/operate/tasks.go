@@ -78,18 +78,15 @@ func (s Server) tasksOf(ctx context.Context, companyID string) (found []Task, er
 		if agent.Status == "paused" {
 			need.cause += " Its agent is paused."
 		}
-		found = append(
-			found,
-			Task{
-				task.Identifier,
-				task.ID,
-				agent.Name,
-				need.state,
-				cmp.Or(task.BlockedTransitionAt, task.UpdatedAt),
-				need.cause,
-				next,
-			},
-		)
+		found = append(found, Task{
+			task.Identifier,
+			task.ID,
+			agent.Name,
+			need.state,
+			cmp.Or(task.BlockedTransitionAt, task.UpdatedAt),
+			need.cause,
+			next,
+		})
 	}
 	return found, err
 }

@@ -83,10 +83,7 @@ func withNode(path, nodeDir, home string) string {
 		slices.Contains(filepath.SplitList(path), nodeDir) {
 		return path
 	}
-	return cmp.Or(
-		path,
-		"/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
-	) + string(
+	return cmp.Or(path, "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin") + string(
 		filepath.ListSeparator) + nodeDir
 }
 

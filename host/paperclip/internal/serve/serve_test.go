@@ -106,13 +106,9 @@ func TestWarningLeavesASplitCharacterWhole(t *testing.T) {
 		return shared.Result{}
 	})
 	p.send("execute", 1, "{}")
-	if got := p.expect(
-		"stderr",
-	) + p.expect(
+	if got := p.expect("stderr") + p.expect(
 		"stdout",
-	) + p.expect(
-		"stderr",
-	); got != "[process adapter] warning: Careful.\n€€" {
+	) + p.expect("stderr"); got != "[process adapter] warning: Careful.\n€€" {
 		t.Errorf("the log is %q", got)
 	}
 }

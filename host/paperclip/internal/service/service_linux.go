@@ -114,11 +114,7 @@ func run(words ...string) (string, error) {
 
 // cgroupGuards are the settings that hold only within a unit's cgroup, and that a user's scope cannot have.
 var cgroupGuards = []string{
-	"IPAddressDeny",
-	"SocketBindDeny",
-	"RestrictNetworkInterfaces",
-	"IPEgressFilterPath",
-	"DevicePolicy",
+	"IPAddressDeny", "SocketBindDeny", "RestrictNetworkInterfaces", "IPEgressFilterPath", "DevicePolicy",
 }
 
 func (u unit) moveToScope() (scope string, err error) {
@@ -130,28 +126,16 @@ func (u unit) moveToScope() (scope string, err error) {
 		}
 	}
 	scope = fmt.Sprintf("paperclip-adapter-%d-%s.scope", os.Getpid(), strings.ToLower(rand.Text()[:6]))
-	properties := append(
-		u.limits(),
-		[]string{"PIDs", "au", "1", strconv.Itoa(os.Getpid())},
-		[]string{"Delegate", "b", "true"},
-		[]string{"CollectMode", "s", "inactive-or-failed"},
-		[]string{"Description", "s", "Jobs of " + u.name},
-	)
+	properties := append(u.limits(), []string{"PIDs", "au", "1", strconv.Itoa(os.Getpid())},
+		[]string{"Delegate", "b", "true"}, []string{"CollectMode", "s", "inactive-or-failed"},
+		[]string{"Description", "s", "Jobs of " + u.name})
 	if u.isUsers && settings["Slice"] != "" {
 		properties = append(properties, []string{"Slice", "s", settings["Slice"]})
 	}
 	// With Delegate, the scope's OOMPolicy is "continue".
 	output, err := run(slices.Concat([]string{
-		"busctl",
-		"--user",
-		"call",
-		"org.freedesktop.systemd1",
-		"/org/freedesktop/systemd1",
-		"org.freedesktop.systemd1.Manager",
-		"StartTransientUnit",
-		"ssa(sv)a(sa(sv))",
-		scope,
-		"fail",
+		"busctl", "--user", "call", "org.freedesktop.systemd1", "/org/freedesktop/systemd1",
+		"org.freedesktop.systemd1.Manager", "StartTransientUnit", "ssa(sv)a(sa(sv))", scope, "fail",
 		strconv.Itoa(len(properties)),
 	}, slices.Concat(properties...), []string{"0"})...)
 	if err != nil {
@@ -208,10 +192,7 @@ func leavePrivateTmp(adaptersDir string) {
 		fields := strings.Fields(line)
 		isPrivate := len(fields) > mountPoint && strings.Contains(fields[root], "/systemd-private-") &&
 			strings.HasPrefix(os.TempDir()+"/", fields[mountPoint]+"/")
-		if own := filepath.Join(
-			adaptersDir,
-			"tmp",
-		); isPrivate && adapterdir.MakeDir(own) == nil &&
+		if own := filepath.Join(adaptersDir, "tmp"); isPrivate && adapterdir.MakeDir(own) == nil &&
 			unix.Access(own, unix.W_OK) == nil {
 			_ = os.Setenv("TMPDIR", own) // The name is valid.
 		}
@@ -219,13 +200,11 @@ func leavePrivateTmp(adaptersDir string) {
 }
 
 func inContainer() Place {
-	isContainer := slices.ContainsFunc(
-		[]string{"/.dockerenv", "/run/.containerenv", "/run/secrets/kubernetes.io"},
+	isContainer := slices.ContainsFunc([]string{"/.dockerenv", "/run/.containerenv", "/run/secrets/kubernetes.io"},
 		func(marker string) bool {
 			_, err := os.Stat(marker)
 			return err == nil
-		},
-	)
+		})
 	// Paperclip is the container's first process, or the child of an init such as tini.
 	if !isContainer || !slices.Contains(ancestors(2), "1") {
 		return Place{}

@@ -41,14 +41,11 @@ func (t *Runner) TestEnvironment(ctx context.Context, req shared.Request) (share
 		report.Checks = append(report.Checks, invalid(problem).Report().Checks...)
 	}
 	own, err := t.Adapter.Describe(ctx)
-	report.Checks = append(
-		report.Checks,
-		shared.Check{
-			Code:    "adapter_version",
-			Level:   shared.LevelInfo,
-			Message: fmt.Sprintf("Tested by %s %s.", own.Type, own.Version),
-		},
-	)
+	report.Checks = append(report.Checks, shared.Check{
+		Code:    "adapter_version",
+		Level:   shared.LevelInfo,
+		Message: fmt.Sprintf("Tested by %s %s.", own.Type, own.Version),
+	})
 	return report, err
 }
 

@@ -37,9 +37,8 @@ func TestAnotherAdapterGetsOnlyItsOwnKeys(t *testing.T) {
 		runner := newWorld(t.TempDir(), config).newRunner()
 		runner.Adapter = adapter
 		outcome := runner.Execute(t.Context(), t.Context(), shared.Request{Config: []byte(config)}, Observer{})
-		if got := fmt.Sprintf(
-			"%s %v %s", adapter.requests[0].Config, adapter.requests[0].RunEnv, outcome.ErrorCode,
-		); got != want {
+		if got := fmt.Sprintf("%s %v %s", adapter.requests[0].Config, adapter.requests[0].RunEnv,
+			outcome.ErrorCode); got != want {
 			t.Errorf("with the doc %q: %s", doc, got)
 		}
 	}

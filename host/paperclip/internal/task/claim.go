@@ -73,12 +73,9 @@ func (t *Runner) storeIn(dir string) store.Store {
 func (w *wake) claim(ctx context.Context) (claim *store.Claim, instead *shared.Result) {
 	dir, err := w.Runs.PrivateDir()
 	if err != nil {
-		w.warn(
-			fmt.Sprintf(
-				"This task's pending work will be forgotten when Paperclip restarts, and a second copy of this run could start: %v.",
-				err,
-			),
-		)
+		w.warn(fmt.Sprintf(
+			"This task's pending work will be forgotten when Paperclip restarts, and a second copy of this run could start: %v.",
+			err))
 		if dir, err = w.fallback.open(); err != nil {
 			return nil, notStarted(err)
 		}

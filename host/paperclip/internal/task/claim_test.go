@@ -37,8 +37,7 @@ func TestAWakeGivesWayToALateDelivery(t *testing.T) {
 			Runner: &Runner{Runs: registry},
 			req:    shared.Request{Agent: shared.Agent{ID: "agent"}},
 		}
-		if claim, instead := w.claim(
-			t.Context()); claim != nil || instead.ErrorCode != "" ||
+		if claim, instead := w.claim(t.Context()); claim != nil || instead.ErrorCode != "" ||
 			!strings.Contains(instead.Summary, "survivor has outlived") {
 			t.Errorf("got %v, %+v", claim, instead)
 		}

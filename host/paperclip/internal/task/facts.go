@@ -47,9 +47,8 @@ func (w *wake) decide(ctx context.Context, claim *store.Claim, run *store.RunRec
 	task := w.taskOf(run)
 	facts := rules.Facts{Wake: w.Wake, Settings: w.settings, State: run.TaskState, Now: time.Now()}
 	details := &lazyDetails{task: task}
-	if err := read(
-		ctx, 0, func(ctx context.Context) error { return fetchFacts(ctx, details, claim, &facts) },
-	); err != nil {
+	if err := read(ctx, 0,
+		func(ctx context.Context) error { return fetchFacts(ctx, details, claim, &facts) }); err != nil {
 		run.Skip, run.Result = &store.Skip{}, w.refuse("its task could not be read", err)
 		return ""
 	}
@@ -67,11 +66,8 @@ func (w *wake) decide(ctx context.Context, claim *store.Claim, run *store.RunRec
 		}
 	}
 	if decision.Result == nil && facts.History.After(decision.State.Inputs.CommentsAfter).HasCommentByOthers() {
-		if err := read(
-			ctx,
-			0,
-			func(ctx context.Context) error { return addComments(ctx, task, &decision.State, &w.req) },
-		); err != nil {
+		if err := read(ctx, 0,
+			func(ctx context.Context) error { return addComments(ctx, task, &decision.State, &w.req) }); err != nil {
 			decision.Result = w.refuse("its comments could not be fetched", err)
 		}
 	}

@@ -191,16 +191,13 @@ func (m *model) serve(r *http.Request) (int, any) {
 			if child.isHidden {
 				continue
 			}
-			rows = append(
-				rows,
-				object{
-					"id":          child.id,
-					"identifier":  child.id,
-					"title":       child.title,
-					"status":      child.status,
-					"originRunId": child.madeBy,
-				},
-			)
+			rows = append(rows, object{
+				"id":          child.id,
+				"identifier":  child.id,
+				"title":       child.title,
+				"status":      child.status,
+				"originRunId": child.madeBy,
+			})
 		}
 		return 200, rows
 	case "GET companies/costs/by-agent":

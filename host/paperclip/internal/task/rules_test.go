@@ -21,15 +21,7 @@ var (
 		`{"runOn":["task"],"surviveRestart":true,"timeoutSec":60,"state":true}`,
 	}
 	deeds = []string{
-		"comment",
-		"backlog",
-		"cancelled",
-		"todo",
-		"accept",
-		"reject",
-		"withdraw",
-		"finish child",
-		"cancel child",
+		"comment", "backlog", "cancelled", "todo", "accept", "reject", "withdraw", "finish child", "cancel child",
 	}
 	faults = []string{"502", "429", "then reset", "restart", "crash", "then restart", "then crash", "disk full"}
 )

@@ -49,10 +49,8 @@ func (w *wake) takeState(ctx context.Context, run *store.RunRecord) (unlock func
 		}
 	case err == nil:
 		if w.req.State, w.keepsNewerState, err = stateFor(state, run.TaskID, &run.TaskState); w.keepsNewerState {
-			run.Notes = append(
-				run.Notes,
-				"Another task has saved the agent's state since this one first joined, and that state is kept.",
-			)
+			run.Notes = append(run.Notes,
+				"Another task has saved the agent's state since this one first joined, and that state is kept.")
 		}
 	}
 	if err != nil {

@@ -132,15 +132,13 @@ func (t *Runner) look(ctx context.Context, records store.Store, key string, read
 	}
 	if watch != nil {
 		l := look{Runner: t, records: records, key: key, watch: watch}
-		l.task = t.taskOf(
-			&store.RunRecord{
-				ID:     watch.RunID,
-				Agent:  watch.Agent,
-				TaskID: watch.TaskID,
-				APIURL: watch.APIURL,
-				Token:  watch.Token,
-			},
-		)
+		l.task = t.taskOf(&store.RunRecord{
+			ID:     watch.RunID,
+			Agent:  watch.Agent,
+			TaskID: watch.TaskID,
+			APIURL: watch.APIURL,
+			Token:  watch.Token,
+		})
 		err = l.compare(ctx, readsTask)
 	}
 	if err != nil && ctx.Err() == nil {
@@ -217,9 +215,8 @@ func (l look) act(ctx context.Context, news []string, subtasks []rules.Subtask) 
 	} else if err != nil {
 		return err
 	}
-	if cancelled := cancelledAncestor(
-		l.records, append([]client.Summary{now.Summary}, now.Ancestors...),
-	); cancelled != "" {
+	if cancelled := cancelledAncestor(l.records,
+		append([]client.Summary{now.Summary}, now.Ancestors...)); cancelled != "" {
 		if err := l.cancelUnstarted(ctx, subtasks, cancelled); err != nil {
 			return err
 		}

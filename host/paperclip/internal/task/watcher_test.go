@@ -173,9 +173,7 @@ func TestLateDeliveryUsesTheTokenOfTheRunThatWaitsForIt(t *testing.T) {
 }
 
 func TestRetryKeyDoublesItsDelay(t *testing.T) {
-	inWorld(
-		t,
-		`{"safeToRepeat":true,"retry":{"attempts":5,"delaySec":600,"on":"exit_nonzero"}}`,
+	inWorld(t, `{"safeToRepeat":true,"retry":{"attempts":5,"delaySec":600,"on":"exit_nonzero"}}`,
 		func(t *testing.T, w *world) {
 			var minutes []int
 			for began := time.Now(); time.Since(began) < 6*time.Hour; w.watch(time.Minute) {
@@ -191,6 +189,5 @@ func TestRetryKeyDoublesItsDelay(t *testing.T) {
 					t.Errorf("the attempts came at the minutes %v", minutes)
 				}
 			}
-		},
-	)
+		})
 }

@@ -53,11 +53,7 @@ func StartConnect(socket int, to netip.AddrPort) error {
 // Disconnect makes a TCP socket whose connection has failed ready for another.
 func Disconnect(socket int) {
 	var unspecified unix.RawSockaddr
-	_, _, _ = unix.Syscall(
-		unix.SYS_CONNECT,
-		uintptr(socket),
-		uintptr(unsafe.Pointer(&unspecified)),
-		unsafe.Sizeof(unspecified),
-	)
+	_, _, _ = unix.Syscall(unix.SYS_CONNECT, uintptr(socket), uintptr(unsafe.Pointer(&unspecified)),
+		unsafe.Sizeof(unspecified))
 	_, _ = unix.GetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_ERROR)
 }

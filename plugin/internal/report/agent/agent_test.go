@@ -86,22 +86,9 @@ func TestReplies(t *testing.T) {
 
 func TestPiecesAndLogsChangeNothing(t *testing.T) {
 	files, _ := filepath.Glob("testdata/*.out")
-	noise := rapid.SliceOfN(
-		rapid.SampledFrom(
-			[]string{
-				"plain\n",
-				"{\n",
-				"{oops\n",
-				"a {\"type\":1}\n",
-				"50%\r",
-				"[{\n",
-				"}\n",
-				`{"level":"info","type":"x"}` + "\r\n",
-			},
-		),
-		0,
-		5,
-	)
+	noise := rapid.SliceOfN(rapid.SampledFrom([]string{
+		"plain\n", "{\n", "{oops\n", "a {\"type\":1}\n", "50%\r", "[{\n", "}\n", `{"level":"info","type":"x"}` + "\r\n",
+	}), 0, 5)
 	rapid.Check(t, func(t *rapid.T) {
 		whole, _ := os.ReadFile(rapid.SampledFrom(files).Draw(t, "file"))
 		stdout := slices.Concat([]byte(strings.Join(noise.Draw(t, "before"), "")), whole,
@@ -109,8 +96,7 @@ func TestPiecesAndLogsChangeNothing(t *testing.T) {
 		if rapid.Bool().Draw(t, "crlf") {
 			stdout = bytes.ReplaceAll(stdout, []byte("\n"), []byte("\r\n"))
 		}
-		if got, want := describe(
-			slices.Collect(slices.Chunk(stdout, rapid.IntRange(1, 300).Draw(t, "size")))...), describe(
+		if got, want := describe(slices.Collect(slices.Chunk(stdout, rapid.IntRange(1, 300).Draw(t, "size")))...), describe(
 			whole,
 		); got != want {
 			t.Fatalf("got %q, want %q", got, want)
@@ -123,21 +109,16 @@ func TestALongStreamLosesNothing(t *testing.T) {
 		slices.Chunk([]byte(`{"type":"x","output":"`+strings.Repeat("a", (16<<20)+1<<20)+"\"}\n"), 1<<20))
 	for _, name := range []string{"codex-task", "gemini-task"} {
 		first, rest, _ := bytes.Cut(recording(name), []byte("\n"))
-		if got, want := describe(
-			slices.Concat([][]byte{first, {'\n'}}, long, [][]byte{rest})...), describe(
+		if got, want := describe(slices.Concat([][]byte{first, {'\n'}}, long, [][]byte{rest})...), describe(
 			recording(name),
 		); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}
 	events := bytes.Join(bytes.Split(bytes.TrimSpace(recording("claude-task")), []byte("\n")), []byte(","))
-	array := "[" + strings.Repeat(
-		`{"session_id":"","output":"`+strings.Repeat("a", 1<<20)+`"},`,
-		17,
-	) + string(
+	array := "[" + strings.Repeat(`{"session_id":"","output":"`+strings.Repeat("a", 1<<20)+`"},`, 17) + string(
 		events) + "]\n"
-	if got, want := describe(
-		slices.Collect(slices.Chunk([]byte(array), 1<<16))...), describe(
+	if got, want := describe(slices.Collect(slices.Chunk([]byte(array), 1<<16))...), describe(
 		recording("claude-task"),
 	); got != want {
 		t.Errorf("got %q, want %q", got, want)

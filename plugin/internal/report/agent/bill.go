@@ -81,19 +81,15 @@ func (r *Reader) share(total Tally) Tally {
 		return total
 	}
 	return Tally{
-		max(total.Input-before.Input, 0),
-		max(total.Cached-before.Cached, 0),
-		max(total.Output-before.Output, 0),
+		max(total.Input-before.Input, 0), max(total.Cached-before.Cached, 0), max(total.Output-before.Output, 0),
 		max(total.CostUSD-before.CostUSD, 0),
 	}
 }
 
 func (r *Reader) warnOfLackingTotals(consequence string) {
-	r.Warnings = append(
-		r.Warnings,
+	r.Warnings = append(r.Warnings,
 		fmt.Sprintf("%s counts a whole session, and the previous run left no sessionTotals in its sessionParams, so %s.",
-			r.CLI, consequence),
-	)
+			r.CLI, consequence))
 }
 
 // The members of sessionParams that are the adapter's.
@@ -121,9 +117,7 @@ func ReadSession(params []byte) (s Session) {
 		s.Totals = &Totals{
 			totals.Get(idKey).Str,
 			Tally{
-				count(totals, "inputTokens"),
-				count(totals, "cachedInputTokens"),
-				count(totals, "outputTokens"),
+				count(totals, "inputTokens"), count(totals, "cachedInputTokens"), count(totals, "outputTokens"),
 				dollars(totals.Get("costUsd")),
 			},
 		}

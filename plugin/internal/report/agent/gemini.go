@@ -50,14 +50,11 @@ func (r *Reader) readGemini(kind string, event gjson.Result) {
 		stats := event.Get("stats")
 		input, cached := count(stats, "input_tokens"), count(stats, "cached")
 		// Only the total has the thoughts.
-		r.Bill.add(
-			Tally{
-				Input:  max(input-cached, 0),
-				Cached: cached,
-				Output: max(count(stats, "output_tokens"), count(stats, "total_tokens")-input),
-			},
-			false,
-		)
+		r.Bill.add(Tally{
+			Input:  max(input-cached, 0),
+			Cached: cached,
+			Output: max(count(stats, "output_tokens"), count(stats, "total_tokens")-input),
+		}, false)
 		r.Model = cmp.Or(busiest(stats.Get("models"), "output_tokens"), r.Model)
 		r.Failure = Failure{Message: event.Get("error.message").Str}
 		if event.Get("status").Str == "error" {
@@ -89,14 +86,11 @@ func (r *Reader) readGeminiReport(report gjson.Result) {
 	for _, model := range models.ForEach {
 		tokens := model.Get("tokens")
 		cached := count(tokens, "cached")
-		r.Bill.add(
-			Tally{
-				Input:  max(count(tokens, "prompt", "tool")-cached, 0),
-				Cached: cached,
-				Output: count(tokens, "candidates", "thoughts"),
-			},
-			false,
-		)
+		r.Bill.add(Tally{
+			Input:  max(count(tokens, "prompt", "tool")-cached, 0),
+			Cached: cached,
+			Output: count(tokens, "candidates", "thoughts"),
+		}, false)
 	}
 	for name, tool := range report.Get("stats.tools.byName").ForEach {
 		// A tool that it did not offer fails without a decision.

@@ -25,8 +25,7 @@ func (r *Reader) readOpenCode(kind string, event gjson.Result) {
 		r.append("\n\n", part.Get("text").Str)
 	case "tool_use":
 		problem := part.Get("state.error").Str
-		if tool := part.Get(
-			"tool").Str; tool == "invalid" || strings.Contains(problem, "rejected permission") ||
+		if tool := part.Get("tool").Str; tool == "invalid" || strings.Contains(problem, "rejected permission") ||
 			strings.Contains(problem, "rule which prevents") {
 			r.Tools.refuse(cmp.Or(part.Get("state.input.tool").Str, tool), `Allow them under "permission" in its config.`)
 		} else {
@@ -36,9 +35,7 @@ func (r *Reader) readOpenCode(kind string, event gjson.Result) {
 		r.HasEnded = part.Get("reason").Str == "stop"
 		tokens := part.Get("tokens")
 		step := Tally{
-			count(tokens, "input", "cache.write"),
-			count(tokens, "cache.read"),
-			count(tokens, "output", "reasoning"),
+			count(tokens, "input", "cache.write"), count(tokens, "cache.read"), count(tokens, "output", "reasoning"),
 			dollars(part.Get("cost")),
 		}
 		r.Bill.add(step, step.CostUSD > 0) // It says 0 for a model whose price it does not know.

@@ -128,14 +128,11 @@ func PlanFor(run *store.RunRecord) Plan {
 		p.Steps, p.After = append(p.Steps, Step{Kind: Look, Key: "look", Purpose: "read the task"}), nil
 	default:
 		if run.IsSubtask && run.Skip == nil {
-			p.Steps = append(
-				p.Steps,
-				Step{
-					Kind:    KeepOutcome,
-					Key:     "outcome-" + string(p.result.ErrorCode),
-					Purpose: "keep the result for the parent task",
-				},
-			)
+			p.Steps = append(p.Steps, Step{
+				Kind:    KeepOutcome,
+				Key:     "outcome-" + string(p.result.ErrorCode),
+				Purpose: "keep the result for the parent task",
+			})
 		}
 		p.Steps = append(p.Steps, onTask...)
 		if run.Late && p.view.Moved && p.view.IsOurs {

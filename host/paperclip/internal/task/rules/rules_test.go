@@ -141,8 +141,7 @@ func TestManualListsTheRules(t *testing.T) {
 	for _, r := range rules {
 		table += fmt.Sprintf("| %s | %s |\n", r.name, r.manual)
 	}
-	if page, err := os.ReadFile(
-		"../../../../../docs/tasks.md"); err != nil ||
+	if page, err := os.ReadFile("../../../../../docs/tasks.md"); err != nil ||
 		!strings.Contains(string(page), table+"\n") {
 		t.Errorf("docs/tasks.md (%v) must have this table:\n%s", err, table)
 	}

@@ -50,11 +50,7 @@ var (
 	}
 	// repeatReasons stand for an earlier wake, of any kind, that came to nothing.
 	repeatReasons = []string{
-		reasonRetry,
-		"process_lost_retry",
-		"provider_quota_recovery",
-		"workspace_busy_retry",
-		"ai_connection_busy_retry",
+		reasonRetry, "process_lost_retry", "provider_quota_recovery", "workspace_busy_retry", "ai_connection_busy_retry",
 		"interaction_continuation_infra_retry",
 	}
 	reasonsByKind = map[agentconfig.Wake][]string{
@@ -66,10 +62,7 @@ var (
 		wakeAwaited:             {ReasonJoin, "issue_blockers_resolved", "approval_approved"},
 		wakeWatch:               {ReasonWatch},
 		wakeFollowUp: {
-			"missing_issue_comment",
-			"issue_continuation_needed",
-			"run_liveness_continuation",
-			"finish_successful_run_handoff",
+			"missing_issue_comment", "issue_continuation_needed", "run_liveness_continuation", "finish_successful_run_handoff",
 			"issue_unblock_requested",
 		},
 	}
