@@ -86,6 +86,7 @@ func (m *Masker) event(event shared.Event) shared.Event {
 		}
 	}
 	event.Warning, event.Progress = m.Text(event.Warning), m.Text(event.Progress)
+	event.Link = shared.LinkState(m.Text(string(event.Link)))
 	if in := event.Invocation; in != nil {
 		event.Invocation = &shared.Invocation{
 			Command: m.Text(in.Command),

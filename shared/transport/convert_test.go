@@ -94,7 +94,7 @@ func TestEveryFieldCrossesTheWire(t *testing.T) {
 		{Stdout: all.Stdout},
 		{Stderr: all.Stderr},
 		{Warning: all.Warning},
-		{Progress: all.Progress},
+		{Progress: all.Progress}, {Link: all.Link},
 		{Attachment: all.Attachment},
 	}, received)
 }

@@ -221,7 +221,7 @@ test("a package without its binaries fails clearly", async () => {
   const using = await load(broken);
   const r = await run("true", { using });
   deepEqual([r.errorCode, r.executionRecovery.kind], ["spawn_failed", "bootstrap"]);
-  match((await using.testEnvironment({ config: {} })).checks[0].message, /adapter-host could not be started/);
+  match((await using.testEnvironment({ config: {} })).checks[0].message, /programs are missing/);
   adapter = await load();
 });
 

@@ -5,6 +5,7 @@ package operate
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -109,7 +110,7 @@ type unknownError string
 func (e unknownError) Error() string { return string(e) }
 
 // AgentID takes an agent's name or id. Without an answer from the server, it goes by the agents that have run here, and
-// takes any other id on trust.
+// takes on trust what can be another's id: a word with a digit that is no near miss of a name.
 func (s Server) AgentID(ctx context.Context, wanted string) (string, error) {
 	names := map[string]string{}
 	for id, agent := range runs.Outcomes(s.Dir.Runs()) {
@@ -125,10 +126,14 @@ func (s Server) AgentID(ctx context.Context, wanted string) (string, error) {
 		for _, agent := range agents {
 			names[agent.ID] = agent.Name
 		}
-	} else if isID(wanted) {
+	}
+	id, unknown := pick("agent", wanted, names)
+	mayBeID := strings.ContainsAny(wanted, "0123456789") &&
+		agentconfig.Suggestion(wanted, slices.Collect(maps.Values(names))) == ""
+	if err != nil && mayBeID && errors.As(unknown, new(unknownError)) {
 		return wanted, nil
 	}
-	return pick("agent", wanted, names)
+	return id, unknown
 }
 
 func (s Server) allAgents(ctx context.Context) (all []client.Agent, err error) {

@@ -181,7 +181,7 @@ func TestRetryKeyDoublesItsDelay(t *testing.T) {
 					minutes = append(minutes, int(at.Minutes()))
 				}
 			}
-			if len(w.jobs) != 5 || w.isHeld || !strings.HasSuffix(w.page(), "paperclip retry t` createdByRunId:r4-]]") {
+			if len(w.jobs) != 5 || w.isHeld || !strings.HasSuffix(w.page(), "paperclip retry T-1` createdByRunId:r4-]]") {
 				t.Errorf("the jobs are %v, and the page is %s", w.jobs, w.page())
 			}
 			for i, delay := range []int{10, 20, 40, 80} {
