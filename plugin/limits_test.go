@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -115,7 +116,8 @@ func rerun(t *testing.T, names string, launcher ...string) {
 		}
 		launcher = append([]string{built}, launcher...)
 	}
-	line := append(launcher, k.write("plugin.test", k.read(os.Args[0])), "-test.short", "-test.run=^Test("+names+")")
+	line := slices.Concat(launcher,
+		[]string{k.write("plugin.test", k.read(os.Args[0])), "-test.short", "-test.run=^Test(" + names + ")"})
 	cmd := exec.Command(line[0], line[1:]...)
 	cmd.Dir, cmd.Env = k.work, []string{"PATH=" + os.Getenv("PATH"), "GORACE=atexit_sleep_ms=0"}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}

@@ -81,67 +81,29 @@ func (s server) judgesWhatACallWouldDo() {
 	s.move(s.backlog("Theirs", object{"projectId": theirs, "assigneeAgentId": other}), "todo")
 	othersRun := s.nthRun(other, 1).Get("id").Str
 	open := s.backlog("Open to anyone", object{"projectId": ours})
-	question := s.api(
-		"POST /issues/"+open+"/interactions",
-		object{"kind": "request_confirmation", "payload": object{"version": 1, "prompt": "Sure?"}},
-	)
-	routine := s.api(
-		"POST /companies/:company/routines",
-		object{
-			"title":           "Nightly",
-			"projectId":       ours,
-			"assigneeAgentId": other,
-			"env":             object{"REGION": private},
-		},
-	).Get("id").Str
+	question := s.api("POST /issues/"+open+"/interactions",
+		object{"kind": "request_confirmation", "payload": object{"version": 1, "prompt": "Sure?"}})
+	routine := s.api("POST /companies/:company/routines", object{
+		"title":           "Nightly",
+		"projectId":       ours,
+		"assigneeAgentId": other,
+		"env":             object{"REGION": private},
+	}).Get("id").Str
 	far := s.backlog("Far", object{"projectId": theirs})
-	file, err := s.send(
-		"POST /companies/:company/issues/"+far+"/attachments",
-		[]byte(
-			"--b\r\nContent-Disposition: form-data; name=\"file\"; filename=\"a.txt\"\r\nContent-Type: text/plain\r\n\r\na\r\n--b--\r\n",
-		),
-		members{"Content-Type": "multipart/form-data; boundary=b", "Authorization": "Bearer " + s.key},
-	)
+	file, err := s.send("POST /companies/:company/issues/"+far+"/attachments", []byte(
+		"--b\r\nContent-Disposition: form-data; name=\"file\"; filename=\"a.txt\"\r\nContent-Type: text/plain\r\n\r\na\r\n--b--\r\n",
+	), members{"Content-Type": "multipart/form-data; boundary=b", "Authorization": "Bearer " + s.key})
 	s.must(err)
 	stages := object{
 		"stages": []object{{"type": "approval", "participants": []object{{"type": "user", "userId": s.user}}}},
 	}
 	own := s.backlog("Own", object{"projectId": ours, "assigneeAgentId": me, "executionPolicy": stages})
-	names := strings.NewReplacer(
-		"OURS",
-		ours,
-		"THEIRS",
-		theirs,
-		"OTHERS_RUN",
-		othersRun,
-		"OTHER",
-		other,
-		"FAR",
-		far,
-		"OPEN",
-		open,
-		"ROUTINE",
-		routine,
-		"QUESTION",
-		question.Get("id").Str,
-		"FILE",
-		gjson.GetBytes(file, "id").Str,
-		"STAGES",
-		s.api("GET /issues/"+own, nil).Get("executionPolicy.stages").Raw,
-		"FIRED",
-		s.api("POST /routines/"+routine+"/run", object{"source": "api"}).Get("linkedIssueId").Str,
-		"LOOSE",
-		s.backlog(
-			"Loose",
-			object{"projectId": ours, "assigneeAdapterOverrides": object{"adapterConfig": object{"sandbox": false}}},
-		),
-		"NONE",
-		s.backlog("In no project", nil),
-		"NEW",
-		"POST /companies/COMPANY_ID/issues",
-		"TOOL",
-		"POST /mcp/project-tools",
-	)
+	names := strings.NewReplacer("OURS", ours, "THEIRS", theirs, "OTHERS_RUN", othersRun, "OTHER", other, "FAR", far,
+		"OPEN", open, "ROUTINE", routine, "QUESTION", question.Get("id").Str, "FILE", gjson.GetBytes(file, "id").Str,
+		"STAGES", s.api("GET /issues/"+own, nil).Get("executionPolicy.stages").Raw, "FIRED",
+		s.api("POST /routines/"+routine+"/run", object{"source": "api"}).Get("linkedIssueId").Str, "LOOSE", s.backlog("Loose",
+			object{"projectId": ours, "assigneeAdapterOverrides": object{"adapterConfig": object{"sandbox": false}}}), "NONE",
+		s.backlog("In no project", nil), "NEW", "POST /companies/COMPANY_ID/issues", "TOOL", "POST /mcp/project-tools")
 	// Each call has a part of the reason for its refusal, or nothing if it must succeed.
 	table := [][2]string{
 		{`NEW {"title":"1","projectId":"THEIRS","assigneeAgentId":"AGENT_ID"}`, "another agent"},
@@ -214,7 +176,7 @@ func (s server) judgesWhatACallWouldDo() {
 	for i, answer := range s.callConfined(me, own, calls) {
 		reason := table[i][1]
 		if reason == "" && answer[0] != '2' ||
-			reason != "" && !(isRefusedByGateway(answer) && strings.Contains(answer, reason)) {
+			reason != "" && (!isRefusedByGateway(answer) || !strings.Contains(answer, reason)) {
 			s.Errorf("%s gave %.400s", table[i][0], answer)
 		}
 		if at := strings.Index(answer, private); at >= 0 {
@@ -248,18 +210,13 @@ func (s server) judgesTheSkillsRoutes() {
 	}
 	slices.Sort(routes)
 	// The skill names this one without its key, in prose.
-	routes = slices.DeleteFunc(
-		slices.Compact(routes),
-		func(route string) bool { return route == "PUT /issues/X/documents" },
-	)
+	routes = slices.DeleteFunc(slices.Compact(routes),
+		func(route string) bool { return route == "PUT /issues/X/documents" })
 	routes = append(routes, "GET /skills/catalog/a%3Ab")
 	var calls []string
 	for _, route := range routes {
-		call := strings.ReplaceAll(
-			strings.Replace(route, "/issues/X", "/issues/TASK_ID", 1),
-			"/X",
-			"/00000000-0000-4000-8000-000000000000",
-		)
+		call := strings.ReplaceAll(strings.Replace(route, "/issues/X", "/issues/TASK_ID", 1), "/X",
+			"/00000000-0000-4000-8000-000000000000")
 		calls = append(calls, strings.Replace(call, "/release", "/release [", 1)) // That would end the run.
 	}
 	agent := s.hire(shell("true"))
@@ -328,12 +285,8 @@ func (s server) passesEveryComment() {
 	s.api("POST /issues/"+task+"/comments", object{"body": "One more."})
 	s.settles(agent, task, "done", 3)
 	for file, comments := range map[string][]string{"/task-2": said, "/task-3": {"One more."}} {
-		if got, want := s.read(
-			dir+file,
-		), "# Clean up\n\n## Comment\n\n"+strings.Join(
-			comments,
-			"\n\n## Comment\n\n",
-		)+"\n"; got != want {
+		if got, want := s.read(dir+file), "# Clean up\n\n## Comment\n\n"+strings.Join(comments,
+			"\n\n## Comment\n\n")+"\n"; got != want {
 			s.Errorf("%s is %q", file, got)
 		}
 	}
@@ -357,10 +310,8 @@ func (s server) respectsTheWorkMode() {
 	s.must(os.WriteFile(dir+"/go", nil, 0o644))
 	plan := func(keys object) (agent, task string) {
 		agent = s.hire(keepsTaskFiles(dir, keys))
-		task = s.backlog(
-			"Drop the old tables "+agent,
-			object{"assigneeAgentId": agent, "workMode": "planning", "description": "All."},
-		)
+		task = s.backlog("Drop the old tables "+agent,
+			object{"assigneeAgentId": agent, "workMode": "planning", "description": "All."})
 		s.move(task, "todo")
 		return agent, task
 	}
@@ -370,12 +321,8 @@ func (s server) respectsTheWorkMode() {
 
 	planner, planned := plan(object{"workModes": "standard, Planning"})
 	s.settles(planner, planned, "in_review", 1)
-	s.mentions(
-		s.read(dir+"/task-1"),
-		planner,
-		"## Work mode\n\nPlanning mode directive:\nMake the plan only.",
-		"work.\n\n## Description\n\nAll.\n",
-	)
+	s.mentions(s.read(dir+"/task-1"), planner, "## Work mode\n\nPlanning mode directive:\nMake the plan only.",
+		"work.\n\n## Description\n\nAll.\n")
 
 	s.api("PATCH /issues/"+refused, object{"workMode": "standard", "status": "todo"})
 	s.reaches(refused, "done")

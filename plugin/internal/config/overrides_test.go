@@ -36,7 +36,8 @@ func TestOverridesMayOnlyTighten(t *testing.T) {
 		text, _ := json.Marshal(merged)
 		asked, findings := Parse(text)
 		problem := CheckOverrides([]byte(own), asked)
-		if findings.Failed() || (problem == nil) != (want == "") || problem != nil && !strings.Contains(problem.Message, want) {
+		if findings.Failed() || (problem == nil) != (want == "") ||
+			problem != nil && !strings.Contains(problem.Message, want) {
 			t.Errorf("%s gave %v and %v, want %q", override, findings.Faults, problem, want)
 		}
 	}

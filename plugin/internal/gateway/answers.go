@@ -34,7 +34,8 @@ func (a *admitted) filterAnswer(response *http.Response) error {
 	isOfTools := strings.Contains(path, "/mcp/") || strings.HasSuffix(path, "/mcp")
 	isOfProjects := strings.HasSuffix(path, "/mcp/project-tools")
 	if !a.IsFull && !strings.HasSuffix(path, "/openapi.json") && (!isOfTools || isOfProjects) {
-		isOfRuns := strings.Contains(path, "-run") || strings.HasSuffix(path, "/runs") || strings.HasSuffix(path, "/execution")
+		isOfRuns := strings.Contains(path, "-run") || strings.HasSuffix(path, "/runs") ||
+			strings.HasSuffix(path, "/execution")
 		nuller := nuller{nullsOutput: isOfRuns && !strings.HasSuffix(path, "/heartbeat-runs/"+a.RunID)}
 		response.Body = filterBody(response.Body, nuller.next)
 	}

@@ -249,9 +249,7 @@ func (g *API) lookUp(ctx context.Context, run *admitted, path string) (gjson.Res
 	defer response.Body.Close()
 	data, err := io.ReadAll(io.LimitReader(response.Body, maxBodyBytes))
 	if response.StatusCode != http.StatusOK || err != nil || !json.Valid(data) {
-		return unknown(
-			cmp.Or(err, errors.New("Paperclip answered "+response.Status+", with no usable JSON")),
-		) //nolint:staticcheck // It is a name.
+		return unknown(cmp.Or(err, errors.New("Paperclip answered "+response.Status+", with no usable JSON")))
 	}
 	return gjson.ParseBytes(data), nil
 }

@@ -170,7 +170,8 @@ func TestARequestIsAlwaysTheRunsOwn(t *testing.T) {
 
 func TestAToolsResultHasNoVariables(t *testing.T) {
 	call, _ := open(t, false)
-	if _, answer := call("POST /api/mcp/project-tools", `{"id":7,"env":{"A":"private"}}`); strings.Contains(answer, "private") ||
+	if _, answer := call("POST /api/mcp/project-tools", `{"id":7,"env":{"A":"private"}}`); strings.Contains(answer,
+		"private") ||
 		gjson.Get(answer, "result.content.0.text").Str != `{"id":7,"env":null}` {
 		t.Errorf("got %s", answer)
 	}
@@ -207,7 +208,8 @@ func TestHalfSentBodiesAreBoundedInMemoryAndInTime(t *testing.T) {
 			}
 			defer conn.Close()
 			_ = conn.(*net.TCPConn).SetWriteBuffer(64 << 10)
-			fmt.Fprintf(conn, "POST /api/issues/i/comments HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer %s\r\nContent-Length: %d\r\n\r\n",
+			fmt.Fprintf(conn,
+				"POST /api/issues/i/comments HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer %s\r\nContent-Length: %d\r\n\r\n",
 				standIn, maxBodyBytes)
 			if _, err := conn.Write(half); err == nil {
 				wholeHalves.Add(1)
@@ -234,7 +236,11 @@ func FuzzJudge(f *testing.F) {
 		if unescaped, _ := url.PathUnescape(target); path.Clean(unescaped) != strings.TrimSuffix(unescaped, "/") {
 			t.Fatalf("%q passes, and a router could read it as %q", target, path.Clean(unescaped))
 		}
-		c := call{admitted: &admitted{APIAccess: spec.APIAccess{TaskID: "i"}}, body: gjson.Parse(body), tasks: map[string]gjson.Result{}}
+		c := call{
+			admitted: &admitted{APIAccess: spec.APIAccess{TaskID: "i"}},
+			body:     gjson.Parse(body),
+			tasks:    map[string]gjson.Result{},
+		}
 		c.get = func(path string) (gjson.Result, error) { return gjson.Parse(known["/api"+path]), nil }
 		if judgeBody(target, c.body) != nil || route.judge(&c, ids) != nil || len(ids) != 1 {
 			return

@@ -48,11 +48,16 @@ func newBroker(keys *spec.Keyring) *broker {
 	for _, key := range keys.Keys {
 		standIns = append(standIns, spec.Key{Value: key.StandIn})
 	}
-	return &broker{keys: keys, echoes: echoesOf(keys.Keys), standIns: echoesOf(standIns), roots: sync.OnceValue(func() *x509.CertPool {
-		pool := x509.NewCertPool()
-		pool.AppendCertsFromPEM(keys.Roots)
-		return pool
-	})}
+	return &broker{
+		keys:     keys,
+		echoes:   echoesOf(keys.Keys),
+		standIns: echoesOf(standIns),
+		roots: sync.OnceValue(func() *x509.CertPool {
+			pool := x509.NewCertPool()
+			pool.AppendCertsFromPEM(keys.Roots)
+			return pool
+		}),
+	}
 }
 
 // upstream leads to an origin.
@@ -128,7 +133,8 @@ func (b *broker) rewrite(p *httputil.ProxyRequest, origin spec.Origin) {
 		inURL := func(text, value string) string {
 			return strings.NewReplacer(key.StandIn, value, url.QueryEscape(key.StandIn), value).Replace(text)
 		}
-		to.RawPath, to.RawQuery = inURL(to.EscapedPath(), url.PathEscape(key.Value)), inURL(to.RawQuery, url.QueryEscape(key.Value))
+		to.RawPath, to.RawQuery = inURL(to.EscapedPath(), url.PathEscape(key.Value)), inURL(to.RawQuery,
+			url.QueryEscape(key.Value))
 		to.Path, _ = url.PathUnescape(to.RawPath) // It has just been escaped.
 		for _, values := range p.Out.Header {
 			for i, value := range values {

@@ -50,7 +50,13 @@ type api struct {
 }
 
 // resolveAPI gives a confined command the gateway's address and stand-in tokens, in place of the real ones.
-func resolveAPI(in Input, context runContext, access config.APIAccess, machine Machine, env environment) (api, environment) {
+func resolveAPI(
+	in Input,
+	context runContext,
+	access config.APIAccess,
+	machine Machine,
+	env environment,
+) (api, environment) {
 	env = env.clone()
 	for name, value := range env.values {
 		for token, standIn := range in.standIns() {

@@ -84,7 +84,11 @@ func (r *Reader) billGeminiSession(end End) (isKnown bool) {
 	return r.eachRecord(end, home, "tmp/*/chats/session-*-"+cut(r.Session, 8)+".jsonl", func(message gjson.Result) {
 		tokens := message.Get("tokens")
 		cached := count(tokens, "cached")
-		one := Tally{Input: max(count(tokens, "input", "tool")-cached, 0), Cached: cached, Output: count(tokens, "output", "thoughts")}
+		one := Tally{
+			Input:  max(count(tokens, "input", "tool")-cached, 0),
+			Cached: cached,
+			Output: count(tokens, "output", "thoughts"),
+		}
 		if r.isNew(message.Get("id").Str, one) {
 			r.Bill.add(one, false)
 		}

@@ -56,7 +56,7 @@ func TestPhaseOfAStoredRun(t *testing.T) {
 	} {
 		claim, _ := claimWith(t, `{"v":1,"value":{"delivered":"r-1"}}`)
 		document := strings.NewReader(`{"v":1,"value":{` + stored + `}}`)
-		if err := adapterdir.WriteFile(claim.Store.path("deliveries", claim.key, "run.json"), document, 0o600); err != nil {
+		if err := adapterdir.WriteFile(claim.path("deliveries", claim.key, "run.json"), document, 0o600); err != nil {
 			t.Fatal(err)
 		}
 		if run, err := claim.Run(); err != nil || run.Phase != want {
