@@ -128,6 +128,8 @@ func (k *kit) leavesVolumeAlone() {
 	}
 	k.set(pod(spec))
 	k.prints(k.run(k.shell("stat -c '%g %a' /data/data")), "0 604\n")
+	// The kubelet changes a volume only for the first pod that mounts it.
+	k.until("the volume to be unmounted", "grep local-volume /proc/mounts || true")
 	spec["securityContext"] = object{"fsGroup": 77}
 	k.set(pod(spec))
 	k.prints(k.run(k.shell("stat -c '%g %a' /data/data")), "77 664\n")

@@ -109,7 +109,8 @@ func attach(release, session, outage, mode string) error {
 		_, _ = io.Copy(conn, os.Stdin)
 		_ = conn.Close()
 	}()
-	_, _ = io.CopyBuffer(struct{ io.Writer }{os.Stdout}, struct{ io.Reader }{conn}, make([]byte, 256<<10))
+	process.WidenPipe(os.Stdout, carrierPipeBytes)
+	_, _ = io.Copy(os.Stdout, conn)
 	return nil
 }
 

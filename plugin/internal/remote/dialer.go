@@ -87,7 +87,7 @@ func pause(ctx context.Context, duration time.Duration) {
 	}
 }
 
-const keptStderrBytes = 4 << 10
+const keptStderrBytes, carrierPipeBytes = 4 << 10, 1 << 20
 
 // carrier is the input and output of a running ssh or kubectl.
 type carrier struct {
@@ -133,6 +133,7 @@ func startCarrier(args []string) (*carrier, error) {
 		return nil, errors.Join(err, input.Close())
 	}
 	defer theirOutput.Close()
+	process.WidenPipe(output, carrierPipeBytes)
 	ctx, kill := context.WithCancel(context.Background())
 	c := &carrier{
 		Reader: bufio.NewReader(output),

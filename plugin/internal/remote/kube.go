@@ -20,7 +20,9 @@ import (
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 )
 
-const callTimeout = 30 * time.Second
+const callTimeout, execTimeout = 30 * time.Second, 2 * time.Minute
+
+var errSilentPod = errors.New("its pod did not answer")
 
 // lastingErrors are phrases of the server's refusals, and of kubectl's about its own config. Any other error may pass.
 var lastingErrors = []string{
@@ -152,10 +154,9 @@ func (w *kubeDialer) Open(ctx context.Context) (io.ReadWriteCloser, error) {
 
 // upload puts the binary in the pod, and then runs a script.
 func (w *kubeDialer) upload(ctx context.Context, container, then, until string) (io.ReadWriteCloser, error) {
-	if err := w.awaitRunning(ctx, container); err != nil {
-		return nil, err
-	}
-	return w.persist(ctx, func(ctx context.Context) (io.ReadWriteCloser, error) {
+	attempt := func(ctx context.Context) (io.ReadWriteCloser, error) {
+		ctx, cancel := context.WithTimeoutCause(ctx, execTimeout, errSilentPod)
+		defer cancel()
 		return connect(ctx, w.exec(container, "sh", "-c", greeter), func(c *carrier) error {
 			_, system, err := c.next()
 			if err != nil {
@@ -165,10 +166,25 @@ func (w *kubeDialer) upload(ctx context.Context, container, then, until string) 
 			if err != nil {
 				return err
 			}
-			return w.install(c,
-				fmt.Sprintf(`f=%s; mkdir -p "${f%%/*}"; %s; %s`, shellquote.Join(w.program()), fetchScript(b), then), b, until)
+			script := fmt.Sprintf(`f=%s; mkdir -p "${f%%/*}"; %s; %s`, shellquote.Join(w.program()), fetchScript(b), then)
+			return w.install(c, script, b, until)
 		})
-	})
+	}
+	// A container takes commands up to a second before its pod's status says that it runs. So a pod that starts at once
+	// is simply tried. The cause of any failure is found below.
+	const quickStart = 2 * time.Second
+	for began := time.Now(); time.Since(began) < quickStart && ctx.Err() == nil; pause(ctx, 50*time.Millisecond) {
+		if w.pod == "" {
+			pod, _ := w.findPod(ctx)
+			w.pod = pod.Get("metadata.name").Str
+		} else if conn, err := attempt(ctx); err == nil {
+			return conn, nil
+		}
+	}
+	if err := w.awaitRunning(ctx, container); err != nil {
+		return nil, err
+	}
+	return w.persist(ctx, attempt)
 }
 
 // persist tries a few times, unless the pod has ended.
@@ -178,7 +194,7 @@ func (w *kubeDialer) persist(
 	var ended *daemonGone
 	isWorthRetry := func(err error) bool { return ended == nil && isTransient(err) }
 	err = fault.Retry{Attempts: 3, While: isWorthRetry}.Do(ctx, func(int) error {
-		limited, cancel := context.WithTimeoutCause(ctx, 2*time.Minute, errors.New("its pod did not answer"))
+		limited, cancel := context.WithTimeoutCause(ctx, execTimeout, errSilentPod)
 		defer cancel()
 		conn, err = attempt(limited)
 		if mentions(err, "(Forbidden)") {

@@ -35,8 +35,8 @@ func statusesOf(pod gjson.Result) []gjson.Result {
 // awaitRunning says in the run's log what the pod waits for, and in its error what it waited for last.
 func (w *kubeDialer) awaitRunning(ctx context.Context, container string) error {
 	var cause, told string
-	for began, wait := time.Now(), 150*time.Millisecond; ctx.Err() == nil; wait = min(max(time.Since(began)/8, 50*time.Millisecond), 5*time.Second) {
-		pause(ctx, wait)
+	for began := time.Now(); ctx.Err() == nil; {
+		pause(ctx, min(max(time.Since(began)/8, 50*time.Millisecond), 5*time.Second))
 		pod, err := w.findPod(ctx)
 		switch {
 		case err != nil && !isTransient(err):

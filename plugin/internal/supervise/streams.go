@@ -11,6 +11,7 @@ import (
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
 
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/base/process"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/plugin/internal/spec"
 )
 
@@ -175,7 +176,7 @@ func (o *output) pump(pipe *os.File, observe func([]byte)) {
 			select {
 			case widePipes <- struct{}{}:
 				defer func() { <-widePipes }()
-				widen(pipe)
+				process.WidenPipe(pipe, wideBytes)
 				buffer = make([]byte, wideBytes)
 			default:
 			}

@@ -1,7 +1,0 @@
-//go:build !linux
-
-package supervise
-
-import "os"
-
-func widen(*os.File) {}
