@@ -72,8 +72,12 @@ platforms: $(SYSTEMD_DISK) $(GUESTS) $(BUSYBOXES) $(WINE) $(DROPBEAR)
 	PLATFORMS_CACHE=$(CACHE) go test -count=1 -timeout 20m -tags platforms -v ./host/platforms
 
 SOAK_RUNS ?= 200000
-soak: $(SERVERS) $(KUBERNETES)
-	go test -count=1 -timeout 2h -v -run TestSoak ./host -soak.runs $(SOAK_RUNS) -soak.peak 500 -soak.rounds 10
+SOAK = -count=1 -timeout 2h -v -run TestSoak ./host -soak.peak 500
+# A fifth of the runs are as in Docker, where the sandbox is the basic one.
+soak: $(SERVERS) $(KUBERNETES) $(PAPERCLIP)
+	go test $(SOAK) -soak.runs $$(($(SOAK_RUNS) * 4 / 5)) -soak.rounds 8
+	go test -exec 'go run ./internal/testbed/habitat docker' $(SOAK) -soak.runs $$(($(SOAK_RUNS) / 5)) -soak.rounds 2
+	$(E2E) -run TestANightOfPipelines ./host/paperclip/e2e -night 32
 	$(MACHINES) go test -count=1 -timeout 2h -tags targets -v -run 'TestSoak|TestManyJobs' ./host/remote -soak.runs 2000 -soak.jobs 50
 
 bench: package $(PAPERCLIP) $(BUBBLEWRAP) $(SANDBOX_RUNTIME) $(SERVERS) $(KUBERNETES)

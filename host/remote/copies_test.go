@@ -3,6 +3,7 @@
 package remote
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -103,4 +104,18 @@ func (k *kit) removesOnlyItsOwnFiles() {
 
 	k.prints(k.run(k.shell("cd app; find . -mindepth 1 | sort | xargs", fixed)),
 		"./edited ./new.sh ./stays ./theirs ./turns ./turns/b ./used ./used/theirs\n")
+}
+
+func (k *kit) leavesNoPartialFile() {
+	const dir = "/home/agent/partial"
+	k.must(os.Truncate(k.write(k.work+"/big", ""), 1<<30))
+	ctx, cancel := context.WithCancel(k.Context())
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	watching.Go(func() {
+		defer cancel()
+		k.there("until ls " + dir + "/.paperclip-upload-*; do sleep 0.02; done")
+	})
+	k.fails(k.execute(ctx, k.shell("true", object{"cwd": dir, "files": "big"}), nil), shared.CodeCancelled)
+	k.until("the partial file to be removed", "ls -A "+dir)
 }

@@ -28,6 +28,7 @@ func TestSSH(t *testing.T) {
 		"the user's config":            (*kit).overridesConfig,
 		"a dead master":                (*kit).passesDeadMaster,
 	}, map[string]func(*kit){
+		"a cancelled upload":      (*kit).leavesNoPartialFile,
 		"MaxStartups":             (*kit).getsPastMaxStartups,
 		"a damaged cache":         (*kit).replacesDamagedBinary,
 		"a killed daemon":         (*kit).losesDaemon,
