@@ -46,7 +46,7 @@ test:
 	@$(MAKE) --no-print-directory --silent examples/node-host/node_modules
 	.ci/test $(CACHE)/test-builds
 
-E2E = $(MACHINES) PAPERCLIP_PREFIX=$(PAPERCLIP) AGENT_CLIS=$(AGENT_CLIS) VERDACCIO=$(VERDACCIO) PROMTOOL=$(PROMETHEUS)/bin/promtool PATH=$(NODE)/bin:"$$PATH" $(GO_TEST) -timeout 40m -tags e2e -parallel 6 -v
+E2E = $(MACHINES) PAPERCLIP_PREFIX=$(PAPERCLIP) AGENT_CLIS=$(AGENT_CLIS) VERDACCIO=$(VERDACCIO) PROMTOOL=$(PROMETHEUS)/usr/bin/promtool PATH=$(NODE)/bin:"$$PATH" $(GO_TEST) -timeout 40m -tags e2e -parallel 6 -v
 TARGET_TESTS = $(MACHINES) $(GO_TEST) -tags targets -parallel 4 -v
 
 ssh: $(SERVERS)
@@ -63,7 +63,7 @@ targets: $(SERVERS) $(KUBERNETES) $(TARGET_TOOLS)
 	$(TARGET_TESTS) ./host/remote $(TEST_FLAGS)
 
 e2e: $(VERDACCIO) $(PROMETHEUS) $(PAPERCLIP) $(AGENT_CLIS) $(SERVERS) $(KUBERNETES) .ci/node_modules
-	$(E2E) ./host/paperclip/e2e $(TEST_FLAGS)
+	$(E2E) -parallel 4 -timeout 1h ./host/paperclip/e2e $(TEST_FLAGS)
 
 temporal: $(TEMPORAL)
 	cd examples/temporal && PATH=$(TEMPORAL)/bin:"$$PATH" $(GO_TEST) ./...

@@ -9,7 +9,7 @@ TEMPORAL = $(CACHE)/temporalio-cli
 PAPERCLIP = $(CACHE)/paperclipai@2026.916.1
 AGENT_CLIS = $(CACHE)/agent-clis-1
 VERDACCIO = $(CACHE)/verdaccio@6
-PROMETHEUS = $(CACHE)/prometheus
+PROMETHEUS = $(CACHE)/prometheus-2
 SYSTEMD_DISK = $(CACHE)/systemd-252.img
 BUBBLEWRAP = $(CACHE)/bubblewrap
 SANDBOX_RUNTIME = $(CACHE)/sandbox-runtime@0.0.84
@@ -32,9 +32,8 @@ $(NODE): CONDA_PACKAGE = nodejs=24
 $(TEMPORAL): CONDA_PACKAGE = temporalio-cli
 $(BUBBLEWRAP): CONDA_PACKAGE = bubblewrap socat ripgrep
 $(KUBERNETES): CONDA_PACKAGE = kubernetes-server=1.34 kubernetes-client=1.34 etcd
-$(PROMETHEUS): CONDA_PACKAGE = prometheus
 $(TARGET_TOOLS): CONDA_PACKAGE = uv nodejs=24
-$(NODE) $(TEMPORAL) $(BUBBLEWRAP) $(KUBERNETES) $(PROMETHEUS) $(TARGET_TOOLS): | cache
+$(NODE) $(TEMPORAL) $(BUBBLEWRAP) $(KUBERNETES) $(TARGET_TOOLS): | cache
 	@command -v micromamba > /dev/null || { echo "Installing $(CONDA_PACKAGE) needs micromamba." >&2; exit 1; }
 	micromamba create -y -q -p $@ -c conda-forge $(CONDA_PACKAGE) || { rm -rf $@; exit 1; }
 
@@ -58,11 +57,12 @@ $(CACHE)/linux-6.12-amd64: DEBS = trixie amd64 linux-image-cloud-amd64@
 $(CACHE)/busybox-amd64: DEBS = bookworm amd64 busybox-static
 $(CACHE)/busybox-arm64: DEBS = bookworm arm64 busybox-static
 $(DROPBEAR): DEBS = bookworm arm64 dropbear-bin+
+$(PROMETHEUS): DEBS = bookworm $$(dpkg --print-architecture) prometheus
 $(WINE): DEBS = trixie amd64 wine64+ dash+
 # These are laid over this machine's /usr, so they are of its own suite. Give the directory a new number with any change here.
 $(SERVERS): DEBS = $$(. /etc/os-release; echo $$VERSION_CODENAME) $$(dpkg --print-architecture) \
 	openssh-server libwrap0 fish fish-common libpcre2-32-0 tcsh containerd runc libseccomp2 containernetworking-plugins busybox-static
-$(GUESTS) $(BUSYBOXES) $(DROPBEAR) $(WINE) $(SERVERS): | cache
+$(GUESTS) $(BUSYBOXES) $(DROPBEAR) $(PROMETHEUS) $(WINE) $(SERVERS): | cache
 	.ci/unpack-debs $@ $(DEBS)
 
 $(SYSTEMD_DISK): | cache

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -22,10 +23,11 @@ const npmName = "paperclip-process-adapter"
 // startRegistry starts a Verdaccio on loopback that asks no other registry, and returns the variables that make npm use
 // it.
 func startRegistry(t *testing.T) (address string, env []string) {
-	dir := t.TempDir()
+	dir := testbed.Dir(t)
 	address = fmt.Sprint("127.0.0.1:", freePort(t))
 	const config = `{storage: storage, max_body_size: 200mb, web: {enable: false}, packages: {"**": {access: $all, publish: $all}}}`
-	if err := os.WriteFile(dir+"/config.yaml", []byte(config), 0o644); err != nil {
+	if err := errors.Join(os.WriteFile(dir+"/config.yaml", []byte(config), 0o644),
+		os.WriteFile(dir+"/npmrc", []byte("//"+address+"/:_authToken=made-up\n"), 0o644)); err != nil {
 		t.Fatal(err)
 	}
 	cmd := exec.CommandContext(t.Context(), os.Getenv("VERDACCIO")+"/node_modules/.bin/verdaccio", "--config",
@@ -41,7 +43,7 @@ func startRegistry(t *testing.T) (address string, env []string) {
 	return "http://" + address, []string{
 		"npm_config_registry=http://" + address,
 		"NPM_CONFIG_REGISTRY=http://" + address,
-		"npm_config_//" + address + "/:_authToken=made-up",
+		"npm_config_userconfig=" + dir + "/npmrc",
 		"npm_config_offline=false",
 		"npm_config_audit=false",
 		"npm_config_update_notifier=false",

@@ -11,11 +11,10 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"sync"
 	"syscall"
 	"testing"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/testbed"
 )
@@ -148,13 +147,13 @@ func (s server) endJobsOnAFullDisk() {
 	for _, run := range s.api("GET /companies/:company/live-runs", nil).Array() {
 		running = append(running, run.Get("id").Str)
 	}
-	limit := func(bytes uint64) {
+	limit := func(bytes string) {
 		for _, pid := range s.helpers(" serve") {
-			s.must(unix.Prlimit(pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: bytes, Max: unix.RLIM_INFINITY}, nil))
+			s.must(s.command("prlimit", "--pid", strconv.Itoa(pid), "--fsize="+bytes+":").Run())
 		}
 	}
-	limit(0)
-	defer limit(unix.RLIM_INFINITY)
+	limit("0")
+	defer limit("unlimited")
 	dirs, _ := filepath.Glob(s.path("jobs/*-full-disk"))
 	for _, dir := range dirs {
 		s.must(os.WriteFile(dir+"/go", nil, 0o644))
