@@ -78,6 +78,10 @@ func (s Server) plan(ctx context.Context, attempts []attempt, task client.Detail
 	if slices.ContainsFunc(attempts, func(a attempt) bool { return a.ID == task.ID }) {
 		return attempts, nil
 	}
+	task, err := s.awaitWakesEnd(ctx, task)
+	if err != nil {
+		return nil, err
+	}
 	state := s.stateOf(task.Summary)
 	subtasks, err := s.subtasksOf(ctx, task.Summary, state)
 	if err != nil {
@@ -112,6 +116,18 @@ func (s Server) plan(ctx context.Context, attempts []attempt, task client.Detail
 	own, err := s.prepare(ctx, task)
 	own.rejoins = len(subtasks) > 0
 	return append(attempts, own), err
+}
+
+// awaitWakesEnd is for a waiting parent that is in progress. Most such wakes only comment, and end in a moment.
+func (s Server) awaitWakesEnd(ctx context.Context, task client.Details) (_ client.Details, err error) {
+	const timeout = 20 * time.Second
+	for began := time.Now(); err == nil && time.Since(began) < timeout; time.Sleep(pollInterval) {
+		if task.Status != client.InProgress || len(s.stateOf(task.Summary).Subtasks) == 0 {
+			break
+		}
+		task, err = s.task(task.Summary).Read(ctx)
+	}
+	return task, err
 }
 
 // subtasksOf returns the set that a task waits for or has joined. Without a record, that is the last set of a run's.
