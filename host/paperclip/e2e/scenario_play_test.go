@@ -286,6 +286,9 @@ func (p *play) check() {
 			return len(p.starts()) >= len(starts) && strings.Contains(p.comments(), p.obstacle())
 		})
 	}
+	if p.isCutShort() && status == "blocked" { // Paperclip does that in its next sweep.
+		p.until("the block", func() bool { return p.api("GET /issues/"+p.task, nil).Get("status").Str != "in_progress" })
+	}
 	p.rests()
 	task, comments := p.api("GET /issues/"+p.task, nil), p.comments()
 	got := task.Get("status").Str

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/client"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task/rules"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/task/store"
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/shared"
@@ -89,6 +90,11 @@ func (w *wake) withRetry(run *store.RunRecord, retries bool) Result {
 	// A reviewer cannot block its task. Paperclip's hold does.
 	if run.View != nil && run.View.IsReviewer && !retries && run.Skip == nil {
 		out.Repeatable = false
+	}
+	// For a hold, Paperclip would block a task that a person has put in the backlog. Only a person brings it back from
+	// there.
+	if run.View != nil && run.View.Moved && run.View.Status == client.Backlog && failed {
+		out.Repeatable, out.ErrorFamily = true, ""
 	}
 	return out
 }
