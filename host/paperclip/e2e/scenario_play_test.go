@@ -286,7 +286,7 @@ func (p *play) check() {
 			return len(p.starts()) >= len(starts) && strings.Contains(p.comments(), p.obstacle())
 		})
 	}
-	if p.isCutShort() && status == "blocked" { // Paperclip does that in its next sweep.
+	if p.isCutShort() && disturbances[p.action] != nil { // Paperclip does that in its next sweep.
 		p.until("the block", func() bool { return p.api("GET /issues/"+p.task, nil).Get("status").Str != "in_progress" })
 	}
 	p.rests()
