@@ -195,17 +195,18 @@ func (s server) retriesAHeldTask(binaries string) {
 	key := s.needs(binaries, issue, "failed").Get("task").Str
 	testbed.Until(s, "the hold",
 		func() bool { return s.api("GET /issues/"+issue, nil).Get("executionBlocker").IsObject() })
-	s.move(issue, "todo") // This frees nothing, and adds a second hold.
+	s.move(issue, "todo") // Paperclip runs it again or adds a second hold, depending on whether its sweep has come.
 	s.needs(binaries, issue, "failed")
 	s.awaitIdle(agent)
 	s.refuses(binaries, []string{"paperclip", "retry", key + "7"}, "there is no task", "did you mean")
+	before := s.read(dir + "/attempts")
 	s.write(dir+"/fixed", "")
 	s.mentions(s.manage(binaries, "paperclip", "retry", key), "lift its hold", "Queued "+key)
 	s.refuses(binaries, []string{"paperclip", "retry", key}, "is alive")
 	s.write(dir+"/go", "")
 	s.reaches(issue, "done")
 	s.awaitIdle(agent)
-	if attempts := s.read(dir + "/attempts"); attempts != "1\n2\n" {
+	if attempts := s.read(dir + "/attempts"); attempts != before+fmt.Sprintln(strings.Count(before, "\n")+1) {
 		s.Errorf("the attempts are %q", attempts)
 	}
 

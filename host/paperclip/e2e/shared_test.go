@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"testing"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/testbed"
@@ -22,6 +23,14 @@ func behindSignIn(s server) {
 	}))
 	s.Cleanup(page.Close)
 	s.env = append(s.env, "PAPERCLIP_PUBLIC_URL="+page.URL, "http_proxy="+page.URL)
+}
+
+// slowSharedTests are left to make verify. They make many tasks, or wait for one of Paperclip's timers.
+var slowSharedTests = []string{
+	"the backfill, with faults", "many sub-tasks", "none of many sub-tasks", "a person ends the last, with faults",
+	"the last retry", "the key retry", "a retry keeps the answer", "retry of a waiting parent", "retry of an old join",
+	"a cancelled run under continue", "a cancelled parent", "a waiting parent loses its record",
+	"a cancelled run's cost is lost",
 }
 
 // TestSharedServer has all the tests that need no restart, each with a company of its own. The server is set up as most
@@ -86,6 +95,9 @@ func TestSharedServer(t *testing.T) {
 	}
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
+			if slices.Contains(slowSharedTests, name) {
+				testbed.Slow(t)
+			}
 			t.Parallel()
 			test(s.in(t).withCompany())
 		})
