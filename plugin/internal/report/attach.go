@@ -205,7 +205,7 @@ func (r *Reach) choose(wanted wanted) (s Selection) {
 var errTooMany = fmt.Errorf("a run may attach %d files; put them in an archive", maxFiles)
 
 func (s *Selection) add(reach *Reach, path string) {
-	file, err := reach.open(path)
+	file, err := reach.open(path, shared.MaxAttachmentBytes)
 	if err == nil && len(s.Files) == maxFiles {
 		_, err = file.Close(), errTooMany
 	}

@@ -31,17 +31,7 @@ type attachment struct {
 	isCopy     bool
 }
 
-func (r *Reach) open(path string) (*os.File, error) {
-	return r.openUpTo(path, shared.MaxAttachmentBytes)
-}
-
-func (r *Reach) openUpTo(path string, maxBytes int64) (*os.File, error) {
-	checkKind := func(info fs.FileInfo, err error) error {
-		if err = checkKind(info, err); errors.Is(err, errTooLarge) && info.Size() <= maxBytes {
-			return nil
-		}
-		return err
-	}
+func (r *Reach) open(path string, maxBytes int64) (*os.File, error) {
 	resolved, err := filepath.EvalSymlinks(path)
 	switch {
 	case err == nil && !r.covers(resolved):
@@ -50,32 +40,33 @@ func (r *Reach) openUpTo(path string, maxBytes int64) (*os.File, error) {
 		return nil, err
 	}
 	// Opening a device can have an effect of its own.
-	if err := checkKind(os.Lstat(resolved)); err != nil {
+	if _, err := sizeOf(func() (fs.FileInfo, error) { return os.Lstat(resolved) }, maxBytes); err != nil {
 		return nil, err
 	}
 	file, err := open(resolved, r.Sandbox != nil)
 	if err != nil {
 		return nil, err
 	}
-	if err := checkKind(file.Stat()); err != nil {
+	if _, err := sizeOf(file.Stat, maxBytes); err != nil {
 		_ = file.Close()
 		return nil, err
 	}
 	return file, nil
 }
 
-func checkKind(info fs.FileInfo, err error) error {
-	switch {
+// sizeOf returns the size of a regular file that is neither empty nor too large.
+func sizeOf(stat func() (fs.FileInfo, error), maxBytes int64) (int64, error) {
+	switch info, err := stat(); {
 	case err != nil:
-		return err
+		return 0, err
 	case !info.Mode().IsRegular():
-		return errors.New("it is not a regular file")
+		return 0, errors.New("it is not a regular file")
 	case info.Size() == 0: // So are the files of /proc, which would describe the plugin and not the command.
-		return errEmpty
-	case info.Size() > shared.MaxAttachmentBytes:
-		return errTooLarge
+		return 0, errEmpty
+	case info.Size() > maxBytes:
+		return 0, errTooLarge
 	default:
-		return nil
+		return info.Size(), nil
 	}
 }
 
@@ -149,11 +140,11 @@ func (f attachment) Send(reach *Reach, take func(shared.Attachment) error) (left
 }
 
 func (f attachment) read() ([]byte, error) {
-	info, err := f.content.Stat()
-	if err := checkKind(info, err); err != nil {
+	size, err := sizeOf(f.content.Stat, shared.MaxAttachmentBytes)
+	if err != nil {
 		return nil, err
 	}
-	data := make([]byte, info.Size())
+	data := make([]byte, size)
 	_, err = f.content.ReadAt(data, 0)
 	return data, err
 }

@@ -98,7 +98,7 @@ func (t *returning) lose(name string, why error) {
 // sendBack returns the file's path on the other machine, or nothing.
 func (r *Reach) sendBack(path string) string {
 	t := r.returning
-	file, err := r.openUpTo(path, maxReturnedBytes-t.sentBytes)
+	file, err := r.open(path, maxReturnedBytes-t.sentBytes)
 	if info, statErr := os.Lstat(path); statErr == nil && info.IsDir() {
 		t.lose(r.spell(path), errTooWide)
 	} else if errors.Is(err, errTooLarge) {
