@@ -155,8 +155,6 @@ func (w *kubeDialer) Open(ctx context.Context) (io.ReadWriteCloser, error) {
 // upload puts the binary in the pod, and then runs a script.
 func (w *kubeDialer) upload(ctx context.Context, container, then, until string) (io.ReadWriteCloser, error) {
 	attempt := func(ctx context.Context) (io.ReadWriteCloser, error) {
-		ctx, cancel := context.WithTimeoutCause(ctx, execTimeout, errSilentPod)
-		defer cancel()
 		return connect(ctx, w.exec(container, "sh", "-c", greeter), func(c *carrier) error {
 			_, system, err := c.next()
 			if err != nil {
@@ -177,7 +175,7 @@ func (w *kubeDialer) upload(ctx context.Context, container, then, until string) 
 		if w.pod == "" {
 			pod, _ := w.findPod(ctx)
 			w.pod = pod.Get("metadata.name").Str
-		} else if conn, err := attempt(ctx); err == nil {
+		} else if conn, err := execInTime(ctx, attempt); err == nil {
 			return conn, nil
 		}
 	}
@@ -187,16 +185,21 @@ func (w *kubeDialer) upload(ctx context.Context, container, then, until string) 
 	return w.persist(ctx, attempt)
 }
 
+// execAttempt is one kubectl exec that is to end in a connection to the pod.
+type execAttempt func(context.Context) (io.ReadWriteCloser, error)
+
+func execInTime(ctx context.Context, attempt execAttempt) (io.ReadWriteCloser, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, execTimeout, errSilentPod)
+	defer cancel()
+	return attempt(ctx)
+}
+
 // persist tries a few times, unless the pod has ended.
-func (w *kubeDialer) persist(
-	ctx context.Context, attempt func(context.Context) (io.ReadWriteCloser, error),
-) (conn io.ReadWriteCloser, err error) {
+func (w *kubeDialer) persist(ctx context.Context, attempt execAttempt) (conn io.ReadWriteCloser, err error) {
 	var ended *daemonGone
 	isWorthRetry := func(err error) bool { return ended == nil && isTransient(err) }
 	err = fault.Retry{Attempts: 3, While: isWorthRetry}.Do(ctx, func(int) error {
-		limited, cancel := context.WithTimeoutCause(ctx, execTimeout, errSilentPod)
-		defer cancel()
-		conn, err = attempt(limited)
+		conn, err = execInTime(ctx, attempt)
 		if mentions(err, "(Forbidden)") {
 			return permanent{err}
 		}
