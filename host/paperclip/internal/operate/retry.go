@@ -199,7 +199,10 @@ func liftHolds(ctx context.Context, task client.Task) error {
 		// Paperclip answers 409 until it has let go of the last run, or when it has just added a hold.
 		if err := client.Retry(ctx, wakeAfter, func() error {
 			err := task.LiftHold(ctx, now)
-			if again, readErr := task.Read(ctx); err != nil && readErr == nil {
+			if err == nil {
+				return nil
+			}
+			if again, readErr := task.Read(ctx); readErr == nil {
 				now = again
 			}
 			if !now.IsHeld() {
