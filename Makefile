@@ -46,8 +46,8 @@ test:
 	@$(MAKE) --no-print-directory --silent examples/node-host/node_modules
 	.ci/test $(CACHE)/test-builds
 
-E2E = $(MACHINES) PAPERCLIP_PREFIX=$(PAPERCLIP) AGENT_CLIS=$(AGENT_CLIS) VERDACCIO=$(VERDACCIO) PROMTOOL=$(PROMETHEUS)/usr/bin/promtool PATH=$(NODE)/bin:"$$PATH" $(GO_TEST) -timeout 40m -tags e2e -parallel 6 -v
-TARGET_TESTS = $(MACHINES) $(GO_TEST) -tags targets -parallel 4 -v
+E2E = $(MACHINES) PAPERCLIP_PREFIX=$(PAPERCLIP) AGENT_CLIS=$(AGENT_CLIS) VERDACCIO=$(VERDACCIO) PROMTOOL=$(PROMETHEUS)/usr/bin/promtool PATH=$(NODE)/bin:"$$PATH" $(GO_TEST) -timeout 40m -tags e2e -parallel 6
+TARGET_TESTS = $(MACHINES) $(GO_TEST) -tags targets -parallel 4
 
 ssh: $(SERVERS)
 	$(TARGET_TESTS) -short ./host/remote $(TEST_FLAGS)
@@ -60,10 +60,10 @@ verify:
 	.ci/stages targets e2e temporal platforms check-dist
 
 targets: $(SERVERS) $(KUBERNETES) $(TARGET_TOOLS)
-	$(TARGET_TESTS) ./host/remote $(TEST_FLAGS)
+	$(TARGET_TESTS) -v ./host/remote $(TEST_FLAGS)
 
 e2e: $(VERDACCIO) $(PROMETHEUS) $(PAPERCLIP) $(AGENT_CLIS) $(SERVERS) $(KUBERNETES) .ci/node_modules
-	$(E2E) -parallel 4 -timeout 1h ./host/paperclip/e2e $(TEST_FLAGS)
+	$(E2E) -v -parallel 4 -timeout 1h ./host/paperclip/e2e $(TEST_FLAGS)
 
 temporal: $(TEMPORAL)
 	cd examples/temporal && PATH=$(TEMPORAL)/bin:"$$PATH" $(GO_TEST) ./...
@@ -77,7 +77,7 @@ SOAK = -count=1 -timeout 2h -v -run TestSoak ./host -soak.peak 500
 soak: $(SERVERS) $(KUBERNETES) $(PAPERCLIP)
 	go test $(SOAK) -soak.runs $$(($(SOAK_RUNS) * 4 / 5)) -soak.rounds 8
 	go test -exec 'go run ./internal/testbed/habitat docker' $(SOAK) -soak.runs $$(($(SOAK_RUNS) / 5)) -soak.rounds 2
-	$(E2E) -run TestANightOfPipelines ./host/paperclip/e2e -night 32
+	$(E2E) -v -run TestANightOfPipelines ./host/paperclip/e2e -night 32
 	$(MACHINES) go test -count=1 -timeout 2h -tags targets -v -run 'TestSoak|TestManyJobs' ./host/remote -soak.runs 2000 -soak.jobs 50
 
 bench: package $(PAPERCLIP) $(BUBBLEWRAP) $(SANDBOX_RUNTIME) $(SERVERS) $(KUBERNETES)

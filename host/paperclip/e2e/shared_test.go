@@ -7,7 +7,7 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptest"
-	"slices"
+
 	"testing"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/testbed"
@@ -25,12 +25,12 @@ func behindSignIn(s server) {
 	s.env = append(s.env, "PAPERCLIP_PUBLIC_URL="+page.URL, "http_proxy="+page.URL)
 }
 
-// slowSharedTests are left to make verify. They make many tasks, or wait for one of Paperclip's timers.
-var slowSharedTests = []string{
-	"the backfill, with faults", "many sub-tasks", "none of many sub-tasks", "a person ends the last, with faults",
-	"the last retry", "the key retry", "a retry keeps the answer", "retry of a waiting parent", "retry of an old join",
-	"a cancelled run under continue", "a cancelled parent", "a waiting parent loses its record",
-	"a cancelled run's cost is lost",
+// slow leaves a test to make verify. It is for those that make many tasks, or wait for one of Paperclip's timers.
+func slow(test func(server)) func(server) {
+	return func(s server) {
+		testbed.Slow(s)
+		test(s)
+	}
 }
 
 // TestSharedServer has all the tests that need no restart, each with a company of its own. The server is set up as most
@@ -66,6 +66,7 @@ func TestSharedServer(t *testing.T) {
 		"session":                   server.returnsSession,
 		"timeout":                   server.timesOut,
 		"cancel":                    server.cancels,
+		"a pause among ending runs": slow(server.pausesAmongEndingRuns),
 		"NUL output":                server.storesNUL,
 		"long thread":               server.takesLongThread,
 		"environment test":          server.testsEnvironment,
@@ -73,20 +74,20 @@ func TestSharedServer(t *testing.T) {
 		"a fan-out side by side":    server.fansOutSideBySide,
 		"apply":                     func(s server) { s.appliesFiles(binaries) },
 		"retry of a held task":      func(s server) { s.retriesAHeldTask(binaries) },
-		"retry of a waiting parent": func(s server) { s.retriesAWaitingParent(binaries) },
-		"retry of an old join":      func(s server) { s.retriesAnOldJoin(binaries) },
-		"the key retry":             server.retriesByPolicy,
+		"retry of a waiting parent": slow(func(s server) { s.retriesAWaitingParent(binaries) }),
+		"retry of an old join":      slow(func(s server) { s.retriesAnOldJoin(binaries) }),
+		"the key retry":             slow(server.retriesByPolicy),
 	}
 	maps.Copy(tests, taskTests)
 	maps.Copy(tests, watcherTests)
 	maps.Copy(tests, gatewayTests)
 	for name, test := range map[string]func(server){
-		"the backfill":             func(s server) { s.backfills(binaries) },
+		"the backfill":             slow(func(s server) { s.backfills(binaries) }),
 		"parameters":               server.passesParamsExactly,
 		"input files":              server.takesInputFiles,
 		"a typed answer":           server.asksForText,
 		"state":                    func(s server) { s.takesTurns(binaries) },
-		"a person ends the last":   server.joinsAfterAPersonsCancel,
+		"a person ends the last":   slow(server.joinsAfterAPersonsCancel),
 		"results are in Paperclip": server.joinsWithoutRecords,
 		"a delivery is stopped":    func(s server) { s.stopsADelivery(binaries, between) },
 		"a wake is merged":         func(s server) { s.joinsAfterAMergedWake(between) },
@@ -95,9 +96,7 @@ func TestSharedServer(t *testing.T) {
 	}
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
-			if slices.Contains(slowSharedTests, name) {
-				testbed.Slow(t)
-			}
+
 			t.Parallel()
 			test(s.in(t).withCompany())
 		})

@@ -24,13 +24,13 @@ import (
 // watcherTests are about what Paperclip sends no wake for, and about joins that must not get false data.
 var watcherTests = map[string]func(server){
 	"sub-tasks that cannot go on":       server.namesStuckSubtasks,
-	"a cancelled run under continue":    server.continuesPastACancelledRun,
+	"a cancelled run under continue":    slow(server.continuesPastACancelledRun),
 	"a file that was left out":          server.joinsOnlyWithAllFiles,
-	"a cancelled parent":                server.cancelsUnstartedSubtasks,
-	"a waiting parent loses its record": server.joinsWithoutItsOwnRecord,
+	"a cancelled parent":                slow(server.cancelsUnstartedSubtasks),
+	"a waiting parent loses its record": slow(server.joinsWithoutItsOwnRecord),
 	"a delegation cycle":                server.refusesADelegationCycle,
 	"a cost is found by its time":       server.findsACostByItsTime,
-	"a cancelled run's cost is lost":    server.billsALostCost,
+	"a cancelled run's cost is lost":    slow(server.billsALostCost),
 	"a chat":                            server.repliesInAChat,
 	"a second firing":                   server.keepsTheTurnThroughSubtasks,
 }
