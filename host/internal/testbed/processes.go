@@ -17,9 +17,15 @@ const hangTimeout = 3 * time.Minute
 // Until waits for something that gives no signal, such as the end of a process that is not a child.
 func Until(t testing.TB, what string, holds func() bool) {
 	t.Helper()
+	UntilWithin(t, hangTimeout, what, holds)
+}
+
+// UntilWithin is Until for something that a long timer of another program brings about.
+func UntilWithin(t testing.TB, timeout time.Duration, what string, holds func() bool) {
+	t.Helper()
 	ticker := time.NewTicker(10 * time.Millisecond)
 	defer ticker.Stop()
-	for deadline := time.Now().Add(hangTimeout); !holds(); <-ticker.C {
+	for deadline := time.Now().Add(timeout); !holds(); <-ticker.C {
 		if time.Now().After(deadline) {
 			t.Fatal("still waiting for", what)
 		}

@@ -17,6 +17,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -86,7 +87,7 @@ func (s server) backfills(binaries string) {
 }
 
 func (s server) fansOutAcrossARestart(between *proxy) {
-	planner, _ := s.hireBackfill("Restarted", nil)
+	planner, worker := s.hireBackfill("Restarted", nil)
 	var made atomic.Int32
 	isHalfway, isDown := make(chan struct{}), make(chan struct{})
 	between.onCall.Store(new(func(r *http.Request) {
@@ -100,6 +101,12 @@ func (s server) fansOutAcrossARestart(between *proxy) {
 	s.stop(syscall.SIGTERM)
 	close(isDown)
 	s.start("authenticated")
+	// Paperclip has started further sub-tasks while it shut down, and frees their slots only after five minutes.
+	testbed.UntilWithin(s, 10*time.Minute, "the runs of the old server to end", func() bool {
+
+		runs := s.api("GET /companies/:company/heartbeat-runs?agentId="+worker, nil).Array()
+		return !slices.ContainsFunc(runs, isUnderWay)
+	})
 	testbed.Until(s, "the sub-tasks to be done",
 		func() bool { return s.children(issue).Get(`#(status=="done")#|#`).String() == "30" })
 	s.liftHold(planner, issue, s.runsOf(planner)[0])
