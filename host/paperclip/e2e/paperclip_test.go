@@ -169,6 +169,20 @@ func (s server) cancels() {
 	s.want(s.ended(run), members{"status": "cancelled", "resultJson.executionCancellation.state": "acknowledged"})
 }
 
+// Some pause comes after a run's result has left the adapter, and before Paperclip has recorded it.
+func (s server) pausesAmongEndingRuns() {
+	for range 6 {
+		agent := s.hire(shell("true"))
+		var issues []string
+		for range 5 {
+			issues = append(issues, s.assign(agent, fmt.Sprint("End soon ", len(issues), " ", agent)))
+		}
+		s.reaches(issues[2], "done")
+		s.api("POST /agents/"+agent+"/pause", nil)
+		s.awaitIdle(agent)
+	}
+}
+
 func (s server) storesNUL() {
 	agent := s.hire(shell(`printf 'a\000b\377'; printf 'c\000' >&2`))
 	for range 2 {

@@ -26,7 +26,9 @@ export function failure(error) {
   const result = { exitCode: null, signal: null, timedOut: false, resultJson: { stdout: storable(stdout), stderr: storable(stderr) } };
   if (error instanceof StartError || error instanceof PreparingError) {
     const errorMessage = `The run could not start: ${messageOf(error)}`;
-    return { ...result, errorCode: "spawn_failed", errorMessage, executionRecovery: { kind: "bootstrap", providerWorkStarted: false } };
+    const resultJson = { ...result.resultJson, executionCancellation: { state: "acknowledged" } };
+    const executionRecovery = { kind: "bootstrap", providerWorkStarted: false };
+    return { ...result, resultJson, errorCode: "spawn_failed", errorMessage, executionRecovery };
   }
   const errorMessage = `The run's outcome is unknown, and its command may still be stopping. Check what it had done before you run it again: ${messageOf(error)}`;
   return { ...result, errorCode: "plugin_lost", errorMessage };

@@ -29,7 +29,7 @@ func (c *call) execute(ctx context.Context, f frame) (executionResult, error) {
 		c.cancel(errAborted)
 	}
 	if refusal != nil {
-		return forPaperclip(ctx, task.Result{Result: *refusal, Repeatable: true}), nil
+		return forPaperclip(task.Result{Result: *refusal, Repeatable: true}), nil
 	}
 	c.chooseCommandURLs(&in)
 	log := c.newRunLog(in.adapterType)
@@ -47,7 +47,7 @@ func (c *call) execute(ctx context.Context, f frame) (executionResult, error) {
 	if outcome.Outlived {
 		return executionResult{}, errors.New("the run outlived its bridge, and reports through the API")
 	}
-	return forPaperclip(ctx, outcome), nil
+	return forPaperclip(outcome), nil
 }
 
 // tellPreparing lets the bridge know, should this process die, whether the command can have started.
@@ -56,7 +56,7 @@ func (c *call) tellPreparing(isPreparing bool) {
 }
 
 // forPaperclip spells an outcome as Paperclip wants it, and bounds what it would choke on.
-func forPaperclip(ctx context.Context, outcome task.Result) executionResult {
+func forPaperclip(outcome task.Result) executionResult {
 	out := executionResult{Result: outcome.Result}
 	out.NotStarted = false
 	if outcome.Repeatable {
@@ -77,11 +77,11 @@ func forPaperclip(ctx context.Context, outcome task.Result) executionResult {
 	if summary := strings.Map(client.StorableRune, out.Summary); len(summary) > maxSummaryBytes {
 		out.Summary = strings.ToValidUTF8(summary[:maxSummaryBytes], "")
 	}
-	// After losing the plugin, nobody can vouch that the command has stopped.
-	cause := context.Cause(ctx)
-	if (errors.Is(cause, errAborted) || errors.Is(cause, errLetGo)) && out.ErrorCode != shared.CodePluginLost {
-		var details map[string]json.RawMessage
-		_ = json.Unmarshal(out.ResultJSON, &details) // Package task has made it an object.
+	// A cancel or a pause can come after the result has left. Unless the result says that the command has stopped,
+	// Paperclip then answers 409, and leaves the agent's other runs going. After losing the plugin, nobody can say so.
+	if out.ErrorCode != shared.CodePluginLost {
+		details := map[string]json.RawMessage{}
+		_ = json.Unmarshal(out.ResultJSON, &details) // It is an object, or absent.
 		details["executionCancellation"], _ = json.Marshal(
 			map[string]any{"state": "acknowledged", "acknowledgedAt": time.Now().UTC()})
 		out.ResultJSON, _ = json.Marshal(details)

@@ -85,6 +85,21 @@ func TestOddResultOfACancelledRunIsAcknowledged(t *testing.T) {
 	}
 }
 
+func TestOnlyALostPluginLeavesTheStopUnacknowledged(t *testing.T) {
+	for code, want := range map[shared.ErrorCode]string{
+		"": "acknowledged", shared.CodeTimeout: "acknowledged", shared.CodePluginLost: "",
+	} {
+		p := newPeer(t.Context(), t,
+			func(context.Context, shared.Request, shared.Sink) shared.Result {
+				return shared.Result{ErrorCode: code}
+			})
+		p.send("execute", 1, `{}`)
+		if result := p.expect("result"); gjson.Get(result, "resultJson.executionCancellation.state").Str != want {
+			t.Errorf("%q gave %s", code, result)
+		}
+	}
+}
+
 func TestPanicEndsOneCall(t *testing.T) {
 	p := newPeer(t.Context(), t,
 		func(context.Context, shared.Request, shared.Sink) shared.Result { return shared.Result{} })
