@@ -103,7 +103,6 @@ func (s server) fansOutAcrossARestart(between *proxy) {
 	s.start("authenticated")
 	// Paperclip has started further sub-tasks while it shut down, and frees their slots only after five minutes.
 	testbed.UntilWithin(s, 10*time.Minute, "the runs of the old server to end", func() bool {
-
 		runs := s.api("GET /companies/:company/heartbeat-runs?agentId="+worker, nil).Array()
 		return !slices.ContainsFunc(runs, isUnderWay)
 	})

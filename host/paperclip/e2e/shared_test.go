@@ -7,7 +7,6 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptest"
-
 	"testing"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/internal/testbed"
@@ -96,7 +95,6 @@ func TestSharedServer(t *testing.T) {
 	}
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
-
 			t.Parallel()
 			test(s.in(t).withCompany())
 		})
