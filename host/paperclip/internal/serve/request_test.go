@@ -50,7 +50,7 @@ func TestLongNumbersStayExact(t *testing.T) {
 	})
 	p.send("execute", 1, "{}")
 	first := gjson.Parse(p.expect("result"))
-	if got := first.Get("resultJson").Raw; got != `{"id":"1790000000123456789","rows":5}` ||
+	if got := first.Get("resultJson.{id,rows}").Raw; got != `{"id":"1790000000123456789","rows":5}` ||
 		first.Get("sessionParams.at.0").Type == gjson.Number {
 		t.Errorf("JavaScript would round %s", first.Raw)
 	}

@@ -163,7 +163,7 @@ func TestNoAdapterCanSteerPaperclip(t *testing.T) {
 	result := p.expect("result")
 	if got := gjson.Get(
 		result, "[errorCode,resultJson.@keys,resultJson.adapterWarnings.#]",
-	).Raw; got != `["reported_failure",["adapterWarnings","rows"],5]` {
+	).Raw; got != `["reported_failure",["adapterWarnings","executionCancellation","rows"],5]` {
 		t.Errorf("the result is %s", result)
 	}
 }
