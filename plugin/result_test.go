@@ -100,6 +100,7 @@ func TestReportCanFailARunButNotRescueOne(t *testing.T) {
 }
 
 func TestResultFileWinsAndIsNotTrusted(t *testing.T) {
+	t.Setenv("TMPDIR", t.TempDir()) // Another plugin would remove the runs' folder while the last case has it empty.
 	k := newKit(t)
 	k.write("outside", `{"summary":"outside"}`)
 	with := func(action string) run {
