@@ -25,6 +25,8 @@ import (
 func TestMain(m *testing.M) {
 	RunHelper()
 	_ = os.Setenv(shared.EnvAdaptersDir, "/nonexistent/external-adapters")
+	// A helper's report of a data race would only be logged. A helper that dies of it fails the test.
+	_ = os.Setenv("GORACE", "atexit_sleep_ms=0 halt_on_error=1")
 	goleak.VerifyTestMain(m)
 }
 

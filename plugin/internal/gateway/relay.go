@@ -77,6 +77,8 @@ func (r *Relay) Close(flush time.Duration) spec.NetworkNotes {
 	inTime := deadline.Stop()
 	r.cancel()
 	r.serving.Wait()
+	r.mu.Lock() // The broker's handlers can outlast their server.
+	defer r.mu.Unlock()
 	r.notes.Unsent = !inTime && flush > 0
 	r.notes.StandInInBody = r.broker != nil && r.broker.sawStandInInBody.Load()
 	return r.notes
