@@ -57,7 +57,7 @@ func (s server) withCompany() server {
 		if s.Failed() {
 			runs, _ := s.try("GET /companies/:company/heartbeat-runs", nil)
 			s.Logf("runs: %.5000s", runs.Get("#.[createdAt,contextSnapshot.issueId,contextSnapshot.wakeReason,status,error]"))
-			tasks, _ := s.try("GET /companies/:company/issues?limit=10", nil)
+			tasks, _ := s.try("GET /companies/:company/issues?limit=40", nil)
 			for _, task := range tasks.Array() {
 				comments, _ := s.try("GET /issues/"+task.Get("id").Str+"/comments", nil)
 				s.Logf("%s: %.2000s", task.Get("[id,title,status,activeRecoveryAction.cause]"), comments.Get("#.[createdAt,body]"))
