@@ -28,6 +28,8 @@ type stepLog struct {
 	// failures has a sentence for each step that was given up.
 	failures    []string
 	wroteStatus bool
+	// openWrites has a channel for each write of a status that was given up. It is closed when the call has ended.
+	openWrites []chan struct{}
 	// assignees has an agent's id for each sub-task.
 	assignees []string
 	// fresh is the task's history, while nothing has happened since it was read.
@@ -119,7 +121,7 @@ func (d *delivery) interrupt() {
 
 // yieldAgain puts back a person's change that a write of this run has replaced.
 func (d *delivery) yieldAgain(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, closingTime)
+	ctx, cancel := context.WithTimeout(ctx, baseTime)
 	defer cancel()
 	if d.wroteStatus {
 		_ = client.Retry(ctx, 0, func() error { // The run's token may be good no more.

@@ -95,6 +95,19 @@ func TestDeliveredRunIsNotTakenForALostOneWhenTheDiskIsFull(t *testing.T) {
 	})
 }
 
+func TestACancelStandsWhenASlowWriteLandsAfterIt(t *testing.T) {
+	inWorld(t, "{}", func(t *testing.T, w *world) {
+		w.crossesWrite = "cancelled"
+		w.step("success", nil)
+		time.Sleep(time.Minute) // The clock is the test's own.
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if story := w.task().story(); w.task().status != "cancelled" || !strings.Contains(story, "done") {
+			t.Errorf("the task is %s after %s", w.task().status, story)
+		}
+	})
+}
+
 func TestEveryPhaseThatIsStoredCanBeResumed(t *testing.T) {
 	for phase, events := range transitions {
 		if _, goesOn := events[stepDone]; !goesOn || phase != store.Closing && events[hostDied].next != store.Late {

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/tidwall/gjson"
@@ -58,7 +59,9 @@ type world struct {
 	ending, retryNotBefore string
 	// troubles come one at each call, and at the command's start.
 	troubles []string
-	jobs     []job
+	// crossesWrite befalls as the next write of a task arrives, which then lands ten seconds later.
+	crossesWrite string
+	jobs         []job
 	// words counts what people did that may start the command, and moved is their last change that must stand.
 	words int
 	moved string
@@ -121,7 +124,32 @@ func (w *world) nextTrouble() (trouble string) {
 
 var errReset = errors.New("connection reset")
 
+// RoundTrip carries a slow write out even if its caller has gone, as Paperclip does.
 func (w *world) RoundTrip(r *http.Request) (*http.Response, error) {
+	w.mu.Lock()
+	crossing := ""
+	if r.Method == http.MethodPatch {
+		crossing, w.crossesWrite = w.crossesWrite, ""
+		w.befall(crossing)
+	}
+	w.mu.Unlock()
+	if crossing == "" {
+		return w.answer(r)
+	}
+	answered := make(chan *http.Response, 1)
+	time.AfterFunc(10*time.Second, func() {
+		response, _ := w.answer(r.WithContext(context.Background()))
+		answered <- response
+	})
+	select {
+	case response := <-answered:
+		return response, nil
+	case <-r.Context().Done():
+		return nil, errReset
+	}
+}
+
+func (w *world) answer(r *http.Request) (*http.Response, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.calls++

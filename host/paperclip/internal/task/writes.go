@@ -104,13 +104,35 @@ func (d *delivery) patch(ctx context.Context, step rules.Step) (met client.Updat
 		maps.Copy(update.Policy, details.ExecutionPolicy)
 		update.Policy["monitor"] = map[string]any{"nextCheckAt": step.RemindAt.UTC(), "notes": "Waiting for its sub-tasks."}
 	}
-	met, err = d.task.Update(ctx, update)
+	met, err = d.update(ctx, update)
 	// Paperclip takes in_review only with something to wait for, and that may have been answered already.
 	if step.Status == client.InReview && client.StatusOf(err) == http.StatusUnprocessableEntity {
 		step.Status = client.Blocked
 		return d.patch(ctx, step)
 	}
 	return met, err
+}
+
+// update leaves its call open when ctx ends first. Paperclip carries a call out even if its caller has gone, so only
+// the answer tells when the write can no longer land.
+func (d *delivery) update(ctx context.Context, update client.Update) (client.Updated, error) {
+	if ctx.Err() != nil {
+		return client.Updated{}, context.Cause(ctx)
+	}
+	var met client.Updated
+	var err error
+	task, answered := d.task, make(chan struct{})
+	d.runner.finishing.Go(func() {
+		defer close(answered)
+		met, err = task.Update(d.runner.Alive, update)
+	})
+	select {
+	case <-answered:
+		return met, err
+	case <-ctx.Done():
+		d.openWrites = append(d.openWrites, answered)
+		return client.Updated{}, context.Cause(ctx)
+	}
 }
 
 func (d *delivery) upload(ctx context.Context, index int, mayHaveHappened bool) error {
