@@ -203,6 +203,12 @@ func (h History) HasWaited() bool {
 		func(e Event) bool { return e.Actor == byAgent && (e.Status == Blocked || e.Status == InReview) })
 }
 
+// LastMoveByOthers returns the zero value if no person and no other agent has moved the task.
+func (h History) LastMoveByOthers() Event {
+	event, _ := h.last(func(e Event) bool { return e.isMove() && e.IsByOthers() })
+	return event
+}
+
 // LastMoveByAgent returns the zero value if there is none.
 func (h History) LastMoveByAgent() Event {
 	event, _ := h.last(func(e Event) bool { return e.isMove() && e.Actor == byAgent })

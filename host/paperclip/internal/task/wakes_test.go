@@ -108,6 +108,16 @@ func TestACancelStandsWhenASlowWriteLandsAfterIt(t *testing.T) {
 	})
 }
 
+func TestACommentRunsNothingAfterALaterMoveThatARunHasPutBack(t *testing.T) {
+	inWorld(t, "{}", func(t *testing.T, w *world) {
+		w.step("success", []string{"", "comment", "", "", "backlog"})
+		w.settle(t)
+		if story := w.task().story(); len(w.jobs) != 1 || !strings.Contains(story, "from:done to:backlog") {
+			t.Errorf("the jobs are %v, after %s", w.jobs, story)
+		}
+	})
+}
+
 func TestEveryPhaseThatIsStoredCanBeResumed(t *testing.T) {
 	for phase, events := range transitions {
 		if _, goesOn := events[stepDone]; !goesOn || phase != store.Closing && events[hostDied].next != store.Late {

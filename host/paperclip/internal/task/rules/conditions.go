@@ -188,7 +188,9 @@ func (s situation) isManualAfterFailure() bool { return s.isManual() && s.hasFai
 // came before someone paused the task.
 func (s situation) isOutdated() bool {
 	isOldReply := s.Reply.ID != "" && !s.Reply.IsOpen && s.Reply.ID == s.Wake.Reply.ID
-	isPausedSince := s.isPaused && s.move.IsByOthers() && s.move.At.After(s.History.LastComment().At)
+	theirs := s.History.LastMoveByOthers()
+	stands := s.move.IsByOthers() || s.move.IsOurs && s.move.Status == theirs.Status // A run may have put it back.
+	isPausedSince := s.isPaused && stands && theirs.At.After(s.History.LastComment().At)
 	return isOldReply || s.kind == agentconfig.WakeComment && isPausedSince
 }
 
