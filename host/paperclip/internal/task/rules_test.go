@@ -119,7 +119,10 @@ func (w *world) skippedOrRepeated() string {
 		case strings.Contains(w.config, "safeToRepeat") && (job.ending == "tempfail" || job.wasCut):
 			allowed++
 		}
-		if job.req.Attempt > 1 && i > 0 && !w.jobs[i-1].wasCut && w.jobs[i-1].req.Attempt == job.req.Attempt-1 &&
+		// A join's first attempt may have been lost before its command started.
+		isFirstJoin := i > 0 && w.jobs[i-1].ending == "subtasks" && job.reason == "issue_children_completed"
+		isRepeat := job.req.Attempt > 1 && i > 0 && !w.jobs[i-1].wasCut && w.jobs[i-1].req.Attempt == job.req.Attempt-1
+		if isRepeat && !isFirstJoin &&
 			(job.reason != w.jobs[i-1].reason || job.req.Answer != w.jobs[i-1].req.Answer) {
 			return job.run + " has other inputs than the run that it repeats"
 		}
