@@ -104,8 +104,16 @@ func (s server) fansOutAcrossARestart(between *proxy) {
 	// Paperclip has started further sub-tasks while it shut down, and frees their slots only after five minutes.
 	testbed.UntilWithin(s, 10*time.Minute, "the runs of the old server to end", func() bool {
 		runs := s.api("GET /companies/:company/heartbeat-runs?agentId="+worker, nil).Array()
-		return !slices.ContainsFunc(runs, isUnderWay)
+		pending, _ := filepath.Glob(s.path("external-adapters/runs/deliveries/" + worker + "*"))
+		return !slices.ContainsFunc(runs, isUnderWay) && pending == nil
 	})
+	// A run that the shutdown kept from reaching the adapter has nothing to deliver, so a person must lift its hold.
+	for _, open := range s.children(issue).Get(`#(status!="done")#.id`).Array() {
+		if hold := s.api("GET /issues/"+open.Str, nil).Get("executionBlocker"); hold.IsObject() {
+			s.Log("held:", hold)
+			s.liftHold(worker, open.Str, hold.Get("runId").Str)
+		}
+	}
 	testbed.Until(s, "the sub-tasks to be done",
 		func() bool { return s.children(issue).Get(`#(status=="done")#|#`).String() == "30" })
 	s.liftHold(planner, issue, s.runsOf(planner)[0])
