@@ -26,6 +26,8 @@ const (
 	rewakeInterval = 90 * time.Second
 	// retryDelay is the least time before an attempt that the watcher starts. After retryTimeout, one is overdue.
 	retryDelay, retryTimeout = 20 * time.Second, 2 * time.Minute
+	// lookRetryTime is how long a look that meets transient errors is repeated.
+	lookRetryTime = 5 * time.Second
 	// A task whose sub-tasks are all at work is itself read only in every so many rounds.
 	roundsPerRead = 10
 )
@@ -124,7 +126,7 @@ func (d *delivery) updateWatch(state store.TaskState) error {
 	return nil
 }
 
-// look is one comparison of a task with Paperclip. What fails is tried again in the next round.
+// look is one comparison of a task with Paperclip. What still fails after a few attempts waits for the next round.
 func (t *Runner) look(ctx context.Context, records store.Store, key string, readsTask bool) {
 	watch, err := records.Watch(key)
 	if run, _ := records.Run(key); run != nil || ctx.Err() != nil { // That run reads the same facts.
@@ -139,7 +141,12 @@ func (t *Runner) look(ctx context.Context, records store.Store, key string, read
 			APIURL: watch.APIURL,
 			Token:  watch.Token,
 		})
-		err = l.compare(ctx, readsTask)
+		repeating, cancel := context.WithTimeout(ctx, lookRetryTime)
+		defer cancel()
+		_ = client.Retry(repeating, 0, func() error { // It would report its own end in place of a slow call's error.
+			err = l.compare(ctx, readsTask)
+			return err
+		})
 	}
 	if err != nil && ctx.Err() == nil {
 		t.Runs.Logger().Warn("a waiting task could not be looked at", "key", key, "error", err)

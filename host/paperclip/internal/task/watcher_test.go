@@ -13,9 +13,9 @@ import (
 )
 
 // watch lets the watcher work for a time, and returns how many calls it made.
-func (w *world) watch(duration time.Duration) (calls int) {
+func (w *world) watch(duration time.Duration, troubles ...string) (calls int) {
 	runner, before := w.newRunner(), w.calls
-	w.troubles = nil
+	w.troubles = troubles
 	runner.Watch()
 	time.Sleep(duration) // The clock is the test's own.
 	w.kill()
@@ -50,6 +50,16 @@ func TestWatcherTellsOnceOfASubtaskThatCannotGoOn(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestLookThatMeetsErrorsDoesNotWaitForTheNextRound(t *testing.T) {
+	inWorld(t, "{}", func(t *testing.T, w *world) {
+		w.step("subtasks", nil)
+		w.tasks["k1"].status = "blocked"
+		if w.watch(watchInterval, "502", "", "429"); w.wake == "" {
+			t.Error("the parent was not woken")
+		}
+	})
 }
 
 func TestWatcherJoinsWhenTheLastSubtaskEndsWithoutAWake(t *testing.T) {
