@@ -299,8 +299,9 @@ func (p *play) check() {
 		}
 	case got == "todo" && status == "blocked" && p.action == "comment" && task.Get("executionBlocker").IsObject():
 		// Paperclip reopens a held task for a comment, and wakes nobody. The page shows the hold.
-	case got == "blocked" && status == "backlog" && p.moment == "restart" && p.wasHeldAfterDelivery():
-		p.Log("Paperclip blocked the task for its lost run, when the delivery was over")
+	case got == "blocked" && status == "backlog" && (p.moment == "restart" || p.moment == "finished") &&
+		p.wasHeldAfterDelivery():
+		p.Log("Paperclip blocked the task for its lost or failed run, when the delivery was over")
 	case got != status:
 		p.Errorf("the task is %s, want %s", got, status)
 	case got == "in_review" && !strings.Contains(p.api("GET /issues/"+p.task+"/interactions", nil).Raw, `"pending"`):
