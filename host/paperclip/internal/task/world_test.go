@@ -138,7 +138,7 @@ func (w *world) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	answered := make(chan *http.Response, 1)
 	time.AfterFunc(10*time.Second, func() {
-		response, _ := w.answer(r.WithContext(context.Background()))
+		response, _ := w.answer(r.WithContext(context.Background())) //nolint:bodyclose // The caller does.
 		answered <- response
 	})
 	select {
