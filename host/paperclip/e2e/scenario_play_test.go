@@ -112,8 +112,10 @@ func (p *play) perform(awaitMoment func()) {
 		p.touch("go")
 		p.until("a retry", func() bool { return strings.Contains(p.runs().Raw, `"scheduled_retry"`) })
 	case "finished":
-		p.touch("help")
-		fallthrough
+		p.touch("go", "help")
+		_, starts := p.expected() // A busy Paperclip queues the join's wake so late that the task seems to rest.
+		p.until("the last start", func() bool { return len(p.starts()) >= len(starts) })
+		p.rests()
 	case "waiting":
 		p.touch("go")
 		p.rests()
