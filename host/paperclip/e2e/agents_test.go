@@ -83,6 +83,18 @@ func isUnderWay(run gjson.Result) bool {
 	return slices.Contains([]string{"queued", "scheduled_retry", "running"}, run.Get("status").Str)
 }
 
+// pause is for an agent whose runs may just be ending. Paperclip's own query can then fail while it records one. It
+// drops that result, pauses the agent, and answers 409.
+func (s server) pause(agent string) {
+	s.Helper()
+	if _, err := s.try("POST /agents/"+agent+"/pause", nil); err != nil {
+		if !s.api("GET /companies/:company/heartbeat-runs?agentId="+agent, nil).Get(`#(error%"Failed query*")`).Exists() {
+			s.Fatal(err)
+		}
+		s.want(s.api("GET /agents/"+agent, nil), members{"status": "paused"})
+	}
+}
+
 func (s server) run(config object) gjson.Result {
 	s.Helper()
 	return s.ended(s.wake(s.hire(config)))

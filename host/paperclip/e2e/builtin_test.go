@@ -197,7 +197,7 @@ func (s server) holdAfterMissingCommand() string {
 func secondRunOf(keys object) func(server) string {
 	return func(s server) string {
 		agent := s.hire(portable("echo Loaded.", keys))
-		defer s.api("POST /agents/"+agent+"/pause", nil)
+		defer s.pause(agent)
 		s.assign(agent, "Stay open "+s.Name())
 		return s.nthRun(agent, 2).Get("status").Str
 	}
@@ -205,7 +205,7 @@ func secondRunOf(keys object) func(server) string {
 
 func (s server) statusAfterSuccess() string {
 	agent := s.hire(portable("echo Loaded."))
-	defer s.api("POST /agents/"+agent+"/pause", nil)
+	defer s.pause(agent)
 	issue := s.assign(agent, "Close "+s.Name())
 	s.nthRun(agent, 1)
 	if s.api("GET /issues/"+issue, nil).Get("status").Str == "done" {

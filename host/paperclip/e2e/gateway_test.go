@@ -49,7 +49,7 @@ func (s server) callConfined(agent, task string, calls []string) []string {
 	}})
 	s.move(task, "todo")
 	s.want(s.nthRun(agent, 1), members{"error": ""})
-	s.api("POST /agents/"+agent+"/pause", nil)
+	s.pause(agent)
 	answers := strings.Split(strings.TrimSpace(s.read(dir+"/answers")), "\n")
 	if len(answers) != len(calls) {
 		s.Fatalf("%d calls had %d answers", len(calls), len(answers))

@@ -178,7 +178,7 @@ func (s server) pausesAmongEndingRuns() {
 			issues = append(issues, s.assign(agent, fmt.Sprint("End soon ", len(issues), " ", agent)))
 		}
 		s.reaches(issues[2], "done")
-		s.api("POST /agents/"+agent+"/pause", nil)
+		s.pause(agent)
 		s.awaitIdle(agent)
 	}
 }

@@ -165,7 +165,7 @@ func (s server) skipsTimer() {
 		object{"heartbeat": object{"enabled": true, "intervalSec": 1, "skipTimerWhenNoActionableWork": false}})
 	s.want(s.nthRun(agent, 1),
 		members{"status": "succeeded", "invocationSource": "timer", "resultJson.skipped": "true", "resultJson.stdout": ""})
-	s.api("POST /agents/"+agent+"/pause", nil)
+	s.pause(agent)
 
 	s.want(s.run(shell("echo ran", once)), members{"resultJson.skipped": "true"})
 	s.want(s.run(shell("echo ran", object{"runOn": "manual"})), members{"resultJson.stdout": "ran\n"})
