@@ -446,9 +446,7 @@ func (d *delivery) awaitRecord(ctx context.Context) event {
 		return !isRunning && !client.IsTransient(err)
 	})
 	if d.isCut { // A write that was given up can land after the cancel, on top of a person's change.
-		for _, answered := range d.openWrites {
-			<-answered
-		}
+		d.openWrites.Wait()
 		d.yieldAgain(waiting)
 		if run.Status == "cancelled" {
 			d.billIfLost(waiting)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/paperclipprocessadapter/paperclip-process-adapter/host/paperclip/internal/client"
@@ -28,8 +29,8 @@ type stepLog struct {
 	// failures has a sentence for each step that was given up.
 	failures    []string
 	wroteStatus bool
-	// openWrites has a channel for each write of a status that was given up. It is closed when the call has ended.
-	openWrites []chan struct{}
+	// openWrites counts the writes of a status that have no answer yet, also those that were given up.
+	openWrites sync.WaitGroup
 	// assignees has an agent's id for each sub-task.
 	assignees []string
 	// fresh is the task's history, while nothing has happened since it was read.

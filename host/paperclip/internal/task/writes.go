@@ -122,7 +122,9 @@ func (d *delivery) update(ctx context.Context, update client.Update) (client.Upd
 	var met client.Updated
 	var err error
 	task, answered := d.task, make(chan struct{})
+	d.openWrites.Add(1)
 	d.runner.finishing.Go(func() {
+		defer d.openWrites.Done()
 		defer close(answered)
 		met, err = task.Update(d.runner.Alive, update)
 	})
@@ -130,7 +132,6 @@ func (d *delivery) update(ctx context.Context, update client.Update) (client.Upd
 	case <-answered:
 		return met, err
 	case <-ctx.Done():
-		d.openWrites = append(d.openWrites, answered)
 		return client.Updated{}, context.Cause(ctx)
 	}
 }
