@@ -61,6 +61,7 @@ type API struct {
 	server    *http.Server
 	port      uint16
 	transport *http.Transport
+	writes    limitedTransport
 	byStandIn sync.Map
 	// sendTimeout is set only by a test.
 	sendTimeout time.Duration
@@ -86,6 +87,7 @@ func (g *API) Listen() error {
 	}
 	g.port = listener.Addr().(*net.TCPAddr).AddrPort().Port()
 	g.transport = &http.Transport{Proxy: proxyForOtherMachines, DisableCompression: true, IdleConnTimeout: 2 * time.Second}
+	g.writes = limitedTransport{next: g.transport, slots: semaphore.NewWeighted(maxWritesAtOnce)}
 	g.server = &http.Server{
 		Handler:        g,
 		ReadTimeout:    cmp.Or(g.sendTimeout, sendTimeout),
@@ -175,6 +177,9 @@ func (g *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
 			refuse(w, http.StatusBadGateway, "Paperclip did not answer: %v.", err)
 		},
+	}
+	if !run.IsFull && isTaskWrite(r) { // With full access the body has not been read, and may come slowly.
+		proxy.Transport = g.writes
 	}
 	proxy.ServeHTTP(w, r)
 }

@@ -21,15 +21,24 @@ const (
 	maxResponseBytes = 64 << 20
 	// slowestUpload is in bytes a second.
 	slowestUpload = 256 << 10
+	// maxWritesAtOnce keeps Paperclip from a deadlock that only a restart ends. It has ten database connections, and many
+	// writes hold one while they wait for a second.
+	maxWritesAtOnce = 3
+	jsonType        = "application/json"
 )
 
-// defaultTransport sends no plain HTTP through a proxy. The server is on this machine, and the proxy would see the key.
-var defaultTransport http.RoundTripper = &http.Transport{Proxy: func(r *http.Request) (*url.URL, error) {
+var (
+	plainTransport = &http.Transport{Proxy: proxyFor}
+	writeTransport = &http.Transport{Proxy: proxyFor, MaxConnsPerHost: maxWritesAtOnce}
+)
+
+// proxyFor sends no plain HTTP through a proxy. The server is on this machine, and the proxy would see the key.
+func proxyFor(r *http.Request) (*url.URL, error) {
 	if r.URL.Scheme == "http" {
 		return nil, nil
 	}
 	return http.ProxyFromEnvironment(r)
-}}
+}
 
 // Redacted is what Paperclip's API shows in place of an agent's plain variables.
 const Redacted = "***REDACTED***"
@@ -57,6 +66,14 @@ type request struct {
 
 func (r request) String() string { return r.method + " " + r.path }
 
+// transport lets reads and uploads pass the limit on writes. They need one database connection, and can take long.
+func (r request) transport() http.RoundTripper {
+	if r.method != http.MethodGet && r.contentType == jsonType {
+		return writeTransport
+	}
+	return plainTransport
+}
+
 func route(segments ...string) string {
 	path := "/api"
 	for _, segment := range segments {
@@ -77,7 +94,7 @@ func (c Client) write(ctx context.Context, method, path string, body any) error 
 
 // call sends body, unless it is nil, as JSON.
 func call[T any](ctx context.Context, c Client, method, path string, body any) (answer T, err error) {
-	r := request{method: method, path: path, contentType: "application/json"}
+	r := request{method: method, path: path, contentType: jsonType}
 	if body != nil {
 		encoded, _ := StorableJSON(body) // Callers pass plain values.
 		r.body, r.size = bytes.NewReader(encoded), int64(len(encoded))
@@ -131,7 +148,7 @@ func (c Client) do(ctx context.Context, r request, read func(*http.Response) err
 		request.Header.Set("Authorization", "Bearer "+c.Key)
 	}
 	client := http.Client{
-		Transport: cmp.Or(c.Transport, defaultTransport),
+		Transport: cmp.Or(c.Transport, r.transport()),
 		// A redirect would turn a write into a read that seems to succeed.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
