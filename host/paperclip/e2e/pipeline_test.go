@@ -104,8 +104,7 @@ func (s server) fansOutAcrossARestart(between *proxy) {
 	// Paperclip has started further sub-tasks while it shut down, and frees their slots only after five minutes.
 	testbed.UntilWithin(s, 10*time.Minute, "the runs of the old server to end", func() bool {
 		runs := s.api("GET /companies/:company/heartbeat-runs?agentId="+worker, nil).Array()
-		pending, _ := filepath.Glob(s.path("external-adapters/runs/deliveries/" + worker + "*"))
-		return !slices.ContainsFunc(runs, isUnderWay) && pending == nil
+		return !slices.ContainsFunc(runs, isUnderWay) && s.deliveries(worker+"*") == nil
 	})
 	// A run that the shutdown kept from reaching the adapter has nothing to deliver, so a person must lift its hold.
 	for _, open := range s.children(issue).Get(`#(status!="done")#.id`).Array() {

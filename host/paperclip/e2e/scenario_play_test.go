@@ -214,7 +214,7 @@ func (p *play) rests() {
 	_, err := os.Stat(p.dir + "/help")
 	calm := 0
 	p.until("the task to rest", func() bool {
-		isBusy := len(p.deliveries()) > 0 || slices.ContainsFunc(p.runs().Array(), isUnderWay) ||
+		isBusy := len(p.deliveries("*"+p.task)) > 0 || slices.ContainsFunc(p.runs().Array(), isUnderWay) ||
 			p.api("GET /agents/"+p.agent, nil).Get("status").Str == "running"
 		if p.helper != "" && err == nil {
 			children := p.api("GET /companies/:company/issues?parentId="+p.task, nil).Raw
@@ -265,7 +265,7 @@ func (p *play) explain() {
 		return
 	}
 	p.Logf("agent: %s\ndeliveries: %s\nruns: %s\nactivity: %s\ncomments: %s",
-		p.api("GET /agents/"+p.agent, nil).Get("status"), p.deliveries(),
+		p.api("GET /agents/"+p.agent, nil).Get("status"), p.deliveries("*"+p.task),
 		p.runs().Get("#.[status,contextSnapshot.wakeReason,error,startedAt,finishedAt]|@reverse"),
 		p.api("GET /issues/"+p.task+"/activity", nil).
 			Get("#.[actorType,action,details.status,details.source]|@reverse"), p.comments())
@@ -273,11 +273,6 @@ func (p *play) explain() {
 
 func (p *play) comments() string {
 	return fmt.Sprint(p.api("GET /issues/"+p.task+"/comments", nil).Get("#.body").Value())
-}
-
-func (p *play) deliveries() []string {
-	found, _ := filepath.Glob(p.path("external-adapters/runs/deliveries/*" + p.task))
-	return found
 }
 
 func (p *play) check() {

@@ -40,6 +40,9 @@ const serverGitValue = "made-up-value-of-the-server"
 // pollPause keeps many waiting tests from starving the server.
 const pollPause = 100 * time.Millisecond
 
+// exitTimeout only turns a hang into a failure.
+const exitTimeout = 2 * time.Minute
+
 // server is a private Paperclip on loopback, with its outbound calls off.
 type server struct {
 	testing.TB
@@ -226,8 +229,13 @@ func (s server) stop(signal syscall.Signal) {
 	if s.process == nil {
 		return
 	}
-	_ = s.process.Process.Signal(signal)
+	process := s.process.Process
+	_ = process.Signal(signal)
+	kill := time.AfterFunc(exitTimeout, func() { _ = process.Kill() })
 	<-s.exited
+	if !kill.Stop() {
+		s.Error("the server had to be killed; its database connections may have deadlocked")
+	}
 	pidFile, _ := os.ReadFile(s.database + "/db/postmaster.pid")
 	for _, pid := range testbed.PIDs(strings.SplitN(string(pidFile), "\n", 2)[0]) {
 		if p, _ := testbed.Find(pid); strings.Contains(p.Command, s.database) {

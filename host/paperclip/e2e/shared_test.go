@@ -37,7 +37,7 @@ func slow(test func(server)) func(server) {
 func TestSharedServer(t *testing.T) {
 	t.Parallel()
 	binaries, between := testbed.Binaries(t, "1.0.0"), newProxy(1)
-	s := newServer(t, "authenticated", behindSignIn, between.install)
+	s := newServer(t, "authenticated", behindSignIn, withLargePool, between.install)
 	s.signUp()
 	s.manage(binaries, "paperclip", "install")
 
@@ -71,6 +71,7 @@ func TestSharedServer(t *testing.T) {
 		"environment test":          server.testsEnvironment,
 		"ps and stop":               func(s server) { s.findsAndStopsARun(binaries) },
 		"a fan-out side by side":    server.fansOutSideBySide,
+		"direct writes at once":     slow(server.takesDirectWritesAtOnce),
 		"apply":                     func(s server) { s.appliesFiles(binaries) },
 		"retry of a held task":      func(s server) { s.retriesAHeldTask(binaries) },
 		"retry of a waiting parent": slow(func(s server) { s.retriesAWaitingParent(binaries) }),

@@ -72,6 +72,12 @@ func (s server) answer(issue, choice string) {
 		object{"answers": []object{reply}})
 }
 
+// deliveries returns the unfinished ones whose names, AGENT_TASK, match the pattern.
+func (s server) deliveries(pattern string) []string {
+	found, _ := filepath.Glob(s.path("external-adapters/runs/deliveries/" + pattern))
+	return found
+}
+
 func (s server) reaches(issue, status string) {
 	s.Helper()
 	testbed.Until(s, "the task to be "+status,

@@ -329,14 +329,15 @@ echo 1 > "$PAPERCLIP_OUTPUT_DIR/rows.csv"; echo '{"summary":"Outlasted it.","cos
 	s.reaches(issue, "done")
 }
 
-// sql runs statements in the server's database.
-func (s server) sql(statements string) {
+// sql runs statements in the server's database, and returns their rows.
+func (s server) sql(statements string) string {
 	s.Helper()
 	address := fmt.Sprintf("postgres://paperclip:paperclip@127.0.0.1:%d/paperclip", s.databasePort)
-	if output, err := exec.Command("psql", address, "-v", "ON_ERROR_STOP=1", "-c", statements).
-		CombinedOutput(); err != nil {
+	output, err := exec.Command("psql", address, "-At", "-v", "ON_ERROR_STOP=1", "-c", statements).CombinedOutput()
+	if err != nil {
 		s.Fatalf("%v: %s", err, output)
 	}
+	return strings.TrimSpace(string(output))
 }
 
 // billsALostCost has the database refuse a cancelled run's cost once, as it does in a deadlock.
