@@ -89,15 +89,14 @@ func (s server) backfills(binaries string) {
 func (s server) fansOutAcrossARestart(between *proxy) {
 	planner, worker := s.hireBackfill("Restarted", nil)
 	var made atomic.Int32
-	isHalfway, isDown := make(chan struct{}), make(chan struct{})
+	isDown := make(chan struct{})
 	between.onCall.Store(new(func(r *http.Request) {
 		if r.Method == http.MethodPost && strings.HasSuffix(r.URL.Path, "/issues") && made.Add(1) == 15 {
-			close(isHalfway)
 			<-isDown
 		}
 	}))
 	issue := s.assign(planner, "Backfill across a restart")
-	<-isHalfway
+	testbed.Until(s, "half of the sub-tasks", func() bool { return made.Load() >= 15 })
 	s.stop(syscall.SIGTERM)
 	close(isDown)
 	s.start("authenticated")

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -97,13 +98,14 @@ func (p *play) perform(awaitMoment func()) {
 	case "restart", "full disk":
 		awaitMoment()
 	case "delivering":
-		isHeld, isDone := make(chan struct{}), make(chan struct{})
+		var isHeld atomic.Bool
+		isDone := make(chan struct{})
 		p.proxy.holds.Store(p.task, func(*http.Request) {
-			close(isHeld)
+			isHeld.Store(true)
 			<-isDone
 		})
 		p.touch("go")
-		<-isHeld
+		p.until("the delivery to start", isHeld.Load)
 		defer p.check()
 		defer close(isDone)
 		p.act()
