@@ -23,6 +23,8 @@ type situation struct {
 	isOrdered bool
 	// isPaused is true for a task that is set aside, and for one that someone else has blocked or put in review.
 	isPaused bool
+	// isPausedSinceComment is true when someone else paused the task after its last comment.
+	isPausedSinceComment bool
 }
 
 func readSituation(f Facts) situation {
@@ -42,6 +44,9 @@ func readSituation(f Facts) situation {
 	isHeldByOthers := moved && move.IsByOthers() && !move.IsOrder() &&
 		(s.found == client.Blocked || s.found == client.InReview)
 	s.isPaused = s.isSetAside() || isHeldByOthers
+	theirs := f.History.LastMoveByOthers()
+	stands := move.IsByOthers() || move.IsOurs && move.Status == theirs.Status // A run may have put it back.
+	s.isPausedSinceComment = s.isPaused && stands && theirs.At.After(f.History.LastComment().At)
 
 	isFirst := f.State.LastRun == ""
 	isFirstAssignment := isFirst && f.Wake.Kind == agentconfig.WakeTask && (!s.isPaused || move.Creates)
@@ -188,10 +193,7 @@ func (s situation) isManualAfterFailure() bool { return s.isManual() && s.hasFai
 // came before someone paused the task.
 func (s situation) isOutdated() bool {
 	isOldReply := s.Reply.ID != "" && !s.Reply.IsOpen && s.Reply.ID == s.Wake.Reply.ID
-	theirs := s.History.LastMoveByOthers()
-	stands := s.move.IsByOthers() || s.move.IsOurs && s.move.Status == theirs.Status // A run may have put it back.
-	isPausedSince := s.isPaused && stands && theirs.At.After(s.History.LastComment().At)
-	return isOldReply || s.kind == agentconfig.WakeComment && isPausedSince
+	return isOldReply || s.kind == agentconfig.WakeComment && s.isPausedSinceComment
 }
 
 // isAboutJoined is true for a reminder or an agent's comment that comes after the sub-tasks have been joined.
