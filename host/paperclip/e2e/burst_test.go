@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -51,31 +51,37 @@ func TestManyRunsEndAtOnce(t *testing.T) {
 		}
 	}
 
-	// Without the adapter's limit, the same number of writes leaves every connection waiting for another.
-	writes := s.closeAtOnce()
+	// Without the adapter's limit, such a burst sooner or later leaves every connection waiting for another.
+	var open atomic.Int32
 	testbed.Until(s, "the deadlock", func() bool {
+		if open.Load() == 0 {
+			s.closeAtOnce(&open)
+		}
 		time.Sleep(pollPause)
 		return s.sql(`select count(*) from pg_stat_activity
 where state = 'idle in transaction' and state_change < now() - interval '10 seconds'`) == "10"
 	})
 	s.stop(syscall.SIGKILL)
-	writes.Wait()
 }
 
-// closeAtOnce sends a direct write for each of many new tasks, and returns the group that waits for the answers.
-func (s server) closeAtOnce() *sync.WaitGroup {
+// closeAtOnce sends a direct write for each of many new tasks, and counts in open those that have no answer yet.
+func (s server) closeAtOnce(open *atomic.Int32) {
 	var issues []string
 	for i := range burstSize {
 		issues = append(issues, s.backlog(fmt.Sprint("Direct ", i), nil))
 	}
-	var writes sync.WaitGroup
+	open.Add(burstSize)
 	for _, issue := range issues {
-		writes.Go(func() { _, _ = s.try("PATCH /issues/"+issue, object{"status": "done"}) })
+		go func() {
+			defer open.Add(-1)
+			_, _ = s.try("PATCH /issues/"+issue, object{"status": "done"})
+		}()
 	}
-	return &writes
 }
 
 func (s server) takesDirectWritesAtOnce() {
-	s.closeAtOnce().Wait()
+	var open atomic.Int32
+	s.closeAtOnce(&open)
+	testbed.Until(s, "the answers", func() bool { return open.Load() == 0 })
 	s.want(s.api("GET /companies/:company/issues?status=done", nil), members{"#": fmt.Sprint(burstSize)})
 }
