@@ -20,7 +20,9 @@ import (
 // delegating is an agent that makes sub-tasks, and says so when it joins them.
 func (s server) delegating(subtasks ...object) string {
 	result, _ := json.Marshal(object{"summary": "Delegated.", "subtasks": subtasks})
-	const line = `if [ "$PAPERCLIP_WAKE_REASON" = issue_assigned ]; then cat; else echo Joined.; grep -o 'Did [A-Za-z]*' "$PAPERCLIP_CONTEXT_FILE" | sort -u; fi`
+	const line = `[ "$PAPERCLIP_WAKE_REASON" = issue_assigned ] && exec cat
+echo Joined.; grep -o 'Did [A-Za-z]*' "$PAPERCLIP_CONTEXT_FILE" | sort -u
+echo "Summaries: $(grep -o '"Did ' "$PAPERCLIP_SUBTASKS_FILE" | wc -l)."`
 	return s.hire(shell(line, object{"stdin": string(result)}))
 }
 
@@ -47,8 +49,9 @@ func (s server) closesByDefault() {
 	}
 }
 
+// joinsWithEverySummary reads Paperclip's own list. If two sub-tasks end together, that can lack the summary of one.
 func (s server) joinsWithEverySummary() {
-	helper := s.hire(shell(`echo "Did $PAPERCLIP_TASK_TITLE, as $PAPERCLIP_WAKE_REASON."`))
+	helper := s.hireAs("In turn", shell(`echo "Did $PAPERCLIP_TASK_TITLE, as $PAPERCLIP_WAKE_REASON."`), oneAtATime)
 	agent := s.delegating(object{"title": "North", "assigneeAgentId": helper},
 		object{"title": "South", "assigneeAgentId": helper})
 	issue := s.assign(agent, "Join two")
@@ -58,7 +61,7 @@ func (s server) joinsWithEverySummary() {
 }
 
 func (s server) startsManySubtasksTogether() {
-	helper := s.hireAs("One at a time", shell(`echo "Did it, as $PAPERCLIP_WAKE_REASON."`),
+	helper := s.hireAs("Two at a time", shell(`echo "Did it, as $PAPERCLIP_WAKE_REASON."`),
 		object{"heartbeat": object{"maxConcurrentRuns": 2}})
 	var subtasks []object
 	for i := range 26 {
@@ -66,7 +69,10 @@ func (s server) startsManySubtasksTogether() {
 	}
 	agent := s.delegating(subtasks...)
 	issue := s.assign(agent, "Join many")
-	s.settles(agent, issue, "done", 2)
+	s.comments(issue, "Summaries: 26.")
+	s.awaitIdle(agent) // Paperclip wakes it twice if the last two end together.
+	s.want(s.api("GET /issues/"+issue+"/comments", nil), members{`#(body%"Joined.*")#|#`: "1"})
+	s.reaches(issue, "done")
 	s.want(s.children(issue), members{`#(status=="done")#|#`: "26"})
 	s.comments(s.children(issue).Get("0.id").Str, "as issue_assigned")
 	if runs := len(s.runsOf(helper)); runs != 26 {
